@@ -1,0 +1,1 @@
+"""All compiled code. Kernels take buffers, return a status, and never warn or print."""

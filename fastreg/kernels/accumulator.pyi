@@ -1,0 +1,15 @@
+from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.table import Table
+
+class Accumulator:
+    def __init__(
+        self,
+        table: Table,
+        shift: Floats,
+        extended: bool,
+        scatter: bool = False,
+        replaced: Integers | None = None,
+        residuals: Floats | None = None,
+    ) -> None: ...
+    def add(self, start: int, stop: int, rows: Integers | None = None) -> None: ...
+    def finish(self) -> tuple[Floats, int, int, float]: ...

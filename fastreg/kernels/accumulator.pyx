@@ -1,0 +1,163 @@
+"""The one pass: weighted cross-products of a table's columns.
+
+The result, `sums`, has shape (2, width, lead + 1): high and low parts, then one row for each column
+of `[1, features, targets]`. Row j holds the products with the `min(j, lead)` columns before it,
+then its own square. `lead` counts the constant and the features: two targets are never multiplied.
+"""
+
+import numpy as np
+
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, fr_upcoming, simd
+from fastreg.kernels.double_double cimport dd, dd_accumulate, dd_exact_product, dd_of
+from fastreg.kernels.packer cimport Entry, Packer, Rows
+from fastreg.kernels.scratch cimport release, zeroed
+from fastreg.kernels.table cimport Table
+
+
+cdef Py_ssize_t block_rows(Py_ssize_t width, bint extended) noexcept:
+    # Narrow tables are bound by memory and want L1; wide ones spread each tile's fixed cost.
+    if width > 200 or extended:
+        return 512
+    return 256 if width > 40 else 128 if width > 16 else 64
+
+
+cdef class Accumulator:
+    """One thread's running sums.
+
+    `extended` makes every product good to about 30 digits; otherwise only the totals of whole
+    `add` calls are. `scatter` needs it. Each row of `residuals` is a combination of columns that
+    takes the place of the column named in `replaced`.
+    """
+
+    cdef Packer packer
+    cdef bint extended
+    cdef Py_ssize_t ld, size
+    cdef double* high
+    cdef double* low
+    cdef double* partial
+    cdef double* work
+    cdef double* crossed  # each scattered column's products with the block's: high parts, then low
+    cdef const int64_t[::1] replaced
+    cdef const double[:, ::1] residuals
+    cdef object result
+    cdef double[:, :, ::1] sums
+
+    def __init__(self, Table table, const double[::1] shift, bint extended, bint scatter=False,
+                 const int64_t[::1] replaced=None, const double[:, ::1] residuals=None):
+        cdef Py_ssize_t width = 1 + table.n_features + table.n_targets
+        cdef Py_ssize_t n_replaced = 0 if replaced is None else replaced.shape[0]
+        self.extended = extended or scatter
+        self.packer = Packer(table, shift, scatter,
+                             min(table.n_rows, block_rows(width, self.extended)))
+        self.replaced, self.residuals = replaced, residuals
+        self.result = np.zeros((2, width, table.n_features + 2))
+        self.sums = self.result
+        # Rows of the block's own columns; the last holds the squares of the targets.
+        width = self.packer.width + FR_COLUMN_SLACK
+        self.ld = (self.packer.lead + FR_COLUMN_SLACK) // 4 * 4
+        self.size = width * (self.ld + 1)
+        self.high = <double*>zeroed(self.size * (2 if self.extended else 3), sizeof(double))
+        self.low = self.high + self.size
+        self.partial = self.low + self.size
+        self.work = <double*>zeroed(width + n_replaced * self.packer.ld, sizeof(double))
+        if self.packer.scatter:
+            self.crossed = <double*>zeroed(2 * (1 + table.n_features) * width, sizeof(double))
+
+    def __dealloc__(self):
+        release(self.high)
+        release(self.work)
+        release(self.crossed)
+
+    def add(self, Py_ssize_t start, Py_ssize_t stop, const int64_t[::1] rows=None):
+        """Take in the table's rows `start:stop`, or those numbered in `rows[start:stop]`."""
+        cdef Packer packer = self.packer
+        cdef Rows selected = packer.select(start, stop, rows)
+        cdef bint replacing = self.replaced is not None
+        with nogil:
+            while packer.advance(&selected):
+                packer.apply_weights()
+                if replacing:
+                    self.replace_columns()
+                self.add_block(packer.plan_fetch(&selected))
+                if packer.scatter:
+                    self.add_entries()
+            if not self.extended:
+                self.flush()
+
+    cdef void replace_columns(self) noexcept nogil:
+        cdef Py_ssize_t t, ld = self.packer.ld, n_rows = self.packer.n_padded
+        simd.combine(self.packer.block, ld, n_rows, self.packer.width, &self.residuals[0, 0],
+                     self.packer.width, self.replaced.shape[0], self.work, ld)
+        for t in range(self.replaced.shape[0]):
+            memcpy(self.packer.block + self.replaced[t] * ld, self.work + t * ld,
+                   n_rows * sizeof(double))
+
+    cdef void add_block(self, fr_upcoming* upcoming) noexcept nogil:
+        cdef Py_ssize_t ld = self.packer.ld, n_rows = self.packer.n_padded
+        cdef Py_ssize_t width = self.packer.width, lead = self.packer.lead
+        cdef Py_ssize_t squares = (width + FR_COLUMN_SLACK) * self.ld
+        cdef const double* block = self.packer.block
+        if self.extended:
+            simd.gram_extended(block, ld, n_rows, width, lead, self.high, self.low, self.ld,
+                               self.high + squares, self.low + squares, self.work, upcoming)
+        else:
+            simd.gram(block, ld, n_rows, width, lead, self.partial, self.ld, upcoming)
+            simd.squares(block + lead * ld, ld, n_rows, width - lead, self.partial + squares + lead)
+
+    cdef void flush(self) noexcept nogil:
+        cdef Py_ssize_t j, width = self.packer.width
+        for j in range(width):
+            self.flush_run(j * self.ld, min(j + 1, self.packer.lead))
+        self.flush_run((width + FR_COLUMN_SLACK) * self.ld, width)
+
+    cdef void flush_run(self, Py_ssize_t at, Py_ssize_t count) noexcept nogil:
+        simd.axpy_extended(count, 1, 0, self.partial + at, NULL, self.high + at, self.low + at)
+        memset(self.partial + at, 0, count * sizeof(double))
+
+    cdef void add_entries(self) noexcept nogil:
+        """Add the products that involve a categorical or sparse column, one row at a time."""
+        cdef Py_ssize_t r, e, f, j, count, width = self.packer.width
+        cdef Py_ssize_t lead = self.sums.shape[2] - 1
+        cdef Entry* entries = self.packer.entries
+        cdef double* high = &self.sums[0, 0, 0]
+        cdef double* low = &self.sums[1, 0, 0]
+        cdef Py_ssize_t at
+        for r in range(self.packer.n_rows):
+            for j in range(width):
+                self.work[j] = self.packer.block[j * self.packer.ld + r]
+            count = self.packer.read_weighted_entries(r)
+            for e in range(count):
+                at = 2 * entries[e].column * width
+                simd.axpy_extended(width, entries[e].value, 0, self.work, NULL,
+                                   self.crossed + at, self.crossed + at + width)
+                at = entries[e].column * (lead + 1)
+                for f in range(e + 1):
+                    dd_accumulate(high + at + entries[f].column, low + at + entries[f].column,
+                                  dd_exact_product(entries[e].value, entries[f].value))
+
+    def finish(self):
+        """Return `sums`, the rows used, the rows dropped, and the sum of the log weights."""
+        cdef Packer packer = self.packer
+        cdef Py_ssize_t i, j, at, squares = (packer.width + FR_COLUMN_SLACK) * self.ld
+        for j in range(packer.width):
+            for i in range(min(j + 1, packer.lead)):
+                at = j * self.ld + i
+                self.put(packer.place[j], packer.place[i], dd_of(self.high[at], self.low[at]))
+            if j >= packer.lead:
+                self.put(packer.place[j], self.sums.shape[2] - 1,
+                         dd_of(self.high[squares + j], self.low[squares + j]))
+        if packer.scatter:
+            for j in range(1, self.sums.shape[2] - 1):
+                at = 2 * j * packer.width
+                for i in range(packer.width):
+                    if self.crossed[at + i] != 0:
+                        self.put(max(j, packer.place[i]), min(j, packer.place[i]),
+                                 dd_of(self.crossed[at + i], self.crossed[at + packer.width + i]))
+        return self.result, packer.n_used, packer.n_dropped, packer.log_weights
+
+    cdef inline void put(self, Py_ssize_t j, Py_ssize_t i, dd value) noexcept:
+        self.sums[0, j, i] = value.high
+        self.sums[1, j, i] = value.low

@@ -1,0 +1,2 @@
+SUPPORTED_VARIANTS: tuple[str, ...]
+VARIANT: str

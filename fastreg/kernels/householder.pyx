@@ -1,0 +1,37 @@
+"""Householder QR of a table's weighted rows, a block at a time."""
+
+import numpy as np
+
+from fastreg.kernels.lapack cimport qr_update
+from fastreg.kernels.packer cimport Packer, Rows
+from fastreg.kernels.table cimport Table
+
+
+cdef class Triangle:
+    """One thread's triangular factor of `[1, features, targets] - shift`."""
+
+    cdef Packer packer
+    cdef Py_ssize_t panel
+    cdef double[::1, :] factor
+    cdef double[::1] work
+
+    def __init__(self, Table table, const double[::1] shift):
+        cdef Py_ssize_t width = 1 + table.n_features + table.n_targets
+        self.packer = Packer(table, shift, False, min(table.n_rows, 512))
+        self.panel = min(width, 4 if width <= 64 else 8 if width <= 200 else 24)
+        self.factor = np.zeros((width, width), order="F")
+        self.work = np.empty(2 * self.panel * width)
+
+    def add(self, Py_ssize_t start, Py_ssize_t stop):
+        cdef Packer packer = self.packer
+        cdef Rows selected = packer.select(start, stop, None)
+        with nogil:
+            while packer.advance(&selected):
+                packer.apply_weights()
+                qr_update(packer.n_rows, packer.width, self.panel, &self.factor[0, 0],
+                          packer.block, packer.ld, &self.work[0])
+
+    def finish(self):
+        """Return the factor, the rows used, the rows dropped, and the sum of the log weights."""
+        cdef Packer packer = self.packer
+        return np.asarray(self.factor), packer.n_used, packer.n_dropped, packer.log_weights

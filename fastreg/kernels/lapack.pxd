@@ -1,0 +1,28 @@
+# The one gateway to LAPACK. Matrices are column-major, and each call returns LAPACK's `info`.
+from scipy.linalg.cython_lapack cimport dpstrf, dtpqrt, dtrtri
+
+# SciPy 1.18 names its BLAS integer `blas_int`; in every published wheel that is a C int.
+ctypedef int lapack_int
+
+
+cdef inline int pivoted_cholesky(char triangle, lapack_int n, double* a, lapack_int* pivots,
+                                 lapack_int* rank, double tolerance, double* work) noexcept nogil:
+    cdef lapack_int info
+    dpstrf(&triangle, &n, a, &n, pivots, rank, &tolerance, work, &info)
+    return info
+
+
+cdef inline int invert_triangle(char triangle, lapack_int n, double* a,
+                                lapack_int ld) noexcept nogil:
+    cdef lapack_int info
+    dtrtri(&triangle, b"N", &n, a, &ld, &info)
+    return info
+
+
+cdef inline int qr_update(lapack_int n_rows, lapack_int n, lapack_int panel, double* triangle,
+                          double* rows, lapack_int ld, double* work) noexcept nogil:
+    """Replace `triangle` by the R of [triangle; rows]. `work` holds 2 * panel * n values."""
+    cdef lapack_int info, trapezoid = 0
+    dtpqrt(&n_rows, &n, &trapezoid, &panel, triangle, &n, rows, &ld, work, &panel,
+           work + panel * n, &info)
+    return info

@@ -1,0 +1,41 @@
+/* Loops over one run of values, of any length. */
+#include "double_double.h"
+#include "vector.h"
+
+static double dot(const double *a, const double *b, ptrdiff_t n)
+{
+    vec sum[4] = {{0}};
+    ptrdiff_t i = 0;
+    for (; i + 4 * FR_LANES <= n; i += 4 * FR_LANES)
+        UNROLLED for (int v = 0; v < 4; v++)
+            sum[v] = multiply_add(load(a + i + v * FR_LANES), load(b + i + v * FR_LANES), sum[v]);
+    pair halves = lane_sums(sum[0] + sum[1], sum[2] + sum[3]);
+    double total = halves[0] + halves[1];
+    for (; i < n; i++) total += a[i] * b[i];
+    return total;
+}
+
+static int copy_finite(const double *from, ptrdiff_t n, double *to)
+{
+    double zero = 0;
+    _Pragma("omp simd reduction(+ : zero)") for (ptrdiff_t i = 0; i < n; i++) {
+        to[i] = from[i];
+        zero += from[i] * 0;
+    }
+    return zero == 0;
+}
+
+static void fetch_all(fr_upcoming *upcoming) { fetch(upcoming, upcoming->bytes); }
+
+static void axpy_extended(ptrdiff_t n, double a_high, double a_low,
+                          const double *x_high, const double *x_low, double *y_high, double *y_low)
+{
+    dd a = dd_of(a_high, a_low);
+    if (x_low) {
+        _Pragma("omp simd") for (ptrdiff_t i = 0; i < n; i++)
+            dd_accumulate(y_high + i, y_low + i, dd_multiply(a, dd_of(x_high[i], x_low[i])));
+    } else {
+        _Pragma("omp simd") for (ptrdiff_t i = 0; i < n; i++)
+            dd_accumulate(y_high + i, y_low + i, dd_multiply(a, dd_of(x_high[i], 0)));
+    }
+}

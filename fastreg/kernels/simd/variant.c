@@ -1,0 +1,31 @@
+/* Compiled once per instruction set, with FR_VARIANT, FR_LANES and FR_REGISTERS defined. */
+#include "kernels.h"
+
+#include "combine.h"
+#include "gram.h"
+#include "gram_extended.h"
+#include "pack.h"
+#include "runs.h"
+#include "weights.h"
+
+#define TABLE_(variant) fr_kernels_##variant
+#define TABLE(variant) TABLE_(variant)
+#define QUOTE_(variant) #variant
+#define QUOTE(variant) QUOTE_(variant)
+
+const fr_kernels TABLE(FR_VARIANT) = {
+    .name = QUOTE(FR_VARIANT),
+    .pack = pack,
+    .weigh = weigh,
+    .tally = tally,
+    .drop_incomplete = drop_incomplete,
+    .squares = squares,
+    .gram = gram,
+    .gram_extended = gram_extended,
+    .combine = combine,
+    .cross = cross,
+    .dot = dot,
+    .copy_finite = copy_finite,
+    .fetch_all = fetch_all,
+    .axpy_extended = axpy_extended,
+};
