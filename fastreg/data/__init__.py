@@ -1,0 +1,1 @@
+"""Checked rows from anywhere, and one map-reduce over them."""

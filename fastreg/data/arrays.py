@@ -1,0 +1,70 @@
+"""Checks arrays and sparse matrices, and copies them only where a kernel could not read them."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from fastreg.kernels.arrays import Numbers
+from fastreg.kernels.table import CompressedRows
+
+READABLE = frozenset(np.dtype(code) for code in "dfbhilqBHILQ?")
+
+
+def as_numbers(values: Any, argument: str) -> Numbers:
+    """An array of a type that the kernels read; masked values become NaN."""
+    if type(values) is np.ndarray and values.dtype in READABLE:
+        return values
+    if is_sparse(values):
+        raise TypeError(f"{argument} must be dense; sparse input is supported for X only")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{argument} is not a rectangular array: {error}") from None
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {argument} has dtype {array.dtype}")
+    if array.dtype.kind in "mMV":
+        raise TypeError(f"{argument} has dtype {array.dtype}; convert it to numbers first")
+    if array.dtype not in READABLE:
+        try:
+            array = array.astype(np.float64)
+        except (TypeError, ValueError, OverflowError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{argument} must hold numbers: {error}") from None
+    if hasattr(values, "filled") and np.ma.is_masked(values):
+        array = np.where(np.ma.getmaskarray(values), np.nan, array)
+    return array
+
+
+def is_sparse(values: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(values))
+
+
+def as_compressed_rows(matrix: Any) -> CompressedRows:
+    from scipy.sparse import csr_array
+
+    if matrix.ndim != 2:
+        raise ValueError(f"X must be 2-dimensional, but has shape {matrix.shape}")
+    if matrix.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: X has dtype {matrix.dtype}")
+    try:
+        if matrix.format in ("csr", "csc"):
+            # A new object over the same buffers, as checking may rebind them. SciPy's conversions
+            # and our kernels both trust the indices.
+            matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+            matrix.check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"X is not a valid sparse matrix: {error}") from None
+    rows = csr_array(matrix, dtype=np.float64)
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return CompressedRows(np.ascontiguousarray(rows.data), rows.indices, rows.indptr, rows.shape[1])
+
+
+def as_scipy(rows: CompressedRows) -> Any:
+    from scipy.sparse import csr_array
+
+    shape = (len(rows.row_starts) - 1, rows.width)
+    return csr_array((rows.values, rows.columns, rows.row_starts), shape=shape)

@@ -1,0 +1,72 @@
+"""Categorical columns as integer codes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastreg.data.schema import Category, Level, sort_levels
+from fastreg.kernels.arrays import Integers, Numbers
+from fastreg.kernels.table import Codes
+
+# Text with more distinct values than both of these is an identifier or a mistyped number.
+FEW_LEVELS = 20
+NEARLY_UNIQUE_SHARE = 0.8
+
+
+def as_level(value: Any) -> Level:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or value != value:
+        return None
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Row r has the level `values[codes[r]]`; a negative code is the missing level."""
+
+    codes: Numbers
+    values: Sequence[Level]
+    declared: bool = False
+
+    @classmethod
+    def from_numbers(cls, numbers: Numbers) -> "Coded":
+        values, codes = np.unique(numbers, return_inverse=True)
+        return cls(codes, [as_level(value) for value in values])
+
+    def category(self) -> Category:
+        levels = [*self.values, None] if self.codes.min(initial=0) < 0 else self.values
+        if self.declared:
+            return Category(tuple(dict.fromkeys(levels)), declared=True)
+        return Category(sort_levels(levels))
+
+    def counts(self) -> Integers:
+        """The number of rows with the missing level, then with each value."""
+        return np.bincount(self.codes.astype(np.int64) + 1, minlength=len(self.values) + 1)
+
+    def check_repeats(self, name: str) -> None:
+        most = max(FEW_LEVELS, NEARLY_UNIQUE_SHARE * len(self.codes))
+        if len(self.values) > most and (distinct := np.count_nonzero(self.counts())) > most:
+            raise ValueError(
+                f"column {name!r} is text with {distinct:,} distinct values in "
+                f"{len(self.codes):,} rows, such as {self.values[0]!r}, so it is no category; "
+                "drop it, convert it to numbers, or name it in categorical="
+            )
+
+    def against(self, category: Category, spare: bool) -> Codes:
+        """One column for each of these levels, and with `spare` a last one for all the others."""
+        slot = {level: index for index, level in enumerate(category.levels)}
+        lookup = np.array([slot.get(level, len(slot)) for level in (None, *self.values)])
+        return Codes(self.codes, lookup, len(slot) + spare)
+
+    def unseen(self, category: Category) -> list[Level]:
+        """The levels that occur here and are not among these."""
+        known = set(category.levels)
+        if known.issuperset(self.values) and (None in known or self.codes.min(initial=0) >= 0):
+            return []
+        pairs = zip((None, *self.values), self.counts(), strict=True)
+        return [level for level, count in pairs if count and level not in known]

@@ -1,0 +1,175 @@
+"""Reads X, y and weights, whatever holds them, as lists of columns."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastreg.data.arrays import as_compressed_rows, as_numbers, is_sparse
+from fastreg.data.categories import Coded
+from fastreg.data.frames import Frame, as_frame
+from fastreg.data.schema import Schema, describe_unknown
+from fastreg.kernels.arrays import Numbers
+from fastreg.kernels.table import CompressedRows
+
+Numeric: TypeAlias = Numbers | list[Numbers]
+Panel: TypeAlias = Numeric | Coded | CompressedRows
+
+
+class Inputs(NamedTuple):
+    """X as one matrix, or as one panel for each column."""
+
+    panels: list[Panel]
+    n_rows: int
+    n_columns: int
+    names: tuple[str, ...] | None = None
+
+
+def whole(column: Numeric) -> Numbers:
+    return np.concatenate(column) if isinstance(column, list) else column
+
+
+def length(column: Numeric) -> int:
+    return sum(map(len, column)) if isinstance(column, list) else len(column)
+
+
+def read_matrix(X: Any) -> Inputs:
+    if is_sparse(X):
+        return Inputs([as_compressed_rows(X)], *X.shape)
+    if X is None:
+        raise ValueError("X is None")
+    array = as_numbers(X, "X")
+    if array.ndim == 1:
+        array = array[:, None]
+    elif array.ndim != 2:
+        raise ValueError(f"X must have one or two dimensions, but has shape {array.shape}")
+    return Inputs([array], *array.shape)
+
+
+def read_columns(frame: Frame, positions: Sequence[int]) -> Inputs:
+    names = tuple(frame.names[index] for index in positions) if frame.is_named else None
+    panels: list[Panel] = [frame.column(index, "X") for index in positions]
+    return Inputs(panels, frame.n_rows, len(positions), names)
+
+
+def find_column(frame: Frame | None, name: str, argument: str) -> int:
+    if frame is None:
+        raise TypeError(f"{argument} is the column name {name!r}, but X is not a data frame")
+    if name not in frame.names:
+        raise ValueError(f"{argument}: X has no column {describe_unknown(name, frame.names)}")
+    return frame.names.index(name)
+
+
+def with_categories(inputs: Inputs, positions: Collection[int]) -> Inputs:
+    """Treat the numbers in these columns as labels."""
+    panels = inputs.panels
+    if isinstance(panels[0], CompressedRows):
+        raise ValueError("categorical columns need a dense X")
+    if isinstance(panels[0], np.ndarray) and panels[0].ndim == 2:
+        panels = list(panels[0].T)
+    return inputs._replace(
+        panels=[
+            Coded.from_numbers(whole(panel))
+            if index in positions and isinstance(panel, np.ndarray | list)
+            else panel
+            for index, panel in enumerate(panels)
+        ]
+    )
+
+
+def read_matching(X: Any, schema: Schema) -> Inputs:
+    """The columns of X that a fitted model needs: by name if both have names."""
+    frame = as_frame(X)
+    if frame is None:
+        inputs = read_matrix(X)
+    elif frame.is_named and schema.names:
+        position = {name: index for index, name in enumerate(frame.names)}
+        if absent := [name for name in schema.names if name not in position]:
+            raise ValueError(f"X lacks columns that the model was fitted on: {absent}")
+        inputs = read_columns(frame, [position[name] for name in schema.names])
+    else:
+        inputs = read_columns(frame, range(len(frame.names)))
+    if inputs.n_columns != schema.n_inputs:
+        raise ColumnCountError(inputs.n_columns, schema.n_inputs, "the model")
+    if schema.categories:
+        inputs = with_categories(inputs, schema.categories)
+    if frame is not None:
+        for index, panel in enumerate(inputs.panels):
+            if isinstance(panel, Coded) and index not in schema.categories:
+                if panel.values:
+                    raise TypeError(
+                        f"column {schema.input_names[index]!r} of X holds text or categories, "
+                        "but was numeric when the model was fitted"
+                    )
+                inputs.panels[index] = np.full(inputs.n_rows, np.nan)
+    return inputs
+
+
+class ColumnCountError(ValueError):
+    """Its arguments are the count found, the count expected, and what expected it."""
+
+    def __str__(self) -> str:
+        return "X has {0} features, but {2} is expecting {1} features as input".format(*self.args)
+
+
+def numeric_columns(frame: Frame, positions: Iterable[int], argument: str) -> list[Numeric]:
+    columns: list[Numeric] = []
+    for index in positions:
+        column = frame.column(index, argument)
+        if isinstance(column, Coded):
+            raise TypeError(
+                f"{argument} must hold numbers, but column {frame.names[index]!r} holds text or "
+                f"categories, such as {next(iter(column.values), None)!r}"
+            )
+        columns.append(column)
+    return columns
+
+
+class Targets(NamedTuple):
+    panels: list[Numeric]
+    width: int
+    single: bool
+    names: tuple[str, ...] | None = None
+
+
+def read_targets(y: Any, frame: Frame | None, n_rows: int) -> Targets:
+    if y is None:
+        raise ValueError("fitting requires y to be passed, but the target y is None")
+    if isinstance(y, str):
+        position = find_column(frame, y, "y")
+        assert frame is not None
+        return Targets(numeric_columns(frame, [position], "y"), 1, True, (y,))
+    if (own := as_frame(y)) is not None:
+        panels = numeric_columns(own, range(len(own.names)), "y")
+        targets = Targets(panels, len(panels), own.is_series, own.names if own.is_named else None)
+        found = own.n_rows
+    else:
+        array = as_numbers(y, "y")
+        if not 1 <= array.ndim <= 2:
+            raise ValueError(f"y must have one or two dimensions, but has shape {array.shape}")
+        targets = Targets([array], 1 if array.ndim == 1 else array.shape[1], array.ndim == 1)
+        found = len(array)
+    if found != n_rows:
+        raise ValueError(f"y has {found:,} rows, but X has {n_rows:,}")
+    if not targets.width:
+        raise ValueError("y has no columns")
+    return targets
+
+
+def read_weights(weights: Any, frame: Frame | None, n_rows: int) -> Numeric:
+    if isinstance(weights, str):
+        position = find_column(frame, weights, "sample_weight")
+        assert frame is not None
+        return numeric_columns(frame, [position], "sample_weight")[0]
+    own = as_frame(weights)
+    if own is not None and own.is_series:
+        column = numeric_columns(own, [0], "sample_weight")[0]
+    else:
+        column = as_numbers(weights, "sample_weight")
+        if column.ndim == 0:
+            return np.broadcast_to(column, n_rows)
+        if column.ndim != 1:
+            raise ValueError(f"sample_weight must have one dimension, but has shape {column.shape}")
+    if length(column) != n_rows:
+        raise ValueError(f"sample_weight has {length(column):,} rows, but X has {n_rows:,}")
+    return column

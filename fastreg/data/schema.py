@@ -1,0 +1,136 @@
+"""What the columns of X are called, and which are categories."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+from fastreg.kernels.arrays import Numbers
+
+Level: TypeAlias = str | int | float | bool | None
+
+
+def sort_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
+    """Numbers, then text, then the missing level."""
+    return tuple(sorted(set(levels), key=lambda v: (v is None, isinstance(v, str), v)))
+
+
+def describe_unknown(name: object, known: Sequence[str]) -> str:
+    """`'name'`, with the nearest known name if one is near."""
+    nearest = get_close_matches(str(name), known, n=1)
+    return f"{name!r}" + (f" (did you mean {nearest[0]!r}?)" if nearest else "")
+
+
+@dataclass(frozen=True)
+class Category:
+    """A categorical column's levels: in the order the user declared, or else sorted."""
+
+    levels: tuple[Level, ...]
+    declared: bool = False
+
+    def union(self, other: "Category") -> "Category":
+        levels = dict.fromkeys(self.levels + other.levels)
+        if self.declared and other.declared:
+            return Category(tuple(levels), declared=True)
+        return Category(sort_levels(levels))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The input columns and targets. A category expands to one feature for each level."""
+
+    n_inputs: int
+    names: tuple[str, ...] | None = None
+    categories: Mapping[int, Category] = field(default_factory=dict)
+    n_targets: int = 1
+    single_target: bool = True
+    target_names: tuple[str, ...] | None = None
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        return self.names or tuple(f"x{index}" for index in range(self.n_inputs))
+
+    @cached_property
+    def target_labels(self) -> tuple[str, ...]:
+        if self.target_names:
+            return self.target_names
+        return ("y",) if self.single_target else tuple(f"y{t}" for t in range(self.n_targets))
+
+    @cached_property
+    def starts(self) -> Sequence[int]:
+        """The first feature of each input, then the number of features."""
+        if not self.categories:
+            return range(self.n_inputs + 1)
+        widths = (
+            len(self.categories[index].levels) if index in self.categories else 1
+            for index in range(self.n_inputs)
+        )
+        return tuple(accumulate(widths, initial=0))
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        names: list[str] = []
+        for index, name in enumerate(self.input_names):
+            if index in self.categories:
+                levels = self.categories[index].levels
+                names += (f"{name}[{'<missing>' if v is None else v}]" for v in levels)
+            else:
+                names.append(name)
+        return tuple(names)
+
+    def per_target(self, values: Numbers) -> Any:
+        """Drop the leading axis, of targets, if y was one-dimensional."""
+        if not self.single_target:
+            return values
+        return values[0] if values.ndim > 1 else values.item()
+
+    def find(self, column: object, argument: str) -> int:
+        """The position of an input given by name or position."""
+        if column in self.input_names:
+            return self.input_names.index(column)
+        if hasattr(column, "__index__") and 0 <= (index := column.__index__()) < self.n_inputs:
+            return int(index)
+        raise ValueError(
+            f"{argument}: X has no column {describe_unknown(column, self.input_names)}"
+        )
+
+    def union(self, other: "Schema") -> "Schema":
+        """These columns with the levels of both. `other` may hold them in another order."""
+        order = self.positions_in(other)
+        categories = {}
+        for index, position in enumerate(order):
+            if (index in self.categories) != (position in other.categories):
+                raise ValueError(
+                    f"column {self.input_names[index]!r} is categorical in one part of the data "
+                    "and numeric in another; name it in categorical= for every part"
+                )
+            if index in self.categories:
+                categories[index] = self.categories[index].union(other.categories[position])
+        return replace(self, names=self.names or other.names, categories=categories)
+
+    def positions_in(self, other: "Schema") -> Sequence[int]:
+        if self.n_targets != other.n_targets:
+            raise ValueError(f"y has {other.n_targets} columns, but {self.n_targets} came before")
+        if self.names and other.names and set(self.names) != set(other.names):
+            odd = sorted(set(self.names) ^ set(other.names))
+            raise ValueError(f"only one part of the data has the columns {odd}")
+        if self.n_inputs != other.n_inputs:
+            raise ValueError(f"X has {other.n_inputs} columns, but {self.n_inputs} came before")
+        if self.names and other.names:
+            position = {name: index for index, name in enumerate(other.names)}
+            return [position[name] for name in self.names]
+        return range(self.n_inputs)
+
+    def features_in(self, wider: "Schema") -> list[int]:
+        """Where each of these features stands among those of a `union`."""
+        features: list[int] = []
+        for index, position in enumerate(self.positions_in(wider)):
+            start = wider.starts[position]
+            if index in self.categories:
+                slot = {v: i for i, v in enumerate(wider.categories[position].levels)}
+                features += (start + slot[v] for v in self.categories[index].levels)
+            else:
+                features.append(start)
+        return features

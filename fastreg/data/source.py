@@ -1,0 +1,149 @@
+"""Rows held in memory, checked in shape and ready for the kernels."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias
+
+from fastreg.data.categories import Coded
+from fastreg.data.frames import as_frame
+from fastreg.data.inputs import (
+    Numeric,
+    Panel,
+    read_columns,
+    read_matching,
+    read_matrix,
+    read_targets,
+    read_weights,
+    with_categories,
+)
+from fastreg.data.options import check_choice
+from fastreg.data.schema import Schema
+from fastreg.kernels.table import Table
+
+Missing: TypeAlias = Literal["error", "drop"]
+Unknown: TypeAlias = Literal["average", "error"]
+ColumnNames: TypeAlias = Iterable[str | int] | str | None
+
+
+class UnseenLevelWarning(UserWarning):
+    """A category holds a level that the model was not fitted on."""
+
+
+class Source:
+    """Features, targets and weights, by reference.
+
+    Values are not read here: NaN and infinity show in the results of a pass, and `faults` then
+    names them. With `spare`, each category ends in one more column, for levels not in `schema`.
+    """
+
+    __slots__ = ("features", "panels", "schema", "table", "targets", "weights")
+
+    def __init__(
+        self,
+        schema: Schema,
+        n_rows: int,
+        features: list[Panel],
+        targets: list[Numeric],
+        weights: Numeric | None = None,
+        drop_missing: bool = False,
+        spare: bool = False,
+    ) -> None:
+        self.schema, self.features, self.targets, self.weights = schema, features, targets, weights
+        self.panels = [
+            panel.against(schema.categories[index], spare) if isinstance(panel, Coded) else panel
+            for index, panel in enumerate(features)
+        ]
+        self.table = Table(n_rows, self.panels, targets, weights, drop_missing)
+
+    def with_spare_levels(self, schema: Schema) -> "Source":
+        """The same rows, laid out as a fitted model with this schema reads them."""
+        table = self.table
+        return Source(
+            schema,
+            table.n_rows,
+            self.features,
+            self.targets,
+            self.weights,
+            table.drop_missing,
+            True,
+        )
+
+
+def training_source(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    categorical: ColumnNames = None,
+    missing: Missing = "error",
+    *,
+    exclude: object = None,
+    is_batch: bool = False,
+) -> Source:
+    """Check the arguments of a fit. Columns of X that other arguments name are not features.
+
+    A batch of a stream may be empty, and is too small a sample to judge its text columns by.
+    """
+    check_choice("missing", missing, ("error", "drop"))
+    frame = as_frame(X)
+    if frame is None:
+        inputs = read_matrix(X)
+    else:
+        taken = [name for name in (y, sample_weight, exclude) if isinstance(name, str)]
+        inputs = read_columns(frame, [i for i, name in enumerate(frame.names) if name not in taken])
+    n_rows, n_columns = inputs.n_rows, inputs.n_columns
+    if not n_columns or not (n_rows or is_batch):
+        raise ValueError(
+            f"X is empty: it has 0 {'feature' if n_rows else 'sample'}(s) "
+            f"(shape={(n_rows, n_columns)}) while a minimum of 1 is required."
+        )
+    targets = read_targets(y, frame, n_rows)
+    weights = None if sample_weight is None else read_weights(sample_weight, frame, n_rows)
+
+    categories = {}
+    if frame is not None or categorical is not None:
+        plain = Schema(n_columns, inputs.names)
+        named = [categorical] if isinstance(categorical, str | int) else categorical
+        chosen = {plain.find(name, "categorical") for name in (() if named is None else named)}
+        if chosen:
+            inputs = with_categories(inputs, chosen)
+        for index, panel in enumerate(inputs.panels):
+            if isinstance(panel, Coded):
+                if index not in chosen and not is_batch:
+                    panel.check_repeats(plain.input_names[index])
+                categories[index] = panel.category()
+    schema = Schema(
+        n_columns, inputs.names, categories, targets.width, targets.single, targets.names
+    )
+    return Source(schema, n_rows, inputs.panels, targets.panels, weights, missing == "drop")
+
+
+def matching_source(
+    schema: Schema,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    drop_missing: bool = False,
+    unknown: Unknown = "average",
+) -> Source:
+    """New rows for a fitted model, with a spare column after each category's levels."""
+    inputs = read_matching(X, schema)
+    for index, category in schema.categories.items():
+        panel = inputs.panels[index]
+        if isinstance(panel, Coded) and (unseen := panel.unseen(category)):
+            message = (
+                f"column {schema.input_names[index]!r} of X has {len(unseen):,} level(s) that the "
+                f"model was not fitted on, such as {unseen[0]!r}"
+            )
+            if unknown == "error":
+                raise ValueError(message)
+            warnings.warn(f"{message}; using the average effect", UnseenLevelWarning, stacklevel=4)
+    targets, weights = [], None
+    if sample_weight is not None:
+        weights = read_weights(sample_weight, as_frame(X), inputs.n_rows)
+    if y is not None:
+        found = read_targets(y, as_frame(X), inputs.n_rows)
+        if found.width != schema.n_targets:
+            raise ValueError(f"y has {found.width} columns, but the model has {schema.n_targets}")
+        targets = found.panels
+    return Source(schema, inputs.n_rows, inputs.panels, targets, weights, drop_missing, spare=True)

@@ -1,0 +1,145 @@
+"""The thread pool, and its truce with the BLAS's own threads."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
+State = TypeVar("State")
+
+# Between these sizes the BLAS would wake its threads, gain little, and leave them spinning on our
+# cores for a tenth of a second.
+SMALLEST_THREADED_FACTOR = 32
+SMALLEST_FACTOR_WORTH_THREADS = 800
+
+
+class _Shared:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.pool: ThreadPoolExecutor | None = None
+        self.blas_users = 0
+        self.blas_limit: Any = None
+
+
+_shared = _Shared()
+_chosen_threads: int | None = None
+
+
+def _forget_threads() -> None:
+    global _shared
+    if _shared.blas_users:
+        _shared.blas_limit.restore_original_limits()
+    _shared = _Shared()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
+
+
+def set_num_threads(count: int | None) -> None:
+    """Use `count` threads from now on; `None` restores the default."""
+    global _chosen_threads
+    if count is not None and (not isinstance(count, int) or count < 1):
+        raise ValueError(f"count must be a positive integer or None, not {count!r}")
+    _chosen_threads = count
+
+
+def get_num_threads() -> int:
+    """The number chosen, else `FASTREG_NUM_THREADS`, `OMP_NUM_THREADS` or the usable cores."""
+    if _chosen_threads is not None:
+        return _chosen_threads
+    for name in ("FASTREG_NUM_THREADS", "OMP_NUM_THREADS"):
+        value = os.environ.get(name, "")
+        if value.isdecimal() and int(value) > 0:
+            return int(value)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def run_tasks(
+    n_tasks: int,
+    begin: Callable[[], State],
+    step: Callable[[State, int], object],
+    *,
+    most_threads: int | None = None,
+    repeatable: bool = False,
+) -> list[State]:
+    """Call `step(state, task)` for every task, with one `begin()` state a thread; return those.
+
+    The caller works too, so Ctrl-C is seen between tasks and a busy pool cannot block it. Threads
+    take whichever task is next, unless `repeatable` fixes which tasks share a state.
+    """
+    n_lanes = 1 if n_tasks < 2 else min(n_tasks, get_num_threads(), most_threads or n_tasks)
+    queue = iter(range(n_tasks))
+    failed = False
+
+    def work(lane: int) -> State:
+        nonlocal failed
+        try:
+            state = begin()
+            for task in range(lane, n_tasks, n_lanes) if repeatable else queue:
+                if failed:
+                    break
+                step(state, task)
+        except BaseException:
+            failed = True
+            raise
+        return state
+
+    if n_lanes == 1:
+        return [work(0)]
+    with _shared.lock:
+        if _shared.pool is None:
+            _shared.pool = ThreadPoolExecutor(256, thread_name_prefix="fastreg")
+        futures = [_shared.pool.submit(work, lane) for lane in range(1, n_lanes)]
+    try:
+        states = [work(0)]
+        for lane, future in enumerate(futures, 1):
+            if not future.cancel():
+                states.append(future.result())
+            elif repeatable:
+                states.append(work(lane))
+    finally:
+        failed = True
+    return states
+
+
+@cache
+def _controller() -> "ThreadpoolController":
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold the BLAS to one thread. The limit is process-wide, so the last user lifts it."""
+    shared = _shared
+    with shared.lock:
+        if not shared.blas_users:
+            shared.blas_limit = _controller().limit(limits=1)
+        shared.blas_users += 1
+    try:
+        yield
+    finally:
+        with shared.lock:
+            shared.blas_users -= 1
+            if not shared.blas_users:
+                shared.blas_limit.restore_original_limits()
+
+
+_UNLIMITED = nullcontext()
+
+
+def blas_for(size: int) -> AbstractContextManager[None]:
+    """The BLAS threading that suits work on square matrices of this size."""
+    if SMALLEST_THREADED_FACTOR <= size < SMALLEST_FACTOR_WORTH_THREADS:
+        return serial_blas()
+    return _UNLIMITED

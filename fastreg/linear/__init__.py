@@ -1,0 +1,1 @@
+"""Linear models fitted by squared loss, and their inference."""

@@ -1,0 +1,153 @@
+"""Least squares and ridge from the n x n matrix XX', for more columns than rows."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_solve, eigh, svd
+from scipy.linalg.blas import dgemm, dsyrk
+from scipy.linalg.lapack import dpocon, dpotrf, dtpqrt
+
+from fastreg.data.arrays import as_scipy
+from fastreg.data.design import Design
+from fastreg.kernels.arrays import Floats
+from fastreg.kernels.table import CompressedRows
+from fastreg.linear.spectrum import ridge_rss
+from fastreg.moments.accumulate import MOST_FEATURES
+
+# Above this condition number of XX' + alpha I, rounding in XX' would show in the answer.
+LARGEST_CONDITION = 1e6
+SMALLEST_SINGULAR_VALUE = 1e-13
+REFINEMENTS = 3
+
+
+class Dual:
+    """Solves for a in `coef = scales² * X'a`, where `scales` multiply the columns."""
+
+    def __init__(self, design: Design, scales: Floats) -> None:
+        if design.n_obs > MOST_FEATURES:
+            raise ValueError(
+                f"X has {design.n_obs:,} rows and {design.n_features:,} columns; a direct solver "
+                f"needs one of the two to be at most {MOST_FEATURES:,}"
+            )
+        self.design = design
+        self.scales = np.where(design.norms[: design.n_features] > 0, scales, 0)
+        self.used = np.flatnonzero(design.roots)
+        self.targets = design.targets[:, self.used]
+        # Centring makes this vector orthogonal to every column and target.
+        self.constant = design.roots[self.used] / np.sqrt(design.weight) * design.centre
+        self.full_rank = design.n_obs - design.centre
+
+    def bands(self) -> Iterator[Floats]:
+        first = 0
+        for band in self.design.bands():
+            if len(self.used) < len(band):
+                band = np.asfortranarray(band[self.used])
+            band *= self.scales[first : first + band.shape[1]]
+            first += band.shape[1]
+            yield band
+
+    @cached_property
+    def kernel(self) -> Floats:
+        """The upper triangle of XX'."""
+        design, n = self.design, len(self.used)
+        stored = design.source.features[0]
+        if isinstance(stored, CompressedRows) and len(stored.values) < 0.05 * n * stored.width:
+            # Centring afterwards is safe only if no mean outweighs its column's spread.
+            means = design.origins[1 : 1 + design.n_features] * (self.scales > 0)
+            if (means**2 * design.weight <= 100 * design.norms[: len(means)] ** 2).all():
+                rows = (as_scipy(stored)[self.used] * design.roots[self.used, None]).tocsr()
+                rows = (rows * self.scales).tocsr()
+                kernel: Floats = (rows @ rows.T).toarray(order="F")
+                for _ in range(2):
+                    along = np.einsum("ij,j->i", kernel, self.constant)
+                    kernel = (kernel - np.outer(along, self.constant)).T
+                return kernel
+        kernel = np.zeros((n, n), order="F")
+        for band in self.bands():
+            kernel = dsyrk(1.0, band, 1.0, kernel, overwrite_c=True)
+        return kernel
+
+    @cached_property
+    def eigen(self) -> tuple[Floats, Floats]:
+        """Eigenvalues and vectors of XX' but for the constant, good to 1e-16 of the largest."""
+        lift = 2 * np.trace(self.kernel) + 1e-300
+        # Sending the constant below the others, by no more than they span, keeps it apart.
+        values, vectors = eigh(self._lifted(-lift / len(self.used)), lower=False, driver="evd")
+        skip = int(self.design.centre)
+        return np.maximum(values[skip:], 0), vectors[:, skip:]
+
+    @cached_property
+    def singular(self) -> tuple[Floats, Floats]:
+        """The same from a QR of X', without the eigenvalues that are rounding error."""
+        n = len(self.used)
+        triangle = np.zeros((n, n), order="F")
+        for band in self.bands():
+            triangle = dtpqrt(0, min(n, 32), triangle, band.T, overwrite_a=True)[0]
+        _, values, vectors = svd(triangle)
+        rank = min(self.full_rank, np.count_nonzero(values > SMALLEST_SINGULAR_VALUE * values[0]))
+        return values[:rank] ** 2, vectors[:rank].T
+
+    def _lifted(self, eigenvalue: float) -> Floats:
+        return self.kernel + eigenvalue * np.outer(self.constant, self.constant)
+
+    def spectrum(self, smallest_alpha: float) -> tuple[Floats, Floats, bool]:
+        """The cheaper decomposition if it is accurate enough, and whether it is the stable one."""
+        values, vectors = self.eigen
+        if len(values) and values[0] + smallest_alpha > values[-1] / LARGEST_CONDITION:
+            return values, vectors, False
+        return *self.singular, True
+
+    def path(self, alphas: Floats, stable: bool = False) -> tuple[Floats, Floats, Floats]:
+        """Coefficients of shape (n_alphas, k, p), eigenvalues, and residual sums of squares."""
+        values, vectors, stable = (*self.singular, True) if stable else self.spectrum(alphas.min())
+        k = len(self.targets)
+        each = np.repeat(alphas, k)[:, None]
+
+        def inverse(right: Floats) -> Floats:
+            if not len(values):
+                return np.zeros_like(right)
+            solved: Floats = dgemm(
+                1.0, dgemm(1.0, right, vectors) / (values + each), vectors, trans_b=True
+            )
+            return solved
+
+        targets = np.tile(self.targets, (len(alphas), 1))
+        coefs = self._coefficients(inverse, targets, each, REFINEMENTS if stable else 0)
+        projected = np.einsum("tn,nr->tr", self.targets, vectors)
+        floor = np.square(self.targets - np.einsum("tr,nr->tn", projected, vectors)).sum(axis=1)
+        rss = ridge_rss(values, projected, floor, alphas)
+        return coefs.reshape(len(alphas), k, -1), values, rss
+
+    def solve(self, alpha: float, stable: bool = False) -> tuple[Floats, int]:
+        """Coefficients of shape (k, p), and the rank of X if `alpha` is zero."""
+        if not stable:
+            matrix = self._lifted(np.trace(self.kernel) / len(self.used))
+            matrix[np.diag_indices_from(matrix)] += alpha
+            size = 2 * np.abs(np.triu(matrix)).sum(axis=0).max()
+            factor, info = dpotrf(matrix, overwrite_a=True)
+            if info == 0 and dpocon(factor, size)[0] * LARGEST_CONDITION > 1:
+                coefs = self._coefficients(
+                    lambda right: cho_solve((factor, False), right.T).T, self.targets, alpha, 0
+                )
+                return coefs, self.full_rank
+        path, values, _ = self.path(np.array([alpha]), stable=True)
+        return path[0], len(values)
+
+    def _coefficients(
+        self,
+        inverse: Callable[[Floats], Floats],
+        targets: Floats,
+        alphas: Floats | float,
+        refinements: int,
+    ) -> Floats:
+        # X'a cancels badly in a column far larger than the rest; corrections do not.
+        duals, spread = np.zeros_like(targets), np.zeros((len(targets), self.design.n_rows))
+        coefs, residuals = np.zeros((len(targets), self.design.n_features)), targets
+        for step in range(1 + refinements):
+            if step:
+                residuals = targets - self.design.times(coefs)[:, self.used] - alphas * duals
+            spread[:, self.used] = change = inverse(residuals)
+            duals += change
+            coefs += self.design.transposed_times(spread) * self.scales**2
+        return coefs

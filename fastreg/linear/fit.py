@@ -1,0 +1,145 @@
+"""Fitted linear models, alone and along a path of penalties."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastreg.data.faults import check_values
+from fastreg.data.options import check_choice
+from fastreg.data.passes import multiply
+from fastreg.data.source import Source, Unknown, matching_source
+from fastreg.kernels.arrays import Floats
+from fastreg.moments.coding import Coding
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """How a fitted model reads new rows."""
+
+    coding: Coding
+    drops_missing: bool = False
+    unknown: Unknown = "average"
+
+    def source(
+        self, X: Any, y: Any = None, sample_weight: Any = None, unknown: Unknown | None = None
+    ) -> Source:
+        if unknown is not None:
+            check_choice("unknown", unknown, ("average", "error"))
+        return matching_source(
+            self.coding.schema,
+            X,
+            y,
+            sample_weight,
+            drop_missing=self.drops_missing,
+            unknown=unknown or self.unknown,
+        )
+
+    def lay_out(self, intercepts: Floats, coefs: Floats) -> Floats:
+        """Rows of `[intercept, coef]` over the columns of a `source`."""
+        return np.concatenate([intercepts[:, None], self.coding.expand(coefs)], axis=1)
+
+    def predict(self, source: Source, laid_out: Floats) -> Floats:
+        values, finite = multiply(source.table, laid_out)
+        if not finite:
+            check_values(source, fitting=False)
+        return values
+
+
+def frozen(array: Floats) -> Floats:
+    array.flags.writeable = False
+    return array
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class LinearFit:
+    """`y ≈ intercept + X @ coef`. With k targets, `coef` is (k, p) and `intercept` is (k,)."""
+
+    coefs: Floats  # always (k, p)
+    intercepts: Floats
+    reader: Reader
+    n_obs: int
+    n_dropped: int = 0
+
+    def __post_init__(self) -> None:
+        frozen(self.coefs)
+        frozen(self.intercepts)
+
+    def _shaped(self, values: Floats) -> Any:
+        return self.reader.coding.schema.per_target(values)
+
+    @property
+    def coef(self) -> Floats:
+        coef: Floats = self._shaped(self.coefs)
+        return coef
+
+    @property
+    def intercept(self) -> Any:
+        return self._shaped(self.intercepts)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """One for each coefficient: a column's name, or `column[level]`."""
+        return self.reader.coding.names
+
+    @cached_property
+    def _laid_out(self) -> Floats:
+        return self.reader.lay_out(self.intercepts, self.coefs)
+
+    def _by_row(self, values: Floats) -> Floats:
+        """From (k, n) to the shape of y."""
+        by_row: Floats = self._shaped(values).T
+        return by_row
+
+    def predict(self, X: Any, *, unknown: Unknown | None = None) -> Floats:
+        """The fitted mean of each row. Frames are matched by column name."""
+        source = self.reader.source(X, unknown=unknown)
+        return self._by_row(self.reader.predict(source, self._laid_out))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.n_obs:,} rows, {self.coefs.shape[1]:,} coefficients)"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Path:
+    """One model for each penalty. `coefs` is (n_alphas, p), or (n_alphas, k, p) for k targets."""
+
+    alphas: Floats
+    coefs: Floats
+    intercepts: Floats
+    reader: Reader
+    n_obs: int
+    n_dropped: int = 0
+
+    def __post_init__(self) -> None:
+        for array in (self.alphas, self.coefs, self.intercepts):
+            frozen(array)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.reader.coding.names
+
+    def __len__(self) -> int:
+        return len(self.alphas)
+
+    def __getitem__(self, index: int) -> LinearFit:
+        """The model at `alphas[index]`."""
+        return LinearFit(
+            coefs=np.array(self.coefs[index], ndmin=2),
+            intercepts=np.array(self.intercepts[index], ndmin=1),
+            reader=self.reader,
+            n_obs=self.n_obs,
+            n_dropped=self.n_dropped,
+        )
+
+    def predict(self, X: Any, *, unknown: Unknown | None = None) -> Floats:
+        """Of shape (n, n_alphas), or (n, n_alphas, k)."""
+        source = self.reader.source(X, unknown=unknown)
+        coefs = self.coefs.reshape(self.intercepts.size, -1)
+        values = self.reader.predict(source, self.reader.lay_out(self.intercepts.ravel(), coefs))
+        return values.T.reshape(-1, *self.intercepts.shape)
+
+    def __repr__(self) -> str:
+        shape = f"{len(self)} alphas, {self.coefs.shape[-1]:,} coefficients"
+        return f"{type(self).__name__}({shape})"

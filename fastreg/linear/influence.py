@@ -1,0 +1,67 @@
+"""How much each row sways a least-squares fit."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastreg.data.source import Source
+from fastreg.kernels.arrays import Floats
+from fastreg.linear.geometry import Geometry
+from fastreg.linear.rowwise import FULL_LEVERAGE, Block, residual_map
+
+if TYPE_CHECKING:
+    from fastreg.linear.ols_result import OLSResult
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """One value for each row, and for each target except in `leverage`.
+
+    Dropped rows have leverage 0 and are otherwise NaN. A row of leverage 1 has residual 0, and NaN
+    for the rest. Under frequency weights, values are those of one repeat of the row.
+    """
+
+    leverage: Floats
+    residuals: Floats
+    standardized_residuals: Floats  # divided by their own estimated standard deviation
+    studentized_residuals: Floats  # the same, with sigma estimated from the other rows
+    cooks_distance: Floats
+    loo_residuals: Floats  # from the fit that leaves the row out
+
+
+def influence(fit: "OLSResult", geometry: Geometry, source: Source) -> Influence:
+    n_rows = source.table.n_rows
+    roots, leverage = np.empty((2, n_rows))
+    weighted = np.empty((len(fit.coefs), n_rows))
+
+    def keep(_: None, block: Block) -> None:
+        span = slice(block.start, block.stop)
+        roots[span], leverage[span], weighted[:, span] = block.roots, block.leverage, block.extra
+
+    rows = residual_map(geometry, fit.reader.coding, source, fit.coefs)
+    rows.run(lambda: None, keep)
+    if abs(leverage.sum() - rows.size) > 1e-4 * rows.size:
+        raise ValueError("influence needs the X and sample_weight that the model was fitted on")
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        residuals = weighted / roots
+        if fit.weight_type == "frequency":
+            weighted = residuals
+            np.divide(leverage, roots**2, out=leverage, where=roots > 0)
+        full = (leverage > FULL_LEVERAGE) & (roots > 0)
+        leverage[full] = np.where(leverage[full] < 2 - FULL_LEVERAGE, 1, leverage[full])
+        room = np.where(full | (roots == 0), np.nan, 1 - leverage)
+        standardized = weighted / (fit.sigmas[:, None] * np.sqrt(room))
+        squares = standardized**2
+        df = fit.df_resid
+        others = np.maximum(df - squares, 0) / (df - 1) if df > 1 else np.nan
+        per_target = (
+            residuals,
+            standardized,
+            standardized / np.sqrt(others),
+            squares * (leverage / (room * rows.size)),
+            residuals / room,
+        )
+    schema = fit.reader.coding.schema
+    return Influence(leverage, *(schema.per_target(values).T for values in per_target))

@@ -1,0 +1,213 @@
+"""Ordinary and weighted least squares."""
+
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from fastreg.data.design import Design
+from fastreg.data.options import check_choice, check_flag
+from fastreg.data.source import ColumnNames, Missing, Unknown
+from fastreg.kernels.arrays import Floats
+from fastreg.linear.fit import Reader
+from fastreg.linear.geometry import Geometry
+from fastreg.linear.iterative import solve_iteratively
+from fastreg.linear.ols_result import OLSResult
+from fastreg.linear.primal import (
+    factor_by_svd,
+    positive_supports,
+    solve,
+    solve_on_supports,
+    solve_positive,
+)
+from fastreg.linear.problem import LARGEST_EASY_FACTOR, Problem
+from fastreg.linear.sandwich import COV_TYPES, CovType, read_groups, sandwich
+from fastreg.moments.coding import Coding, References, against_references
+from fastreg.moments.equations import Equations
+from fastreg.moments.sums import Sums
+
+Solver: TypeAlias = Literal["auto", "cholesky", "qr", "svd"]
+WeightType: TypeAlias = Literal["precision", "frequency"]
+
+SOLVERS = ("auto", "cholesky", "qr", "svd")
+
+
+def ols(
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    solver: Solver = "auto",
+    *,
+    positive: bool = False,
+    cov_type: CovType = "classical",
+    groups: Any = None,
+    weight_type: WeightType = "precision",
+    categorical: ColumnNames = None,
+    reference: References = None,
+    missing: Missing = "error",
+    unknown: Unknown = "average",
+) -> OLSResult:
+    """Minimise `sum(sample_weight * (y - intercept - X @ coef)**2)`.
+
+    If several solutions tie, the one with the least `|coef|` is returned.
+
+    Parameters
+    ----------
+    X : array, sparse matrix, data frame or Moments
+        Text and categorical columns of a frame become indicator columns.
+    y : array of shape (n,) or (n, k), or the name of a column of X
+    sample_weight : array of shape (n,), or the name of a column of X
+    fit_intercept : bool
+    solver : {"auto", "cholesky", "qr", "svd"}
+        "cholesky" factors the cross-products, in double-double precision if X is ill conditioned.
+        "qr" first compresses the rows by Householder reflections, and "svd" then decomposes that
+        factor. "auto" is "cholesky", or LSMR where X is too large to factor.
+    positive : bool
+        Allow no negative coefficient.
+    cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster"}
+        All but the first take a second pass over the rows.
+    groups : array of shape (n,), or the name of a column of X
+        The cluster of each row, for `cov_type="cluster"`.
+    weight_type : {"precision", "frequency"}
+        Whether inference counts a weighted row once, as R does, or as that many repeats.
+    categorical : names or positions of columns
+        Numeric columns to treat as categories.
+    reference : mapping from column to level
+        The level that gets no coefficient; by default the first declared, else the first sorted.
+    missing : {"error", "drop"}
+        What to do with a row that holds a NaN or null number.
+    unknown : {"average", "error"}
+        What `predict` does with a level that the fit never saw.
+    """
+    check_choice("solver", solver, SOLVERS)
+    check_choice("cov_type", cov_type, COV_TYPES)
+    check_choice("weight_type", weight_type, ("precision", "frequency"))
+    if (groups is None) == (cov_type == "cluster"):
+        raise ValueError('groups and cov_type="cluster" must be given together')
+    problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown, groups)
+    if cov_type != "classical":
+        source = problem.rows(f"cov_type={cov_type!r}")
+        clusters = None if groups is None else read_groups(groups, X, source.table.n_rows)
+    settings = Settings(problem, solver, check_flag("positive", positive), weight_type, reference)
+
+    route = problem.route(direct=solver != "auto" or positive or cov_type != "classical")
+    fit = None if route == "primal" else _fit_without_cross_products(settings, route == "dual")
+    if fit is None:
+        summary = problem.summary(by_qr=solver in ("qr", "svd"))
+        coding = settings.coding(summary.sums)
+        fit = fit_equations(problem.equations(summary, coding), summary.sums, coding, settings)
+    if cov_type == "classical" or fit.geometry is None:
+        return fit
+    source = source.with_spare_levels(fit.reader.coding.schema)
+    return replace(fit, robust=sandwich(fit, source, cov_type, clusters))
+
+
+class Settings:
+    """The choices of one least-squares fit."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        solver: Solver = "auto",
+        positive: bool = False,
+        weight_type: WeightType = "precision",
+        reference: References = None,
+    ) -> None:
+        self.problem, self.solver, self.positive = problem, solver, positive
+        self.weight_type, self.reference = weight_type, reference
+
+    def coding(self, rows: Sums | Design) -> Coding:
+        problem = self.problem
+        if not problem.schema.categories and self.reference is None:
+            return Coding(problem.schema)
+        return against_references(problem.schema, rows.means, problem.fit_intercept, self.reference)
+
+    def result(self, rows: Sums | Design, coding: Coding, **fitted: Any) -> OLSResult:
+        problem, counted = self.problem, self.weight_type == "frequency"
+        weight = rows.weight
+        return OLSResult(
+            reader=Reader(coding, problem.drops_missing, problem.unknown),
+            n_obs=_whole_if_near(weight) if counted else rows.n_obs,
+            n_dropped=rows.n_dropped,
+            has_intercept=problem.fit_intercept,
+            weight_type=self.weight_type if problem.weighted else None,
+            log_weights=0.0 if counted else rows.log_weights,
+            **fitted,
+        )
+
+
+def _whole_if_near(count: float) -> Any:
+    return round(count) if abs(count - round(count)) <= 1e-12 * count else count
+
+
+def fit_equations(
+    equations: Equations, sums: Sums, coding: Coding, settings: Settings
+) -> OLSResult:
+    """The fit, with classical inference, of equations over the coefficients of `coding`."""
+    supports = positive_supports(equations) if settings.positive else None
+    if supports is not None:
+        factor, solution = equations.factor, solve_on_supports(equations, supports)
+    else:
+        factor = factor_by_svd(equations) if settings.solver == "svd" else equations.factor
+        solution = solve(equations, factor)
+    geometry = Geometry(equations, factor, sums.weight, settings.problem.fit_intercept)
+    constrained = supports is not None and any(len(s) < equations.n_features for s in supports)
+    return settings.result(
+        sums,
+        coding,
+        coefs=solution.coefs,
+        intercepts=solution.intercepts,
+        residual_squares=solution.rss,
+        total_squares=equations.target_squares,
+        rank=len(factor.root),
+        geometry=None if constrained else geometry,
+        no_inference=AT_A_BOUND if constrained else None,
+    )
+
+
+AT_A_BOUND = (
+    "positive=True holds some coefficients at zero, where normal theory does not apply; "
+    "fit the other columns without it for errors that are conditional on that choice"
+)
+NOT_FACTORED = 'X has too many columns to factor by default; solver="cholesky" does so'
+TOO_WIDE = "X has more columns than rows, and too many to factor"
+
+
+def _fit_without_cross_products(settings: Settings, is_wide: bool) -> OLSResult | None:
+    """None if X turns out to have repeated rows and few enough columns for the usual route."""
+    from fastreg.linear.dual import Dual
+
+    design = Design(settings.problem.rows("this solver"), settings.problem.fit_intercept)
+    coding = settings.coding(design)
+    scales = np.zeros(design.n_features)
+    scales[coding.select(np.arange(len(scales)))] = 1
+    rank: int | None = None
+    coefs: Floats
+    if not is_wide:
+        coefs = solve_iteratively(design, np.zeros(design.n_features), scales > 0)[0]
+        reason = NOT_FACTORED
+    elif settings.positive:
+        dual = Dual(design, scales)
+        matrix = np.hstack(list(dual.bands()))
+        coefs = np.array([solve_positive(matrix, target) for target in dual.targets])
+        reason = AT_A_BOUND
+    else:
+        dual = Dual(design, scales)
+        coefs, rank = dual.solve(0, stable=settings.solver in ("qr", "svd"))
+        if rank < dual.full_rank and design.n_features <= LARGEST_EASY_FACTOR:
+            return None
+        reason = TOO_WIDE
+    interpolates = rank == design.n_obs - design.centre
+    residuals = 0 * design.targets if interpolates else design.targets - design.times(coefs)
+    return settings.result(
+        design,
+        coding,
+        coefs=coding.select(coefs),
+        intercepts=design.intercepts(coefs),
+        residual_squares=np.square(residuals).sum(axis=1),
+        total_squares=design.norms[design.n_features :] ** 2,
+        rank=rank,
+        geometry=None,
+        no_inference=reason,
+    )

@@ -1,0 +1,87 @@
+"""What the summary of a least-squares fit says."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastreg.linear.summary import Section, Summary, number, probability
+
+if TYPE_CHECKING:
+    from fastreg.linear.ols_result import OLSResult
+
+MOST_NAMES_LISTED = 12
+
+
+def summarise_ols(fit: "OLSResult", level: float) -> Summary:
+    first = int(not fit.has_intercept)
+    limits, tail = fit.parameter_intervals(level), 50 * (1 - level)
+    columns = {
+        "coef": ("coef", fit.parameters),
+        "stderr": ("std err", fit.parameter_errors),
+        "t": ("t", fit.parameter_tvalues),
+        "pvalue": ("p", fit.parameter_pvalues),
+        "lower": (f"{tail:.4g}%", limits[..., 0]),
+        "upper": (f"{100 - tail:.4g}%", limits[..., 1]),
+    }
+    method = "Weighted least squares" if fit.weight_type else "Least squares"
+    sections = [
+        Section(
+            name,
+            f"{method} for {name}: {fit.n_obs:,} rows",
+            ("(intercept)", *fit.names)[first:],
+            {key: (heading, values[target, first:]) for key, (heading, values) in columns.items()},
+            list(_statistics(fit, target)),
+        )
+        for target, name in enumerate(fit.reader.coding.schema.target_labels)
+    ]
+    return Summary(sections, list(_notes(fit)))
+
+
+def _statistics(fit: "OLSResult", target: int) -> Iterator[tuple[str, str]]:
+    def value(name: str) -> float:
+        return float(np.ravel(getattr(fit, name))[target])
+
+    about = "" if fit.has_intercept else " about zero"
+    yield f"R-squared{about}", f"{number(value('r2'), 4)} (adjusted {number(value('r2_adj'), 4)})"
+    yield "Residual std error", f"{number(value('sigma'))} on {fit.df_resid:,} degrees of freedom"
+    if fit.geometry is not None:
+        freedom = f"{fit.df_model:,} and {fit.df_inference:,}"
+        pvalue = probability(value("f_pvalue"))
+        yield "F", f"{number(value('fvalue'), 4)} on {freedom} (p {pvalue})"
+    criteria = f"AIC {number(value('aic'), 6)}, BIC {number(value('bic'), 6)}"
+    yield "Log-likelihood", f"{number(value('loglik'), 6)} ({criteria})"
+    if fit.geometry is not None:
+        yield "Condition number", number(fit.condition_number, 3)
+
+
+def _listed(names: list[str] | tuple[str, ...]) -> str:
+    more = len(names) - MOST_NAMES_LISTED
+    return ", ".join(names[:MOST_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _notes(fit: "OLSResult") -> Iterator[str]:
+    coding = fit.reader.coding
+    if fit.n_dropped:
+        yield f"Rows dropped for a missing value: {fit.n_dropped:,}."
+    if coding.references:
+        names, starts = coding.schema.feature_names, coding.schema.starts
+        levels = [names[starts[index] + level] for index, level in coding.references.items()]
+        yield f"Reference levels: {_listed(levels)}."
+    if fit.weight_type:
+        yield f"Weights are {'frequencies' if fit.weight_type == 'frequency' else 'precisions'}."
+    if fit.robust is not None:
+        count = fit.robust.n_clusters
+        yield f"Standard errors are {f'clustered in {count:,} groups' if count else fit.cov_type}."
+        if len(fit.robust.undefined):
+            yield "They are undefined for terms that depend on a row of leverage 1."
+    if fit.df_resid <= 0:
+        yield "No degrees of freedom are left to estimate errors."
+    elif fit.geometry is None:
+        yield f"No standard errors: {fit.no_inference}."
+    if fit.geometry is not None and fit.aliased:
+        yield (
+            f"Collinear or constant, so not identified: {_listed(fit.aliased)}. Their "
+            "coefficients are those of least norm."
+        )
+    yield from fit.notes

@@ -1,0 +1,119 @@
+"""Normal equations in double-double, and their rank-revealing factorisation."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.data.design import intercepts_about
+from fastreg.data.threads import blas_for
+from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.cholesky import column_noise, factor_double, factor_extended, regress
+from fastreg.kernels.sums import add_to_diagonal, normal_equations
+from fastreg.moments.sums import Sums
+
+# Double precision loses about as many digits as the largest variance inflation factor has.
+LARGEST_DOUBLE_INFLATION = 1e3
+
+
+class Factor(NamedTuple):
+    """`root.T @ root = X'X`, and `whitener @ whitener.T` is a generalised inverse of it.
+
+    Each row of `null` is a combination of features that is zero, to rounding, in every row of X.
+    """
+
+    root: Floats
+    whitener: Floats
+    null: Floats
+
+
+class Equations:
+    """X'X, X'y and y'y for chosen features, about the means or about zero.
+
+    `system[0]` and `system[1]` are high and low parts. Row j holds column j's products with the p
+    features and then its own square; the targets' rows follow the features'.
+    """
+
+    def __init__(self, system: Floats, origins: Floats, norms: Floats, noise: Floats) -> None:
+        self.system, self.origins, self.norms, self.noise = system, origins, norms, noise
+        self.n_features = int(system.shape[2]) - 1
+
+    @classmethod
+    def from_sums(cls, sums: Sums, centre: bool, features: Integers | None = None) -> "Equations":
+        system, origins, norms, sizes = normal_equations(
+            sums.products, sums.shift, centre, features
+        )
+        return cls(system, origins, norms, column_noise(norms, sizes))
+
+    @property
+    def gram(self) -> Floats:
+        return self.system[0, : self.n_features, :-1]
+
+    @property
+    def cross(self) -> Floats:
+        """X'y, of shape (k, p)."""
+        return self.system[0, self.n_features :, :-1]
+
+    @property
+    def target_squares(self) -> Floats:
+        """y'y, or zero for a target that is constant to rounding."""
+        p = self.n_features
+        return self.system[0, p:, p] * (self.norms[p:] > self.noise[p:])
+
+    def intercepts(self, coef: Floats) -> Floats:
+        """For `coef` of shape (..., k, p)."""
+        return intercepts_about(self.origins[0], coef)
+
+    def select(self, features: Integers) -> "Equations":
+        p = self.n_features
+        rows = np.r_[features, p : len(self.norms)]
+        system = np.ascontiguousarray(self.system[:, rows[:, None], np.r_[features, p]])
+        return Equations(system, self.origins[:, rows], self.norms[rows], self.noise[rows])
+
+    def penalised(self, penalties: Floats) -> "Equations":
+        """With `penalties` added to the diagonal of X'X."""
+        system = self.system.copy()
+        add_to_diagonal(system, penalties)
+        return Equations(system, self.origins, self.norms, self.noise)
+
+    @cached_property
+    def rough_factor(self) -> tuple[Integers, Floats, Floats, float]:
+        """Kept features, root, whitener and largest inflation, all in double precision."""
+        with blas_for(self.n_features):
+            return factor_double(self.system, self.noise)
+
+    def left_out(self, kept: Integers) -> Integers:
+        absent = np.ones(self.n_features, bool)
+        absent[kept] = False
+        return np.flatnonzero(absent)
+
+    @cached_property
+    def factor(self) -> Factor:
+        """From double precision where that is enough, otherwise from double-double."""
+        p = self.n_features
+        kept, root, whitener, inflation = self.rough_factor
+        if inflation <= LARGEST_DOUBLE_INFLATION:
+            if len(kept) == p:
+                return Factor(root, whitener, np.empty((0, p)))
+            null, explained = self._aliases(kept, whitener)
+            if explained:
+                return Factor(root, whitener, null)
+        kept, root, whitener = factor_extended(self.system, self.noise)
+        return Factor(root, whitener, self._aliases(kept, whitener)[0])
+
+    def _aliases(self, kept: Integers, whitener: Floats) -> tuple[Floats, bool]:
+        """Each left-out feature less its fit on the kept ones, and whether noise explains that."""
+        others = self.left_out(kept)
+        coef, rss = regress(self.system, whitener, others)
+        null = -coef[0]
+        null[np.arange(len(others)), others] = 1
+        doubt = np.einsum("dj,j->d", np.abs(null), self.noise[: self.n_features])
+        # A coefficient that this much noise could have produced is no part of the alias.
+        null[np.abs(null) <= doubt[:, None] * row_norms(whitener)] = 0
+        null[np.arange(len(others)), others] = 1
+        return null, bool((np.sqrt(rss) <= doubt).all())
+
+
+def row_norms(matrix: Floats) -> Floats:
+    norms: Floats = np.sqrt(np.einsum("...i,...i->...", matrix, matrix))
+    return norms
