@@ -1,0 +1,115 @@
+"""Times fastreg beside its rivals, and keeps the rows of the table of ratios."""
+
+import math
+import time
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+# Long enough for the last contestant's idle BLAS threads to stop spinning.
+PAUSE_SECONDS = 0.3
+SECONDS_EACH = 1.5
+FEWEST_ROUNDS, MOST_ROUNDS = 3, 3000
+# A rival this slow is timed by its first call, where warming up is a negligible part.
+SLOW_SECONDS = 10
+
+
+@dataclass
+class Row:
+    job: str
+    ours: float
+    rival: str
+    theirs: float
+    target: float | None
+    limit: float | None
+    note: str = ""
+
+    @property
+    def ratio(self):
+        return self.theirs / self.ours
+
+
+def timed(call):
+    start = time.perf_counter()
+    answer = call()
+    return time.perf_counter() - start, answer
+
+
+class Race:
+    """Each side is warmed up, then given the same time; its best round counts."""
+
+    def __init__(self, benchmark, rows, tiny):
+        self.benchmark, self.rows, self.tiny = benchmark, rows, tiny
+
+    def _warm_up(self, call):
+        if self.tiny:
+            return *timed(call), 1
+        time.sleep(PAUSE_SECONDS)
+        seconds, answer = timed(call)
+        if seconds < SECONDS_EACH:
+            seconds, answer = timed(call)
+        return seconds, answer, min(max(int(SECONDS_EACH / seconds), FEWEST_ROUNDS), MOST_ROUNDS)
+
+    def best(self, call):
+        seconds, answer, rounds = self._warm_up(call)
+        if seconds < SLOW_SECONDS:
+            seconds = min(timed(call)[0] for _ in range(rounds))
+        return seconds, answer
+
+    def __call__(self, job, ours, rivals, check, target=None, limit=None):
+        """Add a row for the fastest of `rivals`, a mapping from names to calls.
+
+        `check(our_answer, their_answer)` asserts that they agree, and may return a note for the
+        row. `limit` is the time in seconds that the machine could not beat.
+        """
+        _, our_answer, rounds = self._warm_up(ours)
+        self.benchmark.pedantic(ours, rounds=rounds)
+        seconds = self.benchmark.stats.stats.min
+        rows = []
+        for name, call in rivals.items():
+            theirs, answer = self.best(call)
+            rows.append(
+                Row(job, seconds, name, theirs, target, limit, check(our_answer, answer) or "")
+            )
+        self.benchmark.extra_info["rivals"] = {row.rival: row.theirs for row in rows}
+        self.rows.append(min(rows, key=lambda row: row.theirs))
+
+
+@cache
+def machine_rates(tiny):
+    """Bytes read a second, and floating-point operations a second in `dgemm`."""
+    vector, matrix = np.ones(1000 if tiny else 50_000_000), np.ones((20 if tiny else 2000,) * 2)
+    read = min(timed(lambda: vector @ vector)[0] for _ in range(7))
+    multiply = min(timed(lambda: matrix @ matrix)[0] for _ in range(5))
+    return vector.nbytes / read, 2 * len(matrix) ** 3 / multiply
+
+
+def duration(seconds):
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size or unit == "µs":
+            digits = max(0, 2 - int(math.log10(max(seconds / size, 1))))
+            return f"{seconds / size:.{digits}f} {unit}"
+    raise AssertionError
+
+
+def table(rows):
+    """In Markdown."""
+    lines = [["Job", "fastreg", "Limit", "Against", "Its time", "Ratio", "Target", "Note"]]
+    for row in rows:
+        missed = row.target is not None and row.ratio < row.target
+        lines.append(
+            [
+                row.job,
+                duration(row.ours),
+                duration(row.limit) if row.limit else "",
+                row.rival,
+                duration(row.theirs),
+                f"{row.ratio:.{2 if row.ratio < 10 else 0}f}x",
+                "" if row.target is None else f"{row.target:.3g}x" + " MISSED" * missed,
+                row.note,
+            ]
+        )
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]

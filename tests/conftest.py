@@ -1,0 +1,14 @@
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail where reference data is absent")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    absent = report.skipped and "reference data not found" in str(report.longrepr)
+    if absent and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+    return report
