@@ -14,6 +14,7 @@ except ModuleNotFoundError as error:
     ) from None
 
 from fastreg.data.source import UnseenLevelWarning
+from fastreg.data.splits import Folds
 from fastreg.data.threads import get_num_threads, set_num_threads
 from fastreg.linear.fit import LinearFit, Path
 from fastreg.linear.iterative import ConvergenceWarning
@@ -36,6 +37,7 @@ _LAZY = {
 __all__ = [
     "SIMD_VARIANT",
     "ConvergenceWarning",
+    "Folds",
     "LinearFit",
     "LinearRegression",
     "Moments",

@@ -31,6 +31,7 @@ modules = [
   'products',
   'sums',
   'cholesky',
+  'folds',
 ]
 
 kernel_sources = []

@@ -1,13 +1,17 @@
 """The public summary of a data set."""
 
+from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, Self
 
 from fastreg.data.faults import refuse_no_rows
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, training_source
+from fastreg.data.splits import Folds
 from fastreg.kernels.arrays import Floats
 from fastreg.moments.accumulate import check_width, summarise
 from fastreg.moments.equations import Equations
+from fastreg.moments.folds import FoldSums, dealt_sums
 from fastreg.moments.sums import Sums, merge_sums
 
 
@@ -16,12 +20,28 @@ class Moments:
 
     Its size depends on the number of columns alone. Pass it to a fitting function in place of X and
     y. Batches may have any size and come in any order, and a category may gain levels on the way.
+
+    With `folds`, a count or a `Folds`, each fold keeps its own sums, which allows cross-validation.
+    Rows are dealt by their numbers, which start at `first_row` and run on from batch to batch.
     """
 
-    def __init__(self) -> None:
-        self._parts: tuple[Schema, Sums] | None = None
+    folds: Folds | None
+    next_row: int
+    weighted: bool
+    drops_missing: bool
+    _n_rows: int
+
+    def __init__(self, folds: int | Folds | None = None, first_row: int = 0) -> None:
+        if not isinstance(first_row, Integral) or not 0 <= first_row < 2**62:
+            raise ValueError(f"first_row must be a row number, not {first_row!r}")
+        self.folds = folds if folds is None or isinstance(folds, Folds) else Folds(folds)
+        self.next_row = int(first_row)
         self.weighted = False
         self.drops_missing = False
+        self._schema: Schema | None = None
+        self._parts: list[Sums] = []
+        self._total: Sums | None = None
+        self._n_rows = 0
 
     @classmethod
     def from_data(
@@ -30,18 +50,35 @@ class Moments:
         y: Any = None,
         sample_weight: Any = None,
         *,
+        folds: int | Folds | None = None,
         categorical: ColumnNames = None,
         missing: Missing = "error",
     ) -> Self:
-        """Summarise a whole data set. The arguments are those of `ols`."""
-        return cls._of(training_source(X, y, sample_weight, categorical, missing))
+        """Summarise a whole data set. The other arguments are those of `ols`."""
+        return cls(folds)._take(training_source(X, y, sample_weight, categorical, missing))
 
     @classmethod
-    def _of(cls, source: Source) -> Self:
-        moments = cls()
-        moments._parts = source.schema, summarise(source).sums
-        moments.weighted, moments.drops_missing = source.table.weighted, source.table.drop_missing
+    def of_sums(
+        cls, schema: Schema, parts: Sequence[Sums], weighted: bool, drops_missing: bool
+    ) -> Self:
+        """Wrap sums that are already made. Several parts become the folds."""
+        moments = cls(len(parts) if len(parts) > 1 else None)
+        moments._schema, moments._parts = schema, list(parts)
+        moments.next_row = moments._n_rows = sum(part.n_obs + part.n_dropped for part in parts)
+        moments.weighted, moments.drops_missing = weighted, drops_missing
         return moments
+
+    def _take(self, source: Source) -> Self:
+        """Fill an empty summary."""
+        table = source.table
+        if self.folds is None:
+            self._parts = [summarise(source).sums]
+        else:
+            self._parts = dealt_sums(source, self.folds, self.next_row)
+        self._schema, self._n_rows = source.schema, table.n_rows
+        self.next_row += table.n_rows
+        self.weighted, self.drops_missing = table.weighted, table.drop_missing
+        return self
 
     def update(
         self,
@@ -55,35 +92,64 @@ class Moments:
         """Add a batch of rows, in place, and return self. A refused batch changes nothing."""
         source = training_source(X, y, sample_weight, categorical, missing, is_batch=True)
         if source.table.n_rows:
-            vars(self).update(vars(self.merge(self._of(source))))
+            vars(self).update(vars(self.merge(Moments(self.folds, self.next_row)._take(source))))
         return self
 
     def merge(self, other: "Moments") -> Self:
-        """A new summary of the rows of both. Neither is changed."""
+        """A new summary of the rows of both, fold by fold. Neither is changed."""
         if not isinstance(other, Moments):
             raise TypeError(f"other must be a Moments, not {type(other).__name__}")
-        merged = type(self)()
+        filled = [each for each in (self, other) if each._parts]
+        if len(filled) == 2 and self.folds != other.folds:
+            raise ValueError(f"cannot merge summaries with folds {self.folds} and {other.folds}")
+        merged = type(self)(filled[0].folds if filled else self.folds or other.folds)
         merged.weighted = self.weighted or other.weighted
         merged.drops_missing = self.drops_missing or other.drops_missing
-        merged._parts = self._parts or other._parts
-        if self._parts and other._parts:
+        merged._n_rows = self._n_rows + other._n_rows
+        merged.next_row = max(self.next_row, other.next_row, merged._n_rows)
+        if len(filled) == 1:
+            merged._schema, merged._parts = filled[0]._schema, filled[0]._parts
+        elif filled:
             schema = self.schema if self.schema == other.schema else self.schema.union(other.schema)
-            merged._parts = schema, merge_sums([self._sums_in(schema), other._sums_in(schema)])
+            pairs = zip(self._parts_in(schema), other._parts_in(schema), strict=True)
+            merged._schema, merged._parts = schema, [merge_sums(pair) for pair in pairs]
         return merged
 
-    def _sums_in(self, schema: Schema) -> Sums:
+    def _parts_in(self, schema: Schema) -> list[Sums]:
         if schema == self.schema:
-            return self.sums
+            return self._parts
         check_width(schema.starts[-1])
-        return self.sums.spread_out(self.schema.features_in(schema), schema.starts[-1])
+        features = self.schema.features_in(schema)
+        return [part.spread_out(features, schema.starts[-1]) for part in self._parts]
 
     @property
     def schema(self) -> Schema:
-        return (self._parts or refuse_no_rows(0, False))[0]
+        return self._schema or refuse_no_rows(0, False)
 
     @property
     def sums(self) -> Sums:
-        return (self._parts or refuse_no_rows(0, False))[1]
+        if self._total is None:
+            self._total = merge_sums(self._parts or refuse_no_rows(0, False))
+        return self._total
+
+    def fold_sums(self, cv: Any = None) -> FoldSums:
+        """The stored folds. `cv` may only repeat what they are."""
+        self.nonempty_sums()
+        if self.folds is None:
+            raise ValueError(
+                "this Moments holds no folds to cross-validate on; make it with folds=10, or pass "
+                "the rows"
+            )
+        if not isinstance(cv, Integral | Folds | None) or cv not in (
+            None,
+            self.folds,
+            self.folds.n_splits,
+        ):
+            raise ValueError(
+                f"cv={cv!r} needs the rows; this Moments offers its {self.folds.n_splits} folds"
+            )
+        self.folds.check_rows(self._n_rows)
+        return FoldSums.of_parts(self._parts)
 
     def nonempty_sums(self) -> Sums:
         return self.sums if self.n_obs else refuse_no_rows(self.n_dropped, self.weighted)
@@ -128,4 +194,5 @@ class Moments:
     def __repr__(self) -> str:
         if not self._parts:
             return "Moments(empty)"
-        return f"Moments({self.n_obs:,} rows, {self.schema.n_inputs:,} columns)"
+        folds = f", {self.folds.n_splits} folds" if self.folds else ""
+        return f"Moments({self.n_obs:,} rows, {self.schema.n_inputs:,} columns{folds})"

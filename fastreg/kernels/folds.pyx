@@ -1,0 +1,159 @@
+"""Sorts rows into folds, and scores coefficients on a fold's sums."""
+
+import numpy as np
+
+from libc.math cimport fabs, sqrt
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memset
+
+from fastreg.kernels.dispatch cimport simd
+from fastreg.kernels.double_double cimport dd, dd_add, dd_exact_sum, dd_multiply, dd_of
+from fastreg.kernels.scratch cimport release, zeroed
+
+# A quadratic form this far below its terms has lost five digits in double precision.
+cdef double LARGEST_CANCELLATION = 1e5
+
+
+cdef inline uint64_t scramble(uint64_t value) noexcept nogil:
+    """The output function of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    value = (value + 1) * 0x9E3779B97F4A7C15ULL
+    value = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9ULL
+    value = (value ^ (value >> 27)) * 0x94D049BB133111EBULL
+    return value ^ (value >> 31)
+
+
+def shuffled_orders(Py_ssize_t n_orders, Py_ssize_t count, uint64_t seed):
+    """Permutations of `range(count)`. Stored folds rely on them, so NumPy does not draw them."""
+    out = np.empty((n_orders, count), np.int32)
+    cdef int32_t[:, ::1] orders = out
+    cdef uint64_t state = scramble(~seed)
+    cdef Py_ssize_t order, i, j
+    for order in range(n_orders):
+        for i in range(count):
+            state += 1
+            j = scramble(state) % <uint64_t>(i + 1)
+            orders[order, i] = orders[order, j]
+            orders[order, j] = <int32_t>i
+    return out
+
+
+def deal(const int32_t[:, ::1] orders, uint64_t seed, int64_t first_row, int64_t start,
+         int64_t stop, Py_ssize_t low, Py_ssize_t high):
+    """Those of rows `start:stop` in folds `low:high`: their numbers, and each fold's span of those.
+
+    Counting from `-first_row`, each round of consecutive rows gives one to every fold, in one of
+    the `orders`, turned by some steps.
+    """
+    cdef Py_ssize_t count = orders.shape[1], fold, at, turn
+    cdef int64_t first = (first_row + start) // count
+    cdef int64_t n_rounds = (first_row + stop + count - 1) // count - first, index, base
+    cdef uint64_t key = scramble(seed), bits
+    cdef const int32_t* order
+    arrays = np.empty((high - low) * n_rounds, np.int64), np.zeros((high - low, 2), np.int64)
+    cdef int64_t[::1] rows = arrays[0]
+    cdef int64_t[:, ::1] spans = arrays[1]
+    if start >= stop:
+        return arrays
+    with nogil:
+        for index in range(n_rounds):
+            bits = scramble(key + first + index)
+            order = &orders[(bits >> 32) * orders.shape[0] >> 32, 0]
+            turn = (bits & 0xFFFFFFFFULL) * count >> 32
+            base = (first + index) * count - first_row
+            for fold in range(low, high):
+                at = order[fold] + turn
+                rows[(fold - low) * n_rounds + index] = base + (at - count if at >= count else at)
+        for fold in range(high - low):
+            at = fold * n_rounds
+            spans[fold, 0] = at + (rows[at] < start)
+            spans[fold, 1] = at + n_rounds - (rows[at + n_rounds - 1] >= stop)
+    return arrays
+
+
+def sort_by_label(const int64_t[::1] labels, int64_t start, int64_t stop, Py_ssize_t low,
+                  Py_ssize_t high):
+    """As `deal`, for rows whose folds are listed."""
+    arrays = np.empty(stop - start, np.int64), np.zeros((high - low, 2), np.int64)
+    cdef int64_t[::1] rows = arrays[0]
+    cdef int64_t[:, ::1] spans = arrays[1]
+    cdef int64_t row, fold, size, total = 0
+    with nogil:
+        for row in range(start, stop):
+            if low <= labels[row] < high:
+                spans[labels[row] - low, 1] += 1
+        for fold in range(high - low):
+            size = spans[fold, 1]
+            spans[fold, 0] = spans[fold, 1] = total
+            total += size
+        for row in range(start, stop):
+            if low <= labels[row] < high:
+                fold = labels[row] - low
+                rows[spans[fold, 1]] = row
+                spans[fold, 1] += 1
+    return arrays
+
+
+def residual_squares(const double[:, :, ::1] sums, const double[::1] shift,
+                     const double[:, :, ::1] coefs, const double[:, ::1] origins,
+                     const double[:, ::1] intercepts):
+    """Weighted squares of `y - intercepts - X @ coefs`, with X and y measured from `origins`.
+
+    `coefs` is (m, k, p), the result and `intercepts` are (m, k), and `origins` holds the high and
+    low parts of one value for each feature and target.
+    """
+    cdef Py_ssize_t lead = sums.shape[2] - 1, p = lead - 1, k = sums.shape[1] - lead, m, t, j
+    if (coefs.shape[1] != k or coefs.shape[2] != p or origins.shape[1] != p + k
+            or intercepts.shape[0] != coefs.shape[0] or intercepts.shape[1] != k):
+        raise ValueError("the coefficients do not match the sums")
+    out = np.empty((coefs.shape[0], k))
+    cdef double[:, ::1] squares = out
+    cdef dd* offsets = <dd*>zeroed(p + k, sizeof(dd))
+    cdef double* factors = <double*>zeroed(4 * lead, sizeof(double))
+    cdef double* norms = factors + lead
+    cdef dd constant
+    cdef double total, size
+    with nogil:
+        for j in range(p + k):
+            offsets[j] = dd_add(dd_exact_sum(shift[1 + j], -origins[0, j]),
+                                dd_of(-origins[1, j], 0))
+        for j in range(lead):
+            norms[j] = sqrt(fabs(sums[0, j, j]))
+        for m in range(coefs.shape[0]):
+            for t in range(k):
+                constant = dd_add(offsets[p + t], dd_of(-intercepts[m, t], 0))
+                for j in range(p):
+                    factors[1 + j] = -coefs[m, t, j]
+                    if factors[1 + j] != 0:
+                        constant = dd_add(constant,
+                                          dd_multiply(dd_of(factors[1 + j], 0), offsets[j]))
+                factors[0] = constant.high
+                size = total = sums[0, lead + t, lead]
+                total += 2 * simd.dot(factors, &sums[0, lead + t, 0], lead)
+                for j in range(lead):
+                    if factors[j] != 0:
+                        size += (factors[j] * norms[j]) ** 2
+                        total += factors[j] * (2 * simd.dot(factors, &sums[0, j, 0], j)
+                                               + factors[j] * sums[0, j, j])
+                if total * LARGEST_CANCELLATION < size:
+                    total = extended_form(sums, lead + t, factors, norms + lead)
+                squares[m, t] = 0 if total < 0 else total
+    release(offsets)
+    release(factors)
+    return out
+
+
+cdef double extended_form(const double[:, :, ::1] sums, Py_ssize_t target, const double* factors,
+                          double* high) noexcept nogil:
+    """The square of the target plus `factors` times the leading columns, in double-double."""
+    cdef Py_ssize_t lead = sums.shape[2] - 1, j
+    cdef double* low = high + lead
+    cdef dd factor, total = dd_of(sums[0, target, lead], sums[1, target, lead])
+    memset(high, 0, 2 * lead * sizeof(double))
+    simd.axpy_extended(lead, 2, 0, &sums[0, target, 0], &sums[1, target, 0], high, low)
+    for j in range(lead - 1, -1, -1):
+        if factors[j] != 0:
+            factor = dd_of(factors[j], 0)
+            simd.axpy_extended(j, 2 * factors[j], 0, &sums[0, j, 0], &sums[1, j, 0], high, low)
+            total = dd_add(total, dd_multiply(factor, dd_add(
+                dd_of(high[j], low[j]), dd_multiply(factor, dd_of(sums[0, j, j], sums[1, j, j])))))
+    return total.high

@@ -1,0 +1,154 @@
+"""The sums of every split's training and test rows, and held-out errors from them."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.data.schema import Schema
+from fastreg.data.source import Source
+from fastreg.data.splits import Folds, Split, Splits, listed
+from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.folds import residual_squares, sort_by_label
+from fastreg.moments.accumulate import product_work, summarise
+from fastreg.moments.fold_pass import summarise_parts
+from fastreg.moments.sums import Sums, merge_sums
+
+STORED_BYTES = 2 << 30
+MOST_PARTS = 2048
+BUNCH = 24
+
+
+class FoldSums(NamedTuple):
+    """`train(i)` and `test(i)` make split i's sums when called, on any thread. Either may be empty.
+
+    A training set is always a merger of parts, since subtracting one from the total can cancel.
+    """
+
+    total: Sums
+    n_splits: int
+    train: Callable[[int], Sums]
+    test: Callable[[int], Sums]
+
+    @classmethod
+    def of_parts(
+        cls, parts: Sequence[Sums], training: Flags | None = None, testing: Flags | None = None
+    ) -> "FoldSums":
+        """Row i of each mask marks the parts of split i. By default each part is held out."""
+        tested = np.eye(len(parts), dtype=bool) if testing is None else testing
+        trained = ~tested if training is None else training
+
+        @cache
+        def bunch(start: int) -> Sums:
+            return merge_sums(parts[start : start + BUNCH])
+
+        def merged(chosen: Flags) -> Sums:
+            pieces = []
+            for start in range(0, len(parts), BUNCH):
+                inside = np.flatnonzero(chosen[start : start + BUNCH]).tolist()
+                whole = len(inside) == BUNCH
+                pieces += [bunch(start)] if whole else [parts[start + at] for at in inside]
+            if not pieces:
+                return Sums(parts[0].shift, np.zeros_like(parts[0].products), 0, 0, 0.0)
+            return merge_sums(pieces)
+
+        return cls(
+            merge_sums(parts),
+            len(tested),
+            lambda index: merged(trained[index]),
+            lambda index: merged(tested[index]),
+        )
+
+
+def dealt_sums(source: Source, folds: Folds, first_row: int = 0) -> list[Sums]:
+    """The sums of each fold's rows, from one pass."""
+    training = ~np.eye(folds.n_splits, dtype=bool)
+    return summarise_parts(source, partial(folds.sort_rows, first_row), training)
+
+
+def labelled_sums(source: Source, labels: Integers, training: Flags) -> list[Sums]:
+    """The sums of the rows with each label, from one pass; a negative label skips its row.
+
+    Each row of `training`, of shape (sets, labels), marks a set that will be merged and fitted.
+    """
+    if labels.shape != (source.table.n_rows,):
+        raise ValueError("labels do not match the rows")
+    return summarise_parts(source, partial(sort_by_label, labels), training)
+
+
+def summarise_splits(source: Source, splits: Splits) -> FoldSums:
+    """From one pass if the splits are made of a few parts, else from a pass over each set."""
+    n_rows = source.table.n_rows
+    room = min(MOST_PARTS, int(STORED_BYTES / (32 * product_work(source.table))))
+    if isinstance(splits, Folds) and splits.n_splits <= room:
+        return FoldSums.of_parts(dealt_sums(source, splits))
+    pairs = listed(splits, n_rows)
+    if found := _common_parts(pairs, n_rows, min(room, 2 * len(pairs) + 2)):
+        labels, training, testing = found
+        everything = np.vstack([training, np.ones_like(training[0])])
+        return FoldSums.of_parts(labelled_sums(source, labels, everything), training, testing)
+    return FoldSums(
+        summarise(source).sums,
+        len(pairs),
+        lambda index: summarise(source, pairs[index].train).sums,
+        lambda index: summarise(source, pairs[index].test).sums,
+    )
+
+
+def _common_parts(
+    splits: list[Split], n_rows: int, most: int
+) -> tuple[Integers, Flags, Flags] | None:
+    """Label alike the rows that every split treats alike, and mark each split's labels.
+
+    None if that takes more than `most` labels, or a set repeats a row.
+    """
+    labels, roles = np.zeros(n_rows, np.int64), np.zeros((1, 0), np.uint8)
+    for train, test in splits:
+        role = np.zeros(n_rows, np.uint8)
+        role[train] = 1
+        n_trained = np.count_nonzero(role)
+        role[test] |= 2
+        if n_trained < len(train) or np.count_nonzero(role > 1) < len(test):
+            return None
+        labels <<= 2
+        labels += role
+        occurs = np.zeros(4 * len(roles), bool)
+        occurs[labels] = True
+        present = np.flatnonzero(occurs)
+        if len(present) > most:
+            return None
+        labels = (np.cumsum(occurs) - 1).take(labels)
+        roles = np.column_stack([roles[present >> 2], (present & 3).astype(np.uint8)])
+    return labels, (roles.T & 1) > 0, roles.T > 1
+
+
+def squared_errors(
+    sums: Sums, coefs: Floats, intercepts: Floats | None = None, origins: Floats | None = None
+) -> Floats:
+    """The weighted sum of squared residuals over these rows, of shape (m, k).
+
+    `coefs` is (m, k, all features) and `intercepts` is (m, k). The `origins` of the `Equations`
+    that were solved can stand in for the intercepts, and lose nothing to large offsets.
+    """
+    return residual_squares(
+        sums.products,
+        sums.shift,
+        np.ascontiguousarray(coefs),
+        np.zeros((2, len(sums.shift) - 1)) if origins is None else np.ascontiguousarray(origins),
+        np.zeros(coefs.shape[:2]) if intercepts is None else np.ascontiguousarray(intercepts),
+    )
+
+
+def fill_unseen(coefs: Floats, schema: Schema, means: Floats) -> Floats:
+    """Give the average effect, in place, to levels that the training `means` show to be absent.
+
+    `coefs` is (..., all features), with zeros for reference levels.
+    """
+    for index in schema.categories:
+        start, stop = schema.starts[index : index + 2]
+        shares, effects = means[start:stop], coefs[..., start:stop]
+        if not (shares > 0).all():
+            average = np.einsum("...j,j->...", effects, np.maximum(shares, 0))
+            effects[..., shares <= 0] = average[..., None]
+    return coefs
