@@ -13,7 +13,7 @@ from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport simd
 from fastreg.kernels.double_double cimport (
-    dd, dd_accumulate, dd_add, dd_divide, dd_multiply, dd_of, dd_sqrt,
+    Pairs, dd, dd_accumulate, dd_add, dd_divide, dd_multiply, dd_of, dd_sqrt, pair, pairs_of,
 )
 from fastreg.kernels.lapack cimport invert_triangle, lapack_int, pivoted_cholesky
 from fastreg.kernels.scratch cimport release, zeroed
@@ -29,12 +29,16 @@ cdef enum:
     BAND = 16
 
 
+cdef double noise_of(double norm, double magnitude) noexcept nogil:
+    return SPREAD_NOISE * norm + MAGNITUDE_NOISE * magnitude
+
+
 def column_noise(const double[::1] norms, const double[::1] magnitudes):
     """For each column, the norm of a change that rounding could explain."""
     out = np.empty(norms.shape[0])
     cdef double[::1] noise = out
     for j in range(norms.shape[0]):
-        noise[j] = SPREAD_NOISE * norms[j] + MAGNITUDE_NOISE * magnitudes[j]
+        noise[j] = noise_of(norms[j], magnitudes[j])
     return out
 
 
@@ -43,24 +47,16 @@ def factor_double(const double[:, :, ::1] system, const double[::1] noise):
 
     Also returns the largest variance inflation factor among the kept columns.
     """
-    cdef Py_ssize_t p = system.shape[2] - 1, i, j, column
-    cdef lapack_int rank = 0
-    cdef double* scaled = <double*>zeroed(p * (p + 4), sizeof(double))
-    cdef double* scale = scaled + p * p
-    cdef lapack_int* pivots = <lapack_int*>(scale + 3 * p)
+    cdef Py_ssize_t p = system.shape[2] - 1, i, j, column, rank
+    cdef double* work = <double*>zeroed(p * (p + 4), sizeof(double))
+    cdef double* scale = work + p * p
+    cdef lapack_int* pivots = <lapack_int*>(scale + p)
     cdef double[:, ::1] root, whitener
     cdef int64_t[::1] kept
-    cdef double total, norm, inflation = 0
+    cdef double inflation
     try:
         with nogil:
-            for j in range(p):
-                norm = sqrt(system[0, j, j])
-                scale[j] = 1 / norm if norm > noise[j] else 0
-            for j in range(p):
-                for i in range(j, p):
-                    scaled[j * p + i] = system[0, j, i] * scale[i] * scale[j]
-            if p:
-                pivoted_cholesky(b"L", p, scaled, pivots, &rank, SMALLEST_PIVOT, scale + p)
+            rank = factor_scaled(pairs_of(system), &noise[0], work)
         arrays = np.empty(rank, np.int64), np.zeros((rank, p)), np.zeros((p, rank))
         kept, root, whitener = arrays
         with nogil:
@@ -69,18 +65,46 @@ def factor_double(const double[:, :, ::1] system, const double[::1] noise):
                 for i in range(j, p):
                     column = pivots[i] - 1
                     if scale[column]:
-                        root[j, column] = scaled[j * p + i] / scale[column]
-            if rank:
-                invert_triangle(b"L", rank, scaled, p)
-            for j in range(rank):
-                total = 0
-                for i in range(j, rank):
-                    total += scaled[j * p + i] * scaled[j * p + i]
-                    whitener[kept[j], i] = scaled[j * p + i] * scale[kept[j]]
-                inflation = max(inflation, total)
+                        root[j, column] = work[j * p + i] / scale[column]
+            inflation = fill_whitener(p, rank, work, &whitener[0, 0])
     finally:
-        release(scaled)
+        release(work)
     return *arrays, inflation
+
+
+cdef Py_ssize_t factor_scaled(Pairs system, const double* noise, double* work) noexcept nogil:
+    """Return the rank. `work`, of p (p + 4) values, gets the factor, the scales and the pivots."""
+    cdef Py_ssize_t p = system.n_columns - 1, i, j
+    cdef double* scale = work + p * p
+    cdef lapack_int rank = 0
+    cdef double norm
+    for j in range(p):
+        norm = sqrt(pair(system, j, j).high)
+        scale[j] = 1 / norm if norm > noise[j] else 0
+    for j in range(p):
+        for i in range(j, p):
+            work[j * p + i] = system.high[j * (p + 1) + i] * scale[i] * scale[j]
+    if p:
+        pivoted_cholesky(b"L", p, work, <lapack_int*>(scale + p), &rank, SMALLEST_PIVOT,
+                         scale + 2 * p)
+    return rank
+
+
+cdef double fill_whitener(Py_ssize_t p, Py_ssize_t rank, double* work,
+                          double* whitener) noexcept nogil:
+    """Invert what `factor_scaled` left into a zeroed matrix; return the largest inflation."""
+    cdef const double* scale = work + p * p
+    cdef const lapack_int* pivots = <lapack_int*>(scale + p)
+    cdef Py_ssize_t i, j, column
+    cdef double inflation = 0
+    if rank:
+        invert_triangle(b"L", rank, work, p)
+    for j in range(rank):
+        column = pivots[j] - 1
+        for i in range(j, rank):
+            whitener[column * rank + i] = work[j * p + i] * scale[column]
+        inflation = max(inflation, simd.dot(work + j * p + j, work + j * p + j, rank - j))
+    return inflation
 
 
 def factor_extended(const double[:, :, ::1] system, const double[::1] noise):
@@ -150,45 +174,49 @@ def regress(const double[:, :, ::1] system, const double[:, ::1] whitener,
     """
     cdef Py_ssize_t p = system.shape[2] - 1, rank = whitener.shape[1]
     cdef Py_ssize_t count = system.shape[1] - p if columns is None else columns.shape[0]
-    cdef Py_ssize_t t, i, j, row, _
-    coef_array, rss_array = np.zeros((2, count, p)), np.empty(count)
+    cdef Py_ssize_t t, row
+    coef_array, rss_array = np.zeros((2, count, p)), np.zeros(count)
     cdef double[:, :, ::1] coef = coef_array
     cdef double[::1] rss = rss_array
-    cdef double* gradient = <double*>zeroed(2 * p + rank, sizeof(double))
-    cdef double* whitened = gradient + 2 * p
-    cdef double gain, last_gain, step
-    cdef dd total
+    cdef double* work = <double*>zeroed(3 * p, sizeof(double))
     with nogil:
         for t in range(count):
             row = p + t if columns is None else columns[t]
-            if noise is not None and sqrt(system[0, row, p]) <= noise[row]:
-                rss[t] = 0
-                continue
-            memcpy(gradient, &system[0, row, 0], p * sizeof(double))
-            memcpy(gradient + p, &system[1, row, 0], p * sizeof(double))
-            last_gain = 2 * system[0, row, p]
-            for _ in range(MOST_REFINEMENTS if rank else 0):
-                memset(whitened, 0, rank * sizeof(double))
-                for j in range(p):
-                    step = gradient[j]
-                    for i in range(rank):
-                        whitened[i] += whitener[j, i] * step
-                gain = simd.dot(whitened, whitened, rank)  # the fall in the residual sum
-                if gain <= 1e-50 * system[0, row, p] or gain >= last_gain:
-                    break
-                last_gain = gain
-                for j in range(p):
-                    step = simd.dot(&whitener[j, 0], whitened, rank)
-                    if step != 0:
-                        dd_accumulate(&coef[0, t, j], &coef[1, t, j], dd_of(step, 0))
-                        simd.axpy_extended(p, -step, 0, &system[0, j, 0], &system[1, j, 0],
-                                           gradient, gradient + p)
-            total = dd_of(system[0, row, p], system[1, row, p])
-            for j in range(p):
-                total = dd_add(total, dd_multiply(
-                    dd_of(-coef[0, t, j], -coef[1, t, j]),
-                    dd_add(dd_of(system[0, row, j], system[1, row, j]),
-                           dd_of(gradient[j], gradient[p + j]))))
-            rss[t] = max(total.high, 0)
-    release(gradient)
+            if noise is None or sqrt(system[0, row, p]) > noise[row]:
+                rss[t] = regress_column(pairs_of(system), row, &whitener[0, 0], rank,
+                                        &coef[0, t, 0], &coef[1, t, 0], work)
+    release(work)
     return coef_array, rss_array
+
+
+cdef double regress_column(Pairs system, Py_ssize_t row, const double* whitener, Py_ssize_t rank,
+                           double* high, double* low, double* work) noexcept nogil:
+    """Fill the zeroed coefficients and return the residual sum. `work` holds 3 p values."""
+    cdef Py_ssize_t p = system.n_columns - 1, i, j, _
+    cdef double* gradient = work
+    cdef double* whitened = work + 2 * p
+    cdef dd total = pair(system, row, p)
+    cdef double gain, step, last_gain = 2 * total.high
+    memcpy(gradient, system.high + row * (p + 1), p * sizeof(double))
+    memcpy(gradient + p, system.low + row * (p + 1), p * sizeof(double))
+    for _ in range(MOST_REFINEMENTS if rank else 0):
+        memset(whitened, 0, rank * sizeof(double))
+        for j in range(p):
+            step = gradient[j]
+            for i in range(rank):
+                whitened[i] += whitener[j * rank + i] * step
+        gain = simd.dot(whitened, whitened, rank)  # the fall in the residual sum
+        if gain <= 1e-50 * total.high or gain >= last_gain:
+            break
+        last_gain = gain
+        for j in range(p):
+            step = simd.dot(whitener + j * rank, whitened, rank)
+            if step != 0:
+                dd_accumulate(high + j, low + j, dd_of(step, 0))
+                simd.axpy_extended(p, -step, 0, system.high + j * (p + 1),
+                                   system.low + j * (p + 1), gradient, gradient + p)
+    for j in range(p):
+        total = dd_add(total, dd_multiply(
+            dd_of(-high[j], -low[j]),
+            dd_add(pair(system, row, j), dd_of(gradient[j], gradient[p + j]))))
+    return max(total.high, 0)

@@ -32,6 +32,7 @@ modules = [
   'sums',
   'cholesky',
   'folds',
+  'small',
 ]
 
 kernel_sources = []

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from libc.math cimport hypot, isfinite, sqrt
+from libc.math cimport hypot, sqrt
 from libc.stdint cimport int64_t
 
 from fastreg.kernels.dispatch cimport simd
 from fastreg.kernels.double_double cimport (
-    dd, dd_accumulate, dd_add, dd_divide, dd_exact_sum, dd_multiply, dd_negative, dd_of,
+    Pairs, dd, dd_accumulate, dd_add, dd_divide, dd_exact_sum, dd_multiply, dd_negative, dd_of,
+    pair, pairs_at, pairs_of, set_pair,
 )
 from fastreg.kernels.scratch cimport release, zeroed
 
@@ -16,10 +17,16 @@ cdef double SMALLEST_SQUARE = 1e-280
 cdef double LARGEST_SQUARE = 1e290
 
 
-cdef inline dd entry(const double[:, :, ::1] sums, Py_ssize_t j, Py_ssize_t i) noexcept nogil:
+cdef inline dd entry(Pairs sums, Py_ssize_t j, Py_ssize_t i) noexcept nogil:
     """The product of columns j and i; they must not be two different targets."""
-    cdef Py_ssize_t row = max(i, j), column = min(i, j, sums.shape[2] - 1)
-    return dd_of(sums[0, row, column], sums[1, row, column])
+    return pair(sums, max(i, j), min(i, j, sums.n_columns - 1))
+
+
+cdef bint is_in_range(Pairs sums, Py_ssize_t j, bint however_small) noexcept nogil:
+    cdef double square = entry(sums, j, j).high
+    if not square <= LARGEST_SQUARE:
+        return False
+    return however_small or square >= SMALLEST_SQUARE or square == 0 == entry(sums, j, 0).high
 
 
 def first_out_of_range(const double[:, :, ::1] sums, residuals=None):
@@ -28,13 +35,10 @@ def first_out_of_range(const double[:, :, ::1] sums, residuals=None):
     Columns listed in `residuals` may be as small as they like.
     """
     cdef Py_ssize_t j
-    cdef double square
+    cdef Pairs pairs = pairs_of(sums)
     for j in range(sums.shape[1]):
-        square = entry(sums, j, j).high
-        if not isfinite(square) or square > LARGEST_SQUARE:
-            return j
-        if square < SMALLEST_SQUARE and (square != 0 or sums[0, j, 0] != 0):
-            if residuals is None or j not in residuals:
+        if not is_in_range(pairs, j, False):
+            if not is_in_range(pairs, j, residuals is not None and j in residuals):
                 return j
     return -1
 
@@ -45,9 +49,10 @@ def add_shifted(double[:, :, ::1] total, const double[::1] total_shift,
     cdef Py_ssize_t width = sums.shape[1], lead = sums.shape[2] - 1, j, count
     if total.shape[1] != width or total.shape[2] != lead + 1:
         raise ValueError("the sums differ in shape")
+    cdef Pairs pairs = pairs_of(sums)
     cdef double* move = <double*>zeroed(4 * width, sizeof(double))
     cdef double* first = move + 2 * width
-    cdef dd step, moved, weight = entry(sums, 0, 0)
+    cdef dd step, moved, weight = entry(pairs, 0, 0)
     cdef bint moving = False
     with nogil:
         for j in range(1, width):
@@ -64,13 +69,13 @@ def add_shifted(double[:, :, ::1] total, const double[::1] total_shift,
                 continue
             # sum (a + da)(b + db) = sum ab + da sum b + db sum (a + da)
             step = dd_of(move[j], move[width + j])
-            moved = dd_add(entry(sums, j, 0), dd_multiply(step, weight))
+            moved = dd_add(entry(pairs, j, 0), dd_multiply(step, weight))
             simd.axpy_extended(count, step.high, step.low, first, first + width,
                                &total[0, j, 0], &total[1, j, 0])
             simd.axpy_extended(count, moved.high, moved.low, move, move + width,
                                &total[0, j, 0], &total[1, j, 0])
             dd_accumulate(&total[0, j, count], &total[1, j, count],
-                          dd_multiply(step, dd_add(entry(sums, j, 0), moved)))
+                          dd_multiply(step, dd_add(entry(pairs, j, 0), moved)))
     release(move)
 
 
@@ -81,6 +86,7 @@ def restore_columns(double[:, :, ::1] sums, const int64_t[::1] replaced,
     Each residual must be its own column plus a combination of leading columns never replaced.
     """
     cdef Py_ssize_t width = sums.shape[1], lead = sums.shape[2] - 1, t, i, j, own, row, column
+    cdef Pairs pairs = pairs_of(sums)
     cdef double* high = <double*>zeroed(2 * width, sizeof(double))
     cdef double* low = high + width
     cdef dd square, coef
@@ -90,12 +96,12 @@ def restore_columns(double[:, :, ::1] sums, const int64_t[::1] replaced,
             for j in range(width):
                 high[j] = low[j] = 0
                 if own < lead or j < lead or j == own:
-                    dd_accumulate(high + j, low + j, entry(sums, own, j))
+                    dd_accumulate(high + j, low + j, entry(pairs, own, j))
             for i in range(lead):
                 if i != own and residuals[t, i] != 0:
                     coef = dd_of(-residuals[t, i], 0)
                     for j in range(width):
-                        dd_accumulate(high + j, low + j, dd_multiply(coef, entry(sums, i, j)))
+                        dd_accumulate(high + j, low + j, dd_multiply(coef, entry(pairs, i, j)))
             square = dd_of(high[own], low[own])
             for i in range(lead):
                 if i != own:
@@ -119,71 +125,83 @@ def normal_equations(const double[:, :, ::1] sums, const double[::1] shift, bint
     """
     cdef Py_ssize_t lead = sums.shape[2] - 1
     cdef Py_ssize_t p = lead - 1 if features is None else features.shape[0]
-    cdef Py_ssize_t size = p + sums.shape[1] - lead, i, j, count, band
-    system_array, vectors_array = np.empty((2, size, p + 1)), np.zeros((4, size))
+    cdef Py_ssize_t size = p + sums.shape[1] - lead
+    cdef const int64_t* chosen = NULL
+    if features is not None:
+        chosen = &features[0]
+    system_array, vectors_array = np.empty((2, size, p + 1)), np.empty((4, size))
     cdef double[:, :, ::1] system = system_array
     cdef double[:, ::1] vectors = vectors_array
-    cdef Py_ssize_t* source = <Py_ssize_t*>zeroed(size, sizeof(Py_ssize_t))
-    cdef double* offset = <double*>zeroed(4 * size, sizeof(double))
-    cdef double* mean = offset + 2 * size
-    cdef dd value, own_offset, own_mean, factor, weight = entry(sums, 0, 0)
+    cdef double* work = <double*>zeroed(5 * size, sizeof(double))
     with nogil:
-        for j in range(size):
-            source[j] = lead + j - p if j >= p else 1 + (j if features is None else features[j])
-            value = dd_divide(entry(sums, source[j], 0), weight)
-            offset[j], offset[size + j] = value.high, value.low
-            value = dd_add(value, dd_of(shift[source[j]], 0))
-            mean[j], mean[size + j] = value.high, value.low
-        for j in range(size):
-            count = min(j, p)
-            for i in range(count):
-                value = entry(sums, source[j], source[i])
-                system[0, j, i], system[1, j, i] = value.high, value.low
-            own_offset = dd_of(offset[j], offset[size + j])
-            own_mean = dd_of(mean[j], mean[size + j])
-            factor = dd_negative(entry(sums, source[j], 0))
-            simd.axpy_extended(count, factor.high, factor.low, offset, offset + size,
-                               &system[0, j, 0], &system[1, j, 0])
-            value = dd_add(entry(sums, source[j], source[j]), dd_multiply(factor, own_offset))
-            if value.high < 0:
-                value = dd_of(0, 0)
-            vectors[3, j] = hypot(sqrt(value.high), sqrt(weight.high) * own_mean.high)
-            if centre:
-                vectors[0, j], vectors[1, j] = own_mean.high, own_mean.low
-            else:
-                factor = dd_multiply(weight, own_mean)
-                simd.axpy_extended(count, factor.high, factor.low, mean, mean + size,
-                                   &system[0, j, 0], &system[1, j, 0])
-                value = dd_add(value, dd_multiply(factor, own_mean))
-            vectors[2, j] = sqrt(value.high)
-            system[0, j, count] = system[0, j, p] = value.high
-            system[1, j, count] = system[1, j, p] = value.low
-        for band in range((p + 7) // 8):
-            for i in range(min(8 * band + 8, p)):
-                for j in range(max(8 * band, i + 1), min(8 * band + 8, p)):
-                    system[0, i, j], system[1, i, j] = system[0, j, i], system[1, j, i]
-    release(source)
-    release(offset)
+        fill_equations(pairs_of(sums), &shift[0], centre, chosen, pairs_of(system),
+                       &vectors[0, 0], work)
+    release(work)
     return system_array, vectors_array[:2], vectors_array[2], vectors_array[3]
 
 
+cdef void fill_equations(Pairs sums, const double* shift, bint centre, const int64_t* features,
+                         Pairs system, double* vectors, double* work) noexcept nogil:
+    """`vectors` gets four values for each row of `system`, and `work` has room for five."""
+    cdef Py_ssize_t size = system.n_rows, p = system.n_columns - 1, i, j, count, band, at
+    cdef Pairs offsets = pairs_at(work, 1, size), means = pairs_at(work + 2 * size, 1, size)
+    cdef int64_t* source = <int64_t*>(work + 4 * size)
+    cdef dd value, factor, weight = entry(sums, 0, 0)
+    for j in range(size):
+        source[j] = sums.n_columns - 1 + j - p if j >= p else 1 + (features[j] if features else j)
+        value = dd_divide(entry(sums, source[j], 0), weight)
+        set_pair(offsets, 0, j, value)
+        set_pair(means, 0, j, dd_add(value, dd_of(shift[source[j]], 0)))
+    for j in range(size):
+        count, at = min(j, p), j * (p + 1)
+        for i in range(count):
+            set_pair(system, j, i, entry(sums, source[j], source[i]))
+        factor = dd_negative(entry(sums, source[j], 0))
+        simd.axpy_extended(count, factor.high, factor.low, offsets.high, offsets.low,
+                           system.high + at, system.low + at)
+        value = dd_add(entry(sums, source[j], source[j]), dd_multiply(factor, pair(offsets, 0, j)))
+        if value.high < 0:
+            value = dd_of(0, 0)
+        vectors[3 * size + j] = hypot(sqrt(value.high), sqrt(weight.high) * means.high[j])
+        vectors[j], vectors[size + j] = centre * means.high[j], centre * means.low[j]
+        if not centre:
+            factor = dd_multiply(weight, pair(means, 0, j))
+            simd.axpy_extended(count, factor.high, factor.low, means.high, means.low,
+                               system.high + at, system.low + at)
+            value = dd_add(value, dd_multiply(factor, pair(means, 0, j)))
+        vectors[2 * size + j] = sqrt(value.high)
+        set_pair(system, j, count, value)
+        set_pair(system, j, p, value)
+    for band in range((p + 7) // 8):
+        for i in range(min(8 * band + 8, p)):
+            for j in range(max(8 * band, i + 1), min(8 * band + 8, p)):
+                set_pair(system, i, j, pair(system, j, i))
+
+
+cdef void penalise(Pairs system, Py_ssize_t j, double penalty) noexcept nogil:
+    cdef dd value = dd_add(pair(system, j, j), dd_of(penalty, 0))
+    set_pair(system, j, j, value)
+    set_pair(system, j, system.n_columns - 1, value)
+
+
 def add_to_diagonal(double[:, :, ::1] system, const double[::1] values):
-    cdef Py_ssize_t j, p = system.shape[2] - 1
-    for j in range(p):
-        dd_accumulate(&system[0, j, j], &system[1, j, j], dd_of(values[j], 0))
-        system[0, j, p], system[1, j, p] = system[0, j, j], system[1, j, j]
+    cdef Pairs pairs = pairs_of(system)
+    for j in range(system.shape[2] - 1):
+        penalise(pairs, j, values[j])
 
 
-def intercepts(const double[:, :] origins, const double[:, :, ::1] coef):
+cdef double intercept_of(Pairs origins, Pairs coef, Py_ssize_t target) noexcept nogil:
+    cdef dd total = pair(origins, 0, coef.n_columns + target)
+    for j in range(coef.n_columns):
+        total = dd_add(total, dd_multiply(dd_negative(pair(origins, 0, j)), pair(coef, target, j)))
+    return total.high
+
+
+def intercepts(origins, const double[:, :, ::1] coef):
     """Each target's origin less the features' origins times `coef`, of shape (2, k, p)."""
-    cdef Py_ssize_t t, j, p = coef.shape[2]
-    cdef dd total
+    cdef const double[:, :, ::1] points = np.ascontiguousarray(origins)[:, None]
     out = np.empty(coef.shape[1])
     cdef double[::1] values = out
     for t in range(coef.shape[1]):
-        total = dd_of(origins[0, p + t], origins[1, p + t])
-        for j in range(p):
-            total = dd_add(total, dd_multiply(dd_of(-origins[0, j], -origins[1, j]),
-                                              dd_of(coef[0, t, j], coef[1, t, j])))
-        values[t] = total.high
+        values[t] = intercept_of(pairs_of(points), pairs_of(coef), t)
     return out

@@ -22,6 +22,7 @@ from fastreg.linear.primal import (
 )
 from fastreg.linear.problem import LARGEST_EASY_FACTOR, Problem
 from fastreg.linear.sandwich import COV_TYPES, CovType, read_groups, sandwich
+from fastreg.linear.small import small_ols
 from fastreg.moments.coding import Coding, References, against_references
 from fastreg.moments.equations import Equations
 from fastreg.moments.sums import Sums
@@ -30,6 +31,7 @@ Solver: TypeAlias = Literal["auto", "cholesky", "qr", "svd"]
 WeightType: TypeAlias = Literal["precision", "frequency"]
 
 SOLVERS = ("auto", "cholesky", "qr", "svd")
+DEFAULT_CHOICES = ("auto", "classical", "precision", "error", "average")
 
 
 def ols(
@@ -80,6 +82,13 @@ def ols(
     unknown : {"average", "error"}
         What `predict` does with a level that the fit never saw.
     """
+    if (
+        positive is False
+        and groups is categorical is reference is None
+        and (solver, cov_type, weight_type, missing, unknown) == DEFAULT_CHOICES
+        and (small := small_ols(X, y, sample_weight, fit_intercept)) is not None
+    ):
+        return small
     check_choice("solver", solver, SOLVERS)
     check_choice("cov_type", cov_type, COV_TYPES)
     check_choice("weight_type", weight_type, ("precision", "frequency"))

@@ -17,6 +17,7 @@ from fastreg.linear.ols import SOLVERS, Solver
 from fastreg.linear.primal import factor_by_svd, positive_supports, solve, solve_on_supports
 from fastreg.linear.problem import Problem
 from fastreg.linear.scaling import design_deviations, deviations
+from fastreg.linear.small import small_ridge
 from fastreg.linear.spectrum import Spectrum
 from fastreg.moments.coding import all_levels
 
@@ -60,6 +61,13 @@ def ridge(
     `standardize` penalises each coefficient as if its column had unit variance; the result is in
     the user's units either way. Every level of a category gets a coefficient.
     """
+    if (
+        standardize is positive is False
+        and categorical is None
+        and (solver, missing, unknown) == ("auto", "error", "average")
+        and (small := small_ridge(X, y, sample_weight, fit_intercept, alpha)) is not None
+    ):
+        return small
     check_choice("solver", solver, SOLVERS)
     check_flag("standardize", standardize)
     alphas = check_alphas("alpha", alpha)
