@@ -1,0 +1,216 @@
+"""pandas, polars and Arrow: names, types, gaps and categories."""
+
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from oracles import assert_close, assert_same_fit, by_svd, problem
+
+import fastreg as fr
+
+
+def in_chunks(columns):
+    """Each column is cut at its own rows."""
+    arrays = [pa.array(values) for values in columns.values()]
+    cut = [
+        pa.chunked_array([a[: j + 1], a[:0], a[j + 1 : 37], a[37:]]) for j, a in enumerate(arrays)
+    ]
+    return pa.table(cut, names=list(columns))
+
+
+MAKERS = {
+    "pandas": pd.DataFrame,
+    "pandas objects": lambda columns: pd.DataFrame(columns, dtype=object),
+    "pandas nullable": lambda columns: pd.DataFrame(columns).convert_dtypes(),
+    "pandas on Arrow": lambda columns: in_chunks(columns).to_pandas(types_mapper=pd.ArrowDtype),
+    "polars": pl.DataFrame,
+    "polars chunks": lambda columns: pl.from_arrow(in_chunks(columns), rechunk=False),
+    "Arrow batch": pa.record_batch,
+    "Arrow chunks": in_chunks,
+}
+
+
+@pytest.fixture(params=MAKERS)
+def make(request):
+    return MAKERS[request.param]
+
+
+@pytest.fixture
+def data():
+    X, y, weights = problem(p=2)
+    return {
+        "size": X[:, 0].tolist(),
+        "town": ["york", "bath", "bath", "hull"] * 15,
+        "rooms": np.round(3 * X[:, 1]).astype(int).tolist(),
+        "new": (weights > 1).tolist(),
+        "price": y.tolist(),
+    }
+
+
+def encoded(data, levels=("hull", "york")):
+    towns = [[town == level for town in data["town"]] for level in levels]
+    return np.column_stack([data["size"], *towns, data["rooms"], data["new"]]).astype(float)
+
+
+@pytest.mark.kernels
+def test_names_and_types(make, data):
+    frame = make(data)
+    fit = fr.ols(frame, "price")
+    assert fit.names == ("size", "town[hull]", "town[york]", "rooms", "new")
+    assert_same_fit(fit, by_svd(encoded(data), data["price"]))
+    shuffled = make({"when": [date(2020, 1, 1)] * 60, **dict(reversed(data.items()))})
+    assert_close(fit.predict(shuffled), fit.intercept + encoded(data) @ fit.coef)
+    assert fit.predict(frame[:0]).shape == (0,)
+
+
+def test_target_and_weights_as_series_or_names(make, data):
+    weights = problem()[2]
+    frame = make(data | {"w": weights.tolist()})
+    expected = by_svd(encoded(data), data.pop("price"), weights)
+    assert_same_fit(fr.ols(frame, "price", "w"), expected)
+    assert_same_fit(fr.ols(make(data), frame["price"], frame["w"]), expected)
+    assert_close(
+        fr.ols(make(data), make({"a": frame["price"].to_numpy()}), weights).coef, [expected.coef]
+    )
+
+
+@pytest.mark.kernels
+def test_nulls(make, data):
+    data["town"][10:13] = [None] * 3
+    X, y = encoded(data, ("hull", "york", None)), np.array(data["price"])
+    data["size"][0] = data["rooms"][1] = data["new"][2] = data["price"][3] = None
+    with pytest.raises(ValueError, match=r"NaN in column 'size', row 0.*missing=.drop"):
+        fr.ols(make(data), "price")
+    fit = fr.ols(make(data), "price", missing="drop")
+    assert (fit.n_dropped, fit.names[3]) == (4, "town[<missing>]")
+    assert_same_fit(fit, by_svd(X[4:], y[4:]))
+    assert_close(fit.predict(make(data)), np.r_[[np.nan] * 3, fit.intercept + X[3:] @ fit.coef])
+    assert np.isnan(fit.predict(make(data), "prediction").upper).sum() == 3
+
+
+def test_one_row_of_nulls_at_predict(make, data):
+    data["town"][0] = None
+    fit = fr.ols(make(data), "price", missing="drop")
+    row = {name: values[:1] for name, values in data.items()}
+    assert_close(fit.predict(make(row)), fit.predict(make(data))[:1])
+    assert np.isnan(fit.predict(make(row | {"size": [None]}))).all()
+
+
+def test_unseen_level_gets_the_average_effect(make, data):
+    fit = fr.ols(make(data), "price")
+    X = encoded(data)
+    X[0, 1:3], data["town"][0] = X[:, 1:3].mean(axis=0), "ely"
+    with pytest.warns(fr.UnseenLevelWarning, match="'town'.*'ely'"):
+        assert_close(fit.predict(make(data)), fit.intercept + X @ fit.coef)
+    with pytest.raises(ValueError, match=r"'town'.*'ely'"):
+        fit.predict(make(data), unknown="error")
+
+
+def test_reference_level(make, data):
+    fit = fr.ols(make(data), "price", reference={"town": "york"})
+    assert_same_fit(fit, by_svd(encoded(data, ("bath", "hull")), data["price"]))
+    with pytest.raises(ValueError, match="no rows with level 'ely'"):
+        fr.ols(make(data), "price", reference={"town": "ely"})
+
+
+def test_declared_order_sets_the_reference_and_unused_levels_vanish(data):
+    order = ["ely", "york", "hull", "bath"]
+    declared = pd.DataFrame(data).astype({"town": pd.CategoricalDtype(order, ordered=True)})
+    for frame in (declared, pa.table(declared), pl.DataFrame(data).cast({"town": pl.Enum(order)})):
+        fit = fr.ols(frame, "price", cov_type="HC0")
+        assert fit.names[1:3] == ("town[hull]", "town[bath]")
+        assert_close(fit.coef, by_svd(encoded(data, order[2:]), data["price"]).coef)
+
+
+def test_dictionaries_without_an_order_are_sorted(data):
+    pieces = [pa.array(data["town"][:1]), pa.array(data["town"][1:])]
+    coded = pa.chunked_array([piece.dictionary_encode() for piece in pieces])
+    for frame in (
+        pa.table(data | {"town": coded}),
+        pl.DataFrame(data).cast({"town": pl.Categorical}),
+    ):
+        assert_same_fit(fr.ols(frame, "price"), by_svd(encoded(data), data["price"]))
+
+
+def test_one_library_predicts_for_another(make, data):
+    fit = fr.ols(pd.DataFrame(data), "price", categorical="new")
+    assert_close(fit.predict(make(data)), fit.intercept + encoded(data) @ fit.coef)
+
+
+def test_object_array_with_text(data):
+    X = pd.DataFrame(data).drop(columns="price").to_numpy()
+    fit = fr.ols(X, data["price"], categorical=[1])
+    assert_same_fit(fit, by_svd(encoded(data), data["price"]))
+    assert_close(fit.predict(X), fit.intercept + encoded(data) @ fit.coef)
+
+
+def test_decimals(make):
+    X, y, _ = problem(p=1)
+    frame = make({"cost": [Decimal(f"{value:.2f}") for value in X[:, 0]]})
+    assert_same_fit(fr.ols(frame, y), by_svd(X.round(2), y))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("columns", [[0, 1, 2, 3], [3, 2, 1, 0], [0, 2, 3]])
+def test_views_of_one_matrix(order, columns):
+    X, y, _ = problem()
+    X = np.asarray(X, order=order)
+    frame = pd.DataFrame({j: X[:, j] for j in columns}, copy=False)
+    assert_same_fit(fr.ols(frame, y), by_svd(X[:, columns], y))
+
+
+def test_numbered_columns_are_matched_by_label():
+    X, y, _ = problem()
+    frame = pd.DataFrame(X, columns=[2019, 2020, 2021, 2022])
+    fit = fr.ols(frame, y)
+    assert fit.names == ("2019", "2020", "2021", "2022")
+    assert_close(fit.predict(frame.iloc[:, ::-1]), fit.predict(X))
+    plain = fr.ols(pd.DataFrame(X), y)
+    assert_close(plain.predict(pd.DataFrame(X).iloc[:, ::-1]), plain.predict(X))
+
+
+def test_odd_pandas_labels_and_types():
+    X, y, _ = problem()
+    expected = by_svd(X, y)
+    levels = pd.DataFrame(X, columns=pd.MultiIndex.from_product(["ab", "cd"]))
+    for frame in (
+        levels,
+        pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
+        pd.DataFrame(X.astype(">f8")),
+    ):
+        assert_same_fit(fr.ols(frame, pd.Series(y, name=("a", 1))), expected)
+    assert fr.ols(pd.Series(X[:, 0], name="age"), y).names == ("age",)
+
+
+def test_bad_frames(make, data):
+    fit = fr.ols(make(data), "price")
+    for call, message in [
+        (lambda: fr.ols(make(data), "prices"), "did you mean 'price'"),
+        (lambda: fr.ols(make(data), "town"), "y must hold numbers.*'town'"),
+        (lambda: fr.ols(make(data | {"id": list(map(str, range(60)))}), "price"), "'id' is text"),
+        (
+            lambda: fr.ols(make(data | {"day": [date.min.replace(2020)] * 60}), "price"),
+            "'day' of X",
+        ),
+        (lambda: fr.ols(make(data)[:0], "price"), "X is empty"),
+        (lambda: fr.ols(make({"price": data["price"]}), "price"), "X is empty"),
+        (lambda: fit.predict(make({"size": data["size"]})), "lacks columns.*'town'"),
+        (lambda: fit.predict(make(data | {"size": data["town"]})), "'size' of X holds text"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            call()
+
+
+def test_ambiguous_frames():
+    X, y, _ = problem(p=2)
+    for labels in (["a", "a"], [1, "1"]):
+        with pytest.raises(ValueError, match="several columns named"):
+            fr.ols(pd.DataFrame(X, columns=labels), y)
+    with pytest.raises(TypeError, match="'a' of X mixes types"):
+        fr.ols(pd.DataFrame({"a": [1, "x"] * 30}), y)
+    with pytest.raises(TypeError, match="must be collected"):
+        fr.ols(pl.LazyFrame(X), y)

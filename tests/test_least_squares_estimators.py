@@ -1,0 +1,70 @@
+"""`LinearRegression` and `Ridge` as scikit-learn estimators."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from oracles import assert_close, by_svd, problem
+from sklearn import linear_model
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastreg as fr
+
+
+@parametrize_with_checks(
+    [fr.LinearRegression(), fr.Ridge(), fr.Ridge(standardize=True, missing="drop")]
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_targets", [None, 2])
+def test_a_change_of_import(name, fit_intercept, n_targets):
+    X, y, weights = problem()
+    y = y if n_targets is None else np.c_[y, y**2]
+    theirs = getattr(linear_model, name)(fit_intercept=fit_intercept).fit(X, y, weights)
+    ours = getattr(fr, name)(**theirs.get_params()).fit(X, y, weights)
+    assert_close(ours.coef_, theirs.coef_)
+    assert_close(ours.predict(X), theirs.predict(X))
+    assert_close(ours.score(X, y), theirs.score(X, y))
+    if name == "LinearRegression":
+        assert_close(np.r_[ours.rank_, ours.singular_], np.r_[theirs.rank_, theirs.singular_])
+
+
+def test_grid_search_over_a_pipeline():
+    X, y, _ = problem()
+
+    def scores(ridge):
+        steps = make_pipeline(PolynomialFeatures(), StandardScaler(), ridge)
+        search = GridSearchCV(steps, {"ridge__alpha": [0.1, 10]}, cv=3, error_score="raise")
+        return search.fit(X, y).cv_results_["mean_test_score"]
+
+    assert_close(scores(fr.Ridge()), scores(linear_model.Ridge()))
+
+
+def test_cross_validation_on_a_frame_with_text():
+    X, y, _ = problem()
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(g=list("uvw") * 20)
+    expected = cross_val_predict(
+        linear_model.LinearRegression(), pd.get_dummies(frame, drop_first=True), y
+    )
+    assert_close(cross_val_predict(fr.LinearRegression(), frame, y), expected)
+
+
+def test_attributes_follow_the_last_fit():
+    X, y, _ = problem()
+    model = fr.LinearRegression()
+    with pytest.raises(NotFittedError):
+        model.summary()
+    assert list(model.fit(pd.DataFrame(X, columns=list("abcd")), y).feature_names_in_) == list(
+        "abcd"
+    )
+    assert not hasattr(model.fit(X, y), "feature_names_in_")
+    assert_close(model.result_.stderr, by_svd(X, y).stderr)
+    model.coef_[:], model.intercept_ = 1, 2
+    assert_close(model.predict(X), 2 + X.sum(axis=1))

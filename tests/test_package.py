@@ -1,0 +1,33 @@
+"""What importing fastreg loads, and the demo."""
+
+import re
+
+import pytest
+from fresh_process import run
+
+import fastreg as fr
+from fastreg.cli.main import main
+
+
+def test_fitting_imports_neither_scikit_learn_nor_a_frame_library():
+    script = """
+        import sys, fastreg as fr
+        X, y = [[0], [1], [3]], [1, 2, 2]
+        str(fr.ols(X, y, cov_type="HC3").summary()), fr.ridge_path(fr.Moments.from_data(X, y))
+        print(*{"sklearn", "pandas", "polars", "pyarrow"} & set(sys.modules))
+    """
+    assert run(script) == ""
+
+
+def test_public_names():
+    assert all(getattr(fr, name) is not None for name in dir(fr))
+    with pytest.raises(AttributeError, match="no attribute 'OLS'"):
+        _ = fr.OLS
+
+
+def test_demo(capsys):
+    assert main(["demo", "--rows", "5000"]) == 0
+    text = capsys.readouterr().out
+    assert re.search(r"^bmi +5\.6030 +0\.71711", text, re.M)
+    assert f"{fr.SIMD_VARIANT} kernels" in text
+    assert float(re.search(r"differ by (\S+)", text)[1]) < 1e-10
