@@ -169,14 +169,13 @@ def test_numbered_columns_are_matched_by_label():
     fit = fr.ols(frame, y)
     assert fit.names == ("2019", "2020", "2021", "2022")
     assert_close(fit.predict(frame.iloc[:, ::-1]), fit.predict(X))
-    plain = fr.ols(pd.DataFrame(X), y)
-    assert_close(plain.predict(pd.DataFrame(X).iloc[:, ::-1]), plain.predict(X))
+    assert_close(fit.predict(pd.DataFrame(X)), fit.predict(X))
 
 
 def test_odd_pandas_labels_and_types():
     X, y, _ = problem()
     expected = by_svd(X, y)
-    levels = pd.DataFrame(X, columns=pd.MultiIndex.from_product(["ab", "cd"]))
+    levels = pd.DataFrame(X, columns=pd.MultiIndex.from_product([["a", "b"], ["c", "d"]]))
     for frame in (
         levels,
         pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
@@ -184,6 +183,12 @@ def test_odd_pandas_labels_and_types():
     ):
         assert_same_fit(fr.ols(frame, pd.Series(y, name=("a", 1))), expected)
     assert fr.ols(pd.Series(X[:, 0], name="age"), y).names == ("age",)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "boolean", "int64[pyarrow]"])
+def test_lone_nullable_column(dtype):
+    frame = pd.DataFrame({"a": pd.array([0, 1, None, 1], dtype)})
+    assert_close(fr.ols(frame, [1, 2, 9, 4], missing="drop").coef, [2])
 
 
 def test_bad_frames(make, data):

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from oracles import assert_close, by_svd, centred, problem
-from scipy import sparse
+from scipy import sparse, stats
 from statsmodels.regression.linear_model import OLS, WLS
 
 import fastreg as fr
@@ -50,11 +52,12 @@ def test_every_statistic(cov_type, fit_intercept, weighted):
     for found, expected in pairs:
         assert_allclose(found, expected, rtol=1e-8)
 
-    new, precisions = 3 * X[:5], weights[:5]
-    bands = other.get_prediction(np.c_[np.ones(5), new][:, first:], weights=precisions)
-    for interval in ("confidence", "prediction"):
-        _, *limits = fit.predict(new, interval, level=0.8, sample_weight=precisions)
-        assert_close(np.transpose(limits), bands.conf_int(interval == "prediction", 0.2))
+    new, precisions = 3 * X[:6], weights[:6]
+    bands = other.get_prediction(np.c_[np.ones(6), new][:, first:], weights=precisions)
+    quantile = stats.t.ppf(0.9, 10 if cov_type == "cluster" else other.df_resid)
+    for interval, error in (("confidence", bands.se_mean), ("prediction", bands.se_obs)):
+        found = fit.predict(new, interval, level=0.8, sample_weight=precisions)
+        assert_close(found, bands.predicted_mean + np.outer([0, -quantile, quantile], error))
 
 
 @pytest.mark.kernels
@@ -107,6 +110,10 @@ def test_errors_with_dropped_rows(cov_type, storage):
         lambda codes: pd.Series(codes + 2**62, dtype="Int64"),
         lambda codes: pd.Categorical(codes, categories=range(20)),
         lambda codes: pd.Series(codes).astype(str),
+        lambda codes: pl.Series(codes.astype("datetime64[D]")),
+        lambda codes: pl.Series(codes.astype(str), dtype=pl.Categorical),
+        lambda codes: pa.chunked_array([codes[:3], codes[3:]]),
+        lambda codes: pa.array(codes.astype(str)).dictionary_encode(),
     ],
 )
 def test_cluster_labels_of_any_type(label):
@@ -114,6 +121,13 @@ def test_cluster_labels_of_any_type(label):
     codes = np.arange(60) % 7
     fit = ours(X, y, None, "cluster", label(codes))
     assert_close(fit.pvalues, theirs(X, y, None, "cluster", codes).pvalues[1:])
+
+
+@pytest.mark.parametrize("hold", [np.array, pd.Series, pl.Series, pa.array])
+def test_a_row_without_a_cluster_is_refused(hold):
+    X, y, _ = problem()
+    with pytest.raises(ValueError, match="groups has no label in row 59"):
+        ours(X, y, None, "cluster", hold(np.r_[np.arange(59) % 7, np.nan]))
 
 
 def test_vif_and_condition_number():

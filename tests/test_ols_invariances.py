@@ -87,7 +87,7 @@ def test_level_names(case):
     codes = rng.permutation(len(y)) % 5
     indicators = np.column_stack([X, np.eye(5)[codes, 1:]])
     expected = by_svd(indicators, y, w)
-    for labels in (codes, np.array([7.5, -2, 1e9, 0, 3])[codes]):
+    for labels in (codes, 3 * codes - 7, codes / 2, np.array([7.5, -2, 1e9, 0, 3])[codes]):
         coded = np.column_stack([labels, X])
         fit = fr.ols(coded, y, w, categorical=[0])
         assert_close(fit.predict(coded), expected.intercept + indicators @ expected.coef)

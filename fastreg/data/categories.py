@@ -13,6 +13,8 @@ from fastreg.kernels.table import Codes
 # Text with more distinct values than both of these is an identifier or a mistyped number.
 FEW_LEVELS = 20
 NEARLY_UNIQUE_SHARE = 0.8
+# From here on, counting whole numbers is faster than sorting them.
+FEWEST_WORTH_COUNTING = 1000
 
 
 def as_level(value: Any) -> Level:
@@ -25,6 +27,20 @@ def as_level(value: Any) -> Level:
     return value if isinstance(value, str | int | float) else str(value)
 
 
+def distinct(labels: Numbers) -> tuple[Numbers, Integers]:
+    """The sorted distinct labels, and each row's position among them."""
+    if labels.dtype.kind in "iuf" and len(labels) > FEWEST_WORTH_COUNTING:
+        labels = np.ascontiguousarray(labels)
+        low, high = labels.min().item(), labels.max().item()
+        if high - low < len(labels) and max(-low, high) < 2**53:
+            whole = labels.astype(np.int64)
+            if labels.dtype.kind != "f" or (whole == labels).all():
+                whole -= int(low)
+                present = np.bincount(whole) > 0
+                return np.flatnonzero(present) + int(low), (np.cumsum(present) - 1)[whole]
+    return np.unique(labels, return_inverse=True)
+
+
 @dataclass(frozen=True)
 class Coded:
     """Row r has the level `values[codes[r]]`; a negative code is the missing level."""
@@ -35,8 +51,14 @@ class Coded:
 
     @classmethod
     def from_numbers(cls, numbers: Numbers) -> "Coded":
-        values, codes = np.unique(numbers, return_inverse=True)
-        return cls(codes, [as_level(value) for value in values])
+        values, codes = distinct(numbers)
+        return cls(codes, [as_level(value) for value in values.tolist()])
+
+    @classmethod
+    def from_objects(cls, objects: Sequence[Any]) -> "Coded":
+        slots: dict[Level, int] = {None: -1}
+        codes = [slots.setdefault(as_level(value), len(slots) - 1) for value in objects]
+        return cls(np.array(codes, np.int64), list(slots)[1:])
 
     def category(self) -> Category:
         levels = [*self.values, None] if self.codes.min(initial=0) < 0 else self.values
@@ -50,9 +72,9 @@ class Coded:
 
     def check_repeats(self, name: str) -> None:
         most = max(FEW_LEVELS, NEARLY_UNIQUE_SHARE * len(self.codes))
-        if len(self.values) > most and (distinct := np.count_nonzero(self.counts())) > most:
+        if len(self.values) > most and (count := np.count_nonzero(self.counts())) > most:
             raise ValueError(
-                f"column {name!r} is text with {distinct:,} distinct values in "
+                f"column {name!r} is text with {count:,} distinct values in "
                 f"{len(self.codes):,} rows, such as {self.values[0]!r}, so it is no category; "
                 "drop it, convert it to numbers, or name it in categorical="
             )

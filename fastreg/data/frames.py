@@ -1,7 +1,7 @@
 """Reads pandas, polars and Arrow columns in place.
 
-narwhals recognises frames and their types. Buffers and category codes come from each library's own
-calls, since those can avoid a copy.
+Buffers and category codes come from each library's own calls, since those can avoid a copy. Any
+other frame that narwhals knows is read through Arrow.
 """
 
 import sys
@@ -16,60 +16,76 @@ from fastreg.data.categories import Coded, as_level
 from fastreg.kernels.arrays import Numbers
 
 Column: TypeAlias = Numbers | list[Numbers] | Coded
-
-LIBRARIES = ("pandas", "polars", "pyarrow")
-
-
-def _recognise(values: Any) -> Any:
-    if type(values) is np.ndarray or not any(name in sys.modules for name in LIBRARIES):
-        return None
-    import narwhals as nw
-
-    pyarrow = sys.modules.get("pyarrow")
-    if pyarrow and isinstance(values, pyarrow.RecordBatch):
-        values = pyarrow.Table.from_batches([values])
-    elif pyarrow and isinstance(values, pyarrow.Array):
-        values = pyarrow.chunked_array([values])
-    if nw.dependencies.is_pandas_dataframe(values) and not values.columns.is_unique:
-        repeated = [name for name, count in Counter(values.columns).items() if count > 1]
-        raise ValueError(f"the frame has several columns named {repeated[0]!r}")
-    wrapped = nw.from_native(values, pass_through=True, allow_series=True)
-    if isinstance(wrapped, nw.LazyFrame):
-        raise TypeError("a lazy frame must be collected first")
-    if isinstance(wrapped, nw.Series):
-        return wrapped.alias("" if wrapped.name is None else wrapped.name).to_frame(), True
-    return (wrapped, False) if isinstance(wrapped, nw.DataFrame) else None
+Getter: TypeAlias = Callable[[int], Any]
 
 
 class Frame:
     """A data frame, or a series as a frame of one column."""
 
-    def __init__(self, wrapped: Any, is_series: bool) -> None:
-        library = str(wrapped.implementation)
-        if library not in LIBRARIES:
-            wrapped, library = wrapped.to_arrow(), "pyarrow"
-            wrapped = _recognise(wrapped)[0]
-        self.is_series = is_series
-        self.n_rows = len(wrapped)
-        self.names = tuple(str(label) for label in wrapped.columns)
+    def __init__(
+        self, library: str, labels: list[Any], n_rows: int, get: Getter, is_series: bool = False
+    ) -> None:
+        self.n_rows, self.is_series = n_rows, is_series
+        self.names = tuple(map(str, labels))
+        if len(set(self.names)) < len(labels):
+            repeated = Counter(self.names).most_common(1)[0][0]
+            raise ValueError(f"the frame has several columns named {repeated!r}")
         # pandas numbers unnamed columns, and those match by position.
-        self.is_named = any(isinstance(label, str) and label for label in wrapped.columns)
-        self._native = wrapped.to_native()
-        self._labels = wrapped.columns
-        self._read: Callable[[Any, str], Column] = {
-            "pandas": _pandas_column,
-            "polars": _polars_column,
-            "pyarrow": _arrow_column,
-        }[library]
+        self.is_named = labels not in ([None], [""], list(range(len(labels))))
+        self._library, self._get = library, get
 
     def column(self, index: int, argument: str) -> Column:
-        series = self._native[self._labels[index]]
-        return self._read(series, f"column {self.names[index]!r} of {argument}")
+        series = self._get(index)
+        if type(series) is np.ndarray:
+            return series
+        return READERS[self._library](series, f"column {self.names[index]!r} of {argument}")
+
+    def group_codes(self, index: int) -> Numbers:
+        """A code from zero up for each distinct value, of any type; -1 for a missing one."""
+        series = self._get(index)
+        if self._library == "pandas":
+            return sys.modules["pandas"].factorize(series)[0]
+        if self._library == "polars":
+            series = series.fill_nan(None) if series.dtype.is_float() else series
+            return series.rank("dense").fill_null(0).to_numpy().astype(np.int64) - 1
+        codes = _arrow_codes(series.dictionary_encode())[0]
+        return np.where(series.is_null(nan_is_null=True).to_numpy(), -1, codes)
 
 
 def as_frame(values: Any) -> Frame | None:
-    found = _recognise(values)
-    return None if found is None else Frame(*found)
+    if type(values) is np.ndarray:
+        return None
+    pd, pl, pa = map(sys.modules.get, READERS)
+    if pd and isinstance(values, pd.DataFrame):
+        return Frame("pandas", values.columns.tolist(), len(values), _pandas_getter(values))
+    if pl and isinstance(values, pl.DataFrame):
+        return Frame("polars", values.columns, len(values), values.to_series)
+    for library, module in (("pandas", pd), ("polars", pl)):
+        if module and isinstance(values, module.Series):
+            return Frame(library, [values.name], len(values), lambda _: values, True)
+    if pa and isinstance(values, pa.Table | pa.RecordBatch):
+        return Frame("pyarrow", values.column_names, len(values), pa.table(values).column)
+    if pa and isinstance(values, pa.Array | pa.ChunkedArray):
+        return Frame("pyarrow", [None], len(values), pa.table({"": values}).column, True)
+    if not (pd or pl or pa):
+        return None
+    import narwhals as nw
+
+    wrapped = nw.from_native(values, pass_through=True, allow_series=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        raise TypeError("a lazy frame must be collected first")
+    return as_frame(wrapped.to_arrow()) if isinstance(wrapped, nw.DataFrame | nw.Series) else None
+
+
+def _pandas_getter(frame: Any) -> Getter:
+    """A Series is slow to make, so a frame that is one matrix of numbers is read as that."""
+    row = frame.iloc[:1]
+    first = row.to_numpy()
+    if first.size > 1 and first.dtype in READABLE and np.may_share_memory(first, row.to_numpy()):
+        matrix = frame.to_numpy()
+        return lambda index: matrix[:, index]
+    labels = frame.columns.tolist()
+    return lambda index: frame[labels[index]]
 
 
 def _refuse_type(description: str, dtype: object) -> TypeError:
@@ -99,6 +115,8 @@ def _pandas_column(series: Any, description: str) -> Column:
         import pyarrow as pa
 
         return _arrow_column(pa.chunked_array(series.array.__arrow_array__()), description)
+    if getattr(dtype, "numpy_dtype", None) in READABLE and not series.hasnans:
+        return as_numbers(series.to_numpy(dtype.numpy_dtype), description)
     kind = pd.api.types.infer_dtype(series)
     if kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean"):
         return as_numbers(series.to_numpy(np.float64, na_value=np.nan), description)
@@ -146,6 +164,17 @@ def _arrow_column(column: Any, description: str) -> Column:
         column = column.dictionary_encode()
     elif not types.is_dictionary(dtype):
         raise _refuse_type(description, dtype)
+    codes, dictionary = _arrow_codes(column)
+    return Coded(codes, [as_level(v) for v in dictionary.to_pylist()], declared)
+
+
+def _arrow_codes(column: Any) -> tuple[Numbers, Any]:
     merged = column.unify_dictionaries().combine_chunks()
-    codes = merged.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-    return Coded(codes, [as_level(v) for v in merged.dictionary.to_pylist()], declared)
+    return merged.indices.cast("int32").fill_null(-1).to_numpy(), merged.dictionary
+
+
+READERS: dict[str, Callable[[Any, str], Column]] = {
+    "pandas": _pandas_column,
+    "polars": _polars_column,
+    "pyarrow": _arrow_column,
+}

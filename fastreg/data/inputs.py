@@ -33,7 +33,19 @@ def length(column: Numeric) -> int:
     return sum(map(len, column)) if isinstance(column, list) else len(column)
 
 
-def read_matrix(X: Any) -> Inputs:
+def _object_column(objects: list[Any], index: int) -> Panel:
+    if not any(isinstance(value, str) for value in objects):
+        return as_numbers(objects, f"column {index} of X")
+    coded = Coded.from_objects(objects)
+    if others := [value for value in coded.values if not isinstance(value, str)]:
+        raise TypeError(f"column {index} of X mixes text with values such as {others[0]!r}")
+    return coded
+
+
+def read_matrix(X: Any, allow_text: bool = False) -> Inputs:
+    """With `allow_text`, the text columns of an array of objects become categories."""
+    if allow_text and isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2:
+        return Inputs([_object_column(c, j) for j, c in enumerate(X.T.tolist())], *X.shape)
     if is_sparse(X):
         return Inputs([as_compressed_rows(X)], *X.shape)
     if X is None:
@@ -81,7 +93,7 @@ def read_matching(X: Any, schema: Schema) -> Inputs:
     """The columns of X that a fitted model needs: by name if both have names."""
     frame = as_frame(X)
     if frame is None:
-        inputs = read_matrix(X)
+        inputs = read_matrix(X, allow_text=bool(schema.categories))
     elif frame.is_named and schema.names:
         position = {name: index for index, name in enumerate(frame.names)}
         if absent := [name for name in schema.names if name not in position]:
@@ -93,7 +105,7 @@ def read_matching(X: Any, schema: Schema) -> Inputs:
         raise ColumnCountError(inputs.n_columns, schema.n_inputs, "the model")
     if schema.categories:
         inputs = with_categories(inputs, schema.categories)
-    if frame is not None:
+    if frame is not None or schema.categories:
         for index, panel in enumerate(inputs.panels):
             if isinstance(panel, Coded) and index not in schema.categories:
                 if panel.values:

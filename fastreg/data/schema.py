@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from fastreg.kernels.arrays import Numbers
 
 Level: TypeAlias = str | int | float | bool | None
@@ -31,10 +33,13 @@ class Category:
     declared: bool = False
 
     def union(self, other: "Category") -> "Category":
-        levels = dict.fromkeys(self.levels + other.levels)
-        if self.declared and other.declared:
-            return Category(tuple(levels), declared=True)
-        return Category(sort_levels(levels))
+        parts = sorted((self.levels, other.levels), key=len, reverse=True)
+        levels = tuple(dict.fromkeys(parts[0] + parts[1]))
+        declared = self.declared and other.declared
+        # pandas declares the sorted levels of whatever rows it is given.
+        if declared and any(part != sort_levels(part) for part in parts):
+            return Category(levels, declared)
+        return Category(sort_levels(levels), declared)
 
 
 @dataclass(frozen=True)
@@ -90,8 +95,10 @@ class Schema:
         """The position of an input given by name or position."""
         if column in self.input_names:
             return self.input_names.index(column)
-        if hasattr(column, "__index__") and 0 <= (index := column.__index__()) < self.n_inputs:
-            return int(index)
+        if not isinstance(column, bool) and isinstance(column, int | np.integer):
+            index = int(column)
+            if 0 <= index < self.n_inputs:
+                return index
         raise ValueError(
             f"{argument}: X has no column {describe_unknown(column, self.input_names)}"
         )
@@ -108,11 +115,19 @@ class Schema:
                 )
             if index in self.categories:
                 categories[index] = self.categories[index].union(other.categories[position])
-        return replace(self, names=self.names or other.names, categories=categories)
+        return replace(
+            self,
+            names=self.names or other.names,
+            target_names=self.target_names or other.target_names,
+            categories=categories,
+        )
 
     def positions_in(self, other: "Schema") -> Sequence[int]:
         if self.n_targets != other.n_targets:
             raise ValueError(f"y has {other.n_targets} columns, but {self.n_targets} came before")
+        ours, theirs = self.target_names, other.target_names
+        if self.n_targets > 1 and ours and theirs and ours != theirs:
+            raise ValueError(f"y has the columns {list(theirs)}, but {list(ours)} came before")
         if self.names and other.names and set(self.names) != set(other.names):
             odd = sorted(set(self.names) ^ set(other.names))
             raise ValueError(f"only one part of the data has the columns {odd}")

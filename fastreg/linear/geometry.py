@@ -27,6 +27,10 @@ class Geometry:
     def origins(self) -> Floats:
         return self.equations.origins[0, : self.equations.n_features]
 
+    @property
+    def feature_noise(self) -> Floats:
+        return self.equations.noise[: self.equations.n_features]
+
     @cached_property
     def basis(self) -> Floats:
         """`[1, X] @ basis` has orthonormal columns, under the weights."""
@@ -51,7 +55,7 @@ class Geometry:
     def alias_doubt(self) -> Floats:
         """How far from zero each alias may be in a typical row, by rounding alone."""
         p = self.equations.n_features
-        typical = ALIAS_TOLERANCE * self.equations.norms[:p] + 100 * self.equations.noise[:p]
+        typical = ALIAS_TOLERANCE * self.equations.norms[:p] + 100 * self.feature_noise
         doubt: Floats = np.einsum("dj,j->d", np.abs(self.factor.null), typical)
         return doubt / np.sqrt(self.weight)
 

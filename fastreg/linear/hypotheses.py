@@ -24,26 +24,30 @@ class FTest(NamedTuple):
     df_denom: float
 
 
-def _test(fit: "OLSResult", statistics: Floats, df_num: float) -> FTest:
+def _test(fit: "OLSResult", statistics: Floats, gains: Floats, df_num: float) -> FTest:
     from scipy.special import fdtrc
 
+    # In an exact fit, a gain no larger than rounding is zero over zero.
+    statistics = np.where(fit.is_exact & (gains <= fit.target_noise**2), np.nan, statistics)
     shaped = fit.reader.coding.schema.per_target
     pvalues = fdtrc(df_num, fit.df_inference, statistics)
     return FTest(shaped(statistics), shaped(pvalues), df_num, fit.df_inference)
 
 
-def against_rss(fit: "OLSResult", reduced_rss: Floats, df_num: float) -> FTest:
-    """The classical test of a nested model that has `df_num` fewer parameters."""
+def classical(fit: "OLSResult", gains: Floats, df_num: float) -> FTest:
+    """Test a nested model with `df_num` fewer parameters, whose rss is larger by `gains`."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        gain = np.maximum(reduced_rss - fit.residual_squares, 0)
-        statistics = gain / (df_num if df_num > 0 else np.nan) / fit.sigmas**2
-    return _test(fit, statistics, df_num)
+        statistics = np.maximum(gains, 0) / (df_num if df_num > 0 else np.nan) / fit.sigmas**2
+    return _test(fit, statistics, gains, df_num)
 
 
 def find_coefficients(coding: Coding, columns: Any) -> Integers:
     """A column of X stands for all its coefficients; a level's name stands for its own."""
+    columns = [columns] if isinstance(columns, str | int | np.integer) else list(columns)
+    if not columns:
+        raise ValueError("columns is empty; name at least one to test")
     found: list[int] = []
-    for column in [columns] if isinstance(columns, str | int | np.integer) else columns:
+    for column in columns:
         if isinstance(column, str) and column not in coding.schema.input_names:
             if column not in coding.names:
                 known = coding.schema.input_names + coding.names
@@ -68,15 +72,16 @@ def all_zero(fit: "OLSResult", chosen: Integers) -> FTest:
     df_num = len(geometry.factor.root) - len(reduced.factor.root)
     if fit.robust is None:
         rss = regress(reduced.system, reduced.factor.whitener, None, reduced.noise)[1]
-        return against_rss(fit, rss, df_num)
+        return classical(fit, rss - fit.residual_squares, df_num)
     # What can be tested is the part of the fit that the remaining columns cannot reproduce.
     from scipy.linalg import svd
 
     root = geometry.factor.root
-    spanned = np.einsum("rj,js->rs", np.delete(root, chosen, axis=1), reduced.factor.whitener)
-    beyond = svd(spanned)[0][:, spanned.shape[1] :] if spanned.size else np.eye(len(root))
     contrasts = np.zeros((df_num, 1 + p))
-    contrasts[:, 1 + chosen] = np.einsum("rd,rj->dj", beyond, root[:, chosen])
+    with blas_for(p):
+        spanned = np.delete(root, chosen, axis=1) @ reduced.factor.whitener
+        beyond = svd(spanned)[0][:, spanned.shape[1] :] if spanned.size else np.eye(len(root))
+        contrasts[:, 1 + chosen] = beyond.T @ root[:, chosen]
     return wald(fit, contrasts, np.zeros(df_num), identified=True)
 
 
@@ -87,7 +92,7 @@ def wald(fit: "OLSResult", contrasts: Floats, values: Floats, identified: bool =
     geometry = fit.required_geometry()
     statistics = np.full(len(fit.coefs), np.nan)
     if not len(contrasts) or not (identified or geometry.identifies(contrasts).all()):
-        return _test(fit, statistics, len(contrasts))
+        return classical(fit, statistics, len(contrasts))
     with blas_for(len(geometry.basis)):
         loadings = contrasts @ geometry.basis
         lengths = row_norms(loadings)
@@ -98,14 +103,15 @@ def wald(fit: "OLSResult", contrasts: Floats, values: Floats, identified: bool =
             raise ValueError("the rows of the hypothesis are not independent")
         # The departures from the hypothesis, in orthonormal directions.
         departures = ((fit.parameters @ contrasts.T - values) / lengths) @ left / sizes
+        gains = row_norms(departures) ** 2
         if fit.robust is None:
-            return against_rss(fit, fit.residual_squares + row_norms(departures) ** 2, len(sizes))
+            return classical(fit, gains, len(sizes))
         if fit.df_resid > 0 and not fit.robust.depends_on_undefined(directions).any():
             for target, meat in enumerate(fit.robust.meat):
                 variances, axes = eigh(directions @ meat @ directions.T)
                 if variances[0] > 1e-13 * variances[-1]:
                     statistics[target] = np.mean((departures[target] @ axes) ** 2 / variances)
-    return _test(fit, np.where(fit.total_squares > 0, statistics, np.nan), len(sizes))
+    return _test(fit, np.where(fit.total_squares > 0, statistics, np.nan), gains, len(sizes))
 
 
 def compare(fit: "OLSResult", reduced: "OLSResult") -> FTest:
@@ -123,6 +129,10 @@ def compare(fit: "OLSResult", reduced: "OLSResult") -> FTest:
         )
     if reduced.df_resid < fit.df_resid:
         return compare(reduced, fit)
-    if (reduced.residual_squares < fit.residual_squares - 1e-8 * fit.total_squares).any():
+    gains, df_num = reduced.residual_squares - fit.residual_squares, reduced.df_resid - fit.df_resid
+    rounding = 1e-8 * fit.total_squares
+    if not df_num and (np.abs(gains) > rounding).any():
+        raise ValueError("the models are not nested: they differ, but have equally many parameters")
+    if (gains < -rounding).any():
         raise ValueError("the models are not nested: the smaller one fits better")
-    return against_rss(fit, reduced.residual_squares, reduced.df_resid - fit.df_resid)
+    return classical(fit, gains, df_num)

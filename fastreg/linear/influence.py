@@ -9,6 +9,7 @@ from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.rowwise import FULL_LEVERAGE, Block, residual_map
+from fastreg.moments.equations import row_norms
 
 if TYPE_CHECKING:
     from fastreg.linear.ols_result import OLSResult
@@ -41,8 +42,14 @@ def influence(fit: "OLSResult", geometry: Geometry, source: Source) -> Influence
 
     rows = residual_map(geometry, fit.reader.coding, source, fit.coefs)
     rows.run(lambda: None, keep)
-    if abs(leverage.sum() - rows.size) > 1e-4 * rows.size:
-        raise ValueError("influence needs the X and sample_weight that the model was fitted on")
+    noise = fit.target_noise + np.einsum("tj,j->t", np.abs(fit.coefs), geometry.feature_noise)
+    expected = np.sqrt(fit.residual_squares)
+    if (
+        (fit.weight_type != "frequency" and np.count_nonzero(roots) != fit.n_obs)
+        or abs(leverage.sum() - rows.size) > 1e-3 * rows.size
+        or (np.abs(row_norms(weighted) - expected) > 1e-4 * expected + 10 * noise).any()
+    ):
+        raise ValueError("influence needs the X, y and sample_weight that the model was fitted on")
 
     with np.errstate(divide="ignore", invalid="ignore"):
         residuals = weighted / roots
@@ -52,7 +59,9 @@ def influence(fit: "OLSResult", geometry: Geometry, source: Source) -> Influence
         full = (leverage > FULL_LEVERAGE) & (roots > 0)
         leverage[full] = np.where(leverage[full] < 2 - FULL_LEVERAGE, 1, leverage[full])
         room = np.where(full | (roots == 0), np.nan, 1 - leverage)
-        standardized = weighted / (fit.sigmas[:, None] * np.sqrt(room))
+        residuals[:, full] = 0
+        sigmas = np.where(fit.is_exact, np.nan, fit.sigmas)
+        standardized = weighted / (sigmas[:, None] * np.sqrt(room))
         squares = standardized**2
         df = fit.df_resid
         others = np.maximum(df - squares, 0) / (df - 1) if df > 1 else np.nan

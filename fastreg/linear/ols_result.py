@@ -6,10 +6,11 @@ from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
+from fastreg.data.arrays import as_numbers
 from fastreg.data.options import check_choice, check_level
 from fastreg.data.source import Unknown
 from fastreg.data.threads import blas_for
-from fastreg.kernels.arrays import Floats
+from fastreg.kernels.arrays import Flags, Floats
 from fastreg.linear import hypotheses
 from fastreg.linear.fit import LinearFit, frozen
 from fastreg.linear.geometry import Geometry
@@ -101,7 +102,9 @@ class OLSResult(LinearFit):
     @cached_property
     def _overall(self) -> FTest:
         if self.robust is None:
-            return hypotheses.against_rss(self, self.total_squares, self.df_model)
+            return hypotheses.classical(
+                self, self.total_squares - self.residual_squares, self.df_model
+            )
         return hypotheses.all_zero(self, np.arange(self.coefs.shape[1]))
 
     @property
@@ -137,6 +140,18 @@ class OLSResult(LinearFit):
         return self.geometry
 
     @cached_property
+    def target_noise(self) -> Floats:
+        """For each target, the norm of a change that rounding could explain."""
+        if self.geometry is None:
+            return np.zeros(len(self.coefs))
+        return self.geometry.equations.noise[self.coefs.shape[1] :]
+
+    @property
+    def is_exact(self) -> Flags:
+        """For each target, whether its residuals are only rounding."""
+        return self.residual_squares <= self.target_noise**2
+
+    @cached_property
     def parameters(self) -> Floats:
         return frozen(np.column_stack([self.intercepts, self.coefs]))
 
@@ -154,9 +169,8 @@ class OLSResult(LinearFit):
             tvalues = self.parameters / self.parameter_errors
         if self.geometry is not None:
             # In an exact fit, an estimate no larger than rounding is zero over zero.
-            noise = self.geometry.equations.noise[self.coefs.shape[1] :, None]
-            exact = self.residual_squares[:, None] <= noise**2
-            tvalues[exact & (np.abs(self.parameters) <= noise * self.geometry.unit_errors)] = np.nan
+            doubt = self.target_noise[:, None] * self.geometry.unit_errors
+            tvalues[self.is_exact[:, None] & (np.abs(self.parameters) <= doubt)] = np.nan
         tvalues[self.total_squares == 0] = np.nan
         return frozen(tvalues)
 
@@ -257,10 +271,11 @@ class OLSResult(LinearFit):
 
     def wald_test(self, contrasts: Any, values: Any = 0.0) -> FTest:
         """Test `contrasts @ coef == values`. With p + 1 columns, the first is the intercept's."""
-        contrasts, p = np.array(contrasts, dtype=np.float64, ndmin=2), self.coefs.shape[1]
+        contrasts = np.array(as_numbers(contrasts, "contrasts"), dtype=np.float64, ndmin=2)
+        p = self.coefs.shape[1]
         if contrasts.ndim != 2 or contrasts.shape[1] not in (p, p + 1):
             raise ValueError(f"contrasts must have {p} or {p + 1} columns, not {contrasts.shape}")
-        values = np.asarray(values, dtype=np.float64)
+        values = np.asarray(as_numbers(values, "values"), dtype=np.float64)
         if values.shape not in ((), (len(contrasts),)):
             raise ValueError(f"values must hold one number, or {len(contrasts)}")
         if not (np.isfinite(contrasts).all() and np.isfinite(values).all()):
@@ -270,6 +285,8 @@ class OLSResult(LinearFit):
 
     def compare(self, other: "OLSResult") -> FTest:
         """The F test between this model and one fitted to the same rows, nested either way."""
+        if not isinstance(other, OLSResult):
+            raise TypeError(f"other must be a result of ols, not {type(other).__name__}")
         return hypotheses.compare(self, other)
 
     def influence(self, X: Any, y: Any, sample_weight: Any = None) -> Influence:

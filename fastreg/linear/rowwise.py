@@ -47,7 +47,7 @@ class RowMap:
     ) -> None:
         self.source, self.weigh = source, weigh
         p, n_targets = geometry.equations.n_features, source.table.n_targets
-        origins = geometry.equations.origins[0, : p + n_targets]
+        origins, low_parts = geometry.equations.origins[:, : p + n_targets]
         first = int(geometry.has_intercept)
         self.size = first + geometry.factor.whitener.shape[1]
 
@@ -58,6 +58,7 @@ class RowMap:
         # The kernel shifts neither indicators nor sparse columns: their means go in the constant.
         unshifted = coding.is_level if coding.shares else source.table.n_sparse > 0
         constant = -np.einsum("cj,j->c", centred[:, :p], origins[:p] * unshifted)
+        constant -= np.einsum("cj,j->c", centred, low_parts)
         constant[0] = 1
         constant[1 : 1 + first] = geometry.weight**-0.5
         self.shift = np.r_[0, coding.expand(origins[:p]), origins[p:]]

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from fastreg.data.categories import Coded
+from fastreg.data.categories import distinct
 from fastreg.data.frames import as_frame
-from fastreg.data.inputs import find_column, whole
+from fastreg.data.inputs import find_column
 from fastreg.data.source import Source
 from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Flags, Floats, Integers
@@ -34,32 +34,32 @@ class Sandwich:
     n_clusters: int | None = None
 
     def depends_on_undefined(self, loadings: Floats) -> Flags:
-        along = row_norms(np.einsum("ci,ui->cu", loadings, self.undefined))
+        along = row_norms(loadings @ self.undefined.T)
         return along > 1e-6 * row_norms(loadings)
 
 
 def read_groups(groups: Any, X: Any, n_rows: int) -> Integers:
     """A code from zero up for each row; -1 where the label is missing."""
     frame = as_frame(X if isinstance(groups, str) else groups)
-    column: Any
-    if isinstance(groups, str) or (frame is not None and frame.is_series):
-        position = find_column(frame, groups, "groups") if isinstance(groups, str) else 0
+    if isinstance(groups, str):
+        position = find_column(frame, groups, "groups")
         assert frame is not None
-        column = frame.column(position, "groups")
+        codes = frame.group_codes(position)
+    elif frame is not None and frame.is_series:
+        codes = frame.group_codes(0)
     else:
-        column = np.asarray(groups)
-    if not isinstance(column, Coded):
-        if whole(column).ndim != 1:
-            raise ValueError(f"groups must have one dimension, but has shape {column.shape}")
+        labels = np.asarray(groups)
+        if labels.ndim != 1:
+            raise ValueError(f"groups must have one dimension, but has shape {labels.shape}")
         try:
-            column = Coded.from_numbers(whole(column))
+            values, codes = distinct(labels)
         except TypeError:
             raise TypeError("groups must hold labels of one type, none of them missing") from None
-    if len(column.codes) != n_rows:
-        raise ValueError(f"groups has {len(column.codes):,} rows, but X has {n_rows:,}")
-    lookup = np.array([-1, *(-1 if v is None else i for i, v in enumerate(column.values))])
-    codes: Integers = lookup[column.codes.astype(np.int64) + 1]
-    return codes
+        if (absent := values != values).any():
+            codes[absent[codes]] = -1
+    if len(codes) != n_rows:
+        raise ValueError(f"groups has {len(codes):,} rows, but X has {n_rows:,}")
+    return np.ascontiguousarray(codes, np.int64)
 
 
 def sandwich(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from html import escape
 from importlib import import_module
 from typing import Any, Literal
+from unicodedata import combining, east_asian_width
 
 from fastreg.data.options import check_choice
 from fastreg.kernels.arrays import Floats
@@ -30,6 +31,14 @@ def probability(value: float) -> str:
 def printable(text: str) -> str:
     """A name from the user's data cannot break a line or steer the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def screen_width(text: str) -> int:
+    return sum(0 if combining(c) else 1 + (east_asian_width(c) in "WF") for c in text)
+
+
+def as_html(text: str) -> str:
+    return escape(printable(text))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +77,11 @@ class Summary:
         lines: list[str] = []
         for section in self.sections:
             rows = [[printable(cell) for cell in row] for row in section.cells()]
-            first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+            first, *widths = (max(map(screen_width, column)) for column in zip(*rows, strict=True))
             table = [
-                "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
+                "  ".join(
+                    [name + " " * (first - screen_width(name)), *map(str.rjust, cells, widths)]
+                )
                 for name, *cells in rows
             ]
             rule = "-" * len(table[0])
@@ -83,22 +94,22 @@ class Summary:
 
     def _repr_html_(self) -> str:
         def row(name: str, cells: Sequence[str], tag: str = "td") -> str:
-            rest = "".join(f'<{tag} style="text-align:right">{escape(c)}</{tag}>' for c in cells)
-            return f'<tr><th style="text-align:left">{escape(name)}</th>{rest}</tr>'
+            rest = "".join(f'<{tag} style="text-align:right">{as_html(c)}</{tag}>' for c in cells)
+            return f'<tr><th style="text-align:left">{as_html(name)}</th>{rest}</tr>'
 
         # The class keeps MathJax from reading dollar signs in names as formulas.
         parts = ['<div class="tex2jax_ignore mathjax_ignore">']
         for section in self.sections:
             heading, *body = section.cells()
             parts += [
-                f"<p><b>{escape(section.title)}</b></p>",
+                f"<p><b>{as_html(section.title)}</b></p>",
                 f"<table><thead>{row('', heading[1:], 'th')}</thead><tbody>",
                 *(row(name, cells) for name, *cells in body),
                 "</tbody></table><table><tbody>",
                 *(row(label, [text]) for label, text in section.statistics),
                 "</tbody></table>",
             ]
-        parts += (f"<p>{escape(note)}</p>" for note in self._notes())
+        parts += (f"<p>{as_html(note)}</p>" for note in self._notes())
         return "\n".join([*parts, "</div>"])
 
     def to_frame(self, library: Literal["pandas", "polars", "pyarrow"] = "pandas") -> Any:
