@@ -13,20 +13,38 @@ enum { BAND_BYTES = 256 * 1024 };
 INLINE ptrdiff_t band_width(ptrdiff_t n_rows) { return (BAND_BYTES / 8 / n_rows / 12 + 1) * 12; }
 
 INLINE void dot_tile(const double *left, const double *right, ptrdiff_t ld, ptrdiff_t n_rows,
-                     double *out, ptrdiff_t ld_out)
+                     double *out, ptrdiff_t ld_out, int height)
 {
     vec sum[TILE_J][TILE_I] = {{{0}}};
     for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) {
         vec a[TILE_J];
-        UNROLLED for (int j = 0; j < TILE_J; j++) a[j] = load(left + j * ld + r);
+        UNROLLED for (int j = 0; j < height; j++) a[j] = load(left + j * ld + r);
         UNROLLED for (int i = 0; i < TILE_I; i++) {
             vec b = load(right + i * ld + r);
             IN_REGISTER(b);
-            UNROLLED for (int j = 0; j < TILE_J; j++) sum[j][i] = multiply_add(a[j], b, sum[j][i]);
+            UNROLLED for (int j = 0; j < height; j++) sum[j][i] = multiply_add(a[j], b, sum[j][i]);
         }
     }
-    UNROLLED for (int j = 0; j < TILE_J; j++)
+    UNROLLED for (int j = 0; j < height; j++)
         UNROLLED for (int i = 0; i < TILE_I; i += 2)
+            *(pair *)(out + j * ld_out + i) += lane_sums(sum[j][i], sum[j][i + 1]);
+}
+
+/* The products of TILE_I columns with each other, each pair once. */
+INLINE void diagonal_tile(const double *columns, ptrdiff_t ld, ptrdiff_t n_rows, double *out,
+                          ptrdiff_t ld_out)
+{
+    vec sum[TILE_I][TILE_I] = {{{0}}};
+    for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) {
+        vec a[TILE_I];
+        UNROLLED for (int j = 0; j < TILE_I; j++) {
+            a[j] = load(columns + j * ld + r);
+            IN_REGISTER(a[j]);
+            UNROLLED for (int i = 0; i <= j; i++) sum[j][i] = multiply_add(a[j], a[i], sum[j][i]);
+        }
+    }
+    UNROLLED for (int j = 0; j < TILE_I; j++)
+        UNROLLED for (int i = 0; i <= j; i += 2)
             *(pair *)(out + j * ld_out + i) += lane_sums(sum[j][i], sum[j][i + 1]);
 }
 
@@ -44,11 +62,24 @@ static void gram(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t 
     ptrdiff_t band = band_width(n_rows);
     for (ptrdiff_t first = 0; first < width; first += band) {
         ptrdiff_t last = smaller(first + band, width);
-        for (ptrdiff_t i = 0; i < smaller(last, lead); i += TILE_I)
-            for (ptrdiff_t j = i > first ? i : first; j < last; j += TILE_J) {
+        for (ptrdiff_t i = 0; i < smaller(last, lead); i += TILE_I) {
+            const double *right = block + i * ld;
+            ptrdiff_t j = first;
+            if (i >= first) {
                 fetch(upcoming, share);
-                dot_tile(block + j * ld, block + i * ld, ld, n_rows, sums + j * ld_sums + i, ld_sums);
+                diagonal_tile(right, ld, n_rows, sums + i * ld_sums + i, ld_sums);
+                j = i + TILE_I;
             }
+            /* Tiles of two finish the band. Only in the last can an odd column be left. */
+            for (; last - j == TILE_J || last - j > TILE_J + 1; j += TILE_J) {
+                fetch(upcoming, share);
+                dot_tile(block + j * ld, right, ld, n_rows, sums + j * ld_sums + i, ld_sums, TILE_J);
+            }
+            for (; j < last; j += 2) {
+                fetch(upcoming, share);
+                dot_tile(block + j * ld, right, ld, n_rows, sums + j * ld_sums + i, ld_sums, 2);
+            }
+        }
     }
 }
 
@@ -57,7 +88,8 @@ static void cross(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t
 {
     for (ptrdiff_t j = 0; j < width; j += TILE_J)
         for (ptrdiff_t i = 0; i < n_other; i += TILE_I)
-            dot_tile(block + j * ld, other + i * ld, ld, n_rows, out + j * ld_out + i, ld_out);
+            dot_tile(block + j * ld, other + i * ld, ld, n_rows, out + j * ld_out + i, ld_out,
+                     TILE_J);
 }
 
 static void squares(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width,
