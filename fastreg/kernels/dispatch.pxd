@@ -15,6 +15,7 @@ cdef extern from "kernels.h" nogil:
         const char* data
         Py_ssize_t row_stride, column_stride, width
         fr_dtype dtype
+        Py_ssize_t read_ahead
 
     ctypedef struct fr_span:
         const char* start
@@ -42,7 +43,6 @@ cdef extern from "kernels.h" nogil:
                    double*, Py_ssize_t) nogil
         double dot(const double*, const double*, Py_ssize_t) nogil
         bint copy_finite(const double*, Py_ssize_t, double*) nogil
-        void fetch_all(fr_upcoming*) nogil
         void axpy_extended(Py_ssize_t, double, double, const double*, const double*, double*,
                            double*) nogil
 

@@ -18,6 +18,7 @@ cdef struct Entry:
 cdef class Packer:
     cdef Table table
     cdef bint scatter
+    cdef bint reads_ahead  # for callers with too little arithmetic to hide `plan_fetch` behind
     cdef Py_ssize_t width, lead, capacity, ld
     cdef Py_ssize_t n_rows, n_padded, first_row
     cdef const int64_t* row_numbers

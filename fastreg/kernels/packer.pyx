@@ -141,6 +141,9 @@ cdef class Packer:
         cdef const int64_t* chunk
         cdef Py_ssize_t done = 0, end
         if not panel.n_chunks:
+            if self.reads_ahead and not numbers and (
+                    matrix.row_stride == matrix.width * matrix.column_stride):
+                matrix.read_ahead = 8 * matrix.row_stride + 3072
             simd.pack(&matrix, self.first_row, numbers, self.n_rows, shift, out, self.ld)
             return
         while done < self.n_rows:

@@ -19,7 +19,9 @@ cdef Packer packer_for(Table table, const double[::1] shift, Py_ssize_t n_rows):
     cdef Py_ssize_t width = 1 + table.n_features - table.n_sparse + table.n_targets
     # Columns that lie apart are read faster in long runs than a block in L1 would allow.
     cdef Py_ssize_t cells = 3072 if table.row_major else 32768
-    return Packer(table, shift, True, min(n_rows, max(cells // width, 1), 1024))
+    cdef Packer packer = Packer(table, shift, True, min(n_rows, max(cells // width, 1), 1024))
+    packer.reads_ahead = True
+    return packer
 
 
 def multiply(Table table, Py_ssize_t start, Py_ssize_t stop, const double[:, ::1] coef,
@@ -45,7 +47,6 @@ def multiply(Table table, Py_ssize_t start, Py_ssize_t stop, const double[:, ::1
         while packer.advance(&selected):
             if weigh:
                 packer.apply_weights()
-            simd.fetch_all(packer.plan_fetch(&selected))
             simd.combine(packer.block, ld, packer.n_padded, width, dense, width, n_out, result, ld)
             for r in range(packer.n_rows if packer.scatter else 0):
                 count = packer.read_weighted_entries(r)

@@ -13,7 +13,7 @@ INLINE void combine_tile(const double *block, ptrdiff_t ld, ptrdiff_t width, con
         UNROLLED for (int t = 0; t < n_out; t++) {
             vec factor = splat(coef[t * ld_coef + j]);
             UNROLLED for (int v = 0; v < n_vectors; v++)
-                sum[t][v] = multiply_add(load(block + j * ld + v * FR_LANES), factor, sum[t][v]);
+                sum[t][v] = add_product(sum[t][v], load(block + j * ld + v * FR_LANES), factor);
         }
     UNROLLED for (int t = 0; t < n_out; t++)
         UNROLLED for (int v = 0; v < n_vectors; v++) store(out + t * ld_out + v * FR_LANES, sum[t][v]);

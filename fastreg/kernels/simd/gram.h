@@ -16,13 +16,12 @@ INLINE void dot_tile(const double *left, const double *right, ptrdiff_t ld, ptrd
                      double *out, ptrdiff_t ld_out, int height)
 {
     vec sum[TILE_J][TILE_I] = {{{0}}};
-    for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) {
+    _Pragma("GCC unroll 2") for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) {
         vec a[TILE_J];
         UNROLLED for (int j = 0; j < height; j++) a[j] = load(left + j * ld + r);
         UNROLLED for (int i = 0; i < TILE_I; i++) {
             vec b = load(right + i * ld + r);
-            IN_REGISTER(b);
-            UNROLLED for (int j = 0; j < height; j++) sum[j][i] = multiply_add(a[j], b, sum[j][i]);
+            UNROLLED for (int j = 0; j < height; j++) sum[j][i] = add_product(sum[j][i], a[j], b);
         }
     }
     UNROLLED for (int j = 0; j < height; j++)
@@ -39,8 +38,7 @@ INLINE void diagonal_tile(const double *columns, ptrdiff_t ld, ptrdiff_t n_rows,
         vec a[TILE_I];
         UNROLLED for (int j = 0; j < TILE_I; j++) {
             a[j] = load(columns + j * ld + r);
-            IN_REGISTER(a[j]);
-            UNROLLED for (int i = 0; i <= j; i++) sum[j][i] = multiply_add(a[j], a[i], sum[j][i]);
+            UNROLLED for (int i = 0; i <= j; i++) sum[j][i] = add_product(sum[j][i], a[j], a[i]);
         }
     }
     UNROLLED for (int j = 0; j < TILE_I; j++)

@@ -23,6 +23,7 @@ typedef struct {
     const char *data;
     ptrdiff_t row_stride, column_stride, width;
     fr_dtype dtype;
+    ptrdiff_t read_ahead; /* if not zero, packing whole rows prefetches this many bytes on */
 } fr_matrix;
 
 typedef struct {
@@ -82,8 +83,6 @@ typedef struct {
 
     /* Copies n values and tells whether all are finite. */
     int (*copy_finite)(const double *from, ptrdiff_t n, double *to);
-
-    void (*fetch_all)(fr_upcoming *upcoming);
 
     /* y += a * x in double-double. x_low may be NULL. */
     void (*axpy_extended)(ptrdiff_t n, double a_high, double a_low,

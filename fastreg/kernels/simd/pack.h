@@ -33,9 +33,13 @@ INLINE pair read_two(const char *from, fr_dtype dtype, ptrdiff_t size)
 
 /* Transposes ROW_GROUP contiguous rows, two columns at a time. */
 INLINE void pack_row_group(const char *const *row, ptrdiff_t width, const double *shift,
-                           double *block, ptrdiff_t ld, fr_dtype dtype, ptrdiff_t size)
+                           double *block, ptrdiff_t ld, fr_dtype dtype, ptrdiff_t size,
+                           const char *ahead)
 {
     for (ptrdiff_t next = 0; next < width; next += 2) {
+        if (ahead)
+            UNROLLED for (int line = 0; line < 2 * ROW_GROUP * size; line += 64)
+                __builtin_prefetch(ahead + next * ROW_GROUP * size + line, 0, 3);
         ptrdiff_t j = smaller(next, width - 2);
         vec left_shift = splat(shift[j]), right_shift = splat(shift[j + 1]);
         UNROLLED for (int r = 0; r < ROW_GROUP; r += FR_LANES) {
@@ -61,7 +65,8 @@ INLINE void pack_as(fr_matrix matrix, ptrdiff_t first, const int64_t *rows, ptrd
             const char *row[ROW_GROUP];
             UNROLLED for (int r = 0; r < ROW_GROUP; r++)
                 row[r] = matrix.data + (rows ? rows[done + r] : first + done + r) * matrix.row_stride;
-            pack_row_group(row, matrix.width, shift, block + done, ld, dtype, size);
+            pack_row_group(row, matrix.width, shift, block + done, ld, dtype, size,
+                           matrix.read_ahead ? row[0] + matrix.read_ahead : NULL);
         }
         if (done == n_rows) return;
     }

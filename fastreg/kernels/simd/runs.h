@@ -25,8 +25,6 @@ static int copy_finite(const double *from, ptrdiff_t n, double *to)
     return zero == 0;
 }
 
-static void fetch_all(fr_upcoming *upcoming) { fetch(upcoming, upcoming->bytes); }
-
 static void axpy_extended(ptrdiff_t n, double a_high, double a_low,
                           const double *x_high, const double *x_low, double *y_high, double *y_low)
 {

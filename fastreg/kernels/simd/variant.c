@@ -26,6 +26,5 @@ const fr_kernels TABLE(FR_VARIANT) = {
     .cross = cross,
     .dot = dot,
     .copy_finite = copy_finite,
-    .fetch_all = fetch_all,
     .axpy_extended = axpy_extended,
 };

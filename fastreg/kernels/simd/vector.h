@@ -56,6 +56,17 @@ INLINE vec multiply_add(vec a, vec b, vec c)
 #endif
 }
 
+/* sum + a * b, in place. Left alone, compilers shuffle and reload a tile that fills every register. */
+INLINE vec add_product(vec sum, vec a, vec b)
+{
+#if defined(__x86_64__) && defined(__FMA__) && (FR_LANES < 8 || defined(__AVX512F__))
+    __asm__("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return multiply_add(a, b, sum);
+#endif
+}
+
 /* Lanes 0, 2, ... (or 1, 3, ...) of a and b, interleaved. */
 #if FR_LANES == 2
 INLINE vec evens(vec a, vec b) { return SHUFFLE(a, b, 0, 2); }
