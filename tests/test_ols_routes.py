@@ -60,6 +60,20 @@ def test_sparse_column_with_a_huge_mean(p):
     assert_allclose(robust.stderr, fr.ols(X, y, cov_type="HC1").stderr, rtol=1e-6)
 
 
+@pytest.mark.parametrize("solver", ["auto", "qr"])
+@pytest.mark.parametrize("shape", [(30, 6), (100, 2), (5, 300), (3000, 15)], ids=str)
+@pytest.mark.parametrize("store", [sparse.csr_array, np.asarray])
+def test_constant_column_that_cannot_be_shifted(store, shape, solver):
+    """Sparse columns never are, and a dense one is not if the sampled rows have no weight."""
+    for seed in range(12):
+        X, y, weights = problem(*shape, seed)
+        X[:, 1] = 0.1 * (1 + seed)
+        if len(X) >= 100:
+            weights[np.arange(32) * len(X) // 32] = 0
+        fit = fr.ols(store(X), y, weights, solver=solver)
+        assert_solution(fit, least_norm(X, y, weights))
+
+
 def test_unsorted_and_repeated_sparse_entries_are_summed_in_a_copy():
     X, y, _ = problem(20, 2)
     values = np.column_stack([X[:, 1] / 2, X[:, 0], X[:, 1] / 2]).ravel()

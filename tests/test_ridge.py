@@ -50,7 +50,8 @@ def test_badly_scaled_columns(shape, scales):
 def test_extreme_penalties_on_duplicate_and_constant_columns(alpha):
     X, y, _ = problem()
     X = np.c_[X, X[:, 0], np.full(60, 0.1)]
-    for fit in (fr.ridge(X, y, alpha), fr.ridge_path(X, y, [alpha])[0]):
+    fits = [fr.ridge(X, y, alpha, solver=solver) for solver in ("auto", "svd")]
+    for fit in (*fits, fr.ridge_path(X, y, [alpha])[0]):
         assert_close(fit.coef, least_norm(X, y, alpha=alpha)[0], 1e-8)
 
 
