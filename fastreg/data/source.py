@@ -86,7 +86,7 @@ def training_source(
     check_choice("missing", missing, ("error", "drop"))
     frame = as_frame(X)
     if frame is None:
-        inputs = read_matrix(X)
+        inputs = read_matrix(X, allow_text=categorical is not None)
     else:
         taken = [name for name in (y, sample_weight, exclude) if isinstance(name, str)]
         inputs = read_columns(frame, [i for i, name in enumerate(frame.names) if name not in taken])

@@ -21,7 +21,7 @@ cdef Py_ssize_t block_rows(Py_ssize_t width, bint extended) noexcept:
     # Narrow tables are bound by memory and want L1; wide ones spread each tile's fixed cost.
     if width > 200 or extended:
         return 512
-    return 384 if width > 80 else 256 if width > 16 else 128
+    return 256 if width > 40 else 128 if width > 16 else 64
 
 
 cdef class Accumulator:

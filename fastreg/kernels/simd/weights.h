@@ -18,7 +18,7 @@ static void weigh(double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width
     }
 }
 
-/* Multiplies mantissas and adds exponents, so that a block needs one logarithm per lane. */
+/* Multiplies mantissas and adds exponents, so that a block needs one logarithm. */
 static ptrdiff_t tally(const double *roots, ptrdiff_t n_rows, double *log_weights)
 {
     const uvec one = (uvec)splat(1), mantissa = (uvec){0} + ((UINT64_C(1) << 52) - 1);
@@ -31,11 +31,13 @@ static ptrdiff_t tally(const double *roots, ptrdiff_t n_rows, double *log_weight
         exponents += (ivec)(bits >> 52);
         counts -= used;
     }
-    ptrdiff_t count = 0;
-    for (int lane = 0; lane < FR_LANES; lane++) {
-        count += counts[lane];
-        *log_weights += 2 * (log(product[lane]) + (exponents[lane] - 1023 * counts[lane]) * log(2));
-    }
+    exponents += (ivec)((uvec)product >> 52) - 1023 * (counts + 1);
+    product = (vec)(((uvec)product & mantissa) | one);
+    ptrdiff_t count = 0, exponent = 0;
+    double rest = 1;
+    for (int lane = 0; lane < FR_LANES; lane++)
+        count += counts[lane], exponent += exponents[lane], rest *= product[lane];
+    *log_weights += 2 * (log(rest) + exponent * log(2));
     return count;
 }
 
