@@ -60,7 +60,8 @@ def as_compressed_rows(matrix: Any) -> CompressedRows:
     if not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()
-    return CompressedRows(np.ascontiguousarray(rows.data), rows.indices, rows.indptr, rows.shape[1])
+    values, columns, row_starts = map(np.ascontiguousarray, (rows.data, rows.indices, rows.indptr))
+    return CompressedRows(values, columns, row_starts, rows.shape[1])
 
 
 def as_scipy(rows: CompressedRows) -> Any:

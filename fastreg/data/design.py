@@ -1,8 +1,8 @@
 """The centred, weighted X as a linear operator, for problems too wide for its cross-products."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,13 +16,16 @@ from fastreg.data.passes import (
     sum_rows,
 )
 from fastreg.data.source import Source
+from fastreg.data.threads import run_tasks, serial_blas
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.cholesky import column_noise
 from fastreg.kernels.packer import read_block, sample_shift
 from fastreg.kernels.products import centred_squares, row_roots
+from fastreg.kernels.sums import MAGNITUDE_NOISE, SPREAD_NOISE
 from fastreg.kernels.table import CompressedRows, Table
 
-BAND_CELLS = 1 << 19
+State = TypeVar("State")
+
+BAND_COLUMNS = 1024
 
 
 def intercepts_about(origins: Floats, coef: Floats) -> Floats:
@@ -79,7 +82,9 @@ class Design:
         norms: Floats = np.sqrt(squares + absent * origins**2)
         if not (norms < 1e145).all():
             refuse_values(self.source, int((norms < 1e145).argmin()))
-        noise = column_noise(norms, np.hypot(norms, np.sqrt(self.weight) * origins))
+        noise = np.sqrt(self.weight) * (
+            MAGNITUDE_NOISE * np.abs(origins) + SPREAD_NOISE * np.abs(self._unshifted)
+        )
         return np.where(norms > noise, norms, 0)[1:]
 
     @cached_property
@@ -108,31 +113,43 @@ class Design:
         """For `coef` of shape (..., k, p)."""
         return intercepts_about(self.origins[1:], coef)
 
-    def bands(self) -> Iterator[Floats]:
-        """The matrix itself, a few columns at a time, in Fortran order."""
-        n_rows, step = self.n_rows, max(64, BAND_CELLS // self.n_rows)
-        source, first = self.source, 0
-        weights = None if self.n_obs == n_rows and not self.table.weighted else self.roots**2
-        for panels in _column_groups(source, step):
-            table = Table(n_rows, panels, (), weights)
-            shift = np.r_[0, self.origins[1 + first : 1 + first + table.n_features]]
-            band = read_block(table, 0, n_rows, shift, weigh=True)[:, 1:]
-            if table.n_sparse:
-                unshifted = self._unshifted[1 + first : 1 + first + table.n_features]
-                band -= self.roots[:, None] * unshifted
-            first += table.n_features
-            yield band
+    @cached_property
+    def _stored_by_column(self) -> Any:
+        matrix = self.source.features[0]
+        return as_scipy(matrix).tocsc() if isinstance(matrix, CompressedRows) else matrix
 
+    def band(self, start: int, stop: int) -> tuple[slice, Floats]:
+        """The features of these columns of X, and the matrix itself there, in Fortran order."""
+        starts, matrix = self.source.schema.starts, self._stored_by_column
+        panels = self.source.panels[start:stop]
+        if getattr(matrix, "ndim", 1) == 2:
+            part = matrix[:, start:stop]
+            panels = [part if isinstance(part, np.ndarray) else as_compressed_rows(part)]
+        all_alike = self.n_obs == self.n_rows and not self.table.weighted
+        table = Table(self.n_rows, panels, (), None if all_alike else self.roots**2)
+        first, last = starts[start], starts[start] + table.n_features
+        shift = np.r_[0, self.origins[1 + first : 1 + last]]
+        values = read_block(table, 0, self.n_rows, shift, weigh=True)[:, 1:]
+        if table.n_sparse:
+            values -= self.roots[:, None] * self._unshifted[1 + first : 1 + last]
+        return slice(first, last), values
 
-def _column_groups(source: Source, step: int) -> Iterator[list[Any]]:
-    whole = source.features[0]
-    if isinstance(whole, CompressedRows):
-        columns = as_scipy(whole).tocsc()
-        for start in range(0, whole.width, step):
-            yield [as_compressed_rows(columns[:, start : start + step])]
-    elif isinstance(whole, np.ndarray) and whole.ndim == 2:
-        for start in range(0, whole.shape[1], step):
-            yield [whole[:, start : start + step]]
-    else:
-        for start in range(0, len(source.panels), step):
-            yield source.panels[start : start + step]
+    def map_bands(
+        self,
+        begin: Callable[[], State],
+        step: Callable[[State, slice, Floats], object],
+        most_threads: int | None = None,
+    ) -> list[State]:
+        """Call `step(state, *band)` across X, with one state a thread; return the states."""
+        n_columns = self.source.schema.n_inputs
+        n_bands = 2 * -(-n_columns // (2 * BAND_COLUMNS))
+        width = -(-n_columns // n_bands)
+        _ = self._stored_by_column
+        with serial_blas():
+            return run_tasks(
+                -(-n_columns // width),
+                begin,
+                lambda state, index: step(state, *self.band(index * width, (index + 1) * width)),
+                most_threads=most_threads,
+                repeatable=True,
+            )

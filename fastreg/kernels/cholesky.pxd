@@ -1,7 +1,6 @@
 from fastreg.kernels.double_double cimport Pairs
 
 
-cdef double noise_of(double norm, double magnitude) noexcept nogil
 cdef Py_ssize_t factor_scaled(Pairs system, const double* noise, double* work) noexcept nogil
 cdef double fill_whitener(Py_ssize_t p, Py_ssize_t rank, double* work,
                           double* whitener) noexcept nogil

@@ -20,26 +20,9 @@ from fastreg.kernels.scratch cimport release, zeroed
 
 # A scaled pivot below this is mostly rounding error in double precision.
 cdef double SMALLEST_PIVOT = 1e-11
-# Relative errors that a column may carry: of its spread, from arithmetic or from printing to 15
-# digits; and of its magnitude, from being stored as a double.
-cdef double SPREAD_NOISE = 1e-13
-cdef double MAGNITUDE_NOISE = 4.5e-16
 cdef enum:
     MOST_REFINEMENTS = 12
     BAND = 16
-
-
-cdef double noise_of(double norm, double magnitude) noexcept nogil:
-    return SPREAD_NOISE * norm + MAGNITUDE_NOISE * magnitude
-
-
-def column_noise(const double[::1] norms, const double[::1] magnitudes):
-    """For each column, the norm of a change that rounding could explain."""
-    out = np.empty(norms.shape[0])
-    cdef double[::1] noise = out
-    for j in range(norms.shape[0]):
-        noise[j] = noise_of(norms[j], magnitudes[j])
-    return out
 
 
 def factor_double(const double[:, :, ::1] system, const double[::1] noise):

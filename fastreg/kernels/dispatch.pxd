@@ -41,6 +41,8 @@ cdef extern from "kernels.h" nogil:
                      Py_ssize_t, double*, Py_ssize_t) nogil
         void cross(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double*, Py_ssize_t,
                    double*, Py_ssize_t) nogil
+        bint row_dots(const fr_matrix*, Py_ssize_t, Py_ssize_t, const double*, double,
+                      double*) nogil
         double dot(const double*, const double*, Py_ssize_t) nogil
         bint copy_finite(const double*, Py_ssize_t, double*) nogil
         void axpy_extended(Py_ssize_t, double, double, const double*, const double*, double*,

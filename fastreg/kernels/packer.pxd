@@ -41,5 +41,7 @@ cdef class Packer:
     cdef void expand_sparse(self) noexcept nogil
     cdef Py_ssize_t read_entries(self, Py_ssize_t position) noexcept nogil
     cdef Py_ssize_t read_weighted_entries(self, Py_ssize_t position) noexcept nogil
+    cdef void multiply_entries(self, const double* coef, double* out) noexcept nogil
+    cdef void spread_entries(self, const double* vector, double* out) noexcept nogil
     cdef void apply_weights(self) noexcept nogil
     cdef fr_upcoming* plan_fetch(self, const Rows* rows) noexcept nogil

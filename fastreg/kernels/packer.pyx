@@ -18,8 +18,15 @@ cdef inline Py_ssize_t padded(Py_ssize_t n_rows) noexcept nogil:
 
 
 cdef inline Py_ssize_t read_index(const fr_matrix* indices, Py_ssize_t at) noexcept nogil:
-    cdef const char* address = indices.data + at * indices.row_stride
-    return (<const int64_t*>address)[0] if indices.dtype == FR_INT64 else (<int32_t*>address)[0]
+    if indices.dtype == FR_INT64:
+        return (<const int64_t*>indices.data)[at]
+    return (<const int32_t*>indices.data)[at]
+
+
+cdef inline Py_ssize_t level_of(const Panel* panel, double code) noexcept nogil:
+    """The column of a categorical panel that a raw code sets, or -1."""
+    cdef int64_t level = panel.lookup[<Py_ssize_t>code + 1 if 0 <= code < panel.n_codes - 1 else 0]
+    return level if 0 <= level < panel.width else -1
 
 
 cdef inline Py_ssize_t chunk_of(const Panel* panel, Py_ssize_t row,
@@ -167,7 +174,7 @@ cdef class Packer:
 
     cdef Py_ssize_t read_entries(self, Py_ssize_t position) noexcept nogil:
         """List one block row's categorical and sparse values, by rising column, in `entries`."""
-        cdef Py_ssize_t index, at, slot, count = 0
+        cdef Py_ssize_t index, at, level, count = 0
         cdef Py_ssize_t row = (
             self.row_numbers[position] if self.row_numbers else self.first_row + position)
         cdef const Panel* panel
@@ -176,9 +183,9 @@ cdef class Packer:
         for index in range(self.table.n_panels):
             panel = self.table.panels + index
             if panel.kind == CODES:
-                slot = <Py_ssize_t>code[0] + 1 if 0 <= code[0] < panel.n_codes - 1 else 0
-                if 0 <= panel.lookup[slot] < panel.width:
-                    entries[count] = Entry(panel.first + panel.lookup[slot], 1)
+                level = level_of(panel, code[0])
+                if level >= 0:
+                    entries[count] = Entry(panel.first + level, 1)
                     count += 1
                 code += self.ld
             elif panel.kind == COMPRESSED_ROWS:
@@ -196,6 +203,14 @@ cdef class Packer:
         for e in range(count if root != 1 else 0):
             self.entries[e].value *= root
         return count
+
+    cdef void multiply_entries(self, const double* coef, double* out) noexcept nogil:
+        """Add each block row's weighted entries, times `coef`, to `out`."""
+        walk_entries(self, <double*>coef, out, False)
+
+    cdef void spread_entries(self, const double* vector, double* out) noexcept nogil:
+        """Add each block row's weighted entries, times its value in `vector`, to `out`."""
+        walk_entries(self, out, <double*>vector, True)
 
     cdef void apply_weights(self) noexcept nogil:
         """Multiply each row by the root of its weight, and tally the rows."""
@@ -252,13 +267,49 @@ cdef class Packer:
         return upcoming
 
 
+cdef inline void walk_entries(Packer packer, double* by_column, double* by_row,
+                              bint transposed) noexcept nogil:
+    cdef Py_ssize_t index, r, row, at, stop, level
+    cdef Panel panel
+    cdef const double* codes = packer.codes
+    cdef const double* values
+    cdef double* columns
+    cdef double root, total
+    for index in range(packer.table.n_panels):
+        panel = packer.table.panels[index]
+        columns, values = by_column + panel.first, <const double*>panel.matrix.data
+        for r in range(packer.n_rows if panel.kind != NUMBERS else 0):
+            root = packer.block[r]
+            if root == 0:
+                continue
+            total = root * by_row[r] if transposed else 0
+            if panel.kind == CODES:
+                level = level_of(&panel, codes[r])
+                if level >= 0 and transposed:
+                    columns[level] += total
+                elif level >= 0:
+                    total = columns[level]
+            else:
+                row = packer.row_numbers[r] if packer.row_numbers else packer.first_row + r
+                stop = read_index(&panel.row_starts, row + 1)
+                for at in range(read_index(&panel.row_starts, row), stop):
+                    if transposed:
+                        columns[read_index(&panel.columns, at)] += total * values[at]
+                    else:
+                        total += columns[read_index(&panel.columns, at)] * values[at]
+            if not transposed:
+                by_row[r] += root * total
+        if panel.kind == CODES:
+            codes += packer.ld
+
+
 def read_block(Table table, Py_ssize_t start, Py_ssize_t stop, const double[::1] shift=None,
                const int64_t[::1] rows=None, bint weigh=False):
     """Copy rows of `[1, features, targets] - shift` into a new Fortran-ordered array.
 
     With `weigh`, rows are multiplied by the roots of their weights.
     """
-    cdef Packer packer = Packer(table, shift, False, min(stop - start, 256))
+    cdef Packer packer = Packer(table, shift, False, min(stop - start, 64))
     cdef Rows selected = packer.select(start, stop, rows)
     out = np.empty((stop - start, packer.width), order="F")
     cdef double[::1, :] cells = out

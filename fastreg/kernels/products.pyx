@@ -9,10 +9,10 @@ import numpy as np
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, simd
-from fastreg.kernels.packer cimport Entry, Packer, Rows
+from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, FR_FLOAT32, FR_FLOAT64, simd
+from fastreg.kernels.packer cimport Packer, Rows
 from fastreg.kernels.scratch cimport release, zeroed
-from fastreg.kernels.table cimport Table
+from fastreg.kernels.table cimport NUMBERS, Table
 
 
 cdef Packer packer_for(Table table, const double[::1] shift, Py_ssize_t n_rows):
@@ -24,22 +24,34 @@ cdef Packer packer_for(Table table, const double[::1] shift, Py_ssize_t n_rows):
     return packer
 
 
+cdef bint is_one_matrix(Table table) noexcept:
+    """Whether the table is contiguous rows of floats, which `row_dots` reads without packing."""
+    return table.n_panels == 1 and table.panels.kind == NUMBERS and table.n_features >= 8 and (
+        (table.panels.matrix.dtype == FR_FLOAT64 and table.panels.matrix.column_stride == 8)
+        or (table.panels.matrix.dtype == FR_FLOAT32 and table.panels.matrix.column_stride == 4))
+
+
 def multiply(Table table, Py_ssize_t start, Py_ssize_t stop, const double[:, ::1] coef,
              double[:, :] out, const double[::1] shift=None, const int64_t[::1] rows=None,
              bint weigh=False):
     """Set `out[t, r]` to row `start + r` times `coef[t]`. Return whether all of it is finite."""
-    cdef Packer packer = packer_for(table, shift, stop - start)
-    cdef Rows selected = packer.select(start, stop, rows)
-    cdef Py_ssize_t n_out = coef.shape[0], width = packer.width, ld = packer.ld, t, j, r, e
+    cdef Py_ssize_t n_out = coef.shape[0], t, j
     if (coef.shape[1] != 1 + table.n_features + table.n_targets or out.shape[0] != n_out
             or out.shape[1] != stop - start or (stop - start > 1 and out.strides[1] != 8)):
         raise ValueError("coef or out does not match the table")
+    cdef bint finite = True
+    if (n_out == 1 and shift is None and rows is None and not weigh and is_one_matrix(table)
+            and 0 <= start <= stop <= table.n_rows):
+        with nogil:
+            finite = simd.row_dots(&table.panels.matrix, start, stop - start, &coef[0, 1],
+                                   coef[0, 0], &out[0, 0])
+        return finite
+
+    cdef Packer packer = packer_for(table, shift, stop - start)
+    cdef Rows selected = packer.select(start, stop, rows)
+    cdef Py_ssize_t width = packer.width, ld = packer.ld
     cdef double* dense = <double*>zeroed(n_out * (width + ld), sizeof(double))
     cdef double* result = dense + n_out * width
-    cdef Entry* entries = packer.entries
-    cdef double total
-    cdef bint finite = True
-    cdef Py_ssize_t count
     with nogil:
         for t in range(n_out):
             for j in range(width):
@@ -48,14 +60,9 @@ def multiply(Table table, Py_ssize_t start, Py_ssize_t stop, const double[:, ::1
             if weigh:
                 packer.apply_weights()
             simd.combine(packer.block, ld, packer.n_padded, width, dense, width, n_out, result, ld)
-            for r in range(packer.n_rows if packer.scatter else 0):
-                count = packer.read_weighted_entries(r)
-                for t in range(n_out):
-                    total = 0
-                    for e in range(count):
-                        total += entries[e].value * coef[t, entries[e].column]
-                    result[t * ld + r] += total
             for t in range(n_out):
+                if packer.scatter:
+                    packer.multiply_entries(&coef[t, 0], result + t * ld)
                 finite &= simd.copy_finite(result + t * ld, packer.n_rows,
                                            &out[t, packer.first_row - start])
     release(dense)
@@ -68,7 +75,7 @@ def multiply_transposed(Table table, Py_ssize_t start, Py_ssize_t stop,
     """Return `vectors[:, start:stop]` times those rows of the table."""
     cdef Packer packer = packer_for(table, shift, stop - start)
     cdef Rows selected = packer.select(start, stop, None)
-    cdef Py_ssize_t n_out = vectors.shape[0], width = packer.width, ld = packer.ld, t, j, r, e
+    cdef Py_ssize_t n_out = vectors.shape[0], width = packer.width, ld = packer.ld, t, j
     cdef Py_ssize_t ld_dense = n_out + FR_COLUMN_SLACK
     if vectors.shape[1] != table.n_rows:
         raise ValueError("vectors do not match the table")
@@ -77,8 +84,6 @@ def multiply_transposed(Table table, Py_ssize_t start, Py_ssize_t stop,
     cdef double* other = <double*>zeroed(
         ld_dense * (ld + width + FR_COLUMN_SLACK), sizeof(double))
     cdef double* dense = other + ld_dense * ld
-    cdef Entry* entries = packer.entries
-    cdef Py_ssize_t count
     with nogil:
         while packer.advance(&selected):
             if weigh:
@@ -88,11 +93,8 @@ def multiply_transposed(Table table, Py_ssize_t start, Py_ssize_t stop,
                 memcpy(other + t * ld, &vectors[t, packer.first_row],
                        packer.n_rows * sizeof(double))
             simd.cross(packer.block, ld, packer.n_padded, width, other, n_out, dense, ld_dense)
-            for r in range(packer.n_rows if packer.scatter else 0):
-                count = packer.read_weighted_entries(r)
-                for t in range(n_out):
-                    for e in range(count):
-                        products[t, entries[e].column] += entries[e].value * other[t * ld + r]
+            for t in range(n_out if packer.scatter else 0):
+                packer.spread_entries(other + t * ld, &products[t, 0])
         for t in range(n_out):
             for j in range(width):
                 products[t, packer.place[j]] = dense[j * ld_dense + t]

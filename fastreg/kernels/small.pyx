@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.math cimport NAN, sqrt
 
-from fastreg.kernels.cholesky cimport factor_scaled, fill_whitener, noise_of, regress_column
+from fastreg.kernels.cholesky cimport factor_scaled, fill_whitener, regress_column
 from fastreg.kernels.dispatch cimport simd
 from fastreg.kernels.double_double cimport Pairs, pair, pairs_at, pairs_of
 from fastreg.kernels.scratch cimport release, zeroed
@@ -47,15 +47,13 @@ cdef bint fit(Pairs sums, const double* shift, bint centre, double alpha, double
     cdef Pairs system = pairs_at(memory, size, size)
     cdef Pairs coef = pairs_at(memory + 2 * size * size, 1, p)
     cdef double* vectors = coef.low + p
-    cdef double* noise = vectors + 4 * size
+    cdef double* noise = vectors + 3 * size
     cdef double* whitener = noise + size
     cdef double* work = whitener + p * p
     for j in range(p + 2):
         if not is_in_range(sums, j, False):
             return False
     fill_equations(sums, shift, centre, NULL, system, vectors, work)
-    for j in range(size):
-        noise[j] = noise_of(vectors[2 * size + j], vectors[3 * size + j])
     for j in range(p):
         penalise(system, j, alpha)
     if (vectors[2 * size + p] <= noise[p] or factor_scaled(system, noise, work) < p

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport hypot, sqrt
+from libc.math cimport fabs, hypot, sqrt
 from libc.stdint cimport int64_t
 
 from fastreg.kernels.dispatch cimport simd
@@ -15,6 +15,10 @@ from fastreg.kernels.scratch cimport release, zeroed
 # Below this, the low parts of a column's products underflow.
 cdef double SMALLEST_SQUARE = 1e-280
 cdef double LARGEST_SQUARE = 1e290
+# Relative errors that a column may carry: of the values that were summed, from arithmetic or from
+# printing to 15 digits; and of its magnitude, from being stored as a double.
+cdef double spread_noise = 1e-13, magnitude_noise = 4.5e-16
+SPREAD_NOISE, MAGNITUDE_NOISE = spread_noise, magnitude_noise
 
 
 cdef inline dd entry(Pairs sums, Py_ssize_t j, Py_ssize_t i) noexcept nogil:
@@ -121,7 +125,7 @@ def normal_equations(const double[:, :, ::1] sums, const double[::1] shift, bint
 
     Returns `system`, of shape (2, p + k, p + 1), whose row j holds column j's products with all p
     features and then its own square; the origins, of shape (2, p + k); each column's norm about its
-    origin; and its norm about zero.
+    origin; and the norm of a change in it that rounding could explain.
     """
     cdef Py_ssize_t lead = sums.shape[2] - 1
     cdef Py_ssize_t p = lead - 1 if features is None else features.shape[0]
@@ -162,7 +166,9 @@ cdef void fill_equations(Pairs sums, const double* shift, bint centre, const int
         value = dd_add(entry(sums, source[j], source[j]), dd_multiply(factor, pair(offsets, 0, j)))
         if value.high < 0:
             value = dd_of(0, 0)
-        vectors[3 * size + j] = hypot(sqrt(value.high), sqrt(weight.high) * means.high[j])
+        vectors[3 * size + j] = (
+            spread_noise * sqrt(fabs(entry(sums, source[j], source[j]).high))
+            + magnitude_noise * hypot(sqrt(value.high), sqrt(weight.high) * means.high[j]))
         vectors[j], vectors[size + j] = centre * means.high[j], centre * means.low[j]
         if not centre:
             factor = dd_multiply(weight, pair(means, 0, j))
@@ -170,6 +176,7 @@ cdef void fill_equations(Pairs sums, const double* shift, bint centre, const int
                                system.high + at, system.low + at)
             value = dd_add(value, dd_multiply(factor, pair(means, 0, j)))
         vectors[2 * size + j] = sqrt(value.high)
+        vectors[3 * size + j] = max(vectors[3 * size + j], spread_noise * sqrt(value.high))
         set_pair(system, j, count, value)
         set_pair(system, j, p, value)
     for band in range((p + 7) // 8):

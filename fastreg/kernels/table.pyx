@@ -19,7 +19,7 @@ cdef class Codes:
 
 
 cdef class CompressedRows:
-    """A valid CSR matrix of float64, with sorted columns and no duplicates."""
+    """A valid CSR matrix of float64 in contiguous arrays, with sorted columns and no duplicates."""
 
     cdef readonly object values, columns, row_starts
     cdef readonly Py_ssize_t width

@@ -1,24 +1,26 @@
 """Least squares and ridge from the n x n matrix XX', for more columns than rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cho_solve, eigh, svd
-from scipy.linalg.blas import dgemm, dsyrk
+from scipy.linalg.blas import dgemm
 from scipy.linalg.lapack import dpocon, dpotrf, dtpqrt
 
 from fastreg.data.arrays import as_scipy
-from fastreg.data.design import Design
+from fastreg.data.design import BAND_COLUMNS, Design
+from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.table import CompressedRows
 from fastreg.linear.spectrum import ridge_rss
-from fastreg.moments.accumulate import MOST_FEATURES
+from fastreg.moments.accumulate import ACCUMULATOR_BYTES, MOST_FEATURES
 
 # Above this condition number of XX' + alpha I, rounding in XX' would show in the answer.
 LARGEST_CONDITION = 1e6
 SMALLEST_SINGULAR_VALUE = 1e-13
 REFINEMENTS = 3
+MANY_VECTORS = 12
 
 
 class Dual:
@@ -38,18 +40,29 @@ class Dual:
         self.constant = design.roots[self.used] / np.sqrt(design.weight) * design.centre
         self.full_rank = design.n_obs - design.centre
 
-    def bands(self) -> Iterator[Floats]:
-        first = 0
-        for band in self.design.bands():
-            if len(self.used) < len(band):
-                band = np.asfortranarray(band[self.used])
-            band *= self.scales[first : first + band.shape[1]]
-            first += band.shape[1]
-            yield band
+    def _scaled(self, features: slice, band: Floats) -> Floats:
+        if len(self.used) < len(band):
+            band = np.asfortranarray(band[self.used])
+        if (self.scales[features] != 1).any():
+            band *= self.scales[features]
+        return band
+
+    def matrix(self) -> Floats:
+        """A whole copy of the scaled X."""
+        return self._scaled(*self.design.band(0, self.design.source.schema.n_inputs))
+
+    def _transposed_times(self, vectors: Floats) -> Floats:
+        if len(vectors) < MANY_VECTORS or self.design.table.n_sparse:
+            return self.design.transposed_times(vectors)
+        out = np.empty((len(vectors), self.design.n_features))
+        self.design.map_bands(
+            lambda: None, lambda _, features, band: np.matmul(vectors, band, out=out[:, features])
+        )
+        return out
 
     @cached_property
     def kernel(self) -> Floats:
-        """The upper triangle of XX'."""
+        """XX', in Fortran order."""
         design, n = self.design, len(self.used)
         stored = design.source.features[0]
         if isinstance(stored, CompressedRows) and len(stored.values) < 0.05 * n * stored.width:
@@ -63,17 +76,21 @@ class Dual:
                     along = np.einsum("ij,j->i", kernel, self.constant)
                     kernel = (kernel - np.outer(along, self.constant)).T
                 return kernel
-        kernel = np.zeros((n, n), order="F")
-        for band in self.bands():
-            kernel = dsyrk(1.0, band, 1.0, kernel, overwrite_c=True)
-        return kernel
+
+        def add(total: Floats, features: slice, band: Floats) -> None:
+            band = self._scaled(features, band)
+            total += band @ band.T
+
+        parts = design.map_bands(lambda: np.zeros((n, n)), add, 1 + ACCUMULATOR_BYTES // (16 * n * n))
+        return sum(parts[1:], parts[0]).T
 
     @cached_property
     def eigen(self) -> tuple[Floats, Floats]:
         """Eigenvalues and vectors of XX' but for the constant, good to 1e-16 of the largest."""
         lift = 2 * np.trace(self.kernel) + 1e-300
         # Sending the constant below the others, by no more than they span, keeps it apart.
-        values, vectors = eigh(self._lifted(-lift / len(self.used)), lower=False, driver="evd")
+        with blas_for(len(self.used)):
+            values, vectors = eigh(self._lifted(-lift / len(self.used)), driver="evd")
         skip = int(self.design.centre)
         return np.maximum(values[skip:], 0), vectors[:, skip:]
 
@@ -82,7 +99,8 @@ class Dual:
         """The same from a QR of X', without the eigenvalues that are rounding error."""
         n = len(self.used)
         triangle = np.zeros((n, n), order="F")
-        for band in self.bands():
+        for start in range(0, self.design.source.schema.n_inputs, BAND_COLUMNS):
+            band = self._scaled(*self.design.band(start, start + BAND_COLUMNS))
             triangle = dtpqrt(0, min(n, 32), triangle, band.T, overwrite_a=True)[0]
         _, values, vectors = svd(triangle)
         rank = min(self.full_rank, np.count_nonzero(values > SMALLEST_SINGULAR_VALUE * values[0]))
@@ -107,10 +125,9 @@ class Dual:
         def inverse(right: Floats) -> Floats:
             if not len(values):
                 return np.zeros_like(right)
-            solved: Floats = dgemm(
-                1.0, dgemm(1.0, right, vectors) / (values + each), vectors, trans_b=True
-            )
-            return solved
+            with blas_for(len(vectors)):
+                along = dgemm(1.0, right, vectors) / (values + each)
+                return dgemm(1.0, along, vectors, trans_b=True)
 
         targets = np.tile(self.targets, (len(alphas), 1))
         coefs = self._coefficients(inverse, targets, each, REFINEMENTS if stable else 0)
@@ -124,8 +141,9 @@ class Dual:
         if not stable:
             matrix = self._lifted(np.trace(self.kernel) / len(self.used))
             matrix[np.diag_indices_from(matrix)] += alpha
-            size = 2 * np.abs(np.triu(matrix)).sum(axis=0).max()
-            factor, info = dpotrf(matrix, overwrite_a=True)
+            size = np.abs(matrix).sum(axis=0).max()
+            with blas_for(len(matrix)):
+                factor, info = dpotrf(matrix, overwrite_a=True)
             if info == 0 and dpocon(factor, size)[0] * LARGEST_CONDITION > 1:
                 coefs = self._coefficients(
                     lambda right: cho_solve((factor, False), right.T).T, self.targets, alpha, 0
@@ -143,11 +161,14 @@ class Dual:
     ) -> Floats:
         # X'a cancels badly in a column far larger than the rest; corrections do not.
         duals, spread = np.zeros_like(targets), np.zeros((len(targets), self.design.n_rows))
-        coefs, residuals = np.zeros((len(targets), self.design.n_features)), targets
-        for step in range(1 + refinements):
-            if step:
-                residuals = targets - self.design.times(coefs)[:, self.used] - alphas * duals
-            spread[:, self.used] = change = inverse(residuals)
-            duals += change
-            coefs += self.design.transposed_times(spread) * self.scales**2
-        return coefs
+
+        def correction(residuals: Floats) -> Floats:
+            spread[:, self.used] = inverse(residuals)
+            duals[:] += spread[:, self.used]
+            change = self._transposed_times(spread)
+            return np.multiply(change, self.scales**2, out=change)
+
+        coefs = correction(targets)
+        for _ in range(refinements):
+            coefs += correction(targets - self.design.times(coefs)[:, self.used] - alphas * duals)
+        return np.ascontiguousarray(coefs)

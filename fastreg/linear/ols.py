@@ -198,7 +198,7 @@ def _fit_without_cross_products(settings: Settings, is_wide: bool) -> OLSResult 
         reason = NOT_FACTORED
     elif settings.positive:
         dual = Dual(design, scales)
-        matrix = np.hstack(list(dual.bands()))
+        matrix = dual.matrix()
         coefs = np.array([solve_positive(matrix, target) for target in dual.targets])
         reason = AT_A_BOUND
     else:

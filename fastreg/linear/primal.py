@@ -49,7 +49,7 @@ def factor_by_svd(equations: Equations) -> Factor:
     factor = equations.factor
     if not len(factor.root):
         return factor
-    norms = equations.norms[: equations.n_features]
+    norms = row_norms(factor.root.T)
     scale = np.divide(1, norms, out=np.zeros_like(norms), where=factor.root.any(axis=0))
     with blas_for(len(norms)):
         _, values, vectors = svd(factor.root * scale, full_matrices=False)

@@ -128,11 +128,14 @@ def review(sums: Sums, plan: Plan) -> tuple[Equations | None, Plan | None]:
     if plan.replaced is not None and plan.residuals is not None:
         restore_columns(sums.products, plan.replaced, plan.residuals)
     equations = Equations.from_sums(sums, centre=True)
+    p, squares = equations.n_features, equations.norms**2
+    if plan.replaced is not None:
+        # Pivoting could pick another member of an alias than the one that the pass vouches for.
+        equations.leave_out(np.flatnonzero(handled[:p] <= NEGLIGIBLE_RESIDUAL * squares[:p]))
     kept, _, whitener, inflation = equations.rough_factor
     if inflation > LARGEST_DOUBLE_INFLATION:
         return None, None
 
-    p, squares = equations.n_features, equations.norms**2
     others = equations.left_out(kept)
     weak = np.concatenate([others[(squares + handled)[others] > 0], np.arange(p, len(squares))])
     if len(weak) > max(8, p // 4) + len(squares) - p:

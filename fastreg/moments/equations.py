@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.data.design import intercepts_about
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
-from fastreg.kernels.cholesky import column_noise, factor_double, factor_extended, regress
+from fastreg.kernels.cholesky import factor_double, factor_extended, regress
 from fastreg.kernels.sums import add_to_diagonal, normal_equations
 from fastreg.moments.sums import Sums
 
@@ -40,10 +40,7 @@ class Equations:
 
     @classmethod
     def from_sums(cls, sums: Sums, centre: bool, features: Integers | None = None) -> "Equations":
-        system, origins, norms, sizes = normal_equations(
-            sums.products, sums.shift, centre, features
-        )
-        return cls(system, origins, norms, column_noise(norms, sizes))
+        return cls(*normal_equations(sums.products, sums.shift, centre, features))
 
     @property
     def gram(self) -> Floats:
@@ -81,6 +78,13 @@ class Equations:
         """Kept features, root, whitener and largest inflation, all in double precision."""
         with blas_for(self.n_features):
             return factor_double(self.system, self.noise)
+
+    def leave_out(self, features: Integers) -> None:
+        """Make `rough_factor` pass over these features, which are known to be aliases."""
+        noise = self.noise.copy()
+        noise[features] = np.inf
+        with blas_for(self.n_features):
+            self.rough_factor = factor_double(self.system, noise)
 
     def left_out(self, kept: Integers) -> Integers:
         absent = np.ones(self.n_features, bool)

@@ -79,6 +79,11 @@ typedef struct {
     void (*cross)(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width,
                   const double *other, ptrdiff_t n_other, double *out, ptrdiff_t ld_out);
 
+    /* out[r] = constant + row first + r of a matrix . coef; tells whether all are finite. The rows
+     * must be contiguous, of at least 8 floats or doubles. */
+    int (*row_dots)(const fr_matrix *matrix, ptrdiff_t first, ptrdiff_t n_rows, const double *coef,
+                    double constant, double *out);
+
     double (*dot)(const double *a, const double *b, ptrdiff_t n);
 
     /* Copies n values and tells whether all are finite. */

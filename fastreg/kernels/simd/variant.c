@@ -5,6 +5,7 @@
 #include "gram.h"
 #include "gram_extended.h"
 #include "pack.h"
+#include "row_dots.h"
 #include "runs.h"
 #include "weights.h"
 
@@ -24,6 +25,7 @@ const fr_kernels TABLE(FR_VARIANT) = {
     .gram_extended = gram_extended,
     .combine = combine,
     .cross = cross,
+    .row_dots = row_dots,
     .dot = dot,
     .copy_finite = copy_finite,
     .axpy_extended = axpy_extended,
