@@ -20,6 +20,6 @@ subdir('fastreg/kernels')
 install_subdir(
   'fastreg',
   install_dir: py.get_install_dir(),
-  exclude_directories: ['kernels/simd'],
-  exclude_files: ['kernels/meson.build'] + kernel_sources,
+  exclude_directories: unshipped_folders,
+  exclude_files: unshipped_files,
 )

@@ -38,7 +38,7 @@ def _faults(panel: Panel, ignored: Flags, allow_nan: bool) -> Iterator[tuple[int
             yield start + row, column, block[row, column]
 
 
-def _check_weights(weights: Numeric, allow_nan: bool) -> Flags:
+def check_weights(weights: Numeric, allow_nan: bool) -> Flags:
     values = whole(weights)
     wrong = (values < 0) | np.isinf(values) | (np.isnan(values) & (not allow_nan))
     if wrong.any():
@@ -55,7 +55,7 @@ def check_values(source: Source, *, fitting: bool = True) -> None:
     schema, allow_nan = source.schema, source.table.drop_missing
     ignored = np.zeros(source.table.n_rows, bool)
     if source.weights is not None:
-        ignored = _check_weights(source.weights, allow_nan)
+        ignored = check_weights(source.weights, allow_nan)
     for argument, panels, names in (
         ("X", source.features, schema.names),
         ("y", source.targets, schema.target_names),

@@ -26,7 +26,6 @@ cdef extern from "kernels.h" nogil:
         Py_ssize_t n_spans, bytes
 
     ctypedef struct fr_kernels:
-        const char* name
         void pack(const fr_matrix*, Py_ssize_t, const int64_t*, Py_ssize_t, const double*, double*,
                   Py_ssize_t) nogil
         void weigh(double*, Py_ssize_t, Py_ssize_t, Py_ssize_t) nogil
@@ -48,7 +47,10 @@ cdef extern from "kernels.h" nogil:
         void axpy_extended(Py_ssize_t, double, double, const double*, const double*, double*,
                            double*) nogil
 
-    const fr_kernels* fr_supported_kernels(int index)
+    const fr_kernels* fr_kernels_for(int lanes)
+    int fr_widest_lanes()
 
 
+# The doubles in a vector of the chosen instruction set, and its loops.
+cdef int lanes
 cdef const fr_kernels* simd

@@ -1,51 +1,64 @@
-# name: [doubles in a vector, vector registers, compiler flags]
+# Each instruction set: [doubles in a vector, vector registers, compiler flags]
 if host_machine.cpu_family() == 'x86_64'
-  variants = {
-    'baseline': [2, 16, []],
-    'avx2': [4, 16, ['-mavx2', '-mfma']],
-    'avx512': [8, 32, ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mfma']],
-  }
+  instruction_sets = [
+    [2, 16, []],
+    [4, 16, ['-mavx2', '-mfma']],
+    [8, 32, ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mfma']],
+  ]
 else
-  variants = {'baseline': [2, 32, []]}
+  instruction_sets = [[2, 32, []]]
 endif
 
-variant_libraries = []
-foreach name, variant : variants
-  variant_libraries += static_library(
-    name, 'simd/variant.c',
-    c_args: variant[2] + [
-      '-DFR_VARIANT=' + name,
-      '-DFR_LANES=@0@'.format(variant[0]),
-      '-DFR_REGISTERS=@0@'.format(variant[1]),
-    ],
-    gnu_symbol_visibility: 'hidden',
-  )
+# The modules in this folder serve every model.
+folders = {
+  '': [
+    'dispatch',
+    'table',
+    'packer',
+    'accumulator',
+    'householder',
+    'products',
+    'sums',
+    'cholesky',
+    'folds',
+    'small',
+  ],
+}
+# A subfolder serves one family of models. Its meson.build sets `modules`.
+foreach family : ['lasso', 'selection', 'losses', 'sgd', 'optimize', 'networks', 'subsets']
+  subdir(family)
+  folders += {family: modules}
 endforeach
 
-modules = [
-  'dispatch',
-  'table',
-  'packer',
-  'accumulator',
-  'householder',
-  'products',
-  'sums',
-  'cholesky',
-  'folds',
-  'small',
-]
-
-kernel_sources = []
-foreach name : modules
-  is_dispatch = name == 'dispatch'
-  py.extension_module(
-    name,
-    [name + '.pyx'] + (is_dispatch ? ['simd/dispatch.c'] : []),
-    link_with: is_dispatch ? variant_libraries : [],
-    include_directories: 'simd',
-    dependencies: cc.find_library('m', required: false),
-    install: true,
-    subdir: 'fastreg/kernels',
-  )
-  kernel_sources += 'kernels' / name + '.pyx'
+fs = import('fs')
+maths = cc.find_library('m', required: false)
+unshipped_files = []
+unshipped_folders = []
+foreach folder, modules : folders
+  includes = [include_directories('simd')]
+  loops = []
+  if fs.exists(folder / 'simd/loops.c')
+    includes += include_directories(folder / 'simd')
+    unshipped_folders += 'kernels' / folder / 'simd'
+    foreach set : instruction_sets
+      loops += static_library(
+        '@0@loops_@1@'.format(folder, set[0]), folder / 'simd/loops.c',
+        c_args: set[2] + ['-DFR_LANES=@0@'.format(set[0]), '-DFR_REGISTERS=@0@'.format(set[1])],
+        include_directories: includes,
+        gnu_symbol_visibility: 'hidden',
+      )
+    endforeach
+  endif
+  foreach name : modules
+    py.extension_module(
+      name, folder / name + '.pyx',
+      link_with: loops,
+      include_directories: includes,
+      dependencies: maths,
+      install: true,
+      subdir: 'fastreg/kernels' / folder,
+    )
+    unshipped_files += 'kernels' / folder / name + '.pyx'
+  endforeach
+  unshipped_files += 'kernels' / folder / 'meson.build'
 endforeach

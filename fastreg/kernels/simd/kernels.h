@@ -1,4 +1,4 @@
-/* The innermost loops. variant.c fills one table of them per instruction set.
+/* The innermost loops. loops.c fills one table of them per instruction set.
  *
  * A block is column-major float64: column j starts at block + j * ld. Its row count is a multiple
  * of FR_ROW_STEP, and FR_COLUMN_SLACK readable columns follow the last, so no loop has a remainder.
@@ -8,6 +8,8 @@
 
 #include <stddef.h>
 #include <stdint.h>
+
+#include "variants.h"
 
 #define FR_ROW_STEP 16
 #define FR_COLUMN_SLACK 8
@@ -38,8 +40,6 @@ typedef struct {
 } fr_upcoming;
 
 typedef struct {
-    const char *name;
-
     /* block[r, j] = matrix[rows ? rows[r] : first + r, j] - shift[j], for any number of rows. */
     void (*pack)(const fr_matrix *matrix, ptrdiff_t first, const int64_t *rows, ptrdiff_t n_rows,
                  const double *shift, double *block, ptrdiff_t ld);
@@ -95,7 +95,6 @@ typedef struct {
                           double *y_high, double *y_low);
 } fr_kernels;
 
-/* The tables that this processor can run, fastest first; NULL past the last. */
-const fr_kernels *fr_supported_kernels(int index);
+FR_DECLARE_LOOPS(fr_kernels)
 
 #endif

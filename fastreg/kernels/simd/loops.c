@@ -1,4 +1,4 @@
-/* Compiled once per instruction set, with FR_VARIANT, FR_LANES and FR_REGISTERS defined. */
+/* Compiled once per instruction set, with FR_LANES and FR_REGISTERS defined. */
 #include "kernels.h"
 
 #include "combine.h"
@@ -9,13 +9,7 @@
 #include "runs.h"
 #include "weights.h"
 
-#define TABLE_(variant) fr_kernels_##variant
-#define TABLE(variant) TABLE_(variant)
-#define QUOTE_(variant) #variant
-#define QUOTE(variant) QUOTE_(variant)
-
-const fr_kernels TABLE(FR_VARIANT) = {
-    .name = QUOTE(FR_VARIANT),
+FR_DEFINE_LOOPS(fr_kernels) = {
     .pack = pack,
     .weigh = weigh,
     .tally = tally,

@@ -1,0 +1,46 @@
+from . import plot as plot
+from .assess import bias_variance as bias_variance
+from .assess import complexity_curve as complexity_curve
+from .assess import cross_validate as cross_validate
+from .assess import learning_curve as learning_curve
+from .assess import train_validation_test_split as train_validation_test_split
+from .data.scan import scan as scan
+from .data.source import UnseenLevelWarning as UnseenLevelWarning
+from .data.splits import Folds as Folds
+from .data.threads import get_num_threads as get_num_threads
+from .data.threads import set_num_threads as set_num_threads
+from .estimators.cross_validated import ElasticNetCV as ElasticNetCV
+from .estimators.cross_validated import LassoCV as LassoCV
+from .estimators.cross_validated import RidgeCV as RidgeCV
+from .estimators.lasso import ElasticNet as ElasticNet
+from .estimators.lasso import Lasso as Lasso
+from .estimators.least_squares import LinearRegression as LinearRegression
+from .estimators.least_squares import Ridge as Ridge
+from .estimators.networks import NeuralRegressor as NeuralRegressor
+from .estimators.sgd import SGDRegressor as SGDRegressor
+from .estimators.subsets import SubsetRegression as SubsetRegression
+from .iterative.nonlinear import nonlinear_fit as nonlinear_fit
+from .iterative.sgd import sgd as sgd
+from .linear.fit import LinearFit as LinearFit
+from .linear.fit import Path as Path
+from .linear.iterative import ConvergenceWarning as ConvergenceWarning
+from .linear.lasso import constrained_lasso as constrained_lasso
+from .linear.lasso import lasso as lasso
+from .linear.lasso import lasso_path as lasso_path
+from .linear.ols import ols as ols
+from .linear.ols_result import OLSResult as OLSResult
+from .linear.ridge import RidgePath as RidgePath
+from .linear.ridge import ridge as ridge
+from .linear.ridge import ridge_path as ridge_path
+from .linear.subsets import best_subset as best_subset
+from .moments.moments import Moments as Moments
+from .optimize import minimize as minimize
+from .selection.curve import CVCurve as CVCurve
+from .selection.fit import CVFit as CVFit
+from .selection.fit import UnequalScalesWarning as UnequalScalesWarning
+from .selection.lasso import lasso_cv as lasso_cv
+from .selection.ridge import ridge_cv as ridge_cv
+from .storage import load as load
+
+SIMD_VARIANT: str
+__version__: str

@@ -1,0 +1,1 @@
+"""The loops, updates and line searches of the optimisers."""

@@ -1,0 +1,1 @@
+"""Compiled parts of stochastic gradient descent."""
