@@ -1,0 +1,1 @@
+"""How well any estimator predicts new rows, and why."""

@@ -1,0 +1,72 @@
+"""Axes, colours and text that all the plots share."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from fastreg.assess.results import shown
+from fastreg.kernels.arrays import Floats, Numbers
+from fastreg.linear.summary import printable
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#777777"
+# For text that holds the user's names, which are neither formulas nor TeX.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+LONGEST_NAME = 28
+
+
+def axes(ax: Axes | None) -> Axes:
+    """The user's axes, or those of a new figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(7, 4.4), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def short(name: str) -> str:
+    """Cut from the middle, since a level's name comes last."""
+    name, half = printable(name), LONGEST_NAME // 2
+    return name if len(name) <= LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
+
+
+def result_of(given: Any, kind: Any, argument: str, wanted: str) -> Any:
+    """`given`, or the result that a fitted estimator keeps."""
+    result = getattr(given, "result_", given)
+    if not isinstance(result, kind):
+        raise TypeError(f"{argument} must be {wanted}, not this {type(given).__name__}")
+    return result
+
+
+def horizontal_axis(ax: Axes, values: Numbers, label: str) -> Floats:
+    """Choose a scale that spreads the values out, and return their positions on it."""
+    ax.set_xlabel(printable(label), **PLAIN)
+    if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+        places = np.arange(len(values), dtype=np.float64)
+        ax.set_xticks(places, [short(shown(value)) for value in values], **PLAIN)
+        return places
+    positive = np.unique(values[values > 0])
+    is_geometric = len(positive) > 2 and np.median(positive) < 0.3 * (positive[0] + positive[-1])
+    if is_geometric and values.min() > 0:
+        ax.set_xscale("log")
+    elif is_geometric and values.min() == 0:
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive[0])))
+    elif values.dtype.kind in "iu":
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return values.astype(np.float64)
+
+
+def mark_choice(ax: Axes, place: float, label: str, is_best: bool) -> None:
+    ax.axvline(place, color=GREY, linestyle="--" if is_best else ":", linewidth=1.2, label=label)
+
+
+def legend(ax: Axes) -> None:
+    """Above the axes, where it hides nothing. No label may begin with a name of the user's."""
+    box = ax.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.2
+    )
+    for text in box.get_texts():
+        text.set(**PLAIN)

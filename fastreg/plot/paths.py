@@ -1,0 +1,91 @@
+"""Coefficients against the penalty."""
+
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from fastreg.data.arrays import as_numbers
+from fastreg.data.options import check_choice, check_number
+from fastreg.kernels.arrays import Floats
+from fastreg.linear.fit import Path
+from fastreg.plot.canvas import PLAIN, axes, horizontal_axis, result_of, short
+
+LABEL_HEIGHT = 0.045  # of the axes
+MOST_GREY_LINES = 2000
+
+
+def coefficient_path(
+    path: Path,
+    *,
+    against: Literal["alpha", "norm"] = "alpha",
+    labels: int = 10,
+    scale: Any = None,
+    target: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """One line for each coefficient of a `ridge_path` or `lasso_path`; the penalty falls rightward.
+
+    The `labels` largest are named and coloured. `scale` multiplies each coefficient: pass the
+    columns' standard deviations if their units differ. "norm" is the sum of the absolute values.
+    """
+    path = result_of(path, Path, "path", "the result of ridge_path or lasso_path")
+    check_choice("against", against, ("alpha", "norm"))
+    order = np.argsort(-path.alphas, kind="stable")
+    by_target = path.coefs.reshape(len(path), -1, len(path.names))
+    check_number("target", target, 0, by_target.shape[1] - 1)
+    coefs = by_target[order, target]
+    if scale is not None:
+        factors = as_numbers(scale, "scale")
+        if factors.shape != coefs.shape[1:]:
+            raise ValueError(f"scale must hold {coefs.shape[1]} numbers, not shape {factors.shape}")
+        coefs = coefs * factors
+    sizes = np.abs(coefs).max(axis=0)
+    ranked = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    named, others = np.split(ranked, [int(check_number("labels", labels))])
+
+    ax = axes(ax)
+    if against == "alpha":
+        places = horizontal_axis(ax, path.alphas[order], "alpha")
+        ax.xaxis.set_inverted(True)
+    else:
+        places = np.abs(coefs).sum(axis=1)
+        ax.set_xlabel("sum of absolute coefficients")
+    ax.set_ylabel("coefficient" if scale is None else "scaled coefficient")
+    ax.axhline(0, color="black", linewidth=0.6)
+    grey = [np.column_stack([places, coefs[:, j]]) for j in others[:MOST_GREY_LINES]]
+    ax.add_collection(LineCollection(grey, colors="#c4c4c4", linewidths=0.6, zorder=1))
+    marker = "o" if len(places) == 1 else ""
+    lines = [ax.plot(places, coefs[:, j], marker=marker)[0] for j in named]
+    ax.margins(x=0)
+    ax.autoscale_view()
+
+    low, high = ax.get_ylim()
+    heights = _apart((coefs[-1, named] - low) / (high - low))
+    for j, line, height in zip(named, lines, heights, strict=True):
+        colour = line.get_color()
+        ax.annotate(
+            short(path.names[j]),
+            (places[-1], coefs[-1, j]),
+            (1.04, height),
+            textcoords="axes fraction",
+            verticalalignment="center",
+            color=colour,
+            arrowprops={"arrowstyle": "-", "color": colour, "linewidth": 0.5, "relpos": (0, 0.5)},
+            **PLAIN,
+        )
+    return ax
+
+
+def _apart(heights: Floats) -> Floats:
+    """The nearest heights, from 0 to 1 and in the same order, at which labels do not overlap."""
+    from scipy.optimize import isotonic_regression
+
+    if not len(heights):
+        return heights
+    order = np.argsort(heights)
+    steps = np.arange(len(heights)) * min(LABEL_HEIGHT, 1 / len(heights))
+    moved = np.empty_like(heights)
+    moved[order] = isotonic_regression(heights[order] - steps).x.clip(0, 1 - steps[-1]) + steps
+    return moved
