@@ -1,1 +1,1 @@
-modules = []
+modules = ['leave_one_out']

@@ -1,0 +1,131 @@
+"""The result of choosing a penalty, and the checks that every such choice shares."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastreg.data.faults import refuse_no_rows
+from fastreg.data.splits import Splits, read_splits
+from fastreg.data.threads import run_tasks, serial_blas
+from fastreg.kernels.arrays import Floats
+from fastreg.linear.fit import LinearFit, Path
+from fastreg.linear.problem import Problem
+from fastreg.linear.ridge import check_alphas
+from fastreg.linear.sandwich import read_groups
+from fastreg.moments.coding import Coding
+from fastreg.moments.folds import FoldSums, squared_errors, summarise_splits
+from fastreg.moments.moments import Moments
+from fastreg.moments.sums import Sums
+from fastreg.selection.curve import CVCurve, Rule
+
+Result = TypeVar("Result")
+
+DEFAULT_FOLDS = 10
+SMALLEST_THREADED_SIZE = 32
+LARGEST_SCALE_RATIO = 1e3
+
+
+class UnequalScalesWarning(UserWarning):
+    """One penalty is being chosen for columns in very different units."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class CVFit(LinearFit):
+    """The model that `rule` chose from `curve`, fitted on all rows, as is the rest of its `path`.
+
+    `curves` holds one curve for each `l1_ratio`, or for each target if each has its own `alpha`.
+    `residuals` are the leave-one-out residuals, if asked for: (n, n_alphas) or (n, n_alphas, k).
+    """
+
+    alpha: Any
+    rule: Rule
+    curve: CVCurve
+    curves: tuple[CVCurve, ...]
+    path: Path
+    residuals: Floats | None = None
+
+    @property
+    def l1_ratio(self) -> float:
+        return self.curve.l1_ratio
+
+    def __repr__(self) -> str:
+        alpha = np.array2string(np.asarray(self.alpha), precision=4)
+        return f"{super().__repr__()[:-1]}, alpha={alpha})"
+
+
+def read_grid(alphas: Any) -> Floats | None:
+    """The given penalties, falling; or None if `alphas` is the size of a default grid."""
+    if not isinstance(alphas, Integral):
+        return -np.sort(-check_alphas("alphas", alphas))
+    if int(alphas) < 1:
+        raise ValueError(f"alphas must be a positive count or an array, not {alphas!r}")
+    return None
+
+
+def splits_of(problem: Problem, cv: Any, X: Any, y: Any, groups: Any) -> Splits:
+    n_rows = problem.rows("this way of splitting").table.n_rows
+    if groups is not None:
+        groups = read_groups(groups, X, n_rows)
+        if groups.min() < 0:
+            raise ValueError(f"groups has no label in row {groups.argmin()}")
+    if cv is None:
+        n_units = n_rows if groups is None else len(np.unique(groups))
+        cv = max(2, min(DEFAULT_FOLDS, n_units))
+    return read_splits(cv, n_rows, X, X[y] if isinstance(y, str) else y, groups)
+
+
+def fold_sums(problem: Problem, cv: Any, X: Any, y: Any, groups: Any) -> FoldSums:
+    if isinstance(problem.data, Moments) and groups is None:
+        return problem.data.fold_sums(cv)
+    folds = summarise_splits(problem.rows("groups"), splits_of(problem, cv, X, y, groups))
+    if not folds.total.n_obs:
+        refuse_no_rows(folds.total.n_dropped, problem.weighted)
+    return folds
+
+
+def check_training(n_obs: int, index: int) -> None:
+    if not n_obs:
+        raise ValueError(f"split {index} of cv has no training row with a positive weight")
+
+
+def training_sums(folds: FoldSums, index: int) -> Sums:
+    sums = folds.train(index)
+    check_training(sums.n_obs, index)
+    return sums
+
+
+def mean_squares(
+    test: Sums, coefs: Floats, intercepts: Floats | None = None, origins: Floats | None = None
+) -> Floats:
+    """`squared_errors` for each unit of weight; NaN if there is none."""
+    return squared_errors(test, coefs, intercepts, origins) / (test.weight or np.nan)
+
+
+def each_fold(count: int, task: Callable[[int], Result], size: int) -> list[Result]:
+    """`task` of each index, on threads if its matrices, of this size, make that worthwhile."""
+    if size < SMALLEST_THREADED_SIZE:
+        return [task(index) for index in range(count)]
+    results: dict[int, Result] = {}
+    with serial_blas():
+        run_tasks(count, lambda: None, lambda _, index: results.__setitem__(index, task(index)))
+    return [results[index] for index in range(count)]
+
+
+def suggest_standardizing(norms: Floats, coding: Coding) -> None:
+    """`norms` has one value for each coefficient, and zero for a constant column."""
+    numeric = np.flatnonzero((norms > 0) & (coding.is_level == 0))
+    if not len(numeric):
+        return
+    least, most = numeric[norms[numeric].argmin()], numeric[norms[numeric].argmax()]
+    if norms[most] > LARGEST_SCALE_RATIO * norms[least]:
+        warnings.warn(
+            f"column {coding.names[most]!r} varies {norms[most] / norms[least]:.2g} times as much "
+            f"as {coding.names[least]!r}, so one penalty hardly touches the first or all but "
+            "removes the second; consider standardize=True",
+            UnequalScalesWarning,
+            stacklevel=3,
+        )

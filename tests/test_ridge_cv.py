@@ -1,0 +1,192 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from refits import correlated, fold_errors, held_out_residuals, ridge_by_svd, with_rare_levels
+from scipy import sparse
+from sklearn import linear_model, model_selection
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastreg as fr
+from fastreg.selection import leave_one_out
+
+ALPHAS = np.array([1e4, 30, 1, 1e-3, 0])
+
+
+def loo_by_refits(X, y, weights, alphas=ALPHAS, **options):
+    splits = model_selection.LeaveOneOut().split(y)
+    fit = partial(ridge_by_svd, alphas=alphas, **options)
+    return np.vstack(list(held_out_residuals(fit, X, y, weights, splits)))
+
+
+@pytest.mark.parametrize("shape", [(90, 6), (25, 40), (30, 300)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("form", ["dense", "sparse", "levels"])
+def test_k_fold_equals_refits(shape, fit_intercept, standardize, form):
+    X, y, weights = correlated(*shape)
+    weights[7] = 0
+    X, y = with_rare_levels(X, y) if form == "levels" else (X, y)
+    options = {"fit_intercept": fit_intercept, "standardize": standardize}
+    given = sparse.csr_array(X) if form == "sparse" else X
+    found = fr.ridge_cv(given, y, ALPHAS, cv=5, sample_weight=weights, **options)
+    fit = partial(ridge_by_svd, alphas=ALPHAS, **options)
+    expected = fold_errors(fit, X, y, weights, fr.Folds(5).split(y))
+    assert_allclose(found.curve.fold_errors, expected, rtol=1e-8)
+    assert_allclose(found.curve.stderr, expected.std(axis=1, ddof=1) / 5**0.5, rtol=1e-7)
+    refit = fr.ridge(X, y, found.alpha, sample_weight=weights, **options)
+    assert_allclose(found.predict(X), refit.predict(X), rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("shape", [(70, 6), (21, 20), (22, 20), (20, 300)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("form", ["dense", "sparse", "levels", "levels by formula", "repeated"])
+def test_leave_one_out_equals_refits(shape, fit_intercept, form, monkeypatch):
+    X, y, weights = correlated(*shape)
+    if form == "repeated":
+        X[3], X[:, 2] = X[5], X[:, 1]
+    if form == "levels by formula":
+        monkeypatch.setattr(leave_one_out, "MOST_REFIT_WORK", 0)
+    X, y = with_rare_levels(X, y) if form.startswith("levels") else (X, y)
+    given = sparse.csr_array(X) if form == "sparse" else X
+    found = fr.ridge_cv(
+        given, y, ALPHAS, sample_weight=weights, fit_intercept=fit_intercept, store_residuals=True
+    )
+    expected = loo_by_refits(X, y, weights, fit_intercept=fit_intercept)
+    assert_allclose(found.residuals, expected, rtol=1e-7, atol=1e-7)
+    mean = np.average(expected**2, axis=0, weights=weights)
+    spread = np.linalg.norm((expected**2 - mean).T * weights, axis=1) / weights.sum()
+    assert_allclose(found.curve.mean, mean, rtol=1e-7)
+    assert_allclose(found.curve.stderr, spread * np.sqrt(len(y) / (len(y) - 1)), rtol=1e-6)
+
+
+@pytest.mark.kernels
+def test_leave_one_out_on_many_rows_and_targets():
+    X, y, _ = correlated(12_001, 40)
+    targets, alphas = np.c_[y, 5 * y[::-1]], np.geomspace(1e8, 1e-2, 70)
+    found = fr.ridge_cv(X, targets, alphas, store_residuals=True)
+    left, values, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    kept = values**2 / (values**2 + alphas[:, None])
+    centred, slack = targets - targets.mean(axis=0), 1 - 1 / len(y) - left**2 @ kept.T
+    expected = np.stack([(c[:, None] - left * (c @ left) @ kept.T) / slack for c in centred.T], 2)
+    assert_allclose(found.residuals, expected, atol=1e-10)
+    assert_allclose(found.curve.mean, np.mean(expected**2, axis=(0, 2)), rtol=1e-12)
+    stderr = np.mean(expected**2, axis=2).std(axis=0, ddof=1) / np.sqrt(len(y))
+    assert_allclose(found.curve.stderr, stderr, rtol=1e-10)
+    separate = fr.ridge_cv(X, targets, alphas, alpha_per_target=True)
+    assert_allclose(separate.alpha, alphas[np.mean(expected**2, axis=0).argmin(axis=0)])
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (30, 50)])
+def test_leave_one_out_with_one_huge_column(shape):
+    X, y, _ = correlated(*shape)
+    X[:, 0] *= 1e8
+    with pytest.warns(fr.UnequalScalesWarning, match="standardize=True"):
+        found = fr.ridge_cv(X, y, ALPHAS[:-1], store_residuals=True)
+    assert_allclose(found.residuals, loo_by_refits(X, y, np.ones(len(y)), ALPHAS[:-1]), atol=1e-5)
+
+
+def test_leave_one_out_with_an_extreme_row():
+    X, y, _ = correlated(50, 4)
+    X[9, 1] = 1e9
+    with pytest.warns(fr.UnequalScalesWarning):
+        found = fr.ridge_cv(X, y, ALPHAS, store_residuals=True)
+    assert_allclose(found.residuals, loo_by_refits(X, y, np.ones(50)), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(80, 5), (20, 30), (20, 300)])
+@pytest.mark.parametrize("cv", ["loo", "gcv", [(np.arange(15), np.arange(15, 20))]])
+def test_rows_without_weight_or_values_are_dropped(shape, cv):
+    X, y, weights = correlated(*shape)
+    expected = fr.ridge_cv(X, y, cv=cv, sample_weight=weights).curve
+    X, y = np.vstack([X, X[:2] * [[np.nan], [5]]]), np.r_[y, 1, 1]
+    if isinstance(cv, list):
+        cv = [(np.r_[cv[0][0], -1, -2], np.r_[cv[0][1], -1, -2])]
+    found = fr.ridge_cv(X, y, cv=cv, sample_weight=np.r_[weights, 1, 0], missing="drop")
+    assert found.n_dropped == 1
+    assert_allclose(found.curve.mean[:90], expected.mean[:90], rtol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(80, 5), (20, 300)])
+def test_gcv_follows_its_definition(shape):
+    X, y, _ = correlated(*shape)
+    n, centred, expected = len(y), X - X.mean(axis=0), []
+    for alpha in ALPHAS[:3]:
+        kernel = centred @ centred.T
+        hat = 1 / n + kernel @ np.linalg.inv(kernel + alpha * np.eye(n))
+        expected.append(np.mean((y - hat @ y) ** 2) / (1 - np.trace(hat) / n) ** 2)
+    assert_allclose(fr.ridge_cv(X, y, ALPHAS[:3], cv="gcv").curve.mean, expected, rtol=1e-7)
+    assert_allclose(fr.ridge_cv(fr.Moments.from_data(X, y), None, ALPHAS[:3]).curve.mean, expected)
+
+
+def test_a_summary_offers_its_folds_but_not_leave_one_out():
+    X, y, _ = correlated(200, 5)
+    moments = fr.Moments(folds=7).update(X[:33], y[:33]).update(X[33:], y[33:])
+    assert_allclose(fr.ridge_cv(moments).curve.mean, fr.ridge_cv(X, y, cv=7).curve.mean)
+    with pytest.raises(ValueError, match="needs the rows"):
+        fr.ridge_cv(moments, cv="loo")
+
+
+@pytest.mark.parametrize("cv", ["loo", "gcv", 5])
+@pytest.mark.parametrize(("shape", "noise"), [((60, 40), 100), ((60, 40), 1000), ((20_000, 5), 30)])
+def test_the_default_grid_holds_the_minimum(cv, shape, noise):
+    random = np.random.default_rng(3)
+    X = 100 * random.standard_normal(shape)
+    y = X @ random.standard_normal(shape[1]) + noise * random.standard_normal(shape[0])
+    curve = fr.ridge_cv(X, y, cv=cv).curve
+    wide = fr.ridge_cv(X, y, np.geomspace(1e16, 1e-6, 1000), cv=cv).curve
+    assert curve.mean.min() < wide.mean.min() * (1 + 1e-3 * (shape[0] < 100) + 1e-9)
+    assert_allclose(np.diff(np.log(curve.alphas), 2), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("cv", ["loo", "gcv", 5])
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+def test_units_and_offsets_do_not_matter(cv, scale):
+    X, y, weights = correlated(100, 4)
+    expected = fr.ridge_cv(X, y, ALPHAS, cv=cv, sample_weight=weights).curve
+    found = fr.ridge_cv(
+        X + 1e7, y * scale, ALPHAS * 1e-9, cv=cv, sample_weight=weights * 1e-9
+    ).curve
+    assert_allclose(found.mean / scale**2, expected.mean, rtol=1e-7)
+    assert_allclose(found.stderr / scale**2, expected.stderr, rtol=1e-6)
+
+
+@pytest.mark.parametrize("cv", ["loo", "gcv", 3])
+@pytest.mark.parametrize("p", [2, 20, 300])
+def test_constant_data(cv, p):
+    X, y, _ = correlated(12, max(p, 3))
+    assert_allclose(fr.ridge_cv(X, np.full(12, 0.1), cv=cv).predict(X), 0.1)
+    assert_allclose(fr.ridge_cv(np.full((12, p), 0.1), y, cv=cv).intercept, y.mean())
+
+
+def test_the_one_standard_error_rule():
+    X, y, _ = correlated(80, 10)
+    found = fr.ridge_cv(X, y, cv=5, rule="1se")
+    curve, best = found.curve, found.curve.mean.argmin()
+    within = curve.alphas[curve.mean <= curve.mean[best] + curve.stderr[best]]
+    assert found.alpha == within.max() > curve.alpha_min
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"store_cv_results": True},
+        {"scoring": "neg_mean_absolute_error"},
+        {"scoring": "r2", "cv": model_selection.KFold(4)},
+        {"scoring": "neg_mean_squared_error", "cv": model_selection.TimeSeriesSplit(3)},
+    ],
+)
+def test_agrees_with_scikit_learn(options):
+    X, y, _ = correlated(60, 12)
+    alphas = [1, 300, 0.01, 10, 30]
+    ours, theirs = (m.RidgeCV(alphas, **options).fit(X, y) for m in (fr, linear_model))
+    for name in ["alpha_", "coef_", "intercept_", "best_score_", "cv_results_"]:
+        assert_allclose(getattr(ours, name, 0), getattr(theirs, name, 0), rtol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::fastreg.UnequalScalesWarning")
+@parametrize_with_checks([fr.RidgeCV()])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
