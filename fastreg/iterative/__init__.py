@@ -1,0 +1,1 @@
+"""Models fitted by iteration on a loss: SGD, GLMs, robust regression and networks."""

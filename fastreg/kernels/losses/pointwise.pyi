@@ -1,0 +1,20 @@
+from typing import Protocol
+
+from fastreg.kernels.arrays import Floats
+
+class _Loss(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def parameter(self) -> float: ...
+
+LOSS_NAMES: tuple[str, ...]
+
+def total_loss(
+    loss: _Loss,
+    predictions: Floats,
+    targets: Floats,
+    weights: Floats | None = None,
+    terms: Floats | None = None,
+) -> float: ...
+def elementary(function: str, values: Floats) -> Floats: ...
