@@ -1,0 +1,63 @@
+"""The file: an uncompressed ZIP of `manifest.json` and one member for each array."""
+
+import json
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastreg.storage.atomic import replacing
+from fastreg.storage.tree import Decoder, Encoder, NeedsArgumentError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+def write(value: object, path: str | os.PathLike[str]) -> None:
+    encoder = Encoder()
+    manifest = {"format": "fastreg", "version": FORMAT_VERSION, "content": encoder.encode(value)}
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, allow_nan=False))
+        for index, array in enumerate(encoder.arrays):
+            with archive.open(f"arrays/{index}", "w", force_zip64=True) as member:
+                member.write(array.reshape(-1).view(np.uint8).data)
+
+
+def read(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Any:
+    name = repr(os.fspath(path))
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            archive = zipfile.ZipFile(file)
+            _check_sizes(archive, os.fstat(file.fileno()).st_size)
+            manifest = json.loads(archive.read(MANIFEST))
+            if manifest["format"] != "fastreg" or not manifest["version"] >= 1:
+                raise ValueError("its manifest is of another format")
+            if manifest["version"] <= FORMAT_VERSION:
+                decoder = Decoder(lambda index: archive.read(f"arrays/{index}"), given)
+                content = decoder.decode(manifest["content"])
+        except NeedsArgumentError as error:
+            raise ValueError(f"{name} {error}") from None
+        except (MemoryError, ImportError):
+            raise
+        except Exception as error:
+            raise ValueError(f"{name} is damaged, or was not saved by fastreg: {error}") from error
+    if manifest["version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"{name} has format version {manifest['version']}, from a newer fastreg; this one "
+            f"reads up to version {FORMAT_VERSION}, so upgrade it"
+        )
+    if unused := sorted(given.keys() - decoder.used):
+        raise TypeError(f"{name} does not need {unused[0]}= to be given again")
+    return content
+
+
+def _check_sizes(archive: zipfile.ZipFile, file_size: int) -> None:
+    """So that loading takes no more memory than the file's size suggests."""
+    members = archive.infolist()
+    if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+        raise ValueError("it is compressed")
+    if sum(max(member.file_size, member.compress_size) for member in members) > file_size:
+        raise ValueError("it claims more content than it holds")

@@ -1,0 +1,39 @@
+"""The classes that a file may name. Their names and arguments are part of the format."""
+
+from importlib import import_module
+from typing import Any
+
+_CLASSES = {
+    "data.schema": "Category Schema",
+    "data.splits": "Folds",
+    "moments.coding": "Coding",
+    "moments.equations": "Equations Factor",
+    "moments.moments": "Moments",
+    "moments.running": "Running Training",
+    "moments.sums": "Sums",
+    "linear.fit": "LinearFit Path Reader",
+    "linear.geometry": "Geometry",
+    "linear.ols_result": "OLSResult",
+    "linear.ridge": "RidgePath",
+    "linear.sandwich": "Sandwich",
+    "estimators.least_squares": "LinearRegression Ridge",
+}
+MODULES = {name: f"fastreg.{path}" for path, names in _CLASSES.items() for name in names.split()}
+# These differ from the class that they are saved as only in when they compute.
+STAND_INS = {"DeferredGeometry": "Geometry"}
+
+
+def name_of(kind: type) -> str | None:
+    """None for a class of Python's, another library's or the user's."""
+    if not kind.__module__.startswith("fastreg.") or kind.__name__ == "NotSaved":
+        return None
+    name = STAND_INS.get(kind.__name__, kind.__name__)
+    if name not in MODULES:
+        raise TypeError(f"cannot save a {name}")
+    return name
+
+
+def class_named(name: str) -> Any:
+    if name not in MODULES:
+        raise ValueError(f"it names the unknown class {name!r}")
+    return getattr(import_module(MODULES[name]), name)
