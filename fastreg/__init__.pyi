@@ -4,6 +4,7 @@ from .assess import complexity_curve as complexity_curve
 from .assess import cross_validate as cross_validate
 from .assess import learning_curve as learning_curve
 from .assess import train_validation_test_split as train_validation_test_split
+from .data.convergence import ConvergenceWarning as ConvergenceWarning
 from .data.scan import scan as scan
 from .data.source import UnseenLevelWarning as UnseenLevelWarning
 from .data.splits import Folds as Folds
@@ -23,7 +24,6 @@ from .iterative.nonlinear import nonlinear_fit as nonlinear_fit
 from .iterative.sgd import sgd as sgd
 from .linear.fit import LinearFit as LinearFit
 from .linear.fit import Path as Path
-from .linear.iterative import ConvergenceWarning as ConvergenceWarning
 from .linear.lasso import constrained_lasso as constrained_lasso
 from .linear.lasso import lasso as lasso
 from .linear.lasso import lasso_path as lasso_path

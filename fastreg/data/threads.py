@@ -3,10 +3,10 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
@@ -63,6 +63,10 @@ def get_num_threads() -> int:
     return os.cpu_count() or 1
 
 
+def _abandoned(*args: object) -> NoReturn:
+    raise CancelledError
+
+
 def run_tasks(
     n_tasks: int,
     begin: Callable[[], State],
@@ -108,6 +112,8 @@ def run_tasks(
                 states.append(work(lane))
     finally:
         failed = True
+        # The pool may hold `work` a while longer, and must not keep the user's data alive.
+        begin = step = _abandoned
     return states
 
 

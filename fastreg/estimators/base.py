@@ -1,4 +1,4 @@
-"""What every linear estimator shares."""
+"""What the estimators share."""
 
 from typing import Any, Self
 
@@ -8,9 +8,11 @@ from sklearn.exceptions import NotFittedError
 
 from fastreg.data.arrays import as_numbers
 from fastreg.data.inputs import ColumnCountError
+from fastreg.data.schema import Schema
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import LinearFit
 from fastreg.moments.moments import Moments
+from fastreg.storage import Saveable
 
 
 def two_dimensional(X: Any) -> Any:
@@ -25,8 +27,28 @@ def two_dimensional(X: Any) -> Any:
     return X
 
 
-class LinearEstimator(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class Estimator(Saveable, RegressorMixin, BaseEstimator):
     """Keeps a function's result as `result_`, and sets scikit-learn's attributes from it."""
+
+    def _keep_schema(self, schema: Schema) -> None:
+        self.n_features_in_ = schema.n_inputs
+        if schema.names:
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        else:
+            self.__dict__.pop("feature_names_in_", None)
+
+    def _fitted(self) -> Any:
+        if not hasattr(self, "result_"):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self.result_
+
+    def _saved_state(self) -> dict[str, Any]:
+        self._fitted()
+        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+
+class LinearEstimator(MultiOutputMixin, Estimator):
+    """An estimator whose result is a `LinearFit`."""
 
     result_: LinearFit
 
@@ -35,17 +57,8 @@ class LinearEstimator(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.result_ = result
         self.coef_ = result.coef.copy()
         self.intercept_ = result.intercept if schema.single_target else result.intercepts.copy()
-        self.n_features_in_ = schema.n_inputs
-        if schema.names:
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        self._keep_schema(schema)
         return self
-
-    def _fitted(self) -> Any:
-        if not hasattr(self, "result_"):
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
-        return self.result_
 
     def predict(self, X: Any) -> Floats:
         """`intercept_ + X @ coef_`. Frames are matched by column name."""

@@ -3,7 +3,8 @@
 from typing import Any, Self
 
 from fastreg.data.source import ColumnNames, Missing, Unknown
-from fastreg.estimators.base import LinearEstimator, two_dimensional
+from fastreg.estimators.base import two_dimensional
+from fastreg.estimators.incremental import IncrementalEstimator
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.ols import Solver, WeightType, ols
 from fastreg.linear.ols_result import OLSResult
@@ -16,7 +17,7 @@ from fastreg.moments.coding import References
 APPROXIMATE_SOLVERS = ("lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 
-class LinearRegression(LinearEstimator):
+class LinearRegression(IncrementalEstimator):
     """Least squares; `fastreg.ols` describes the parameters, and `result_` holds the inference.
 
     `copy_X`, `tol` and `n_jobs` are accepted as in scikit-learn and have no effect: X is never
@@ -86,7 +87,7 @@ class LinearRegression(LinearEstimator):
         return result.summary(level)
 
 
-class Ridge(LinearEstimator):
+class Ridge(IncrementalEstimator):
     """Minimises `|y - intercept - X @ coef|² + alpha |coef|²`; see `fastreg.ridge`.
 
     `copy_X`, `max_iter`, `tol` and `random_state` are accepted as in scikit-learn and have no

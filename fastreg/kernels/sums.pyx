@@ -47,10 +47,17 @@ def first_out_of_range(const double[:, :, ::1] sums, residuals=None):
     return -1
 
 
+cdef check_layout(const double[:, :, ::1] sums, const double[::1] shift):
+    if sums.shape[0] != 2 or not 2 <= sums.shape[2] <= sums.shape[1] == shift.shape[0]:
+        raise ValueError("the sums do not match their shift")
+
+
 def add_shifted(double[:, :, ::1] total, const double[::1] total_shift,
                 const double[:, :, ::1] sums, const double[::1] shift):
     """Add `sums`, taken about `shift`, to `total`, taken about `total_shift`."""
     cdef Py_ssize_t width = sums.shape[1], lead = sums.shape[2] - 1, j, count
+    check_layout(total, total_shift)
+    check_layout(sums, shift)
     if total.shape[1] != width or total.shape[2] != lead + 1:
         raise ValueError("the sums differ in shape")
     cdef Pairs pairs = pairs_of(sums)
@@ -81,6 +88,34 @@ def add_shifted(double[:, :, ::1] total, const double[::1] total_shift,
             dd_accumulate(&total[0, j, count], &total[1, j, count],
                           dd_multiply(step, dd_add(entry(pairs, j, 0), moved)))
     release(move)
+
+
+def discount(const double[:, :, ::1] sums, double share):
+    """`sums` times `share`, without the columns that this leaves too small to work with."""
+    out = np.zeros_like(sums)
+    cdef Pairs scaled = pairs_of(out)
+    cdef Py_ssize_t j, lead = sums.shape[2] - 1
+    simd.axpy_extended(sums.shape[1] * sums.shape[2], share, 0, &sums[0, 0, 0], &sums[1, 0, 0],
+                       scaled.high, scaled.low)
+    for j in range(sums.shape[1]):
+        if not is_in_range(scaled, j, False):
+            if j == 0:
+                return np.zeros_like(sums)
+            out[:, j] = 0
+            if j < lead:
+                out[:, :, j] = 0
+    return out
+
+
+def is_moderate(const double[:, ::1] values):
+    """Whether every value is zero or of a size that no pass would refuse."""
+    cdef const double* value = &values[0, 0]
+    cdef Py_ssize_t i
+    cdef double size, odd = 0
+    for i in range(values.shape[0] * values.shape[1]):
+        size = fabs(value[i])
+        odd = odd if (size < 1e50) & ((size > 1e-50) | (size == 0)) else 1
+    return not odd
 
 
 def restore_columns(double[:, :, ::1] sums, const int64_t[::1] replaced,
@@ -131,8 +166,12 @@ def normal_equations(const double[:, :, ::1] sums, const double[::1] shift, bint
     cdef Py_ssize_t p = lead - 1 if features is None else features.shape[0]
     cdef Py_ssize_t size = p + sums.shape[1] - lead
     cdef const int64_t* chosen = NULL
+    check_layout(sums, shift)
     if features is not None:
         chosen = &features[0]
+        for j in range(p):
+            if not 0 <= features[j] < lead - 1:
+                raise ValueError("the sums do not match their columns")
     system_array, vectors_array = np.empty((2, size, p + 1)), np.empty((4, size))
     cdef double[:, :, ::1] system = system_array
     cdef double[:, ::1] vectors = vectors_array

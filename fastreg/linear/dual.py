@@ -81,7 +81,9 @@ class Dual:
             band = self._scaled(features, band)
             total += band @ band.T
 
-        parts = design.map_bands(lambda: np.zeros((n, n)), add, 1 + ACCUMULATOR_BYTES // (16 * n * n))
+        parts = design.map_bands(
+            lambda: np.zeros((n, n)), add, 1 + ACCUMULATOR_BYTES // (16 * n * n)
+        )
         return sum(parts[1:], parts[0]).T
 
     @cached_property

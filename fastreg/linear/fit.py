@@ -12,6 +12,8 @@ from fastreg.data.passes import multiply
 from fastreg.data.source import Source, Unknown, matching_source
 from fastreg.kernels.arrays import Floats
 from fastreg.moments.coding import Coding
+from fastreg.moments.running import Training
+from fastreg.storage import Saveable
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ def frozen(array: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class LinearFit:
+class LinearFit(Saveable):
     """`y ≈ intercept + X @ coef`. With k targets, `coef` is (k, p) and `intercept` is (k,)."""
 
     coefs: Floats  # always (k, p)
@@ -61,6 +63,7 @@ class LinearFit:
     reader: Reader
     n_obs: int
     n_dropped: int = 0
+    training: Training | None = None  # for partial_fit to go on from
 
     def __post_init__(self) -> None:
         frozen(self.coefs)
@@ -102,7 +105,7 @@ class LinearFit:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Path:
+class Path(Saveable):
     """One model for each penalty. `coefs` is (n_alphas, p), or (n_alphas, k, p) for k targets."""
 
     alphas: Floats

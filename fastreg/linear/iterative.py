@@ -4,16 +4,13 @@ import warnings
 
 import numpy as np
 
+from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.design import Design
 from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Flags, Floats
 
 TOLERANCE = 1e-13
 MOST_ITERATIONS = 20_000
-
-
-class ConvergenceWarning(UserWarning):
-    """A solver stopped before it met its tolerance."""
 
 
 def solve_iteratively(

@@ -25,6 +25,7 @@ from fastreg.linear.sandwich import COV_TYPES, CovType, read_groups, sandwich
 from fastreg.linear.small import small_ols
 from fastreg.moments.coding import Coding, References, against_references
 from fastreg.moments.equations import Equations
+from fastreg.moments.running import Training
 from fastreg.moments.sums import Sums
 
 Solver: TypeAlias = Literal["auto", "cholesky", "qr", "svd"]
@@ -139,6 +140,7 @@ class Settings:
             reader=Reader(coding, problem.drops_missing, problem.unknown),
             n_obs=_whole_if_near(weight) if counted else rows.n_obs,
             n_dropped=rows.n_dropped,
+            training=Training.kept(problem.schema, rows, problem.weighted),
             has_intercept=problem.fit_intercept,
             weight_type=self.weight_type if problem.weighted else None,
             log_weights=0.0 if counted else rows.log_weights,

@@ -20,6 +20,7 @@ from fastreg.linear.scaling import design_deviations, deviations
 from fastreg.linear.small import small_ridge
 from fastreg.linear.spectrum import Spectrum
 from fastreg.moments.coding import all_levels
+from fastreg.moments.running import Training
 
 # A default grid runs from this many times the largest eigenvalue of X'X to as far below the least.
 GRID_MARGIN = 1e3
@@ -116,6 +117,7 @@ def ridge(
         reader=Reader(coding, problem.drops_missing, unknown),
         n_obs=rows.n_obs,
         n_dropped=rows.n_dropped,
+        training=Training.kept(problem.schema, rows, problem.weighted),
     )
 
 

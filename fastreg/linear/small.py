@@ -11,7 +11,6 @@ import numpy as np
 from fastreg.data.arrays import READABLE
 from fastreg.data.schema import Schema
 from fastreg.data.threads import SMALLEST_THREADED_FACTOR
-from fastreg.kernels.arrays import Floats
 from fastreg.kernels.small import fit_small
 from fastreg.kernels.table import Table
 from fastreg.linear.fit import LinearFit, Reader
@@ -20,6 +19,7 @@ from fastreg.linear.ols_result import OLSResult
 from fastreg.moments.accumulate import FEW_PRODUCTS
 from fastreg.moments.coding import Coding
 from fastreg.moments.equations import LARGEST_DOUBLE_INFLATION, Equations, Factor
+from fastreg.moments.running import Training
 from fastreg.moments.sums import Sums
 
 Frozen = TypeVar("Frozen")
@@ -28,14 +28,14 @@ Frozen = TypeVar("Frozen")
 class DeferredGeometry(Geometry):
     """Rebuilds the equations from the sums if inference goes beyond standard errors."""
 
-    _sums: tuple[Floats, tuple[Floats, int, int, float]]
+    _sums: Sums
 
     @cached_property
-    def equations(self) -> Equations:  # type: ignore[override]
-        return Equations.from_sums(Sums(self._sums[0], *self._sums[1]), self.has_intercept)
+    def equations(self) -> Equations:
+        return Equations.from_sums(self._sums, self.has_intercept)
 
     @cached_property
-    def factor(self) -> Factor:  # type: ignore[override]
+    def factor(self) -> Factor:
         return self.equations.factor
 
 
@@ -63,17 +63,19 @@ def _fit(X: Any, y: Any, weights: Any, fit_intercept: Any, alpha: float) -> Any:
     if type(fit_intercept) is not bool:
         return None
     found = fit_small(Table(n, (X,), (y,), weights), fit_intercept, alpha, LARGEST_DOUBLE_INFLATION)
-    if found is not None:
-        found[2].setflags(False)
-    return found
+    if found is None:
+        return None
+    shift, finished, values = found
+    values.setflags(write=False)
+    return Training(_reader(p).coding.schema, Sums(shift, *finished), weights is not None), values
 
 
 def small_ols(X: Any, y: Any, weights: Any, fit_intercept: Any) -> OLSResult | None:
     found = _fit(X, y, weights, fit_intercept, 0.0)
     if found is None:
         return None
-    shift, finished, values = found
-    p = X.shape[1]
+    training, values = found
+    p, sums = X.shape[1], training.sums
     return _assemble(
         OLSResult,
         coefs=values[:, 1 : 1 + p],
@@ -82,15 +84,16 @@ def small_ols(X: Any, y: Any, weights: Any, fit_intercept: Any) -> OLSResult | N
         residual_squares=values[:, -2],
         total_squares=values[:, -1],
         reader=_reader(p),
-        n_obs=finished[1],
+        n_obs=sums.n_obs,
+        training=training,
         rank=p,
         has_intercept=fit_intercept,
         weight_type=None if weights is None else "precision",
-        log_weights=finished[3],
+        log_weights=sums.log_weights,
         geometry=_assemble(
             DeferredGeometry,
-            _sums=(shift, finished),
-            weight=finished[0].item(0),
+            _sums=sums,
+            weight=sums.products.item(0),
             has_intercept=fit_intercept,
         ),
     )
@@ -102,12 +105,13 @@ def small_ridge(X: Any, y: Any, weights: Any, fit_intercept: Any, alpha: Any) ->
     found = _fit(X, y, weights, fit_intercept, alpha)
     if found is None:
         return None
-    _, finished, values = found
+    training, values = found
     p = X.shape[1]
     return _assemble(
         LinearFit,
         coefs=values[:, 1 : 1 + p],
         intercepts=values[:, 0],
         reader=_reader(p),
-        n_obs=finished[1],
+        n_obs=training.sums.n_obs,
+        training=training,
     )

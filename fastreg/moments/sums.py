@@ -17,7 +17,7 @@ class Sums(NamedTuple):
 
     shift: Floats
     products: Floats
-    n_obs: int
+    n_obs: int  # a fraction, once rows are partly forgotten
     n_dropped: int
     log_weights: float
 

@@ -1,0 +1,191 @@
+"""Sums that grow batch by batch, for `partial_fit`."""
+
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.data.arrays import READABLE
+from fastreg.data.faults import check_weights
+from fastreg.data.inputs import ColumnCountError, whole
+from fastreg.data.passes import multiply
+from fastreg.data.schema import Schema
+from fastreg.data.source import ColumnNames, Missing, Source, training_source
+from fastreg.kernels.arrays import Floats
+from fastreg.kernels.sums import discount, is_moderate
+from fastreg.moments.accumulate import summarise
+from fastreg.moments.moments import Moments
+from fastreg.moments.sums import Sums
+
+# Sums of more features than this would dwarf the model that kept them.
+MOST_KEPT_FEATURES = 512
+BUFFER_VALUES = 1 << 17
+FORGOTTEN = 1e-40
+
+
+class Training(NamedTuple):
+    """What a fit keeps of its rows, so that more can be added."""
+
+    schema: Schema
+    sums: Sums
+    weighted: bool
+
+    @classmethod
+    def kept(cls, schema: Schema, sums: object, weighted: bool) -> "Training | None":
+        """None unless the fit's route formed sums, and they are small."""
+        if isinstance(sums, Sums) and sums.n_features <= MOST_KEPT_FEATURES:
+            return cls(schema, sums, weighted)
+        return None
+
+    def moments(self, drops_missing: bool = False) -> Moments:
+        return Moments.of_sums(self.schema, [self.sums], self.weighted, drops_missing)
+
+
+class Running:
+    """Small batches of plain numbers wait in a buffer, since a pass has a fixed cost."""
+
+    def __init__(self, training: Training | None = None) -> None:
+        self._training = training
+        self._buffer: Floats | None = None  # each row holds features, targets and a weight
+        self._n_waiting = 0
+        self._waiting_options = (False, 1.0)  # weighted, forgetting
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Keeps waiting rows out of pickles.
+        return Running, (self.training,)
+
+    @property
+    def training(self) -> Training | None:
+        """Of every row so far; None if there has been none."""
+        if self._n_waiting:
+            assert self._buffer is not None and self._training is not None
+            schema, rows = self._training.schema, self._buffer[: self._n_waiting]
+            weighted, forgetting = self._waiting_options
+            X, y = rows[:, : schema.n_inputs], rows[:, schema.n_inputs : -1]
+            weights = rows[:, -1] if weighted else None
+            self._add_source(Source(schema, len(rows), [X], [y], weights), forgetting)
+            self._n_waiting = 0
+        return self._training
+
+    def add(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        forgetting: float,
+        categorical: ColumnNames,
+        missing: Missing,
+    ) -> None:
+        """A refused batch changes nothing."""
+        if type(forgetting) is not float and not isinstance(forgetting, Real):
+            raise TypeError(f"forgetting must be a number, not {forgetting!r}")
+        if not 0 < forgetting <= 1:
+            raise ValueError(f"forgetting must be above 0 and at most 1, not {forgetting!r}")
+        if categorical is None and self._hold(X, y, weights, forgetting):
+            return
+        earlier = self.training
+        if isinstance(X, Moments):
+            if forgetting < 1:
+                raise ValueError("forgetting needs the rows, and a Moments holds only their sums")
+            if X.n_obs or X.n_dropped:
+                self._merge(earlier, Training(X.schema, X.sums, X.weighted))
+            return
+        source = training_source(X, y, weights, categorical, missing, is_batch=True)
+        if (
+            earlier
+            and not source.schema.names
+            and source.schema.n_inputs != earlier.schema.n_inputs
+        ):
+            raise ColumnCountError(source.schema.n_inputs, earlier.schema.n_inputs, "the model")
+        if source.table.n_rows:
+            self._add_source(source, forgetting)
+
+    def _hold(self, X: Any, y: Any, weights: Any, forgetting: float) -> bool:
+        """Buffer the batch, unless it is large or needs the checks of the general route."""
+        if self._training is None or type(X) is not np.ndarray or X.ndim != 2:
+            return False
+        schema = self._training.schema
+        (n, p), k = X.shape, schema.n_targets
+        capacity = max(BUFFER_VALUES // (p + k + 1), 256)
+        if (
+            not 0 < n <= capacity // 2
+            or p != schema.n_inputs
+            or schema.categories
+            or not _is_plain(X, (n, p))
+            or not _is_plain(y, (n,) if schema.single_target else (n, k))
+            or not (weights is None or (_is_plain(weights, (n,)) and weights.min() >= 0))
+        ):
+            return False
+        options = (weights is not None, forgetting)
+        if self._n_waiting + n > capacity or options != self._waiting_options:
+            self._training = self.training
+        if self._buffer is None:
+            self._buffer = np.ones((capacity, p + k + 1))
+        rows = self._buffer[self._n_waiting : self._n_waiting + n]
+        rows[:, :p] = X
+        rows[:, p if schema.single_target else slice(p, -1)] = y
+        rows[:, -1] = 1 if weights is None else weights
+        if not is_moderate(rows):
+            return False
+        self._n_waiting += n
+        self._waiting_options = options
+        return True
+
+    def _add_source(self, source: Source, forgetting: float) -> None:
+        earlier = self._training
+        if forgetting == 1:
+            sums = summarise(source).sums
+        else:
+            sums, share = _fading_sums(source, forgetting)
+            earlier = earlier and earlier._replace(sums=_discounted(earlier.sums, share))
+        self._merge(earlier, Training(source.schema, sums, source.table.weighted))
+
+    def _merge(self, earlier: Training | None, batch: Training) -> None:
+        if earlier is not None:
+            merged = earlier.moments().merge(batch.moments())
+            batch = Training(merged.schema, merged.sums, merged.weighted)
+        self._training = batch
+
+
+def _is_plain(array: Any, shape: tuple[int, ...]) -> bool:
+    return type(array) is np.ndarray and array.shape == shape and array.dtype in READABLE
+
+
+def _fading_sums(source: Source, forgetting: float) -> tuple[Sums, float]:
+    """Sums in which a row counts `forgetting` to the power of the number of rows used after it.
+
+    Also returns the share that is left of all earlier rows.
+    """
+    table = source.table
+    weights = np.ones(table.n_rows)
+    if source.weights is not None:
+        check_weights(source.weights, table.drop_missing)
+        weights = whole(source.weights)
+    used = weights > 0
+    if table.drop_missing:
+        width = 1 + table.n_features + table.n_targets
+        used &= ~np.isnan(multiply(table, np.zeros((1, width)))[0][0])
+    n_used = int(np.count_nonzero(used))
+    shares = np.ones(table.n_rows)
+    # Not zero, or faults in the oldest rows would pass unseen.
+    shares[used] = np.maximum(forgetting ** np.arange(n_used - 1.0, -1, -1), FORGOTTEN)
+    faded = Source(
+        source.schema,
+        table.n_rows,
+        source.features,
+        source.targets,
+        weights * shares,
+        table.drop_missing,
+    )
+    counts = shares[used]
+    log_weights = float((counts * np.log(weights[used])).sum())
+    sums = summarise(faded).sums._replace(n_obs=counts.sum().item(), log_weights=log_weights)
+    return sums, forgetting**n_used
+
+
+def _discounted(sums: Sums, share: float) -> Sums:
+    return sums._replace(
+        products=discount(sums.products, share),
+        n_obs=sums.n_obs * share,  # type: ignore[arg-type]
+        log_weights=sums.log_weights * share,
+    )
