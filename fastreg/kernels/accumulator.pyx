@@ -16,25 +16,28 @@ from fastreg.kernels.packer cimport Entry, Packer, Rows
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.table cimport Table
 
+cdef enum:
+    BLOCKS_A_FLUSH = 64
+
 
 cdef Py_ssize_t block_rows(Py_ssize_t width, bint extended) noexcept:
     # Narrow tables are bound by memory and want L1; wide ones spread each tile's fixed cost.
     if width > 200 or extended:
-        return 512
+        return 512 if extended else 384
     return 256 if width > 40 else 128 if width > 16 else 64
 
 
 cdef class Accumulator:
     """One thread's running sums.
 
-    `extended` makes every product good to about 30 digits; otherwise only the totals of whole
-    `add` calls are. `scatter` needs it. Each row of `residuals` is a combination of columns that
+    `extended` makes every product good to about 30 digits; otherwise only the totals of runs
+    of blocks are. `scatter` needs it. Each row of `residuals` is a combination of columns that
     takes the place of the column named in `replaced`.
     """
 
     cdef Packer packer
     cdef bint extended
-    cdef Py_ssize_t ld, size
+    cdef Py_ssize_t ld, size, n_partial
     cdef double* high
     cdef double* low
     cdef double* partial
@@ -84,8 +87,6 @@ cdef class Accumulator:
                 self.add_block(packer.plan_fetch(&selected))
                 if packer.scatter:
                     self.add_entries()
-            if not self.extended:
-                self.flush()
 
     cdef void replace_columns(self) noexcept nogil:
         cdef Py_ssize_t t, ld = self.packer.ld, n_rows = self.packer.n_padded
@@ -106,12 +107,16 @@ cdef class Accumulator:
         else:
             simd.gram(block, ld, n_rows, width, lead, self.partial, self.ld, upcoming)
             simd.squares(block + lead * ld, ld, n_rows, width - lead, self.partial + squares + lead)
+            self.n_partial += 1
+            if self.n_partial == BLOCKS_A_FLUSH:
+                self.flush()
 
     cdef void flush(self) noexcept nogil:
         cdef Py_ssize_t j, width = self.packer.width
         for j in range(width):
             self.flush_run(j * self.ld, min(j + 1, self.packer.lead))
         self.flush_run((width + FR_COLUMN_SLACK) * self.ld, width)
+        self.n_partial = 0
 
     cdef void flush_run(self, Py_ssize_t at, Py_ssize_t count) noexcept nogil:
         simd.axpy_extended(count, 1, 0, self.partial + at, NULL, self.high + at, self.low + at)
@@ -142,6 +147,8 @@ cdef class Accumulator:
         """Return `sums`, the rows used, the rows dropped, and the sum of the log weights."""
         cdef Packer packer = self.packer
         cdef Py_ssize_t i, j, at, squares = (packer.width + FR_COLUMN_SLACK) * self.ld
+        if self.n_partial:
+            self.flush()
         for j in range(packer.width):
             for i in range(min(j + 1, packer.lead)):
                 at = j * self.ld + i

@@ -15,11 +15,13 @@ from fastreg.kernels.dispatch cimport simd
 from fastreg.kernels.double_double cimport (
     Pairs, dd, dd_accumulate, dd_add, dd_divide, dd_multiply, dd_of, dd_sqrt, pair, pairs_of,
 )
-from fastreg.kernels.lapack cimport invert_triangle, lapack_int, pivoted_cholesky
+from fastreg.kernels.lapack cimport cholesky, invert_triangle, lapack_int, pivoted_cholesky
 from fastreg.kernels.scratch cimport release, zeroed
 
 # A scaled pivot below this is mostly rounding error in double precision.
 cdef double SMALLEST_PIVOT = 1e-11
+# Without pivoting, which is faster, a scaled diagonal must stay above this.
+cdef double SMALLEST_UNPIVOTED = 1e-2
 cdef enum:
     MOST_REFINEMENTS = 12
     BAND = 16
@@ -57,20 +59,38 @@ def factor_double(const double[:, :, ::1] system, const double[::1] noise):
 
 cdef Py_ssize_t factor_scaled(Pairs system, const double* noise, double* work) noexcept nogil:
     """Return the rank. `work`, of p (p + 4) values, gets the factor, the scales and the pivots."""
-    cdef Py_ssize_t p = system.n_columns - 1, i, j
+    cdef Py_ssize_t p = system.n_columns - 1, j
     cdef double* scale = work + p * p
+    cdef lapack_int* pivots = <lapack_int*>(scale + p)
     cdef lapack_int rank = 0
     cdef double norm
     for j in range(p):
         norm = sqrt(pair(system, j, j).high)
         scale[j] = 1 / norm if norm > noise[j] else 0
+    fill_scaled(system, scale, work)
+    if p == 0 or factor_in_order(p, work, pivots):
+        return p
+    fill_scaled(system, scale, work)
+    pivoted_cholesky(b"L", p, work, pivots, &rank, SMALLEST_PIVOT, scale + 2 * p)
+    return rank
+
+
+cdef void fill_scaled(Pairs system, const double* scale, double* triangle) noexcept nogil:
+    cdef Py_ssize_t p = system.n_columns - 1, i, j
     for j in range(p):
         for i in range(j, p):
-            work[j * p + i] = system.high[j * (p + 1) + i] * scale[i] * scale[j]
-    if p:
-        pivoted_cholesky(b"L", p, work, <lapack_int*>(scale + p), &rank, SMALLEST_PIVOT,
-                         scale + 2 * p)
-    return rank
+            triangle[j * p + i] = system.high[j * (p + 1) + i] * scale[i] * scale[j]
+
+
+cdef bint factor_in_order(Py_ssize_t p, double* triangle, lapack_int* pivots) noexcept nogil:
+    cdef Py_ssize_t j
+    if cholesky(b"L", p, triangle, p) != 0:
+        return False
+    for j in range(p):
+        if not triangle[j * (p + 1)] > SMALLEST_UNPIVOTED:
+            return False
+        pivots[j] = j + 1
+    return True
 
 
 cdef double fill_whitener(Py_ssize_t p, Py_ssize_t rank, double* work,

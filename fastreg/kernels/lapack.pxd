@@ -1,8 +1,14 @@
 # The one gateway to LAPACK. Matrices are column-major, and each call returns LAPACK's `info`.
-from scipy.linalg.cython_lapack cimport dpstrf, dtpqrt, dtrtri
+from scipy.linalg.cython_lapack cimport dpotrf, dpstrf, dtpqrt, dtrtri
 
 # SciPy 1.18 names its BLAS integer `blas_int`; in every published wheel that is a C int.
 ctypedef int lapack_int
+
+
+cdef inline int cholesky(char triangle, lapack_int n, double* a, lapack_int ld) noexcept nogil:
+    cdef lapack_int info
+    dpotrf(&triangle, &n, a, &ld, &info)
+    return info
 
 
 cdef inline int pivoted_cholesky(char triangle, lapack_int n, double* a, lapack_int* pivots,

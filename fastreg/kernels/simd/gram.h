@@ -5,7 +5,7 @@
 #include "vector.h"
 
 /* A tile pairs TILE_J columns, streamed from L2, with TILE_I columns that stay in L1. */
-enum { TILE_J = FR_REGISTERS >= 32 ? 6 : 3, TILE_I = 4 };
+enum { TILE_J = FR_REGISTERS >= 32 ? 4 : 3, TILE_I = FR_REGISTERS >= 32 ? 6 : 4 };
 
 /* Columns are taken in bands of about this size, so that the streamed ones stay in L2. */
 enum { BAND_BYTES = 256 * 1024 };
@@ -13,19 +13,19 @@ enum { BAND_BYTES = 256 * 1024 };
 INLINE ptrdiff_t band_width(ptrdiff_t n_rows) { return (BAND_BYTES / 8 / n_rows / 12 + 1) * 12; }
 
 INLINE void dot_tile(const double *left, const double *right, ptrdiff_t ld, ptrdiff_t n_rows,
-                     double *out, ptrdiff_t ld_out, int height)
+                     double *out, ptrdiff_t ld_out, int height, int breadth)
 {
     vec sum[TILE_J][TILE_I] = {{{0}}};
     _Pragma("GCC unroll 2") for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) {
         vec a[TILE_J];
         UNROLLED for (int j = 0; j < height; j++) a[j] = load(left + j * ld + r);
-        UNROLLED for (int i = 0; i < TILE_I; i++) {
+        UNROLLED for (int i = 0; i < breadth; i++) {
             vec b = load(right + i * ld + r);
             UNROLLED for (int j = 0; j < height; j++) sum[j][i] = add_product(sum[j][i], a[j], b);
         }
     }
     UNROLLED for (int j = 0; j < height; j++)
-        UNROLLED for (int i = 0; i < TILE_I; i += 2)
+        UNROLLED for (int i = 0; i < breadth; i += 2)
             *(pair *)(out + j * ld_out + i) += lane_sums(sum[j][i], sum[j][i + 1]);
 }
 
@@ -71,11 +71,13 @@ static void gram(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t 
             /* Tiles of two finish the band. Only in the last can an odd column be left. */
             for (; last - j == TILE_J || last - j > TILE_J + 1; j += TILE_J) {
                 fetch(upcoming, share);
-                dot_tile(block + j * ld, right, ld, n_rows, sums + j * ld_sums + i, ld_sums, TILE_J);
+                dot_tile(block + j * ld, right, ld, n_rows, sums + j * ld_sums + i, ld_sums,
+                         TILE_J, TILE_I);
             }
             for (; j < last; j += 2) {
                 fetch(upcoming, share);
-                dot_tile(block + j * ld, right, ld, n_rows, sums + j * ld_sums + i, ld_sums, 2);
+                dot_tile(block + j * ld, right, ld, n_rows, sums + j * ld_sums + i, ld_sums,
+                         2, TILE_I);
             }
         }
     }
@@ -85,9 +87,9 @@ static void cross(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t
                   const double *other, ptrdiff_t n_other, double *out, ptrdiff_t ld_out)
 {
     for (ptrdiff_t j = 0; j < width; j += TILE_J)
-        for (ptrdiff_t i = 0; i < n_other; i += TILE_I)
+        for (ptrdiff_t i = 0; i < n_other; i += 2)
             dot_tile(block + j * ld, other + i * ld, ld, n_rows, out + j * ld_out + i, ld_out,
-                     TILE_J);
+                     TILE_J, 2);
 }
 
 static void squares(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width,

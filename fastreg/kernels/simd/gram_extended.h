@@ -6,7 +6,7 @@
 #include "double_double.h"
 #include "gram.h"
 
-enum { EXTENDED_J = FR_REGISTERS >= 32 ? 2 : 1 };
+enum { EXTENDED_J = FR_REGISTERS >= 32 ? 2 : 1, EXTENDED_I = 4 };
 
 /* a * b + c, where c nearly cancels the product. */
 INLINE vec product_remainder(vec a, vec b, vec c)
@@ -26,13 +26,13 @@ INLINE void extended_tile(const double *left, const double *right, ptrdiff_t ld,
                           const double *left_bounds, const double *right_bounds,
                           double *high, double *low, ptrdiff_t ld_out)
 {
-    vec sum[EXTENDED_J][TILE_I], error[EXTENDED_J][TILE_I] = {{{0}}};
+    vec sum[EXTENDED_J][EXTENDED_I], error[EXTENDED_J][EXTENDED_I] = {{{0}}};
     UNROLLED for (int j = 0; j < EXTENDED_J; j++)
-        UNROLLED for (int i = 0; i < TILE_I; i++) sum[j][i] = splat(left_bounds[j] * right_bounds[i]);
+        UNROLLED for (int i = 0; i < EXTENDED_I; i++) sum[j][i] = splat(left_bounds[j] * right_bounds[i]);
     _Pragma("GCC unroll 2") for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES)
         UNROLLED for (int j = 0; j < EXTENDED_J; j++) {
             vec a = load(left + j * ld + r);
-            UNROLLED for (int i = 0; i < TILE_I; i++) {
+            UNROLLED for (int i = 0; i < EXTENDED_I; i++) {
                 vec b = load(right + i * ld + r);
                 IN_REGISTER(b);
                 vec next = multiply_add(a, b, sum[j][i]);
@@ -41,14 +41,14 @@ INLINE void extended_tile(const double *left, const double *right, ptrdiff_t ld,
             }
         }
     UNROLLED for (int j = 0; j < EXTENDED_J; j++) {
-        double sums[TILE_I], errors[TILE_I];
-        UNROLLED for (int i = 0; i < TILE_I; i++) sum[j][i] -= left_bounds[j] * right_bounds[i];
-        UNROLLED for (int i = 0; i < TILE_I; i += 2) {
+        double sums[EXTENDED_I], errors[EXTENDED_I];
+        UNROLLED for (int i = 0; i < EXTENDED_I; i++) sum[j][i] -= left_bounds[j] * right_bounds[i];
+        UNROLLED for (int i = 0; i < EXTENDED_I; i += 2) {
             /* Exact: the lanes are small multiples of one unit in the anchor's last place. */
             *(pair *)(sums + i) = lane_sums(sum[j][i], sum[j][i + 1]);
             *(pair *)(errors + i) = lane_sums(error[j][i], error[j][i + 1]);
         }
-        _Pragma("omp simd") for (int i = 0; i < TILE_I; i++)
+        _Pragma("omp simd") for (int i = 0; i < EXTENDED_I; i++)
             dd_accumulate(high + j * ld_out + i, low + j * ld_out + i, dd_of(sums[i], errors[i]));
     }
 }
@@ -62,11 +62,11 @@ static void gram_extended(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, p
     squares(block, ld, n_rows, width, bounds);
     for (ptrdiff_t j = 0; j < width; j++) bounds[j] = 2 * sqrt(bounds[j]);
 
-    ptrdiff_t share = bytes_per_tile(upcoming, width, lead, EXTENDED_J * TILE_I);
+    ptrdiff_t share = bytes_per_tile(upcoming, width, lead, EXTENDED_J * EXTENDED_I);
     ptrdiff_t band = band_width(n_rows);
     for (ptrdiff_t first = 0; first < width; first += band) {
         ptrdiff_t last = smaller(first + band, width);
-        for (ptrdiff_t i = 0; i < smaller(last, lead); i += TILE_I)
+        for (ptrdiff_t i = 0; i < smaller(last, lead); i += EXTENDED_I)
             for (ptrdiff_t j = i > first ? i : first; j < last; j += EXTENDED_J) {
                 fetch(upcoming, share);
                 extended_tile(block + j * ld, block + i * ld, ld, n_rows, bounds + j, bounds + i,
@@ -74,9 +74,9 @@ static void gram_extended(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, p
             }
     }
     for (ptrdiff_t j = lead; j < width; j++) {
-        double tile_high[EXTENDED_J * TILE_I] = {0}, tile_low[EXTENDED_J * TILE_I] = {0};
+        double tile_high[EXTENDED_J * EXTENDED_I] = {0}, tile_low[EXTENDED_J * EXTENDED_I] = {0};
         extended_tile(block + j * ld, block + j * ld, ld, n_rows, bounds + j, bounds + j,
-                      tile_high, tile_low, TILE_I);
+                      tile_high, tile_low, EXTENDED_I);
         dd_accumulate(squares_high + j, squares_low + j, dd_of(tile_high[0], tile_low[0]));
     }
 }
