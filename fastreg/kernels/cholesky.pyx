@@ -11,6 +11,7 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
+from fastreg.kernels.blas cimport trsv
 from fastreg.kernels.dispatch cimport simd
 from fastreg.kernels.double_double cimport (
     Pairs, dd, dd_accumulate, dd_add, dd_divide, dd_multiply, dd_of, dd_sqrt, pair, pairs_of,
@@ -108,6 +109,29 @@ cdef double fill_whitener(Py_ssize_t p, Py_ssize_t rank, double* work,
             whitener[column * rank + i] = work[j * p + i] * scale[column]
         inflation = max(inflation, simd.dot(work + j * p + j, work + j * p + j, rank - j))
     return inflation
+
+
+def is_independent(const double[:, :, ::1] sums, double feature_margin, double target_margin):
+    """Whether the products stay positive definite when each square loses that share of itself.
+
+    If so, no feature's inflation exceeds `1 / feature_margin`, and each target keeps more than
+    `target_margin` of its square as residual. This costs half of what finding them does.
+    """
+    cdef Py_ssize_t lead = sums.shape[2] - 1, j
+    cdef double* triangle = <double*>zeroed(lead * (lead + 1), sizeof(double))
+    cdef double* target = triangle + lead * lead
+    cdef bint independent
+    with nogil:
+        for j in range(lead):
+            memcpy(triangle + j * lead, &sums[0, j, 0], (j + 1) * sizeof(double))
+            triangle[j * lead + j] *= 1 - feature_margin
+        independent = cholesky(b"U", lead, triangle, lead) == 0
+        for j in range(lead, sums.shape[1] if independent else 0):
+            memcpy(target, &sums[0, j, 0], lead * sizeof(double))
+            trsv(b"U", b"T", lead, triangle, lead, target)
+            independent &= simd.dot(target, target, lead) < sums[0, j, lead] * (1 - target_margin)
+    release(triangle)
+    return independent
 
 
 def factor_extended(const double[:, :, ::1] system, const double[::1] noise):

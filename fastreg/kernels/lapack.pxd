@@ -1,5 +1,5 @@
 # The one gateway to LAPACK. Matrices are column-major, and each call returns LAPACK's `info`.
-from scipy.linalg.cython_lapack cimport dpotrf, dpstrf, dtpqrt, dtrtri
+from scipy.linalg.cython_lapack cimport dormtr, dpotrf, dpstrf, dsytrd, dtpqrt, dtrtri
 
 # SciPy 1.18 names its BLAS integer `blas_int`; in every published wheel that is a C int.
 ctypedef int lapack_int
@@ -31,4 +31,21 @@ cdef inline int qr_update(lapack_int n_rows, lapack_int n, lapack_int panel, dou
     cdef lapack_int info, trapezoid = 0
     dtpqrt(&n_rows, &n, &trapezoid, &panel, triangle, &n, rows, &ld, work, &panel,
            work + panel * n, &info)
+    return info
+
+
+cdef inline int tridiagonalise(lapack_int n, double* a, double* diagonal, double* beside,
+                               double* tau, double* work, lapack_int n_work) noexcept nogil:
+    """Reduce the lower triangle of `a`, and leave the reflectors in it."""
+    cdef lapack_int info
+    dsytrd(b"L", &n, a, &n, diagonal, beside, tau, work, &n_work, &info)
+    return info
+
+
+cdef inline int apply_reflectors(char transpose, lapack_int n, double* a, double* tau,
+                                 lapack_int n_columns, double* columns, double* work,
+                                 lapack_int n_work) noexcept nogil:
+    """Multiply `columns` by the Q of `tridiagonalise`, or by its transpose."""
+    cdef lapack_int info
+    dormtr(b"L", b"L", &transpose, &n, &n_columns, a, &n, tau, columns, &n, work, &n_work, &info)
     return info

@@ -14,10 +14,10 @@ import numpy as np
 from fastreg.data.faults import refuse_values
 from fastreg.data.passes import map_rows, reading_work
 from fastreg.data.source import Source
-from fastreg.data.threads import serial_blas
+from fastreg.data.threads import blas_for, serial_blas
 from fastreg.kernels.accumulator import Accumulator
 from fastreg.kernels.arrays import Floats, Integers
-from fastreg.kernels.cholesky import regress
+from fastreg.kernels.cholesky import is_independent, regress
 from fastreg.kernels.householder import Triangle
 from fastreg.kernels.packer import sample_shift
 from fastreg.kernels.sums import first_out_of_range, restore_columns
@@ -116,6 +116,14 @@ def own_squares(sums: Sums) -> Floats:
     return squares
 
 
+def is_plainly_sound(sums: Sums, plan: Plan, tight_fit: float = TIGHT_FIT) -> bool:
+    """A quick test that most passes meet, and that implies the approval of `review`."""
+    with blas_for(sums.n_features // 2):
+        return plan.replaced is None and is_independent(
+            sums.products, 1 / LARGEST_DOUBLE_INFLATION, tight_fit
+        )
+
+
 def review(sums: Sums, plan: Plan) -> tuple[Equations | None, Plan | None]:
     """Restore a double-precision pass's replaced columns in place, and judge it.
 
@@ -183,7 +191,9 @@ def first_plan(source: Source, rows: Integers | None = None) -> Plan | None:
     starts = np.sort(np.arange(size // 8) * 0.6180339887498949 % 1) * (n_rows - 8)
     sample = (starts.astype(np.int64)[:, None] + np.arange(8)).ravel()
     sums = run_pass(source, plan, False, sample if rows is None else rows[sample])
-    return review(sums, plan)[1] if sums.n_obs > table.n_features + 16 else plan
+    if sums.n_obs <= table.n_features + 16 or is_plainly_sound(sums, plan, 10 * TIGHT_FIT):
+        return plan
+    return review(sums, plan)[1]
 
 
 def summarise(source: Source, rows: Integers | None = None) -> Summary:
@@ -194,6 +204,8 @@ def summarise(source: Source, rows: Integers | None = None) -> Summary:
         if plan is None:
             break
         sums = run_pass(source, plan, False, rows)
+        if is_plainly_sound(sums, plan):
+            return Summary(sums)
         equations, plan = review(sums, plan)
         if equations is not None:
             return Summary(sums, equations)
