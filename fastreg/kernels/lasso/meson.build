@@ -1,1 +1,1 @@
-modules = []
+modules = ['columns', 'active_factor', 'elastic_net', 'screening']

@@ -1,0 +1,29 @@
+from libc.stdint cimport int64_t
+
+from fastreg.kernels.dispatch cimport fr_matrix
+
+
+# lasso.h documents each member.
+cdef extern from "lasso.h" nogil:
+    enum:
+        FR_SCREEN_COLUMNS
+        FR_SCREEN_SLACK
+
+    ctypedef struct fr_screen:
+        const float* vectors
+        const int64_t* rows
+        const double* roots
+        Py_ssize_t n_vectors, n_padded, ld_out
+
+    ctypedef struct fr_lasso_loops:
+        void dots(const double**, Py_ssize_t, const double**, Py_ssize_t, Py_ssize_t,
+                  double**) nogil
+        void subtract_multiples(const double**, const double*, Py_ssize_t, Py_ssize_t,
+                                double*) nogil
+        void measure_rows(const fr_matrix*, const fr_screen*, const double*, double*,
+                          double*) nogil
+        void screen_rows(const fr_matrix*, const fr_screen*, const double*, const double*,
+                         float*) nogil
+        void screen_columns(const double*, const fr_screen*, const double*, float*, float*) nogil
+
+    const fr_lasso_loops* fr_lasso_loops_for(int lanes)

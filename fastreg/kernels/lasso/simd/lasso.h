@@ -1,0 +1,44 @@
+/* The lasso's innermost loops. loops.c fills one table of them per instruction set. */
+#ifndef FR_LASSO_H
+#define FR_LASSO_H
+
+#include "kernels.h"
+
+#define FR_SCREEN_COLUMNS 4
+#define FR_SCREEN_SLACK 32
+
+/* Rows to read, and vectors over them. n_padded is a multiple of FR_ROW_STEP; the padding repeats a
+ * row with root zero. Results may overhang by FR_SCREEN_SLACK columns. */
+typedef struct {
+    const float *vectors;
+    const int64_t *rows;
+    const double *roots;
+    ptrdiff_t n_vectors, n_padded, ld_out;
+} fr_screen;
+
+typedef struct {
+    /* out[r][l] = left[l] . right[r], over n values. */
+    void (*dots)(const double *const *left, ptrdiff_t n_left, const double *const *right,
+                 ptrdiff_t n_right, ptrdiff_t n, double *const *out);
+
+    /* total -= sum over g of factors[g] * runs[g], over n values. */
+    void (*subtract_multiples)(const double *const *runs, const double *factors, ptrdiff_t count,
+                               ptrdiff_t n, double *total);
+
+    /* Adds the weighted sum of (column j - shift[j]) to sums[j], and of its square to squares[j],
+     * for aligned float64 or float32 with contiguous rows. */
+    void (*measure_rows)(const fr_matrix *matrix, const fr_screen *job, const double *shift,
+                         double *sums, double *squares);
+
+    /* out[t * ld_out + j] += vector t . (roots * (column j - shift[j]) * scale[j]), likewise. */
+    void (*screen_rows)(const fr_matrix *matrix, const fr_screen *job, const double *shift,
+                        const double *scale, float *out);
+
+    /* Sets the same for FR_SCREEN_COLUMNS shifted columns of n_padded values; scratch is as long. */
+    void (*screen_columns)(const double *columns, const fr_screen *job, const double *scale,
+                           float *scratch, float *out);
+} fr_lasso_loops;
+
+FR_DECLARE_LOOPS(fr_lasso_loops)
+
+#endif

@@ -1,0 +1,13 @@
+/* Compiled once per instruction set, with FR_LANES and FR_REGISTERS defined. */
+#include "lasso.h"
+
+#include "lists.h"
+#include "screen.h"
+
+FR_DEFINE_LOOPS(fr_lasso_loops) = {
+    .dots = dots,
+    .subtract_multiples = subtract_multiples,
+    .measure_rows = measure_rows,
+    .screen_rows = screen_rows,
+    .screen_columns = screen_columns,
+};

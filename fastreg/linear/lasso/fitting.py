@@ -1,0 +1,198 @@
+"""`lasso` and `lasso_path`, and their choice of route."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastreg.data.arrays import as_numbers
+from fastreg.data.source import ColumnNames, Missing, Source, Unknown
+from fastreg.data.threads import run_tasks
+from fastreg.kernels.arrays import Floats
+from fastreg.linear.lasso.penalty import (
+    MOST_ITERATIONS,
+    TOLERANCE,
+    Penalty,
+    check_penalty,
+    warn_if_short,
+)
+from fastreg.linear.lasso.results import LassoFit, LassoPath, lasso_fit, path_of
+from fastreg.linear.lasso.tracer import GramTracer, Stretch, Tracer
+from fastreg.linear.lasso.wide import Wide
+from fastreg.linear.problem import Problem
+from fastreg.linear.ridge import check_alphas
+from fastreg.moments.coding import all_levels
+from fastreg.moments.equations import Equations
+from fastreg.moments.sums import Sums
+
+Answer = TypeVar("Answer")
+
+
+def uses_gram(problem: Problem) -> bool:
+    return problem.route() == "primal"
+
+
+def default_eps(n_obs: int, n_features: int) -> float:
+    """The last alpha of a default grid, as a share of the first."""
+    return 1e-2 if n_obs < n_features else 1e-3
+
+
+def alpha_grid(largest: float, count: int, eps: float) -> Floats:
+    """Falling evenly on a log scale. If no alpha changes the fit, it starts at 1."""
+    grid: Floats = (largest or 1.0) * eps ** (np.arange(count) / max(count - 1, 1))
+    return grid
+
+
+class Tracers:
+    """Reads the data by the route that suits them, and serves a tracer for each target."""
+
+    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+        self.problem, self.penalty = problem, penalty
+        self.rows: Sums | Wide
+        if isinstance(problem.data, Source) and not uses_gram(problem):
+            self.rows = Wide(problem.data, problem.fit_intercept)
+        else:
+            self.rows, centred = problem.summary()
+            self.equations = (problem.fit_intercept and centred) or Equations.from_sums(
+                self.rows, problem.fit_intercept
+            )
+
+    def _tracer(self, target: int) -> Tracer:
+        if isinstance(self.rows, Wide):
+            return self.rows.tracer(self.penalty, target, threads=self.problem.schema.n_targets < 2)
+        centre = self.problem.fit_intercept
+        return GramTracer(self.rows, centre, self.penalty, target, self.equations)
+
+    def map(self, work: Callable[[Tracer, int], Answer]) -> list[Answer]:
+        """`work(tracer, target)` for each target."""
+        count = self.problem.schema.n_targets
+        answers: dict[int, Answer] = {}
+        run_tasks(count, lambda: None, lambda _, t: answers.update({t: work(self._tracer(t), t)}))
+        return [answers[target] for target in range(count)]
+
+    def spread(self, coef_init: Any) -> Floats:
+        """From the shape of a result's `coef` to (targets, features)."""
+        schema = self.problem.schema
+        features = all_levels(schema, self.rows.means).features
+        coefs = np.zeros((schema.n_targets, schema.starts[-1]))
+        chosen = slice(None) if features is None else features
+        given, shape = np.atleast_2d(as_numbers(coef_init, "coef_init")), coefs[:, chosen].shape
+        if given.shape != shape:
+            raise StartShapeError(
+                f"coef_init has shape {np.shape(coef_init)}, but there are {shape[1]:,} "
+                f"coefficients for each of {shape[0]} target(s)"
+            )
+        if not np.isfinite(given).all():
+            raise ValueError("coef_init contains NaN or infinity")
+        coefs[:, chosen] = given
+        return coefs
+
+
+class StartShapeError(ValueError):
+    """The coefficients to start from belong to other columns or targets."""
+
+
+def lasso(
+    X: Any,
+    y: Any = None,
+    alpha: Any = 1.0,
+    *,
+    l1_ratio: float = 1.0,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    positive: bool = False,
+    bounds: Any = None,
+    relax: float = 0.0,
+    coef_init: Any = None,
+    tol: float = TOLERANCE,
+    max_iter: int = MOST_ITERATIONS,
+    categorical: ColumnNames = None,
+    missing: Missing = "error",
+    unknown: Unknown = "average",
+) -> LassoFit:
+    """Minimise `|y - b - Xw|² / 2n + alpha sum(f (l1_ratio |w| + (1 - l1_ratio) w² / 2))`.
+
+    Rows are weighted, and n is their total weight. `alpha` is one number, or one for each target.
+    `penalty_factor` gives f, and `bounds` is `(lower, upper)`; each of the three is a number, one
+    for each column of X, or a mapping from some columns. `standardize` penalises as if the columns
+    had unit variance. `relax` moves the solution that share of the way to the refit on its support
+    without the L1 penalty. `coef_init` is a guess to start from.
+
+    Coordinate descent (Friedman, Hastie and Tibshirani, 2010) and an exact active-set method
+    (Osborne, Presnell and Turlach, 2000) stop at a duality gap of `tol` times the centred y'y.
+    """
+    alphas = check_alphas("alpha", alpha)
+    problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown)
+    n_targets = problem.schema.n_targets
+    if len(alphas) not in (1, n_targets):
+        raise ValueError(f"alpha has {len(alphas)} values, but y has {n_targets} column(s)")
+    penalty = check_penalty(
+        problem.schema, l1_ratio, standardize, penalty_factor, positive, bounds, relax, tol, max_iter
+    )
+    tracers = Tracers(problem, penalty)
+    starts = None if coef_init is None else tracers.spread(coef_init)
+
+    def solve(tracer: Tracer, target: int) -> Stretch:
+        if starts is not None:
+            tracer.start_from(starts[target])
+        return tracer.follow(alphas[target % len(alphas), None])
+
+    fit = lasso_fit(problem, tracers.rows, tracers.map(solve), alphas)
+    warn_if_short(fit.gaps, penalty)
+    return fit
+
+
+def lasso_path(
+    X: Any,
+    y: Any = None,
+    alphas: Any = 100,
+    *,
+    l1_ratio: float = 1.0,
+    eps: float | None = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    positive: bool = False,
+    bounds: Any = None,
+    relax: float = 0.0,
+    tol: float = TOLERANCE,
+    max_iter: int = MOST_ITERATIONS,
+    categorical: ColumnNames = None,
+    missing: Missing = "error",
+    unknown: Unknown = "average",
+) -> LassoPath:
+    """`lasso` at many alphas, each solved from the one above it.
+
+    `alphas` is an array, kept in its order, or the size of a grid. That falls from the least alpha
+    that zeroes every penalised coefficient to `eps` of it: 1e-3, or 1e-2 if X is wider than tall.
+    """
+    if isinstance(alphas, Integral) and int(alphas) < 1:
+        raise ValueError(f"alphas must be a positive count or an array, not {alphas!r}")
+    if eps is not None and not (isinstance(eps, Real) and 0 < eps <= 1):
+        raise ValueError(f"eps must be above 0 and at most 1, not {eps!r}")
+    given = None if isinstance(alphas, Integral) else check_alphas("alphas", alphas)
+    problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown)
+    schema = problem.schema
+    penalty = check_penalty(
+        schema, l1_ratio, standardize, penalty_factor, positive, bounds, relax, tol, max_iter
+    )
+    tracers = Tracers(problem, penalty)
+    eps = eps or default_eps(tracers.rows.n_obs, schema.starts[-1])
+    if given is None and schema.n_targets > 1:
+        given = alpha_grid(max(tracers.map(lambda tracer, _: tracer.largest_alpha())), alphas, eps)
+
+    def solve(tracer: Tracer, _: int) -> tuple[Floats, Stretch]:
+        grid = alpha_grid(tracer.largest_alpha(), alphas, eps) if given is None else given
+        if (grid[1:] <= grid[:-1]).all():
+            return grid, tracer.follow(grid)
+        order = np.argsort(-grid)
+        return grid, tracer.follow(grid[order]).select(np.argsort(order))
+
+    grids, stretches = zip(*tracers.map(solve), strict=True)
+    path = path_of(problem, tracers.rows, stretches, grids[0], penalty)
+    warn_if_short(path.gaps, penalty)
+    return path
