@@ -167,7 +167,7 @@ class WorkingSetTracer(Tracer):
         ahead = slopes
         if first > last > alpha:
             ahead = slopes + np.float32(min((last - alpha) / (first - last), 2)) * (slopes - earlier)
-        factors = np.array([alpha / last if last > alpha else 1, 1])
+        factors = np.array([alpha / last if last > alpha else 1.0, 1.0])
         return pressures(np.array([slopes, ahead]), self.reach, factors, 0)
 
     def _walk(self, alphas: Floats, wanted: Flags) -> Stretch:
