@@ -25,7 +25,7 @@ from fastreg.kernels.table import CompressedRows, Table
 
 State = TypeVar("State")
 
-BAND_COLUMNS = 1024
+BAND_COLUMNS = 768
 
 
 def intercepts_about(origins: Floats, coef: Floats) -> Floats:

@@ -27,6 +27,25 @@ cdef Py_ssize_t block_rows(Py_ssize_t width, bint extended) noexcept:
     return 256 if width > 40 else 128 if width > 16 else 64
 
 
+def add_products(Table table, total=None):
+    """Add the products of `[1, features]` to the lower triangle of `total`, in double precision.
+
+    Returns `total`, which is made if it is None. Its last rows and columns are padding.
+    """
+    cdef Packer packer = Packer(table, None, False, block_rows(1 + table.n_features, False))
+    cdef Rows selected = packer.select(0, table.n_rows, None)
+    cdef Py_ssize_t size = packer.lead + FR_COLUMN_SLACK
+    total = np.zeros((size, size)) if total is None else total
+    cdef double[:, ::1] sums = total
+    if sums.shape[0] != size or sums.shape[1] != size:
+        raise ValueError("total does not match the table")
+    with nogil:
+        while packer.advance(&selected):
+            simd.gram(packer.block, packer.ld, packer.n_padded, packer.lead, packer.lead,
+                      &sums[0, 0], size, packer.plan_fetch(&selected))
+    return total
+
+
 cdef class Accumulator:
     """One thread's running sums.
 

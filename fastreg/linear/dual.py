@@ -11,8 +11,9 @@ from scipy.linalg.lapack import dpocon, dpotrf, dtpqrt
 from fastreg.data.arrays import as_scipy
 from fastreg.data.design import BAND_COLUMNS, Design
 from fastreg.data.threads import blas_for
+from fastreg.kernels.accumulator import add_products
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.table import CompressedRows
+from fastreg.kernels.table import CompressedRows, Table
 from fastreg.linear.spectrum import ridge_rss
 from fastreg.moments.accumulate import ACCUMULATOR_BYTES, MOST_FEATURES
 
@@ -77,14 +78,13 @@ class Dual:
                     kernel = (kernel - np.outer(along, self.constant)).T
                 return kernel
 
-        def add(total: Floats, features: slice, band: Floats) -> None:
-            band = self._scaled(features, band)
-            total += band @ band.T
+        def add(total: list[Floats], features: slice, band: Floats) -> None:
+            columns = self._scaled(features, band).T
+            total[:] = [add_products(Table(len(columns), [columns]), *total)]
 
-        parts = design.map_bands(
-            lambda: np.zeros((n, n)), add, 1 + ACCUMULATOR_BYTES // (16 * n * n)
-        )
-        return sum(parts[1:], parts[0]).T
+        totals = design.map_bands(list, add, 1 + ACCUMULATOR_BYTES // (16 * n * n))
+        lower = sum((total[0] for total in totals[1:]), totals[0][0])[1 : 1 + n, 1 : 1 + n]
+        return np.where(np.tri(n, dtype=bool), lower, lower.T).T
 
     @cached_property
     def eigen(self) -> tuple[Floats, Floats]:
