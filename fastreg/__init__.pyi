@@ -1,3 +1,4 @@
+from . import basis as basis
 from . import plot as plot
 from .assess import bias_variance as bias_variance
 from .assess import complexity_curve as complexity_curve
@@ -10,17 +11,29 @@ from .data.source import UnseenLevelWarning as UnseenLevelWarning
 from .data.splits import Folds as Folds
 from .data.threads import get_num_threads as get_num_threads
 from .data.threads import set_num_threads as set_num_threads
+from .estimators.basis import BasisRegression as BasisRegression
+from .estimators.basis import PolynomialRegression as PolynomialRegression
 from .estimators.cross_validated import ElasticNetCV as ElasticNetCV
 from .estimators.cross_validated import LassoCV as LassoCV
 from .estimators.cross_validated import RidgeCV as RidgeCV
+from .estimators.glm import GLM as GLM
 from .estimators.lasso import ElasticNet as ElasticNet
 from .estimators.lasso import Lasso as Lasso
 from .estimators.least_squares import LinearRegression as LinearRegression
 from .estimators.least_squares import Ridge as Ridge
+from .estimators.local import KernelRegression as KernelRegression
+from .estimators.local import LocalRegression as LocalRegression
 from .estimators.networks import NeuralRegressor as NeuralRegressor
+from .estimators.pursuit import ProjectionPursuit as ProjectionPursuit
+from .estimators.robust import HuberRegressor as HuberRegressor
+from .estimators.robust import QuantileRegressor as QuantileRegressor
 from .estimators.sgd import SGDRegressor as SGDRegressor
+from .estimators.splines import SplineRegression as SplineRegression
 from .estimators.subsets import SubsetRegression as SubsetRegression
+from .iterative.glm import glm as glm
+from .iterative.huber import huber as huber
 from .iterative.nonlinear import nonlinear_fit as nonlinear_fit
+from .iterative.quantile import quantile as quantile
 from .iterative.sgd import sgd as sgd
 from .linear.fit import LinearFit as LinearFit
 from .linear.fit import Path as Path
@@ -39,7 +52,11 @@ from .selection.curve import CVCurve as CVCurve
 from .selection.fit import CVFit as CVFit
 from .selection.fit import UnequalScalesWarning as UnequalScalesWarning
 from .selection.lasso import lasso_cv as lasso_cv
+from .selection.polynomial import polynomial as polynomial
 from .selection.ridge import ridge_cv as ridge_cv
+from .smooth.local import kernel_regression as kernel_regression
+from .smooth.local import local_regression as local_regression
+from .smooth.splines import spline as spline
 from .storage import load as load
 
 SIMD_VARIANT: str

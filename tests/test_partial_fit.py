@@ -91,7 +91,7 @@ def test_empty_batches_fit_nothing():
     ("spoil", "message"),
     [
         (lambda X, y, w: (X * [1, np.nan, 1, 1, 1], y, w), "NaN"),
-        (lambda X, y, w: (X * [1, 1e200, 1, 1, 1], y, w), "column 1"),
+        (lambda X, y, w: (X * [1, 1e200, 1, 1, 1], y, w), "x1"),
         (lambda X, y, w: (X, y * np.inf, w), "inf"),
         (lambda X, y, w: (X, y, -w), "negative"),
         (lambda X, y, w: (X[:, 1:], y, w), "4 features"),

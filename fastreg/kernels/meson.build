@@ -25,7 +25,10 @@ folders = {
   ],
 }
 # A subfolder serves one family of models. Its meson.build sets `modules`.
-foreach family : ['lasso', 'selection', 'losses', 'sgd', 'optimize', 'networks', 'subsets']
+foreach family : [
+  'lasso', 'selection', 'subsets', 'losses', 'sgd', 'optimize', 'glm', 'networks', 'basis',
+  'splines', 'local',
+]
   subdir(family)
   folders += {family: modules}
 endforeach

@@ -1,0 +1,1 @@
+"""Expansion of rows in polynomial, spline and radial bases."""

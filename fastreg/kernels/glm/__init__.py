@@ -1,0 +1,1 @@
+"""Compiled passes of generalised linear, Huber and quantile regression."""

@@ -1,0 +1,1 @@
+"""Compiled parts of kernel and local regression."""
