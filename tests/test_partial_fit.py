@@ -166,7 +166,9 @@ def test_a_level_that_stops_occurring_fades_without_harm():
     random = np.random.default_rng(2)
     model = fr.LinearRegression()
     for step in range(60):
-        frame = pd.DataFrame({"x": random.random(200), "g": ["old" if step < 1 else "a", "b"] * 100})
+        frame = pd.DataFrame(
+            {"x": random.random(200), "g": ["old" if step < 1 else "a", "b"] * 100}
+        )
         y = 3 * frame.x + (frame.g == "b")
         model.partial_fit(frame, y, forgetting=0.9)
         assert_close(model.predict(frame), y.to_numpy(), 1e-7)

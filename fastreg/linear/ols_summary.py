@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastreg.linear.summary import Section, Summary, number, probability
+from fastreg.linear.summary import Section, Summary, number, probability, quantity
 
 if TYPE_CHECKING:
     from fastreg.linear.ols_result import OLSResult
@@ -28,7 +28,7 @@ def summarise_ols(fit: "OLSResult", level: float) -> Summary:
     sections = [
         Section(
             name,
-            f"{method} for {name}: {fit.n_obs:,} rows",
+            f"{method} for {name}: {quantity(fit.n_obs)} rows",
             ("(intercept)", *fit.names)[first:],
             {key: (heading, values[target, first:]) for key, (heading, values) in columns.items()},
             list(_statistics(fit, target)),
@@ -44,9 +44,12 @@ def _statistics(fit: "OLSResult", target: int) -> Iterator[tuple[str, str]]:
 
     about = "" if fit.has_intercept else " about zero"
     yield f"R-squared{about}", f"{number(value('r2'), 4)} (adjusted {number(value('r2_adj'), 4)})"
-    yield "Residual std error", f"{number(value('sigma'))} on {fit.df_resid:,} degrees of freedom"
+    yield (
+        "Residual std error",
+        f"{number(value('sigma'))} on {quantity(fit.df_resid)} degrees of freedom",
+    )
     if fit.geometry is not None:
-        freedom = f"{fit.df_model:,} and {fit.df_inference:,}"
+        freedom = f"{fit.df_model:,} and {quantity(fit.df_inference)}"
         pvalue = probability(value("f_pvalue"))
         yield "F", f"{number(value('fvalue'), 4)} on {freedom} (p {pvalue})"
     criteria = f"AIC {number(value('aic'), 6)}, BIC {number(value('bic'), 6)}"

@@ -24,6 +24,11 @@ def number(value: float, digits: int = 5) -> str:
     return f"{value:#.{digits}g}".removesuffix(".") if value else "0"
 
 
+def quantity(value: float) -> str:
+    """A number of rows, which frequency weights and forgetting make fractional."""
+    return f"{value:,.2f}".rstrip("0").removesuffix(".")
+
+
 def probability(value: float) -> str:
     return "<1e-300" if value < 1e-300 else number(value, 3)
 
