@@ -16,6 +16,11 @@ _CLASSES = {
     "linear.ols_result": "OLSResult",
     "linear.ridge": "RidgePath",
     "linear.sandwich": "Sandwich",
+    "linear.lasso.results": "LassoFit LassoPath",
+    "selection.curve": "CVCurve",
+    "selection.fit": "CVFit",
+    "estimators.cross_validated": "ElasticNetCV LassoCV RidgeCV",
+    "estimators.lasso": "ElasticNet Lasso",
     "estimators.least_squares": "LinearRegression Ridge",
 }
 MODULES = {name: f"fastreg.{path}" for path, names in _CLASSES.items() for name in names.split()}
