@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.data.options import check_choice
 from fastreg.kernels.arrays import Floats, Numbers
 from fastreg.linear.summary import Section, Summary, number
+from fastreg.storage import Saveable
 
 # How the models were fitted: from per-fold sums, by a closed form, or each from its own rows.
 Route: TypeAlias = Literal["summaries", "formula", "refits"]
@@ -21,7 +22,7 @@ def shown(value: object) -> str:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Report:
+class Report(Saveable):
     """A result that prints as a table. Its arrays are read-only."""
 
     estimator: str  # the name of its class
@@ -126,7 +127,7 @@ class ErrorCurve(Report):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class LearningCurve(ErrorCurve):
-    """`sizes` is the mean number of rows that the models were trained on."""
+    """`sizes` holds the numbers of rows that the models were trained on."""
 
     sizes: Numbers
 

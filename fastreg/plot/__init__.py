@@ -10,6 +10,15 @@ except ModuleNotFoundError as error:
         'python -m pip install ".[plot]"'
     ) from None
 
+from fastreg.plot.curves import bias_variance, complexity_curve, cv_curve, learning_curve
 from fastreg.plot.paths import coefficient_path
+from fastreg.plot.residuals import residual_diagnostics
 
-__all__ = ["coefficient_path"]
+__all__ = [
+    "bias_variance",
+    "coefficient_path",
+    "complexity_curve",
+    "cv_curve",
+    "learning_curve",
+    "residual_diagnostics",
+]

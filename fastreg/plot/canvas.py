@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from scipy.optimize import isotonic_regression
+from sklearn.pipeline import Pipeline
 
 from fastreg.assess.results import shown
 from fastreg.kernels.arrays import Floats, Numbers
@@ -15,6 +17,7 @@ BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#7
 # For text that holds the user's names, which are neither formulas nor TeX.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 LONGEST_NAME = 28
+LONGEST_LEVEL_LABELS = 60  # characters, side by side
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -33,9 +36,12 @@ def short(name: str) -> str:
     return name if len(name) <= LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def result_of(given: Any, kind: Any, argument: str, wanted: str) -> Any:
-    """`given`, or the result that a fitted estimator keeps."""
-    result = getattr(given, "result_", given)
+def result_of(given: Any, kind: Any, argument: str, wanted: str, part: str | None = None) -> Any:
+    """`given`, or the result that a fitted estimator or pipeline keeps, or that `part` of it."""
+    last = given.steps[-1][1] if isinstance(given, Pipeline) else given
+    result = getattr(last, "result_", last)
+    if part is not None and not isinstance(result, kind):
+        result = getattr(result, part, None)
     if not isinstance(result, kind):
         raise TypeError(f"{argument} must be {wanted}, not this {type(given).__name__}")
     return result
@@ -46,17 +52,35 @@ def horizontal_axis(ax: Axes, values: Numbers, label: str) -> Floats:
     ax.set_xlabel(printable(label), **PLAIN)
     if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
         places = np.arange(len(values), dtype=np.float64)
-        ax.set_xticks(places, [short(shown(value)) for value in values], **PLAIN)
+        names = [short(shown(value)) for value in values]
+        is_crowded = len(names) * max(map(len, names)) > LONGEST_LEVEL_LABELS
+        slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if is_crowded else {}
+        ax.set_xticks(places, names, **slant, **PLAIN)
         return places
     positive = np.unique(values[values > 0])
     is_geometric = len(positive) > 2 and np.median(positive) < 0.3 * (positive[0] + positive[-1])
     if is_geometric and values.min() > 0:
         ax.set_xscale("log")
+        if values.dtype.kind in "iu" and values.max() < 1000 * values.min():
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            ax.xaxis.set_major_formatter("{x:,.0f}")
+            ax.xaxis.set_minor_formatter(NullFormatter())
     elif is_geometric and values.min() == 0:
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive[0])))
     elif values.dtype.kind in "iu":
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return values.astype(np.float64)
+
+
+def label_heights(ax: Axes, values: Floats, gap: float = 0.045) -> Floats:
+    """The nearest heights, in the same order, that lie `gap` apart; all are shares of the axes."""
+    if not len(values):
+        return values
+    low, high = ax.get_ylim()
+    heights, order = (values - low) / (high - low), np.argsort(values)
+    steps = np.arange(len(values)) * min(gap, 1 / len(values))
+    heights[order] = isotonic_regression(heights[order] - steps).x.clip(0, 1 - steps[-1]) + steps
+    return heights
 
 
 def mark_choice(ax: Axes, place: float, label: str, is_best: bool) -> None:

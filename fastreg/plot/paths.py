@@ -6,18 +6,26 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from fastreg.assess.results import shown
 from fastreg.data.arrays import as_numbers
 from fastreg.data.options import check_choice, check_number
-from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Path
-from fastreg.plot.canvas import PLAIN, axes, horizontal_axis, result_of, short
+from fastreg.plot.canvas import (
+    PLAIN,
+    axes,
+    horizontal_axis,
+    label_heights,
+    legend,
+    mark_choice,
+    result_of,
+    short,
+)
 
-LABEL_HEIGHT = 0.045  # of the axes
 MOST_GREY_LINES = 2000
 
 
 def coefficient_path(
-    path: Path,
+    path: Any,
     *,
     against: Literal["alpha", "norm"] = "alpha",
     labels: int = 10,
@@ -27,14 +35,16 @@ def coefficient_path(
 ) -> Axes:
     """One line for each coefficient of a `ridge_path` or `lasso_path`; the penalty falls rightward.
 
+    A fitted `LassoCV` or the like shows its path, and marks the alpha that it chose.
     The `labels` largest are named and coloured. `scale` multiplies each coefficient: pass the
     columns' standard deviations if their units differ. "norm" is the sum of the absolute values.
     """
-    path = result_of(path, Path, "path", "the result of ridge_path or lasso_path")
+    chosen = getattr(result_of(path, object, "path", ""), "alpha", None)
+    path = result_of(path, Path, "path", "a path, or a fit that chose from one", "path")
     check_choice("against", against, ("alpha", "norm"))
     order = np.argsort(-path.alphas, kind="stable")
     by_target = path.coefs.reshape(len(path), -1, len(path.names))
-    check_number("target", target, 0, by_target.shape[1] - 1)
+    target = int(check_number("target", target, 0, by_target.shape[1] - 1))
     coefs = by_target[order, target]
     if scale is not None:
         factors = as_numbers(scale, "scale")
@@ -52,17 +62,23 @@ def coefficient_path(
     else:
         places = np.abs(coefs).sum(axis=1)
         ax.set_xlabel("sum of absolute coefficients")
+    if isinstance(chosen, float) and chosen in path.alphas:
+        place = places[np.argmax(path.alphas[order] == chosen)]
+        mark_choice(ax, place, f"chosen alpha: {shown(chosen)}", True)
+        legend(ax)
     ax.set_ylabel("coefficient" if scale is None else "scaled coefficient")
     ax.axhline(0, color="black", linewidth=0.6)
-    grey = [np.column_stack([places, coefs[:, j]]) for j in others[:MOST_GREY_LINES]]
+    # Of very many, the largest and an even sample of the rest fill the same area.
+    largest, rest = np.split(others, [MOST_GREY_LINES // 2])
+    drawn = np.r_[largest, rest[:: 1 + 2 * len(rest) // MOST_GREY_LINES]]
+    grey = [np.column_stack([places, coefs[:, j]]) for j in drawn]
     ax.add_collection(LineCollection(grey, colors="#c4c4c4", linewidths=0.6, zorder=1))
     marker = "o" if len(places) == 1 else ""
     lines = [ax.plot(places, coefs[:, j], marker=marker)[0] for j in named]
     ax.margins(x=0)
     ax.autoscale_view()
 
-    low, high = ax.get_ylim()
-    heights = _apart((coefs[-1, named] - low) / (high - low))
+    heights = label_heights(ax, coefs[-1, named])
     for j, line, height in zip(named, lines, heights, strict=True):
         colour = line.get_color()
         ax.annotate(
@@ -76,16 +92,3 @@ def coefficient_path(
             **PLAIN,
         )
     return ax
-
-
-def _apart(heights: Floats) -> Floats:
-    """The nearest heights, from 0 to 1 and in the same order, at which labels do not overlap."""
-    from scipy.optimize import isotonic_regression
-
-    if not len(heights):
-        return heights
-    order = np.argsort(heights)
-    steps = np.arange(len(heights)) * min(LABEL_HEIGHT, 1 / len(heights))
-    moved = np.empty_like(heights)
-    moved[order] = isotonic_regression(heights[order] - steps).x.clip(0, 1 - steps[-1]) + steps
-    return moved

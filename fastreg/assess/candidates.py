@@ -1,0 +1,198 @@
+"""An estimator at each value of one parameter, and what is known about fastreg's own."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
+from functools import cache, cached_property
+from inspect import Parameter, signature
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from fastreg.data.passes import multiply
+from fastreg.data.schema import describe_unknown
+from fastreg.data.source import Source
+from fastreg.estimators.cross_validated import RidgeCV
+from fastreg.estimators.least_squares import LinearRegression, Ridge
+from fastreg.kernels.arrays import Floats, Integers, Numbers
+from fastreg.linear.fit import LinearFit, Path, Reader
+from fastreg.linear.ridge import ridge_path
+
+# By exact type, since a subclass may fit something else.
+PATHS: dict[type, Callable[..., Path]] = {
+    Ridge: ridge_path,
+}
+SELECTING = (RidgeCV,)
+LINEAR = (LinearRegression, *PATHS, *SELECTING)
+# Parameters that decide how the rows are read, and so what their sums are.
+READING = ("categorical", "missing")
+# Values that change no prediction of a fold, but could stop its fit.
+LENIENT = {"unknown": "average", "cov_type": "classical", "warm_start": False}
+
+
+class Planes(NamedTuple):
+    """m linear models that read rows alike: `intercepts` is (m, k) and `coefs` is (m, k, p)."""
+
+    reader: Reader
+    intercepts: Floats
+    coefs: Floats
+
+    @classmethod
+    def of(cls, fit: LinearFit | Path) -> "Planes":
+        count = len(fit) if isinstance(fit, Path) else 1
+        intercepts = fit.intercepts.reshape(count, -1)
+        return cls(fit.reader, intercepts, fit.coefs.reshape(*intercepts.shape, -1))
+
+    def predict(self, source: Source, rows: Integers | None = None) -> Floats:
+        """Of shape (m, rows, k). `source` has the reader's layout."""
+        intercepts = self.intercepts
+        laid_out = self.reader.lay_out(intercepts.ravel(), self.coefs.reshape(intercepts.size, -1))
+        values = multiply(source.table, laid_out, rows=rows)[0]
+        return values.reshape(*intercepts.shape, -1).transpose(0, 2, 1)
+
+
+class Fitted(NamedTuple):
+    """The candidates, in order, as estimators or as `Planes`; and what the first selected."""
+
+    models: Sequence[Any]
+    chosen: Mapping[str, Any] | None = None
+    train_error: Floats | None = None  # if it came with the fit
+
+
+def selection_of(model: Any) -> Mapping[str, Any] | None:
+    """The parameters that a fitted estimator, or the last step of a pipeline, chose for itself."""
+    while hasattr(model, "steps"):
+        model = model.steps[-1][1]
+    chosen = getattr(model, "best_params_", None)
+    if chosen is None and hasattr(model, "cv"):
+        names = [name for name in ("alpha", "l1_ratio") if hasattr(model, f"{name}_")]
+        chosen = {name: getattr(model, f"{name}_") for name in names}
+    return dict(chosen) if chosen else None
+
+
+def _as_array(values: Sequence[Any]) -> Numbers:
+    if all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
+        return np.array(values)
+    return np.fromiter(values, object, len(values))
+
+
+@cache
+def _arguments(function: Callable[..., Any]) -> Mapping[str, Parameter]:
+    return signature(function).parameters
+
+
+class Candidates:
+    """Without a `parameter`, the estimator alone."""
+
+    def __init__(self, estimator: Any, parameter: str | None = None, values: Any = None) -> None:
+        if isinstance(estimator, type) or not all(
+            hasattr(estimator, method) for method in ("fit", "predict", "get_params")
+        ):
+            raise TypeError(
+                f"estimator must be an object with fit, predict and get_params, such as "
+                f"fastreg.Ridge(), not {estimator!r}"
+            )
+        self.estimator, self.parameter = clone(estimator), parameter
+        self.name = type(estimator).__name__
+        settings = self.estimator.get_params()
+        self.drops_missing = any(
+            name.split("__")[-1] == "missing" and isinstance(value, str) and value == "drop"
+            for name, value in settings.items()
+        )
+        if parameter is not None and parameter not in settings:
+            unknown = describe_unknown(parameter, list(settings))
+            raise ValueError(f"parameter: {self.name} has no parameter {unknown}")
+        self.is_linear = type(estimator) in LINEAR and parameter not in (*READING, "cv")
+        self.selects = self.is_linear and type(estimator) in SELECTING
+        self.is_ridge = type(estimator) in (Ridge, RidgeCV)
+        if self.is_linear:
+            vars(self.estimator).update({k: v for k, v in LENIENT.items() if k in settings})
+        self.given = values
+
+    def take_grid_from(self, X: Any, y: Any = None, weights: Any = None) -> None:
+        """If `values` is a count, or absent, let a path on all of X, y and weights choose them."""
+        if self.parameter == "alpha" and isinstance(self.given, Integral | None):
+            options = self._path_options(strict=False)
+            if options is not None:
+                count = 50 if self.given is None else self.given
+                self.given = self._path(count, options, X, y, weights).alphas
+
+    @cached_property
+    def settings(self) -> list[Any]:
+        """The values, as they were given."""
+        if self.parameter is None:
+            if self.given is not None:
+                raise ValueError("values needs parameter, the name of what they are values of")
+            return [None]
+        if isinstance(self.given, str) or not np.iterable(self.given):
+            raise ValueError(
+                f"values must list the values of {self.parameter!r} to try, not {self.given!r}"
+            )
+        if not (values := list(self.given)):
+            raise ValueError("values is empty")
+        return values
+
+    @property
+    def values(self) -> Numbers:
+        return _as_array(self.settings)
+
+    def __len__(self) -> int:
+        return len(self.settings)
+
+    def __iter__(self) -> Iterator[Any]:
+        """A new estimator for each value."""
+        for value in self.settings:
+            # Ours change no parameter in place, and a clone takes longer than a fit from sums.
+            estimator = (copy if self.is_linear else clone)(self.estimator)
+            if self.parameter is not None:
+                estimator.set_params(**{self.parameter: clone(value, safe=False)})
+            yield estimator
+
+    def plain_ridge_alphas(self) -> Floats | None:
+        """Each candidate's penalty, if all are least squares or ridge that differ only in that."""
+        settings = vars(self.estimator)
+        if type(self.estimator) not in (LinearRegression, Ridge):
+            return None
+        if settings["positive"] or settings.get("standardize"):
+            return None
+        if self.parameter == "alpha":
+            alphas = self.values
+        else:
+            alphas = _as_array([settings.get("alpha", 0.0)])
+        is_plain = self.parameter in (None, "alpha") and alphas.dtype != object
+        return alphas.astype(np.float64) if is_plain else None
+
+    def _path_options(self, strict: bool = True) -> dict[str, Any] | None:
+        """The estimator's parameters as arguments of its path, if a path can honour them all."""
+        function = PATHS.get(type(self.estimator))
+        if function is None:
+            return None
+        accepted, own = _arguments(function), _arguments(self.estimator.__class__)
+        settings = vars(self.estimator)
+        others = [name for name in settings if name not in accepted and name != "alpha"]
+        if strict and any(repr(settings[name]) != repr(own[name].default) for name in others):
+            return None
+        return {name: value for name, value in settings.items() if name in accepted}
+
+    @cached_property
+    def _shared_path(self) -> dict[str, Any] | None:
+        is_grid = self.parameter == "alpha" and self.values.dtype.kind in "iuf"
+        return self._path_options() if is_grid else None
+
+    def _path(self, alphas: Any, options: dict[str, Any], X: Any, y: Any, weights: Any) -> Path:
+        if y is None:
+            options = {**options, "categorical": None}
+        return PATHS[type(self.estimator)](X, y, alphas=alphas, sample_weight=weights, **options)
+
+    def fit_linear(self, X: Any, y: Any = None, weights: Any = None, **changes: Any) -> Fitted:
+        """Fit fastreg's own estimators to rows or a `Moments`: by one path, where there is one."""
+        if (options := self._shared_path) is not None:
+            return Fitted([Planes.of(self._path(self.values, options, X, y, weights))])
+        if y is None:
+            changes["categorical"] = None
+        fits = list(self)
+        for each in fits:
+            vars(each).update(changes)
+            each.fit(X, y, sample_weight=weights)
+        return Fitted([Planes.of(fit.result_) for fit in fits], selection_of(fits[0]))

@@ -1,0 +1,72 @@
+"""Chooses the cheapest way to try an estimator that gives the answer of plain refits."""
+
+from numbers import Integral
+from typing import Any
+
+from fastreg.assess.candidates import Candidates
+from fastreg.assess.linear import Reweighted, Summaries
+from fastreg.assess.losses import Errors, Loss, measure_of
+from fastreg.assess.refits import Refits
+from fastreg.assess.rows import Rows, holds_only_sums
+from fastreg.assess.splits import read_cv
+from fastreg.assess.sums import StoredFolds
+from fastreg.assess.trials import Trials
+from fastreg.data.splits import Folds
+from fastreg.estimators.base import two_dimensional
+from fastreg.linear.problem import Problem
+from fastreg.moments.moments import Moments
+from fastreg.selection.fit import DEFAULT_FOLDS
+
+
+def trials_for(candidates: Candidates, data: Rows, loss: Loss, n_jobs: int | None) -> Trials:
+    if not candidates.is_linear:
+        return Refits(candidates, data, loss, n_jobs)
+    reading = candidates.estimator.categorical, candidates.estimator.missing
+    problem = Problem(two_dimensional(data.X), data.y, data.weights, True, *reading, "average")
+    from_sums = problem.route() == "primal" and not candidates.selects
+    return (Summaries if from_sums else Reweighted)(candidates, data, loss, problem.rows("this"))
+
+
+def stored_folds(
+    candidates: Candidates, X: Any, columns: tuple[Any, ...], cv: Any, loss: Loss, seed: int
+) -> StoredFolds:
+    """The folds of a `Moments`, or of one read of a scan. `columns` are y, weights and groups."""
+    y, weights, groups = columns
+    estimator, is_scan = candidates.estimator, not isinstance(X, Moments)
+    for needs_rows, what in (
+        (not candidates.is_linear, f"this {candidates.name}"),
+        (loss != "squared", "this loss"),
+        (groups is not None, "groups"),
+        (not isinstance(cv, Integral | Folds | None), f"cv={cv!r}"),
+        (seed != 0 and not is_scan, "seed"),
+    ):
+        if needs_rows:
+            raise ValueError(f"{what} needs the rows in memory, not a Moments or a scan")
+    if is_scan:
+        if not isinstance(cv, Folds):
+            cv = Folds(DEFAULT_FOLDS if cv is None else cv, seed)
+        reading = {"categorical": estimator.categorical, "missing": estimator.missing}
+        X = Moments.from_data(X, y, weights, folds=cv, **reading)
+    elif y is not None or weights is not None:
+        raise ValueError("a Moments already holds y and sample_weight; do not pass them")
+    return StoredFolds(candidates, X, cv)
+
+
+def held_out_errors(
+    candidates: Candidates,
+    X: Any,
+    columns: tuple[Any, ...],
+    cv: Any,
+    loss: Loss,
+    seed: int,
+    n_jobs: int | None,
+) -> tuple[Errors, dict[str, Any]]:
+    """The errors, and the fields of a `Report` on them."""
+    about = {"estimator": candidates.name, "measure": measure_of(loss)}
+    if holds_only_sums(X):
+        folds = stored_folds(candidates, X, columns, cv, loss, seed)
+        return folds.errors(), about | {"scheme": folds.scheme, "route": "summaries"}
+    data = Rows.read(X, *columns)
+    splits, scheme = read_cv(cv, data, seed)
+    trials = trials_for(candidates, data, loss, n_jobs)
+    return trials.errors(splits), about | {"scheme": scheme, "route": trials.route}

@@ -1,0 +1,152 @@
+"""Ways to hold rows out."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.assess.rows import Rows, count_rows, group_codes, take
+from fastreg.data.options import check_flag
+from fastreg.data.splits import Folds, Split, read_splits
+from fastreg.kernels.arrays import Integers
+from fastreg.selection.fit import DEFAULT_FOLDS
+
+
+class EachLabelOut(Sequence[Split]):
+    """Made on demand, since n splits of n rows take n² numbers. Labels run from zero up."""
+
+    def __init__(self, labels: Integers) -> None:
+        self.labels, self.n_splits = labels, int(labels.max()) + 1
+
+    def __len__(self) -> int:
+        return self.n_splits
+
+    def __getitem__(self, index: Any) -> Any:
+        held = self.labels == range(self.n_splits)[index]
+        return Split(np.flatnonzero(~held), np.flatnonzero(held))
+
+
+class LeaveOneOut(EachLabelOut):
+    def __init__(self, n_rows: int) -> None:
+        super().__init__(np.arange(n_rows))
+
+
+def seeded(seed: int) -> np.random.Generator:
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ValueError(f"seed must be an integer, zero or more, not {seed!r}")
+    return np.random.default_rng(seed)
+
+
+def part_labels(
+    n_rows: int,
+    shares: Sequence[float],
+    groups: Integers | None,
+    random: np.random.Generator | None,
+) -> Integers:
+    """The part of each row; no part is empty. Without `random`, in order of first appearance."""
+    if groups is None:
+        sizes = np.ones(n_rows, np.int64)
+    else:
+        _, first, codes, sizes = np.unique(groups, True, True, True)
+        # Numbered by appearance, so that the groups' names do not matter.
+        appearance = np.argsort(first)
+        codes, sizes = np.argsort(appearance)[codes], sizes[appearance]
+    if len(sizes) < len(shares):
+        unit = "row" if groups is None else "group"
+        raise ValueError(f"{len(sizes)} {unit}(s) cannot be split into {len(shares)} parts")
+    order = np.arange(len(sizes)) if random is None else random.permutation(len(sizes))
+    middles = np.cumsum(sizes[order]) - sizes[order] / 2
+    edges = np.searchsorted(middles, np.cumsum(shares[:-1]) * n_rows)
+    steps = np.arange(1, len(shares))
+    edges = np.maximum.accumulate((edges - steps).clip(0, len(sizes) - len(shares))) + steps
+    labels = np.empty(len(sizes), np.int64)
+    labels[order] = np.repeat(np.arange(len(shares)), np.diff(np.r_[0, edges, len(sizes)]))
+    return labels if groups is None else labels[codes]
+
+
+def partition(labels: Integers) -> list[Integers]:
+    return [np.flatnonzero(labels == part) for part in range(labels.max() + 1)]
+
+
+def _share(argument: str, size: Any, n_rows: int) -> float:
+    if isinstance(size, Real) and not isinstance(size, bool):
+        share = float(size) / (n_rows if isinstance(size, Integral) else 1)
+        if 0 < share < 1:
+            return share
+    raise ValueError(
+        f"{argument} must be a share between 0 and 1, or a number of rows from 1 to "
+        f"{n_rows - 1:,}, not {size!r}"
+    )
+
+
+def read_cv(cv: Any, data: Rows, seed: int) -> tuple[Folds | Sequence[Split], str]:
+    """The splits that `cv` stands for, and their description."""
+    n_rows, groups, random = data.n_rows, data.groups, seeded(seed)
+    n_units = n_rows if groups is None else len(np.unique(groups))
+    if n_units < 2:
+        raise ValueError(f"holding out needs 2 {'rows' if groups is None else 'groups'} or more")
+    if isinstance(cv, str):
+        if cv != "loo":
+            raise ValueError(
+                f'cv must be a number of folds, "loo", a share of the rows, a splitter or '
+                f"(train, test) pairs, not {cv!r}"
+            )
+        if groups is None:
+            return LeaveOneOut(n_rows), "leave-one-out"
+        return EachLabelOut(np.unique(groups, return_inverse=True)[1]), "leave-one-group-out"
+    if isinstance(cv, Real) and not isinstance(cv, Integral):
+        share = _share("cv", cv, n_rows)
+        split = Split(*partition(part_labels(n_rows, (1 - share, share), groups, random)))
+        return [split], f"a hold-out of {len(split.test):,} rows"
+    if cv is None or isinstance(cv, Integral):
+        cv = Folds(min(DEFAULT_FOLDS, n_units) if cv is None else int(cv), seed)
+    splits = read_splits(cv, n_rows, data.X, data.y, groups)
+    if isinstance(splits, Folds) or isinstance(cv, Folds):
+        return splits, f"{cv.n_splits}-fold cross-validation"
+    if len(splits) == 1:
+        return splits, f"a hold-out of {len(splits[0].test):,} rows"
+    return splits, f"cross-validation on {len(splits):,} splits"
+
+
+class Parts(NamedTuple):
+    """Each is the rows of the one array given, or a tuple with the rows of each."""
+
+    train: Any
+    validation: Any
+    test: Any
+
+
+def train_validation_test_split(
+    *arrays: Any,
+    validation: float = 0.2,
+    test: float = 0.2,
+    groups: Any = None,
+    shuffle: bool = True,
+    seed: int = 0,
+) -> Parts:
+    """Split arrays, sparse matrices or frames alike into three; rows keep their order in each.
+
+    `validation` and `test` are shares of all the rows, or numbers of rows. `groups`, an array or a
+    column of the first frame, keeps each group whole. With `shuffle=False` the test rows come last,
+    as suits a time series.
+    """
+    if not arrays:
+        raise TypeError("pass at least one array or frame to split")
+    counts = [count_rows(array, f"array {index}") for index, array in enumerate(arrays)]
+    if len(set(counts)) > 1:
+        raise ValueError(f"the arrays must have the same number of rows, but have {counts}")
+    n_rows = counts[0]
+    if n_rows < 3:
+        raise ValueError(f"{n_rows} row(s) cannot be split into 3 parts")
+    held = _share("validation", validation, n_rows), _share("test", test, n_rows)
+    if sum(held) > 1 - 1e-12:
+        raise ValueError(f"validation={validation} and test={test} leave no rows to train on")
+    labels = part_labels(
+        n_rows,
+        (1 - sum(held), *held),
+        group_codes(groups, arrays[0], n_rows),
+        seeded(seed) if check_flag("shuffle", shuffle) else None,
+    )
+    taken = [tuple(take(array, rows) for array in arrays) for rows in partition(labels)]
+    return Parts(*(each if len(arrays) > 1 else each[0] for each in taken))

@@ -1,0 +1,196 @@
+"""The four classical pictures of a fit's residuals."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.figure import Figure
+from scipy.special import ndtri
+
+from fastreg.assess.rows import Rows
+from fastreg.data.options import check_number
+from fastreg.kernels.arrays import Floats, Integers
+from fastreg.linear.ols_result import OLSResult
+from fastreg.plot.canvas import BLUE, GREY, RED, axes, label_heights
+
+MOST_POINTS = 5000
+CELLS = 120  # along each side, where density stands in for points
+FEWEST_SHADED = 3
+SHADES = LinearSegmentedColormap.from_list("density", ["#b5d6ea", BLUE, "#00263d"])
+
+
+def residual_diagnostics(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    target: int = 0,
+    labels: int = 3,
+    figure: Figure | None = None,
+) -> Figure:
+    """Residuals against the fit, normal quantiles, spread against the fit, and leverage.
+
+    `model` is anything fitted that can `predict`. The last panel needs least squares and its own
+    training rows; otherwise it is a histogram. The `labels` most extreme rows are numbered, from
+    zero. Beyond 5,000 rows, crowded regions are shaded by density and only lone points are drawn.
+    """
+    if not hasattr(model, "predict"):
+        raise TypeError(f"model must be fitted and have predict, unlike {type(model).__name__}")
+    data = Rows.read(X, y, sample_weight)
+    target = int(check_number("target", target, 0, data.targets.shape[1] - 1))
+    count = int(check_number("labels", labels))
+
+    def column(values: Any) -> Floats:
+        return np.asarray(values, np.float64).reshape(data.n_rows, -1)[:, target]
+
+    fitted = column(model.predict(data.X))
+    weights = data.weights_of(slice(None))
+    residuals = (column(data.y) - fitted) * np.sqrt(weights)
+    used = np.flatnonzero(np.isfinite(residuals) & (weights > 0))
+    if not len(used):
+        raise ValueError("no row has both a finite residual and a positive weight")
+    fit, influence = getattr(model, "result_", model), None
+    if isinstance(fit, OLSResult) and fit.geometry is not None and fit.sigmas[target] > 0:
+        # It refuses rows other than those it was fitted on.
+        with suppress(ValueError):
+            influence = fit.influence(data.X, data.y, data.weights)
+    if influence is not None:
+        scores = column(influence.standardized_residuals)
+    else:
+        scores = residuals / (np.sqrt(np.mean(residuals[used] ** 2)) or 1)
+    # A row of leverage 1 has a residual, of zero, but no score.
+    scored = used[np.isfinite(scores[used])]
+    extreme = _largest(np.abs(scores), scored, count)
+
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(figsize=(9, 7), layout="constrained")
+    level, normal, spread, last = map(axes, figure.subplots(2, 2).ravel())
+    name = "residual" if data.weights is None else "weighted residual"
+    level.set(title="Residuals against fit", xlabel="fitted value", ylabel=name)
+    level.axhline(0, color=GREY, linewidth=0.8)
+    spread.set(title="Spread against fit", xlabel="fitted value", ylabel="√|standardised residual|")
+    for ax, values, rows in ((level, residuals, used), (spread, np.sqrt(np.abs(scores)), scored)):
+        _cloud(ax, fitted[rows], values[rows])
+        _trend(ax, fitted[rows], values[rows])
+        _number(ax, fitted[extreme], values[extreme], extreme)
+    _quantiles(normal, scores[scored], scores[extreme], extreme)
+    if influence is None:
+        last.set(title="Distribution", xlabel="standardised residual", ylabel="rows")
+        last.hist(scores[scored], bins=min(100, round(2 * len(scored) ** (1 / 3))), color=BLUE)
+    else:
+        leverage = influence.leverage
+        swaying = _largest(column(influence.cooks_distance), scored, count)
+        _cloud(last, leverage[scored], scores[scored], from_zero=True)
+        _cooks_contours(last, fit.df_model + fit.has_intercept)
+        _number(last, leverage[swaying], scores[swaying], swaying)
+    for ax in (level, normal, spread, last):
+        ax.locator_params("x", nbins=6)
+    return figure
+
+
+def _largest(values: Floats, rows: Integers, count: int) -> Integers:
+    if count >= len(rows):
+        return rows
+    return rows[np.argpartition(-values[rows], count)[:count]]
+
+
+def _cells(values: Floats, count: int, low: float) -> Integers:
+    """Which of `count` equal intervals, from `low` to the largest, each value lies in."""
+    share = (values - low) * (count / (values.max() - low or 1))
+    return np.minimum(share.astype(np.int64), count - 1)
+
+
+def _cloud(ax: Axes, x: Floats, y: Floats, from_zero: bool = False) -> None:
+    if len(x) <= MOST_POINTS:
+        size, opacity = (14, 0.7) if len(x) < 500 else (7, 0.4)
+        ax.scatter(x, y, size, BLUE, alpha=opacity, linewidths=0)
+        return
+    left = 0 if from_zero else x.min()
+    cells = _cells(y, CELLS, y.min()) * CELLS + _cells(x, CELLS, left)
+    counts = np.bincount(cells, minlength=CELLS**2)
+    # One point stands for each thin cell. Cells as narrow as a constant column would not show.
+    is_flat = not (x.max() > left and np.ptp(y))
+    drawn = np.flatnonzero(counts if is_flat else (counts > 0) & (counts < FEWEST_SHADED))
+    example = np.empty(CELLS**2, np.int64)
+    example[cells] = np.arange(len(x))
+    ax.scatter(x[example[drawn]], y[example[drawn]], 5, "#6fb0d6", linewidths=0)
+    if not is_flat:
+        ax.use_sticky_edges = False
+        ax.pcolormesh(
+            np.linspace(left, x.max(), CELLS + 1),
+            np.linspace(y.min(), y.max(), CELLS + 1),
+            np.ma.masked_less(counts.reshape(CELLS, CELLS), FEWEST_SHADED),
+            cmap=SHADES,
+            norm=LogNorm(1, max(counts.max(), 10)),
+            rasterized=True,
+        )
+
+
+def _trend(ax: Axes, x: Floats, y: Floats) -> None:
+    """Means over intervals of x, each merged with the next until it has enough rows."""
+    if len(x) < 20:
+        return
+    cells = _cells(x, 60, x.min())
+    totals = np.array([np.bincount(cells, values) for values in (None, x, y)]).cumsum(axis=1)
+    enough, ends, reached = min(max(len(x) / 10, 7), 2 * np.sqrt(len(x))), [], 0
+    for cell, total in enumerate(totals[0]):
+        if min(total - reached, len(x) - total) >= enough:
+            ends.append(cell)
+            reached = total
+    counts, across, up = np.diff(totals[:, [*ends, -1]], prepend=0)
+    ax.plot(across / counts, up / counts, color=RED, linewidth=1.6)
+
+
+def _number(ax: Axes, x: Floats, y: Floats, rows: Integers) -> None:
+    ax.scatter(x, y, 16, "black", linewidths=0, zorder=3)
+    middle = np.mean(ax.get_xlim())
+    for row, across, up, height in zip(rows, x, y, label_heights(ax, y, 0.055), strict=True):
+        is_left = bool(across < middle)
+        ax.annotate(
+            str(row),
+            (across, up),
+            (14 if is_left else -14, height),
+            textcoords=("offset points", "axes fraction"),
+            horizontalalignment="left" if is_left else "right",
+            verticalalignment="center",
+            fontsize="small",
+            arrowprops={"arrowstyle": "-", "linewidth": 0.5, "relpos": (int(not is_left), 0.5)},
+        )
+
+
+def _quantiles(ax: Axes, scores: Floats, extremes: Floats, rows: Integers) -> None:
+    n, ordered = len(scores), np.sort(scores)
+    ranks = np.arange(n)
+    if n > MOST_POINTS:
+        # Every point of the far tails, and ever fewer toward the middle.
+        half = np.unique(np.geomspace(1, n / 2, 600).astype(np.int64)) - 1
+        ranks = np.union1d(half, n - 1 - half)
+    ax.set(title="Normal quantiles", xlabel="normal quantile", ylabel="standardised residual")
+    ax.scatter(ndtri((ranks + 0.5) / n), ordered[ranks], 10, BLUE, linewidths=0)
+    if n:
+        lower, upper = np.quantile(ordered, (0.25, 0.75), method="hazen")
+        slope = (upper - lower) / (2 * ndtri(0.75))
+        ax.axline((0, (lower + upper) / 2), slope=slope, color=GREY, linewidth=0.8)
+    _number(ax, ndtri((np.searchsorted(ordered, extremes) + 0.5) / n), extremes, rows)
+
+
+def _cooks_contours(ax: Axes, n_parameters: int) -> None:
+    ax.set(title="Influence", xlabel="leverage", ylabel="standardised residual")
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.ticklabel_format(axis="x", scilimits=(-3, 3))
+    right, limits = ax.get_xlim()[1], ax.get_ylim()
+    right = max(right, 1.03 * ax.dataLim.x1)
+    ax.set(xlim=(0, right), ylim=limits)
+    leverage = np.linspace(0, min(right, 1), 200)[1:]
+    for distance, style in ((0.5, "--"), (1, ":")):
+        contour = np.sqrt(distance * n_parameters * (1 - leverage) / leverage)
+        if contour[-1] < np.abs(limits).max():
+            ax.plot(leverage, contour, style, color=RED, label=f"Cook's distance {distance}")
+            ax.plot(leverage, -contour, style, color=RED)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, fontsize="small")

@@ -1,0 +1,392 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import problem
+from reference_data import real
+from scipy import sparse
+from sklearn import config_context, linear_model
+from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_val_score,
+)
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
+
+import fastreg as fr
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastreg.UnseenLevelWarning")
+
+# Each of ours beside scikit-learn's.
+PAIRS = [
+    (fr.LinearRegression(), linear_model.LinearRegression()),
+    (fr.LinearRegression(positive=True), linear_model.LinearRegression(positive=True)),
+    (fr.Ridge(3.0), linear_model.Ridge(3.0)),
+    (fr.Ridge(3.0, fit_intercept=False), linear_model.Ridge(3.0, fit_intercept=False)),
+    (linear_model.Ridge(3.0), linear_model.Ridge(3.0)),
+]
+SPLITTERS = [fr.Folds(5, 2), KFold(4), TimeSeriesSplit(3), ShuffleSplit(6, random_state=0)]
+
+
+def by_refits(estimator, X, y, splits, weights=None, loss=np.square):
+    """The test and training errors of each split."""
+    weights = np.ones(len(y)) if weights is None else weights
+    X, errors = getattr(X, "iloc", X), []
+    for train, test in splits:
+        model = clone(estimator).fit(X[train], y[train], sample_weight=weights[train])
+        losses = (loss(y[rows] - model.predict(X[rows])) for rows in (test, train))
+        by_row = (each.reshape(len(each), -1).mean(axis=1) for each in losses)
+        errors.append(
+            [np.average(a, weights=weights[b]) for a, b in zip(by_row, (test, train), strict=True)]
+        )
+    return np.transpose(errors)
+
+
+def assert_matches(found, expected, tolerance=1e-8):
+    test, train = expected
+    assert_allclose(found.fold_errors, test, rtol=tolerance)
+    assert_allclose(found.test_error, test.mean(), rtol=tolerance)
+    assert_allclose(found.train_error, train.mean(), rtol=tolerance, atol=1e-12)
+    assert_allclose(found.stderr, test.std(ddof=1) / np.sqrt(len(test)), rtol=100 * tolerance)
+
+
+def frame_with_rare_levels(n=60):
+    X, y, weights = problem(n, 2)
+    levels = np.random.default_rng(1).choice(list("bcd"), n).astype(object)
+    levels[[3, 17, 18]] = "a", "z", "z"
+    frame = pd.DataFrame({"u": X[:, 0], "kind": levels, "v": X[:, 1]})
+    return frame, y + 2 * (levels == "c"), weights
+
+
+@pytest.mark.parametrize(("ours", "theirs"), PAIRS, ids=str)
+@pytest.mark.parametrize("splitter", SPLITTERS, ids=lambda each: type(each).__name__)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_equals_a_loop_of_refits(ours, theirs, splitter, weighted):
+    X, y, weights = problem()
+    weights = weights * (np.arange(60) % 7 > 0) if weighted else None
+    found = fr.cross_validate(ours, X, y, weights, cv=splitter)
+    assert_matches(found, by_refits(theirs, X, y, splitter.split(X), weights))
+    assert found.route == ("summaries" if "fastreg" in str(type(ours)) else "refits")
+
+
+@pytest.mark.parametrize(("ours", "theirs"), PAIRS, ids=str)
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+@pytest.mark.parametrize("shape", [(25, 3), (12, 300)])
+def test_leave_one_out_equals_refits(ours, theirs, loss, shape):
+    if shape[1] > 3 and ours.positive:
+        X, y, weights = problem(12, 3)
+    else:
+        X, y, weights = problem(*shape)
+    found = fr.cross_validate(ours, X, y, weights, cv="loo", loss=loss)
+    function = np.square if loss == "squared" else np.abs
+    losses = by_refits(theirs, X, y, LeaveOneOut().split(X), weights, function)[0]
+    assert_allclose(found.fold_errors, losses, rtol=1e-6)
+    assert_allclose(found.test_error, np.average(losses, weights=weights), rtol=1e-7)
+    everything = [(np.arange(len(y)),) * 2]
+    train = by_refits(theirs, X, y, everything, weights, function)[1, 0]
+    assert_allclose(found.train_error, train, rtol=1e-7, atol=1e-9)
+
+
+def test_leave_one_out_has_a_formula_only_where_it_is_exact():
+    X, y, _ = problem(30)
+    for estimator, route in [
+        (fr.LinearRegression(), "formula"),
+        (fr.Ridge(5.0), "formula"),
+        (fr.Ridge(5.0, standardize=True), "summaries"),
+    ]:
+        found = fr.cross_validate(estimator, X, y, cv="loo")
+        losses = by_refits(estimator, X, y, LeaveOneOut().split(X))[0]
+        assert found.route == route
+        assert_allclose(found.fold_errors, losses, rtol=1e-8)
+        assert_allclose(found.stderr, losses.std(ddof=1) / np.sqrt(30))
+
+
+@pytest.mark.parametrize("estimator", [fr.Ridge(2.0), linear_model.Ridge(2.0)], ids=type)
+def test_hold_out_is_the_test_rows_of_the_split(estimator):
+    X, y, _ = problem(100)
+    seen = []
+    found = fr.cross_validate(estimator, X, y, cv=0.25, loss=lambda y, f: seen.append(y) or y - f)
+    test = np.isin(y, seen[0])
+    assert test.sum() == 25
+    squares = (y - linear_model.Ridge(2.0).fit(X[~test], y[~test]).predict(X)) ** 2
+    found = fr.cross_validate(estimator, X, y, cv=0.25)
+    assert_allclose(found.test_error, squares[test].mean())
+    assert_allclose(found.train_error, squares[~test].mean())
+    assert_allclose(found.stderr, squares[test].std(ddof=1) / 5)
+    assert fr.cross_validate(estimator, X, y, cv=0.25, seed=1).test_error != found.test_error
+
+
+@pytest.mark.parametrize("estimator", [fr.LinearRegression(), fr.Ridge(0.5)], ids=str)
+@pytest.mark.parametrize("splitter", [fr.Folds(5), LeaveOneOut()], ids=["folds", "loo"])
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_rare_levels(estimator, splitter, loss):
+    X, y, weights = frame_with_rare_levels(40)
+    cv = "loo" if isinstance(splitter, LeaveOneOut) else splitter
+    found = fr.cross_validate(estimator, X, y, weights, cv=cv, loss=loss)
+    function = np.square if loss == "squared" else np.abs
+    expected = by_refits(estimator, X, y, splitter.split(X), weights, function)
+    assert_allclose(found.fold_errors, expected[0], rtol=1e-7)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline], ids=["alone", "pipeline"])
+def test_columns_by_name_in_any_frame(wrap):
+    X, y, weights = frame_with_rare_levels()
+    shops = np.arange(60) // 5
+    expected = fr.cross_validate(fr.Ridge(), X, y, weights, groups=shops, cv=4)
+    data = X.assign(price=y, w=weights, shop=[f"s{shop}" for shop in shops])
+    data.index = data.index[::-1]
+    for frame in (data, pl.from_pandas(data), pa.Table.from_pandas(data, preserve_index=False)):
+        found = fr.cross_validate(wrap(fr.Ridge()), frame, "price", "w", groups="shop", cv=4)
+        assert_allclose(found.fold_errors, expected.fold_errors)
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline], ids=["alone", "pipeline"])
+@pytest.mark.parametrize("cv", [4, "loo", 0.3])
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_dropped_rows_equal_rows_without_weight(wrap, cv, loss):
+    X, y, weights = problem(30)
+    kept = weights * ~np.isin(np.arange(30), [2, 9, 20])
+    expected = fr.cross_validate(fr.Ridge(), X, y, kept, cv=cv, loss=loss)
+    X[2, 1] = y[9] = weights[20] = np.nan
+    for model, used in ((fr.Ridge(missing="drop"), weights), (fr.Ridge(), kept)):
+        found = fr.cross_validate(wrap(model), X, y, used, cv=cv, loss=loss)
+        assert_allclose(found.fold_errors, expected.fold_errors)
+        assert_allclose([found.stderr, found.train_error], [expected.stderr, expected.train_error])
+
+
+@pytest.mark.parametrize("shape", [(50, 4), (30, 300)])
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_storage_and_several_targets(shape, loss):
+    X, y, weights = problem(*shape)
+    X, Y = np.round(X * 4) * (X > 0), np.c_[y, y[::-1]]
+    function = np.square if loss == "squared" else np.abs
+    expected = by_refits(linear_model.Ridge(), X, Y, fr.Folds(3).split(X), weights, function)
+    for stored in (X, np.asfortranarray(X, np.float32), sparse.coo_array(X), X.tolist()):
+        assert_matches(fr.cross_validate(fr.Ridge(), stored, Y, weights, cv=3, loss=loss), expected)
+
+
+def test_offsets_change_nothing():
+    X, y, _ = problem(200)
+    X = np.round(X * 1024) / 1024
+    expected = fr.cross_validate(fr.LinearRegression(), X, y).fold_errors
+    assert_allclose(
+        fr.cross_validate(fr.LinearRegression(), X + 1.7e9, y).fold_errors, expected, 1e-5
+    )
+
+
+def test_groups_stay_whole():
+    """Rows of a group are near copies, so a neighbour model is perfect if they leak."""
+    random = np.random.default_rng(0)
+    groups = np.repeat(np.arange(30), 4)
+    X, y = random.normal(size=(30, 2))[groups], random.normal(size=30)[groups]
+    model = KNeighborsRegressor(1)
+    assert fr.cross_validate(model, X, y, cv="loo").test_error == 0
+    for cv in (None, 0.3, GroupKFold(3)):
+        assert fr.cross_validate(model, X, y, groups=groups, cv=cv).test_error > 0.5
+    for each in (model, fr.Ridge()):
+        found = fr.cross_validate(each, X, y, groups=groups, cv="loo")
+        options = {"cv": LeaveOneGroupOut(), "scoring": "neg_mean_squared_error"}
+        assert_allclose(found.fold_errors, -cross_val_score(each, X, y, groups=groups, **options))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [fr.RidgeCV(), fr.RidgeCV(cv=3), fr.RidgeCV(cv="gcv", rule="1se"), fr.RidgeCV(cv=KFold(3))],
+    ids=str,
+)
+@pytest.mark.parametrize("shape", [(50, 8), (24, 300)])
+def test_nested_equals_refits(estimator, shape):
+    X, y, weights = problem(*shape)
+    splits = list(fr.Folds(4).split(X))
+    found = fr.cross_validate(estimator, X, y, weights, cv=4)
+    assert_matches(found, by_refits(estimator, X, y, splits, weights), 1e-6)
+    chosen = [clone(estimator).fit(X[t], y[t], weights[t]).alpha_ for t, _ in splits]
+    assert_allclose([each["alpha"] for each in found.chosen], chosen, rtol=1e-6)
+    assert "nested" in found.scheme
+
+
+def test_nested_search_with_weights_and_groups():
+    X, y, weights = problem()
+    groups, grid = np.arange(60) // 4, {"ridge__alpha": [0.1, 10, 1000]}
+    model = make_pipeline(StandardScaler(), linear_model.Ridge())
+    search = GridSearchCV(model, grid, cv=GroupKFold(2))
+    found = fr.cross_validate(search, X, y, weights, groups=groups, cv=GroupKFold(3))
+    for index, (train, test) in enumerate(GroupKFold(3).split(X, y, groups)):
+        each = {f"{step}__sample_weight": weights[train] for step in model.named_steps}
+        fit = clone(search).fit(X[train], y[train], groups=groups[train], **each)
+        error = np.average((y - fit.predict(X))[test] ** 2, weights=weights[test])
+        assert_allclose(found.fold_errors[index], error)
+        assert found.chosen[index] == fit.best_params_
+
+
+def test_weights_follow_metadata_routing():
+    X, y, weights = problem()
+    with config_context(enable_metadata_routing=True):
+        model = make_pipeline(linear_model.Ridge().set_fit_request(sample_weight=True))
+        found = fr.cross_validate(model, X, y, weights, cv=3)
+    assert_matches(found, by_refits(linear_model.Ridge(), X, y, fr.Folds(3).split(X), weights))
+
+
+@pytest.mark.parametrize("estimator", [fr.LinearRegression(), fr.Ridge(standardize=True)], ids=str)
+def test_moments_give_the_errors_of_their_rows(estimator):
+    X, y, weights = frame_with_rare_levels()
+    moments = fr.Moments(5).update(X[:13], y[:13], weights[:13])
+    moments.update(X[13:], y[13:], weights[13:])
+    expected = by_refits(estimator, X, y, fr.Folds(5).split(X), weights)
+    assert_matches(fr.cross_validate(estimator, moments), expected)
+
+
+def test_nested_on_moments_selects_on_the_other_folds():
+    X, y, _ = problem(60, 20)
+    alphas, labels = np.geomspace(0.01, 100, 9), fr.Folds(4).labels(60)
+    found = fr.cross_validate(fr.RidgeCV(alphas), fr.Moments.from_data(X, y, folds=4))
+    for fold, (train, test) in enumerate(fr.Folds(4).split(X)):
+        inner = list(LeaveOneGroupOut().split(train, groups=labels[train]))
+        options = {"cv": inner, "scoring": "neg_mean_squared_error"}
+        fit = linear_model.RidgeCV(alphas, **options).fit(X[train], y[train])
+        assert found.chosen[fold]["alpha"] == pytest.approx(fit.alpha_)
+        assert_allclose(found.fold_errors[fold], np.mean((y - fit.predict(X))[test] ** 2))
+
+
+def test_prostate_test_error_of_esl():
+    data = real("prostate")
+    train = data.pop("train").astype(str).str.startswith("T").to_numpy()
+    found = fr.cross_validate(fr.LinearRegression(), data, "lpsa", cv=[(train, ~train)])
+    assert found.test_error == pytest.approx(0.521, abs=5e-4)
+    assert found.stderr == pytest.approx(0.179, abs=5e-4)
+
+
+def test_a_fold_without_weight_does_not_count():
+    X, y, weights = problem()
+    weights[fr.Folds(4).labels(60) == 1] = 0
+    for estimator in (fr.Ridge(), linear_model.Ridge()):
+        found = fr.cross_validate(estimator, X, y, weights, cv=4)
+        assert_array_equal(np.isnan(found.fold_errors), [False, True, False, False])
+        assert found.test_error == pytest.approx(np.nanmean(found.fold_errors))
+
+
+@pytest.mark.parametrize("estimator", [fr.Ridge(), fr.RidgeCV(cv=3)], ids=str)
+@pytest.mark.parametrize("shape", [(20_000, 100), (500, 20_000)])
+def test_x_is_not_copied(estimator, shape):
+    X = np.random.default_rng(0).standard_normal(shape)
+    y = X[:, 0].copy()
+    estimator = clone(estimator).set_params(**{"alphas": 3} if hasattr(estimator, "cv") else {})
+    tracemalloc.start()
+    fr.cross_validate(estimator, X, y, cv=3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes * 0.6
+    assert not hasattr(estimator, "result_")
+
+
+def test_result_prints_and_converts():
+    X, y, _ = problem()
+    found = fr.cross_validate(fr.RidgeCV(), X, y, cv=3)
+    assert "RidgeCV: mean squared error by 3-fold cross-validation, nested" in repr(found)
+    assert "Test error" in found._repr_html_()
+    assert list(found.to_frame()) == ["fold", "test_error", "alpha"]
+    assert_array_equal(found.to_frame("polars")["test_error"], found.fold_errors)
+    assert not found.fold_errors.flags.writeable
+
+
+@pytest.mark.parametrize("estimator", [fr.Ridge(), DummyRegressor()], ids=str)
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"cv": 1}, "number of folds"),
+        ({"cv": 61}, "61 folds"),
+        ({"cv": 1.0}, "cv must be a share"),
+        ({"cv": "gcv"}, "cv must be"),
+        ({"cv": [([], [1]), ([], [2])]}, "no row that can be scored"),
+        ({"cv": [([1, 2], [])]}, "no rows to test"),
+        ({"loss": "mse"}, "loss must be one of"),
+        ({"loss": lambda y, f: 1.0}, "one value for each row"),
+        ({"seed": -1}, "seed"),
+        ({"y": None}, "y is None"),
+        ({"y": np.ones(3)}, "y has 3 rows"),
+        ({"y": np.r_[np.nan, np.ones(59)]}, "NaN"),
+        ({"sample_weight": -np.ones(60)}, "sample_weight"),
+        ({"sample_weight": np.r_[np.nan, np.ones(59)]}, "sample_weight"),
+        ({"sample_weight": np.zeros(60)}, "no row|zero"),
+        ({"groups": np.zeros(60)}, "2 groups"),
+        ({"X": np.empty((0, 2))}, "X is empty"),
+    ],
+)
+def test_bad_arguments(estimator, change, message):
+    X, y, _ = problem()
+    with pytest.raises(ValueError, match=message):
+        fr.cross_validate(estimator, **({"X": X, "y": y} | change))
+
+
+def test_refusals():
+    X, y, weights = problem()
+    moments = fr.Moments.from_data(X, y, folds=2)
+    for error, message, arguments, options in [
+        (TypeError, "estimator must be", (fr.Ridge, X, y), {}),
+        (TypeError, "KNeighborsRegressor takes none", (KNeighborsRegressor(), X, y, weights), {}),
+        (ValueError, "precomputed", (SVR(kernel="precomputed"), X @ X.T, y), {}),
+        (ValueError, "SVR needs the rows", (SVR(), moments), {}),
+        (ValueError, "needs the rows", (fr.Ridge(), moments), {"cv": "loo"}),
+        (ValueError, "its 2 folds", (fr.Ridge(), moments), {"cv": 5}),
+        (ValueError, "loss needs the rows", (fr.Ridge(), moments), {"loss": "absolute"}),
+        (ValueError, "3 folds or more", (fr.RidgeCV(), moments), {}),
+        (ValueError, "no folds", (fr.Ridge(), fr.Moments.from_data(X, y)), {}),
+    ]:
+        with pytest.raises(error, match=message):
+            fr.cross_validate(*arguments, **options)
+    X[59, 2] = np.inf
+    with pytest.raises(ValueError, match=r"column ('x2'|2)"):
+        fr.cross_validate(fr.Ridge(), X, y, cv=[(np.arange(50), np.arange(50, 60))])
+
+
+def test_three_way_split():
+    X, y, _ = problem(100)
+    frame = pd.DataFrame(X).set_index(np.arange(100)[::-1])
+    given = np.arange(100), X, sparse.csc_array(X), frame, pl.Series(y), pa.array(y), y.tolist()
+    parts = fr.train_validation_test_split(*given, validation=0.1, test=25)
+    assert [len(part[0]) for part in parts] == [65, 10, 25]
+    assert_array_equal(np.sort(np.concatenate([part[0] for part in parts])), np.arange(100))
+    for rows, dense, compressed, table, *columns in parts:
+        for found in (dense, compressed.toarray(), table):
+            assert_array_equal(found, X[rows])
+        for found in columns:
+            assert_array_equal(found, y[rows])
+    other = fr.train_validation_test_split(given[0], validation=0.1, test=25, seed=1)
+    assert not np.array_equal(other.test, parts.test[0])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_split_keeps_groups_whole_and_no_part_empty(seed):
+    random = np.random.default_rng(seed)
+    groups = random.permutation(np.repeat(np.arange(3 + seed), 1 + random.zipf(1.5, 3 + seed) % 99))
+    parts = fr.train_validation_test_split(groups, groups=groups, test=0.01, seed=seed)
+    assert all(map(len, parts))
+    assert sum(len(set(part)) for part in parts) == 3 + seed
+
+
+def test_split_in_order_and_bad_sizes():
+    parts = fr.train_validation_test_split(np.arange(10), shuffle=False)
+    assert [part.tolist() for part in parts] == [[0, 1, 2, 3, 4, 5], [6, 7], [8, 9]]
+    for arrays, options, message in [
+        ([range(10)], {"test": 0.8}, "no rows to train"),
+        ([range(10)], {"test": 0}, "test must be"),
+        ([range(10), range(9)], {}, "same number of rows"),
+        ([range(2)], {}, "3 parts"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fr.train_validation_test_split(*arrays, **options)
