@@ -16,13 +16,15 @@ from fastreg.kernels.table import Table
 from fastreg.linear.fit import LinearFit, Reader
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.ols_result import OLSResult
-from fastreg.moments.accumulate import FEW_PRODUCTS
 from fastreg.moments.coding import Coding
 from fastreg.moments.equations import LARGEST_DOUBLE_INFLATION, Equations, Factor
 from fastreg.moments.running import Training
 from fastreg.moments.sums import Sums
 
 Frozen = TypeVar("Frozen")
+
+# Beyond this, double-double sums cost more than the Python of the general route.
+MOST_PRODUCTS = 1e6
 
 
 class DeferredGeometry(Geometry):
@@ -55,7 +57,7 @@ def _fit(X: Any, y: Any, weights: Any, fit_intercept: Any, alpha: float) -> Any:
     if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in READABLE:
         return None
     n, p = X.shape
-    if not 0 < p < min(n, SMALLEST_THREADED_FACTOR) or n * (p + 1) * (p + 3) > 2 * FEW_PRODUCTS:
+    if not 0 < p < min(n, SMALLEST_THREADED_FACTOR) or n * (p + 1) * (p + 3) > 2 * MOST_PRODUCTS:
         return None
     for vector in (y,) if weights is None else (y, weights):
         if type(vector) is not np.ndarray or vector.shape != (n,) or vector.dtype not in READABLE:

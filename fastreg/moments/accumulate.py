@@ -28,7 +28,8 @@ from fastreg.moments.sums import Sums, merge_sums
 MOST_FEATURES = 16_000
 ACCUMULATOR_BYTES = 4 << 30
 # Up to this many products, extended precision costs less than deciding whether it is needed.
-FEW_PRODUCTS = 1e6
+FEW_PRODUCTS = 1e5
+WORK_WORTH_A_SAMPLE = 5e7
 EXTENDED_COST = 3
 # Squared norms, as shares of the column's own: a residual that only rounding can explain, and a
 # residual sum of squares that double precision would leave with fewer than ten digits.
@@ -185,7 +186,7 @@ def first_plan(source: Source, rows: Integers | None = None) -> Plan | None:
         return None
     plan = Plan(sample_shift(table, False, rows))
     size = max(3 * table.n_features + 64, min(n_rows // 256, 8192))
-    if n_rows < 32 * size or n_rows * pass_work(table, False) < 50 * FEW_PRODUCTS:
+    if n_rows < 32 * size or n_rows * pass_work(table, False) < WORK_WORTH_A_SAMPLE:
         return plan
     # Short runs cost few cache misses in any layout, and uneven gaps miss no periodic pattern.
     starts = np.sort(np.arange(size // 8) * 0.6180339887498949 % 1) * (n_rows - 8)

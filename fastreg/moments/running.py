@@ -106,9 +106,9 @@ class Running:
             return False
         schema = self._training.schema
         (n, p), k = X.shape, schema.n_targets
-        capacity = max(BUFFER_VALUES // (p + k + 1), 256)
+        capacity = max(BUFFER_VALUES // (p + k + 1), 512)
         if (
-            not 0 < n <= capacity // 2
+            not 0 < n <= capacity // 8
             or p != schema.n_inputs
             or schema.categories
             or not _is_plain(X, (n, p))
