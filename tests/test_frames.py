@@ -217,5 +217,5 @@ def test_ambiguous_frames():
             fr.ols(pd.DataFrame(X, columns=labels), y)
     with pytest.raises(TypeError, match="'a' of X mixes types"):
         fr.ols(pd.DataFrame({"a": [1, "x"] * 30}), y)
-    with pytest.raises(TypeError, match="must be collected"):
+    with pytest.raises(TypeError, match="must name columns of this LazyFrame"):
         fr.ols(pl.LazyFrame(X), y)

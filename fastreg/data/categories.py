@@ -41,6 +41,15 @@ def distinct(labels: Numbers) -> tuple[Numbers, Integers]:
     return np.unique(labels, return_inverse=True)
 
 
+def check_repeats(name: str, n_levels: int, n_rows: int, example: Level) -> None:
+    if n_levels > max(FEW_LEVELS, NEARLY_UNIQUE_SHARE * n_rows):
+        raise ValueError(
+            f"column {name!r} is text with {n_levels:,} distinct values in {n_rows:,} rows, such "
+            f"as {example!r}, so it is no category; drop it, convert it to numbers, or name it in "
+            "categorical="
+        )
+
+
 @dataclass(frozen=True)
 class Coded:
     """Row r has the level `values[codes[r]]`; a negative code is the missing level."""
@@ -71,13 +80,9 @@ class Coded:
         return np.bincount(self.codes.astype(np.int64) + 1, minlength=len(self.values) + 1)
 
     def check_repeats(self, name: str) -> None:
-        most = max(FEW_LEVELS, NEARLY_UNIQUE_SHARE * len(self.codes))
-        if len(self.values) > most and (count := np.count_nonzero(self.counts())) > most:
-            raise ValueError(
-                f"column {name!r} is text with {count:,} distinct values in "
-                f"{len(self.codes):,} rows, such as {self.values[0]!r}, so it is no category; "
-                "drop it, convert it to numbers, or name it in categorical="
-            )
+        if len(self.values) > max(FEW_LEVELS, NEARLY_UNIQUE_SHARE * len(self.codes)):
+            n_levels = int(np.count_nonzero(self.counts()))
+            check_repeats(name, n_levels, len(self.codes), self.values[0])
 
     def against(self, category: Category, spare: bool) -> Codes:
         """One column for each of these levels, and with `spare` a last one for all the others."""

@@ -6,7 +6,7 @@ other frame that narwhals knows is read through Arrow.
 
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,9 +36,38 @@ class Frame:
 
     def column(self, index: int, argument: str) -> Column:
         series = self._get(index)
-        if type(series) is np.ndarray:
+        if type(series) is np.ndarray and series.dtype in READABLE:
             return series
-        return READERS[self._library](series, f"column {self.names[index]!r} of {argument}")
+        if isinstance(series, Coded | list):
+            return series
+        read = as_numbers if isinstance(series, np.ndarray) else READERS[self._library]
+        return read(series, f"column {self.names[index]!r} of {argument}")
+
+    def select(
+        self, positions: Sequence[int], names: list[str], labelled: Collection[int] = ()
+    ) -> "Frame":
+        """Some of the columns, renamed. Those at the `labelled` positions become categories."""
+
+        def get(index: int) -> Any:
+            at = positions[index]
+            return self.labels(at) if at in labelled else self._get(at)
+
+        return Frame(self._library, names, self.n_rows, get)
+
+    def labels(self, index: int) -> Coded:
+        """A column of any type as a category. Dates and the like get their text as levels."""
+        try:
+            column = self.column(index, "X")
+        except TypeError:
+            import narwhals as nw
+
+            codes = self.group_codes(index)
+            present, firsts = np.unique(codes, return_index=True)
+            values = nw.from_native(self._get(index), series_only=True)[firsts[present >= 0]]
+            return Coded(codes, [as_level(value) for value in values.to_list()])
+        if isinstance(column, Coded):
+            return column
+        return Coded.from_numbers(np.concatenate(column) if isinstance(column, list) else column)
 
     def group_codes(self, index: int) -> Numbers:
         """A code from zero up for each distinct value, of any type; -1 for a missing one."""
@@ -55,6 +84,8 @@ class Frame:
 def as_frame(values: Any) -> Frame | None:
     if type(values) is np.ndarray:
         return None
+    if isinstance(values, Frame):
+        return values
     pd, pl, pa = map(sys.modules.get, READERS)
     if pd and isinstance(values, pd.DataFrame):
         return Frame("pandas", values.columns.tolist(), len(values), _pandas_getter(values))
@@ -73,8 +104,14 @@ def as_frame(values: Any) -> Frame | None:
 
     wrapped = nw.from_native(values, pass_through=True, allow_series=True)
     if isinstance(wrapped, nw.LazyFrame):
-        raise TypeError("a lazy frame must be collected first")
+        raise TypeError("a lazy frame must be collected first, or passed to fastreg.scan")
     return as_frame(wrapped.to_arrow()) if isinstance(wrapped, nw.DataFrame | nw.Series) else None
+
+
+def known_frame(values: Any) -> Frame:
+    frame = as_frame(values)
+    assert frame is not None
+    return frame
 
 
 def _pandas_getter(frame: Any) -> Getter:
@@ -129,7 +166,7 @@ def _pandas_column(series: Any, description: str) -> Column:
     raise _refuse_type(description, dtype if dtype != np.dtype(object) else kind)
 
 
-def _polars_column(series: Any, description: str) -> Column:
+def polars_column(series: Any, description: str) -> Column:
     import polars as pl
 
     dtype = series.dtype
@@ -175,6 +212,6 @@ def _arrow_codes(column: Any) -> tuple[Numbers, Any]:
 
 READERS: dict[str, Callable[[Any, str], Column]] = {
     "pandas": _pandas_column,
-    "polars": _polars_column,
+    "polars": polars_column,
     "pyarrow": _arrow_column,
 }

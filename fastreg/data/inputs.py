@@ -1,5 +1,6 @@
 """Reads X, y and weights, whatever holds them, as lists of columns."""
 
+import os
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -50,6 +51,8 @@ def read_matrix(X: Any, allow_text: bool = False) -> Inputs:
         return Inputs([as_compressed_rows(X)], *X.shape)
     if X is None:
         raise ValueError("X is None")
+    if isinstance(X, str | os.PathLike):
+        raise TypeError(f"X is a path; read it with fastreg.scan({os.fspath(X)!r}, target=...)")
     array = as_numbers(X, "X")
     if array.ndim == 1:
         array = array[:, None]

@@ -1,12 +1,13 @@
 """Rows held in memory, checked in shape and ready for the kernels."""
 
 import warnings
-from collections.abc import Iterable
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from fastreg.data.categories import Coded
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import (
+    Inputs,
     Numeric,
     Panel,
     read_columns,
@@ -24,6 +25,8 @@ Missing: TypeAlias = Literal["error", "drop"]
 Unknown: TypeAlias = Literal["average", "error"]
 ColumnNames: TypeAlias = Iterable[str | int] | str | None
 
+T = TypeVar("T")
+
 
 class UnseenLevelWarning(UserWarning):
     """A category holds a level that the model was not fitted on."""
@@ -34,9 +37,25 @@ class Source:
 
     Values are not read here: NaN and infinity show in the results of a pass, and `faults` then
     names them. With `spare`, each category ends in one more column, for levels not in `schema`.
+
+    A batch of a scan also knows the number of its `first_row`, whether it `is_everything`, and the
+    labels of its `groups`. The methods from `batches` on are those of a scan, as its only batch.
     """
 
-    __slots__ = ("features", "panels", "schema", "table", "targets", "weights")
+    __slots__ = (
+        "features",
+        "first_row",
+        "groups",
+        "is_everything",
+        "panels",
+        "schema",
+        "spare",
+        "table",
+        "targets",
+        "weights",
+    )
+
+    rereadable = True
 
     def __init__(
         self,
@@ -54,19 +73,60 @@ class Source:
             for index, panel in enumerate(features)
         ]
         self.table = Table(n_rows, self.panels, targets, weights, drop_missing)
+        self.spare, self.first_row, self.is_everything = spare, 0, False
+        self.groups: Coded | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.table.n_rows, self.schema.n_inputs
+
+    @property
+    def weighted(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def drops_missing(self) -> bool:
+        return self.table.drop_missing
 
     def with_spare_levels(self, schema: Schema) -> "Source":
         """The same rows, laid out as a fitted model with this schema reads them."""
+        return self._laid_out(schema, True)
+
+    def _laid_out(self, schema: Schema | None, spare: bool) -> "Source":
+        if schema is None or (schema is self.schema and spare == self.spare):
+            return self
         table = self.table
-        return Source(
+        source = Source(
             schema,
             table.n_rows,
             self.features,
             self.targets,
             self.weights,
             table.drop_missing,
-            True,
+            spare,
         )
+        source.first_row, source.groups = self.first_row, self.groups
+        return source
+
+    def batches(self, schema: Schema | None = None, *, spare: bool = False) -> Iterator["Source"]:
+        yield self._laid_out(schema, spare)
+
+    def reduce(
+        self,
+        work: Callable[["Source", int], T],
+        merge: Callable[[T, T], T],
+        schema: Schema | None = None,
+        *,
+        spare: bool = False,
+        numbered: bool = True,
+    ) -> T:
+        return work(self._laid_out(schema, spare), 0)
+
+    def full_schema(self) -> Schema:
+        return self.schema
+
+    def check_rereadable(self, needed_by: str) -> None:
+        """Rows in memory always are."""
 
 
 def training_source(
@@ -124,13 +184,18 @@ def matching_source(
     sample_weight: Any = None,
     *,
     drop_missing: bool = False,
-    unknown: Unknown = "average",
+    unknown: Unknown | None = "average",
+    spare: bool = True,
 ) -> Source:
-    """New rows for a fitted model, with a spare column after each category's levels."""
-    inputs = read_matching(X, schema)
+    """New rows for a fitted model, with a spare column after each category's levels.
+
+    X may be one of a scan's `new_rows`. Without `unknown`, unseen levels pass in silence.
+    """
+    is_batch = isinstance(X, Source)
+    inputs = Inputs(X.features, *X.shape) if is_batch else read_matching(X, schema)
     for index, category in schema.categories.items():
         panel = inputs.panels[index]
-        if isinstance(panel, Coded) and (unseen := panel.unseen(category)):
+        if unknown and isinstance(panel, Coded) and (unseen := panel.unseen(category)):
             message = (
                 f"column {schema.input_names[index]!r} of X has {len(unseen):,} level(s) that the "
                 f"model was not fitted on, such as {unseen[0]!r}"
@@ -146,4 +211,7 @@ def matching_source(
         if found.width != schema.n_targets:
             raise ValueError(f"y has {found.width} columns, but the model has {schema.n_targets}")
         targets = found.panels
-    return Source(schema, inputs.n_rows, inputs.panels, targets, weights, drop_missing, spare=True)
+    drop_missing = drop_missing or (is_batch and X.drops_missing)
+    source = Source(schema, inputs.n_rows, inputs.panels, targets, weights, drop_missing, spare)
+    source.first_row = X.first_row if is_batch else 0
+    return source

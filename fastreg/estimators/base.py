@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastreg.data.arrays import as_numbers
 from fastreg.data.inputs import ColumnCountError
+from fastreg.data.scan import is_streamed
 from fastreg.data.schema import Schema
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import LinearFit
@@ -17,6 +18,8 @@ from fastreg.storage import Saveable
 
 def two_dimensional(X: Any) -> Any:
     """scikit-learn forbids what the functions allow: a vector as the only column."""
+    if is_streamed(X):
+        return X
     if not hasattr(X, "shape") and not isinstance(X, Moments) and not hasattr(X, "collect"):
         X = as_numbers(X, "X")
     if len(getattr(X, "shape", ())) == 1:
@@ -63,6 +66,8 @@ class LinearEstimator(MultiOutputMixin, Estimator):
     def predict(self, X: Any) -> Floats:
         """`intercept_ + X @ coef_`. Frames are matched by column name."""
         reader = self._fitted().reader
+        if is_streamed(X):
+            return np.concatenate([self.predict(rows) for rows in reader.batches(X)])
         try:
             source = reader.source(two_dimensional(X))
         except ColumnCountError as error:

@@ -1,5 +1,6 @@
 """Fitted linear models, alone and along a path of penalties."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from fastreg.data.faults import check_values
 from fastreg.data.options import check_choice
 from fastreg.data.passes import multiply
+from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.source import Source, Unknown, matching_source
 from fastreg.kernels.arrays import Floats
 from fastreg.moments.coding import Coding
@@ -37,6 +39,10 @@ class Reader:
             drop_missing=self.drops_missing,
             unknown=unknown or self.unknown,
         )
+
+    def batches(self, X: Any) -> Iterator[Source]:
+        """The rows of a streamed X, in batches that `source` takes."""
+        return as_scan(X).new_rows(self.coding.schema)
 
     def lay_out(self, intercepts: Floats, coefs: Floats) -> Floats:
         """Rows of `[intercept, coef]` over the columns of a `source`."""
@@ -97,6 +103,10 @@ class LinearFit(Saveable):
 
     def predict(self, X: Any, *, unknown: Unknown | None = None) -> Floats:
         """The fitted mean of each row. Frames are matched by column name."""
+        if is_streamed(X):
+            return np.concatenate(
+                [self.predict(b, unknown=unknown) for b in self.reader.batches(X)]
+            )
         source = self.reader.source(X, unknown=unknown)
         return self._by_row(self.reader.predict(source, self._laid_out))
 
@@ -138,6 +148,10 @@ class Path(Saveable):
 
     def predict(self, X: Any, *, unknown: Unknown | None = None) -> Floats:
         """Of shape (n, n_alphas), or (n, n_alphas, k)."""
+        if is_streamed(X):
+            return np.concatenate(
+                [self.predict(b, unknown=unknown) for b in self.reader.batches(X)]
+            )
         source = self.reader.source(X, unknown=unknown)
         coefs = self.coefs.reshape(self.intercepts.size, -1)
         values = self.reader.predict(source, self.reader.lay_out(self.intercepts.ravel(), coefs))

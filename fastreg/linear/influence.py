@@ -1,10 +1,12 @@
 """How much each row sways a least-squares fit."""
 
+import operator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastreg.data.scan import Scan
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.geometry import Geometry
@@ -31,22 +33,35 @@ class Influence:
     loo_residuals: Floats  # from the fit that leaves the row out
 
 
-def influence(fit: "OLSResult", geometry: Geometry, source: Source) -> Influence:
-    n_rows = source.table.n_rows
-    roots, leverage = np.empty((2, n_rows))
-    weighted = np.empty((len(fit.coefs), n_rows))
+def _by_row(fit: "OLSResult", geometry: Geometry, source: Source) -> Floats:
+    """For each row: the root of its weight, its leverage, then its weighted residuals."""
+    values = np.empty((2 + len(fit.coefs), source.table.n_rows))
+    roots, leverage, weighted = values[0], values[1], values[2:]
 
     def keep(_: None, block: Block) -> None:
         span = slice(block.start, block.stop)
         roots[span], leverage[span], weighted[:, span] = block.roots, block.leverage, block.extra
 
-    rows = residual_map(geometry, fit.reader.coding, source, fit.coefs)
-    rows.run(lambda: None, keep)
+    residual_map(geometry, fit.reader.coding, source, fit.coefs).run(lambda: None, keep)
+    return values
+
+
+def influence(fit: "OLSResult", geometry: Geometry, rows: Source | Scan) -> Influence:
+    schema, size = fit.reader.coding.schema, geometry.basis.shape[1]
+    parts = rows.reduce(
+        lambda source, _: [_by_row(fit, geometry, source)],
+        operator.add,
+        schema,
+        spare=True,
+        numbered=False,
+    )
+    values = np.hstack(parts) if len(parts) > 1 else parts[0]
+    roots, leverage, weighted = values[0], values[1], values[2:]
     noise = fit.target_noise + np.einsum("tj,j->t", np.abs(fit.coefs), geometry.feature_noise)
     expected = np.sqrt(fit.residual_squares)
     if (
         (fit.weight_type != "frequency" and np.count_nonzero(roots) != fit.n_obs)
-        or abs(leverage.sum() - rows.size) > 1e-3 * rows.size
+        or abs(leverage.sum() - size) > 1e-3 * size
         or (np.abs(row_norms(weighted) - expected) > 1e-4 * expected + 10 * noise).any()
     ):
         raise ValueError("influence needs the X, y and sample_weight that the model was fitted on")
@@ -69,8 +84,7 @@ def influence(fit: "OLSResult", geometry: Geometry, source: Source) -> Influence
             residuals,
             standardized,
             standardized / np.sqrt(others),
-            squares * (leverage / (room * rows.size)),
+            squares * (leverage / (room * size)),
             residuals / room,
         )
-    schema = fit.reader.coding.schema
-    return Influence(leverage, *(schema.per_target(values).T for values in per_target))
+    return Influence(leverage, *(schema.per_target(each).T for each in per_target))

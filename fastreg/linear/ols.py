@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg.data.design import Design
 from fastreg.data.options import check_choice, check_flag
-from fastreg.data.source import ColumnNames, Missing, Unknown
+from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Reader
 from fastreg.linear.geometry import Geometry
@@ -57,7 +57,7 @@ def ols(
 
     Parameters
     ----------
-    X : array, sparse matrix, data frame or Moments
+    X : array, sparse matrix, data frame, scan or Moments
         Text and categorical columns of a frame become indicator columns.
     y : array of shape (n,) or (n, k), or the name of a column of X
     sample_weight : array of shape (n,), or the name of a column of X
@@ -95,10 +95,22 @@ def ols(
     check_choice("weight_type", weight_type, ("precision", "frequency"))
     if (groups is None) == (cov_type == "cluster"):
         raise ValueError('groups and cov_type="cluster" must be given together')
-    problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown, groups)
-    if cov_type != "classical":
-        source = problem.rows(f"cov_type={cov_type!r}")
-        clusters = None if groups is None else read_groups(groups, X, source.table.n_rows)
+    robust = None if cov_type == "classical" else f"cov_type={cov_type!r}"
+    problem = Problem(
+        X,
+        y,
+        sample_weight,
+        fit_intercept,
+        categorical,
+        missing,
+        unknown,
+        groups,
+        second_pass=robust,
+    )
+    if robust is not None:
+        rows, clusters = problem.rows_again(robust), None
+        if groups is not None and isinstance(rows, Source):
+            clusters = read_groups(groups, X, rows.table.n_rows)
     settings = Settings(problem, solver, check_flag("positive", positive), weight_type, reference)
 
     route = problem.route(direct=solver != "auto" or positive or cov_type != "classical")
@@ -109,8 +121,7 @@ def ols(
         fit = fit_equations(problem.equations(summary, coding), summary.sums, coding, settings)
     if cov_type == "classical" or fit.geometry is None:
         return fit
-    source = source.with_spare_levels(fit.reader.coding.schema)
-    return replace(fit, robust=sandwich(fit, source, cov_type, clusters))
+    return replace(fit, robust=sandwich(fit, rows, cov_type, clusters))
 
 
 class Settings:
@@ -143,6 +154,7 @@ class Settings:
             training=Training.kept(problem.schema, rows, problem.weighted),
             has_intercept=problem.fit_intercept,
             weight_type=self.weight_type if problem.weighted else None,
+            notes=problem.notes,
             log_weights=0.0 if counted else rows.log_weights,
             **fitted,
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg.data.arrays import as_numbers
 from fastreg.data.options import check_choice, check_level
+from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.source import Unknown
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Flags, Floats
@@ -289,8 +290,13 @@ class OLSResult(LinearFit):
             raise TypeError(f"other must be a result of ols, not {type(other).__name__}")
         return hypotheses.compare(self, other)
 
-    def influence(self, X: Any, y: Any, sample_weight: Any = None) -> Influence:
+    def influence(self, X: Any, y: Any = None, sample_weight: Any = None) -> Influence:
         """Leverage, residuals and Cook's distance, from a second pass over the fitted rows."""
+        if is_streamed(X):
+            rows = as_scan(X, y, sample_weight).changed(self.reader.drops_missing)
+            if rows.feed.was_read:
+                rows.check_rereadable("influence")
+            return influence(self, self.required_geometry(), rows)
         if y is None:
             raise ValueError("influence needs y")
         return influence(self, self.required_geometry(), self.reader.source(X, y, sample_weight))
@@ -329,6 +335,12 @@ class OLSResult(LinearFit):
             return super().predict(X, unknown=unknown)
         check_choice("interval", interval, ("confidence", "prediction"))
         quantile = self._quantile(level)
+        if is_streamed(X):
+            if np.ndim(sample_weight) or isinstance(sample_weight, str):
+                raise ValueError("with a scan, sample_weight must be one number for all new rows")
+            options = {"level": level, "sample_weight": sample_weight, "unknown": unknown}
+            parts = [self.predict(rows, interval, **options) for rows in self.reader.batches(X)]
+            return Prediction(*map(np.concatenate, zip(*parts, strict=True)))
         source = self.reader.source(X, None, sample_weight, unknown)
         mean = self.reader.predict(source, self._laid_out)
         margin = quantile * np.sqrt(prediction_variances(self, source, interval == "prediction"))

@@ -1,14 +1,17 @@
 """The data of a squared-loss fit, whether it came as rows or as a summary."""
 
+from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
-from fastreg.data.faults import refuse_no_rows
+from fastreg.data.faults import describe_missing, refuse_no_rows
 from fastreg.data.options import check_choice, check_flag
-from fastreg.data.source import ColumnNames, Missing, Source, Unknown, training_source
+from fastreg.data.scan import Scan, training_rows
+from fastreg.data.source import ColumnNames, Missing, Source, Unknown
+from fastreg.data.splits import Folds
 from fastreg.moments.accumulate import MOST_FEATURES, Summary, summarise, summarise_by_qr
 from fastreg.moments.coding import Coding
 from fastreg.moments.equations import Equations
-from fastreg.moments.moments import Moments
+from fastreg.moments.moments import Moments, read_scan
 
 Route: TypeAlias = Literal["primal", "dual", "iterative"]
 
@@ -18,7 +21,11 @@ LARGEST_EASY_FACTOR = 4096
 
 
 class Problem:
-    """Checks the arguments that every linear fit shares."""
+    """Checks the arguments that every linear fit shares.
+
+    A scan is read here, once, and leaves a `Moments` with the `folds` asked for. If a
+    `second_pass` will follow, its name refuses a scan that cannot be read twice, before the first.
+    """
 
     def __init__(
         self,
@@ -30,26 +37,50 @@ class Problem:
         missing: Missing,
         unknown: Unknown,
         exclude: object = None,
+        *,
+        folds: Any = None,
+        second_pass: str | None = None,
     ) -> None:
         check_choice("unknown", unknown, ("average", "error"))
         self.fit_intercept = check_flag("fit_intercept", fit_intercept)
         self.unknown = unknown
         self.data: Source | Moments
+        self.scan: Scan | None = None
         if isinstance(X, Moments):
             if y is not None or sample_weight is not None or categorical is not None:
                 raise ValueError(
                     "a Moments already holds y, sample_weight and categorical; do not pass them"
                 )
-            self.data, self.weighted, self.drops_missing = X, X.weighted, X.drops_missing
+            self.data = X
         else:
-            self.data = training_source(X, y, sample_weight, categorical, missing, exclude=exclude)
-            self.weighted, self.drops_missing = sample_weight is not None, missing == "drop"
+            rows = training_rows(X, y, sample_weight, categorical, missing, exclude=exclude)
+            if isinstance(rows, Scan):
+                if second_pass is not None:
+                    rows.check_rereadable(second_pass)
+                self.scan, dealt = rows, _scan_folds(folds, exclude)
+                self.data = read_scan(rows, dealt, most_features=FEW_FEATURES)
+            else:
+                self.data = rows
+        self.weighted, self.drops_missing = self.data.weighted, self.data.drops_missing
         self.schema = self.data.schema
 
     def rows(self, needed_by: str) -> Source:
-        if isinstance(self.data, Moments):
-            raise ValueError(f"{needed_by} needs the rows, and a Moments holds only their sums")
-        return self.data
+        if isinstance(self.data, Source):
+            return self.data
+        if self.scan is not None:
+            raise ValueError(f"{needed_by} needs the rows in memory, and a scan keeps only sums")
+        raise ValueError(f"{needed_by} needs the rows, and a Moments holds only their sums")
+
+    def rows_again(self, needed_by: str) -> Source | Scan:
+        """For a second pass, through `reduce`."""
+        return self.rows(needed_by) if self.scan is None else self.scan
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """For a summary."""
+        if self.scan is None or not (counts := self.scan.missing_counts()):
+            return ()
+        return (f"Missing values by column: {describe_missing(counts)}.",)
 
     def route(self, direct: bool = False) -> Route:
         """Factor X'X or XX', or neither. With `direct`, one of the two even if it is large."""
@@ -76,3 +107,14 @@ class Problem:
         if summary.equations is not None and self.fit_intercept and coding.features is None:
             return summary.equations
         return Equations.from_sums(summary.sums, self.fit_intercept, coding.features)
+
+
+def _scan_folds(cv: Any, groups: object) -> Folds | None:
+    if cv is None or (isinstance(cv, str) and cv == "gcv"):
+        return None
+    if groups is not None or not isinstance(cv, Integral | Folds):
+        raise ValueError(
+            f"{f'cv={cv!r}' if groups is None else 'groups'} needs the rows in memory; a scan is "
+            "cross-validated on a number of folds, or on a Folds"
+        )
+    return cv if isinstance(cv, Folds) else Folds(int(cv))

@@ -1,14 +1,19 @@
 """Standard errors that allow for unequal variances (White, 1980; MacKinnon and White, 1985) or for
 correlation within clusters (Liang and Zeger, 1986)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastreg.data.categories import distinct
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import find_column
+from fastreg.data.scan import Scan
+from fastreg.data.schema import Level
 from fastreg.data.source import Source
 from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Flags, Floats, Integers
@@ -63,18 +68,58 @@ def read_groups(groups: Any, X: Any, n_rows: int) -> Integers:
 
 
 def sandwich(
-    fit: "OLSResult", source: Source, cov_type: CovType, clusters: Integers | None
+    fit: "OLSResult", rows: Source | Scan, cov_type: CovType, clusters: Integers | None
 ) -> Sandwich:
+    """A second pass. The `clusters` of a scan are in its batches."""
     assert fit.geometry is not None
-    rows = residual_map(fit.geometry, fit.reader.coding, source, fit.coefs)
-    n_targets, size = len(fit.coefs), rows.size
-    counted = fit.weight_type == "frequency"
+    schema = fit.reader.coding.schema
+    mapping = partial(residual_map, fit.geometry, fit.reader.coding, coefs=fit.coefs)
     inflation = fit.n_obs / fit.df_resid if fit.df_resid > 0 else np.nan
-    if clusters is not None:
-        return _clustered(rows, clusters, n_targets, inflation * (fit.n_obs - 1) / fit.n_obs)
+    counted = fit.weight_type == "frequency"
+    if cov_type != "cluster":
+        meat, undefined, n_used = rows.reduce(
+            lambda source, _: _row_scores(mapping(source), cov_type, counted),
+            lambda a, b: (a[0] + b[0], np.vstack([a[1], b[1]]), a[2] + b[2]),
+            schema,
+            spare=True,
+            numbered=False,
+        )
+        _check_same_rows(fit, n_used)
+        return Sandwich(cov_type, meat * (inflation if cov_type == "HC1" else 1), undefined)
 
-    def add(state: tuple[Floats, list[Floats]], block: Block) -> None:
-        meat, undefined = state
+    parts = rows.reduce(
+        lambda source, _: [_cluster_scores(mapping(source), clusters)],
+        _merge_clusters,
+        schema,
+        spare=True,
+        numbered=False,
+    )
+    labels, totals, n_used = _add_clusters(parts)
+    _check_same_rows(fit, n_used)
+    n_clusters = len(labels)
+    if n_clusters < 2:
+        raise ValueError("groups must hold at least two clusters")
+    with serial_blas():
+        meat = np.array([scores.T @ scores for scores in totals])
+    meat *= inflation * (fit.n_obs - 1) / fit.n_obs * n_clusters / (n_clusters - 1)
+    return Sandwich("cluster", meat, np.empty((0, totals.shape[2])), n_clusters)
+
+
+def _check_same_rows(fit: "OLSResult", n_used: int) -> None:
+    if fit.weight_type != "frequency" and n_used != fit.n_obs:
+        raise ValueError(
+            f"the first pass used {fit.n_obs:,} rows and the second {n_used:,}; robust errors "
+            "need a source that gives the same rows each time"
+        )
+
+
+def _row_scores(rows: RowMap, cov_type: CovType, counted: bool) -> tuple[Floats, Floats, int]:
+    """The meat, the positions of rows of leverage 1, and the number of rows used."""
+    n_targets, size = rows.source.table.n_targets, rows.size
+
+    def add(state: tuple[Floats, list[Floats], list[int]], block: Block) -> None:
+        meat, undefined, counts = state
+        counts.append(int(np.count_nonzero(block.roots)))
         # A row that stands for w repeats holds w times the leverage of one.
         repeats = np.where(block.roots > 0, block.roots**2, 1) if counted else 1
         scale = 1 / np.sqrt(repeats)
@@ -88,31 +133,66 @@ def sandwich(
             scores = block.position * (residuals * scale)
             meat[target] += scores @ scores.T
 
-    states = rows.run(lambda: (np.zeros((n_targets, size, size)), [np.empty((0, size))]), add)
-    meat = np.sum([state[0] for state in states], axis=0) * (inflation if cov_type == "HC1" else 1)
-    return Sandwich(cov_type, meat, np.vstack([part for state in states for part in state[1]]))
+    states: list[Any] = rows.run(
+        lambda: (np.zeros((n_targets, size, size)), [np.empty((0, size))], []), add
+    )
+    meats, undefined, counts = zip(*states, strict=True)
+    return np.sum(meats, axis=0), np.vstack(list(chain(*undefined))), sum(chain(*counts))
 
 
-def _clustered(rows: RowMap, clusters: Integers, n_targets: int, inflation: float) -> Sandwich:
-    n_labels, size = int(clusters.max()) + 1, rows.size
+class ClusterScores(NamedTuple):
+    labels: Sequence[Level]
+    scores: Floats  # (targets, labels, basis)
+    n_used: int
 
-    def add(state: tuple[Floats, Flags], block: Block) -> None:
-        scores, present = state
-        codes = clusters[block.start : block.stop]
-        if (unlabelled := (codes < 0) & (block.roots > 0)).any():
-            raise ValueError(f"groups has no label in row {block.start + unlabelled.argmax()}")
-        present[codes[block.roots > 0]] = True
+
+def _cluster_scores(rows: RowMap, clusters: Integers | None) -> ClusterScores:
+    source, size = rows.source, rows.size
+    labels: Sequence[Level]
+    if clusters is None:
+        assert source.groups is not None
+        labels = list(dict.fromkeys(v for v in source.groups.values if v is not None))
+        slots = {label: slot for slot, label in enumerate(labels)}
+        lookup = [*(slots.get(value, -1) for value in source.groups.values), -1]
+        clusters = np.array(lookup, np.int64)[source.groups.codes]
+    else:
+        labels = range(int(clusters.max()) + 1)
+
+    def add(state: tuple[Floats, Flags, list[int]], block: Block) -> None:
+        scores, present, counts = state
+        codes, used = clusters[block.start : block.stop], block.roots > 0
+        if (unlabelled := (codes < 0) & used).any():
+            row = source.first_row + block.start + unlabelled.argmax()
+            raise ValueError(f"groups has no label in row {row}")
+        present[codes[used]] = True
+        counts.append(int(np.count_nonzero(used)))
         for target, residuals in enumerate(block.extra):
             add_by_group(scores[target], codes, block.position, residuals)
 
-    states = rows.run(
-        lambda: (np.zeros((n_targets, n_labels, size)), np.zeros(n_labels, bool)), add
-    )
-    n_clusters = int(np.any([state[1] for state in states], axis=0).sum())
-    if n_clusters < 2:
-        raise ValueError("groups must hold at least two clusters")
-    totals = sum((state[0] for state in states[1:]), states[0][0])
-    with serial_blas():
-        meat = np.array([scores.T @ scores for scores in totals])
-    meat *= inflation * n_clusters / (n_clusters - 1)
-    return Sandwich("cluster", meat, np.empty((0, size)), n_clusters)
+    shape = (source.table.n_targets, len(labels), size)
+    states: list[Any] = rows.run(lambda: (np.zeros(shape), np.zeros(len(labels), bool), []), add)
+    scores, flags, counts = zip(*states, strict=True)
+    totals, present = sum(scores[1:], scores[0]), np.flatnonzero(np.any(flags, axis=0))
+    if len(present) < len(labels):
+        labels, totals = [labels[slot] for slot in present], totals[:, present]
+    return ClusterScores(labels, totals, sum(chain(*counts)))
+
+
+def _merge_clusters(first: list[ClusterScores], second: list[ClusterScores]) -> list[ClusterScores]:
+    """Parts wait until they outweigh the first, so that each label is handled a few times only."""
+    parts = first + second
+    if sum(len(part.labels) for part in parts) < 2 * len(parts[0].labels):
+        return parts
+    return [_add_clusters(parts)]
+
+
+def _add_clusters(parts: list[ClusterScores]) -> ClusterScores:
+    if len(parts) == 1:
+        return parts[0]
+    slots: dict[Level, int] = {}
+    places = [[slots.setdefault(label, len(slots)) for label in part.labels] for part in parts]
+    n_targets, _, size = parts[0].scores.shape
+    totals = np.zeros((n_targets, len(slots), size))
+    for part, place in zip(parts, places, strict=True):
+        totals[:, place] += part.scores
+    return ClusterScores(list(slots), totals, sum(part.n_used for part in parts))

@@ -1,21 +1,26 @@
 """The public summary of a data set."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
-from fastreg.data.faults import refuse_no_rows
+from fastreg.data.faults import count_missing, refuse_no_rows
+from fastreg.data.scan import Scan, as_scan, is_streamed, training_rows
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, training_source
 from fastreg.data.splits import Folds
 from fastreg.kernels.arrays import Floats
-from fastreg.moments.accumulate import check_width, summarise
+from fastreg.moments.accumulate import MOST_FEATURES, summarise
 from fastreg.moments.equations import Equations
 from fastreg.moments.folds import FoldSums, dealt_sums
 from fastreg.moments.sums import Sums, merge_sums
+from fastreg.storage import Saveable
 
 
-class Moments:
+class Moments(Saveable):
     """Weighted means and cross-products of X and y: all that a least-squares fit needs.
 
     Its size depends on the number of columns alone. Pass it to a fitting function in place of X and
@@ -26,6 +31,7 @@ class Moments:
     """
 
     folds: Folds | None
+    first_row: int
     next_row: int
     weighted: bool
     drops_missing: bool
@@ -35,7 +41,7 @@ class Moments:
         if not isinstance(first_row, Integral) or not 0 <= first_row < 2**62:
             raise ValueError(f"first_row must be a row number, not {first_row!r}")
         self.folds = folds if folds is None or isinstance(folds, Folds) else Folds(folds)
-        self.next_row = int(first_row)
+        self.first_row = self.next_row = int(first_row)
         self.weighted = False
         self.drops_missing = False
         self._schema: Schema | None = None
@@ -54,8 +60,11 @@ class Moments:
         categorical: ColumnNames = None,
         missing: Missing = "error",
     ) -> Self:
-        """Summarise a whole data set. The other arguments are those of `ols`."""
-        return cls(folds)._take(training_source(X, y, sample_weight, categorical, missing))
+        """Summarise a whole data set, or a scan. The other arguments are those of `ols`."""
+        empty, rows = cls(folds), training_rows(X, y, sample_weight, categorical, missing)
+        if isinstance(rows, Scan):
+            return empty.merge(summarise_scan(rows, empty.folds))
+        return empty._take(rows)
 
     @classmethod
     def of_sums(
@@ -83,16 +92,22 @@ class Moments:
     def update(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
         categorical: ColumnNames = None,
         missing: Missing = "error",
     ) -> Self:
         """Add a batch of rows, in place, and return self. A refused batch changes nothing."""
-        source = training_source(X, y, sample_weight, categorical, missing, is_batch=True)
-        if source.table.n_rows:
-            vars(self).update(vars(self.merge(Moments(self.folds, self.next_row)._take(source))))
+        if is_streamed(X):
+            rows = as_scan(X, y, sample_weight, categorical, missing)
+            added = summarise_scan(rows, self.folds, self.next_row)
+        else:
+            source = training_source(X, y, sample_weight, categorical, missing, is_batch=True)
+            if not source.table.n_rows:
+                return self
+            added = Moments(self.folds, self.next_row)._take(source)
+        vars(self).update(vars(self.merge(added)))
         return self
 
     def merge(self, other: "Moments") -> Self:
@@ -103,6 +118,7 @@ class Moments:
         if len(filled) == 2 and self.folds != other.folds:
             raise ValueError(f"cannot merge summaries with folds {self.folds} and {other.folds}")
         merged = type(self)(filled[0].folds if filled else self.folds or other.folds)
+        merged.first_row = min(self.first_row, other.first_row)
         merged.weighted = self.weighted or other.weighted
         merged.drops_missing = self.drops_missing or other.drops_missing
         merged._n_rows = self._n_rows + other._n_rows
@@ -118,7 +134,7 @@ class Moments:
     def _parts_in(self, schema: Schema) -> list[Sums]:
         if schema == self.schema:
             return self._parts
-        check_width(schema.starts[-1])
+        check_room(schema, self.folds)
         features = self.schema.features_in(schema)
         return [part.spread_out(features, schema.starts[-1]) for part in self._parts]
 
@@ -191,8 +207,61 @@ class Moments:
         """X'Wy about the means; one row for each target if there are several."""
         return self.schema.per_target(Equations.from_sums(self.nonempty_sums(), centre=True).cross)
 
+    def _saved_state(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_total"}
+
     def __repr__(self) -> str:
         if not self._parts:
             return "Moments(empty)"
         folds = f", {self.folds.n_splits} folds" if self.folds else ""
         return f"Moments({self.n_obs:,} rows, {self.schema.n_inputs:,} columns{folds})"
+
+
+def check_room(schema: Schema, folds: Folds | None) -> None:
+    """Each fold keeps its own p x p sums, so the limit on p falls with their number."""
+    n_parts = folds.n_splits if folds else 1
+    p, most = schema.starts[-1], int(MOST_FEATURES / math.sqrt(n_parts))
+    if p <= most:
+        return
+    message = f"X has {p:,} columns, counting each level of a category"
+    if schema.categories:
+        n_levels, index = max((len(c.levels), at) for at, c in schema.categories.items())
+        message += f" ({schema.input_names[index]!r} has at least {n_levels:,} distinct values)"
+    in_folds = f" in {n_parts} folds" if folds else ""
+    raise ValueError(f"{message}; cross-products{in_folds} are limited to {most:,}")
+
+
+def summarise_scan(scan: Scan, folds: Folds | None, first_row: int = 0) -> Moments:
+    summary = read_scan(scan, folds, first_row)
+    assert isinstance(summary, Moments)
+    return summary
+
+
+def read_scan(
+    scan: Scan, folds: Folds | None, first_row: int = 0, most_features: float = math.inf
+) -> Moments | Source:
+    """One pass. Past `most_features`, rows that are smaller than their sums come back instead."""
+    work = partial(_summarise_batch, folds, first_row, most_features)
+    summary, missing = scan.reduce(work, _merge_batches, numbered=folds is not None)
+    scan.note_missing(missing)
+    if isinstance(summary, Moments) and not summary.n_obs and missing:
+        refuse_no_rows(summary.n_dropped, summary.weighted, missing)
+    return summary
+
+
+def _summarise_batch(
+    folds: Folds | None, offset: int, most_features: float, source: Source, first_row: int
+) -> tuple[Any, Counter[str]]:
+    table = source.table
+    if source.is_everything and table.n_features > max(table.n_rows, most_features):
+        return source, count_missing(source)
+    check_room(source.schema, folds)
+    moments = Moments(folds, offset + first_row)._take(source)
+    is_complete = not any(part.n_dropped for part in moments._parts)
+    return moments, Counter() if is_complete else count_missing(source)
+
+
+def _merge_batches(
+    first: tuple[Any, Counter[str]], second: tuple[Any, Counter[str]]
+) -> tuple[Any, Counter[str]]:
+    return first[0].merge(second[0]), first[1] + second[1]

@@ -1,0 +1,95 @@
+"""Cuts a text file into blocks of whole lines, in UTF-8."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
+from typing import Any
+
+BLOCK_BYTES = 8 << 20
+LONGEST_ROW_BYTES = 64 << 20
+
+
+def _only_member(file: Any) -> Any:
+    archive = zipfile.ZipFile(file)
+    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+    if len(names) != 1:
+        raise ValueError(f"the archive holds {len(names):,} files instead of one; unpack it")
+    return archive.open(names[0])
+
+
+def _through_arrow(codec: str) -> Callable[[Any], Any]:
+    def unpack(file: Any) -> Any:
+        import pyarrow as pa
+
+        return pa.CompressedInputStream(file, codec)
+
+    return unpack
+
+
+UNPACKERS: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _only_member,
+    ".zst": _through_arrow("zstd"),
+    ".lz4": _through_arrow("lz4"),
+}
+
+
+def read_chunks(file: Any, name: str, encoding: str | None) -> Iterator[bytes]:
+    """Bytes of UTF-8, unpacked as the name's ending says."""
+    try:
+        if unpack := UNPACKERS.get(PurePath(name).suffix.lower()):
+            file = unpack(file)
+        chunks = iter(lambda: file.read(BLOCK_BYTES) or None, None)
+        for chunk in codecs.iterdecode(chunks, encoding) if encoding else chunks:
+            yield chunk.encode() if isinstance(chunk, str) else chunk
+    except (lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"the compressed data is damaged: {error}") from None
+    except UnicodeError:
+        raise not_text(encoding) from None
+
+
+def not_text(encoding: str | None) -> ValueError:
+    return ValueError(
+        f"this is not {encoding or 'UTF-8'} text; if it is in another encoding, pass that, such as "
+        'encoding="cp1252" or encoding="utf-16"'
+    )
+
+
+def has_quoted_fields(data: bytes, separator: bytes) -> bool:
+    """If not, any quotation mark is text, as in `5" pipe`."""
+    return b'"' in data and (b'\n"' in data or separator + b'"' in data)
+
+
+def _last_line_end(data: bytes, separator: bytes) -> int:
+    """The last line break outside quotes, in data that starts with one."""
+    end = data.rfind(b"\n")
+    n_quotes = data.count(b'"', 0, end) if has_quoted_fields(data, separator) else 0
+    while n_quotes % 2:
+        earlier = data.rfind(b"\n", 0, data.rfind(b'"', 0, end))
+        n_quotes -= data.count(b'"', earlier, end)
+        end = earlier
+    return end
+
+
+def whole_lines(chunks: Iterator[bytes], separator: bytes, fewest_bytes: int) -> Iterator[bytes]:
+    """Each block starts with a line break, so that no row is mistaken for a file's signature."""
+    rest = b"\n"
+    for chunk in chunks:
+        data = rest + chunk
+        end = _last_line_end(data, separator) if len(data) >= fewest_bytes else 0
+        if end:
+            yield data[:end]
+        elif len(data) > fewest_bytes + LONGEST_ROW_BYTES:
+            raise ValueError(
+                f"a row is longer than {LONGEST_ROW_BYTES >> 20} MB; is a quotation mark unclosed?"
+            )
+        rest = data[end:]
+    if last := rest.rstrip(b"\r\n"):
+        yield last

@@ -1,0 +1,166 @@
+"""Where batches come from, other than files and Dask."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fastreg.data.arrays import is_sparse
+from fastreg.data.frames import as_frame, known_frame
+from fastreg.data.scan.gathering import BATCH_CELLS, rows_at_once
+from fastreg.data.scan.pipeline import read_ahead
+from fastreg.data.scan.roles import Batch, Layout, Roles
+
+
+class Feed(ABC):
+    name: str
+    rereadable = True
+    # Whether rows with a missing number are dropped unless the user says otherwise.
+    drops_missing = False
+    # Whether a batch's memory may be overwritten as soon as the next is asked for.
+    lends = False
+    was_read = False
+
+    @abstractmethod
+    def read(self, roles: Roles) -> Iterator[Batch]: ...
+
+
+def count_rows(values: Any) -> int:
+    return int(values.shape[0]) if hasattr(values, "shape") else len(values)
+
+
+def check_lengths(n_rows: int, y: Any, weights: Any) -> None:
+    for argument, values in (("y", y), ("sample_weight", weights)):
+        if values is not None and count_rows(values) != n_rows:
+            raise ValueError(f"{argument} has {count_rows(values):,} rows, but X has {n_rows:,}")
+
+
+def row_ranges(X: Any) -> list[slice]:
+    n_rows = count_rows(X)
+    if is_sparse(X):
+        step = max(BATCH_CELLS * n_rows // (X.nnz + n_rows + 1), 1)
+    else:
+        step = rows_at_once(len(X.dtype.names or ()) or int(np.prod(X.shape[1:])))
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def cut(values: Any, rows: slice) -> Any:
+    return None if values is None else getattr(values, "iloc", values)[rows]
+
+
+def pieces(roles: Roles, X: Any, y: Any, weights: Any) -> Iterator[Batch]:
+    """Slices of anything that is indexed like an array; a frame stays whole."""
+    X = X.tocsr() if is_sparse(X) else X
+    is_array = as_frame(X) is None and getattr(X, "shape", ()) != ()
+    if not is_array or len(ranges := row_ranges(X)) < 2:
+        yield roles.split(X[:] if is_array and not is_sparse(X) else X, y, weights)
+        return
+    check_lengths(count_rows(X), y, weights)
+    for rows in ranges:
+        batch = roles.split(X[rows], cut(y, rows), cut(weights, rows))
+        yield batch._replace(done=rows.stop / count_rows(X))
+
+
+class Arrays(Feed):
+    """Arrays, memory maps and frames in memory; or arrays on disk, such as those of HDF5."""
+
+    def __init__(self, X: Any, y: Any, weights: Any) -> None:
+        self.name, self.arrays = type(X).__name__, (X, y, weights)
+
+    def read(self, roles: Roles) -> Iterator[Batch]:
+        return pieces(roles, *self.arrays)
+
+
+class Batches(Feed):
+    """The user's own batches, or a function that yields them afresh for each pass."""
+
+    lends = True
+
+    def __init__(self, batches: Iterable[Any] | Callable[[], Iterable[Any]]) -> None:
+        self.name, self.batches = type(batches).__name__, batches
+        self.rereadable = not isinstance(batches, Iterator)
+
+    def read(self, roles: Roles) -> Iterator[Batch]:
+        for item in self.batches if isinstance(self.batches, Iterable) else self.batches():
+            parts = item if isinstance(item, tuple | list) else (item,)
+            if not 0 < len(parts) <= 3 or (
+                len(parts) == 1 and not (roles.targets or roles.predicts)
+            ):
+                raise ValueError(
+                    "each batch must be (X, y), (X, y, weights), or a frame with the column that "
+                    f"target= names, but one is a {type(item).__name__}"
+                    + (f" of {len(parts):,} items" if parts is item else "")
+                )
+            for batch in pieces(roles, *parts, *[None] * (3 - len(parts))):
+                yield batch._replace(done=None)
+
+
+def place_in_arrow(roles: Roles, schema: Any) -> Layout:
+    """pandas stores its index beside the columns, where it is no feature."""
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    return roles.place(schema.names, [at for at, name in enumerate(schema.names) if name in index])
+
+
+class ArrowStream(Feed):
+    """A record-batch reader, or anything that hands one out, such as a database query."""
+
+    def __init__(self, source: Any) -> None:
+        self.name, self.source = type(source).__name__, source
+        self.rereadable = not hasattr(source, "read_next_batch")
+
+    def read(self, roles: Roles) -> Iterator[Batch]:
+        import pyarrow as pa
+
+        reader = pa.RecordBatchReader.from_stream(self.source) if self.rereadable else self.source
+        layout = place_in_arrow(roles, reader.schema)
+        for batch in reader:
+            yield layout.split(known_frame(batch.select(layout.needed)))
+
+
+class ArrowDataset(Feed):
+    """Its files are read one by one, since a scanner's reading ahead has no bound."""
+
+    drops_missing = True
+
+    def __init__(self, dataset: Any, name: str = "Dataset") -> None:
+        self.name, self.dataset = name, dataset
+
+    def read(self, roles: Roles) -> Iterator[Batch]:
+        return read_ahead(self._read(roles))
+
+    def _read(self, roles: Roles) -> Iterator[Batch]:
+        from pyarrow.dataset import ParquetFileFragment, ParquetFragmentScanOptions
+
+        schema = self.dataset.schema
+        layout = place_in_arrow(roles, schema)
+        # A filtered dataset lists no fragments, and only its own scanner applies the filter.
+        is_filtered = self.dataset._scan_options.get("filter") is not None
+        fragments = [self.dataset] if is_filtered else list(self.dataset.get_fragments())
+        for index, fragment in enumerate(fragments):
+            options = {} if is_filtered else {"schema": schema}
+            if isinstance(fragment, ParquetFileFragment):
+                options["fragment_scan_options"] = ParquetFragmentScanOptions(pre_buffer=False)
+            for batch in fragment.to_batches(
+                columns=[schema.names[at] for at in layout.needed],
+                batch_size=rows_at_once(len(layout.needed)),
+                batch_readahead=1,
+                fragment_readahead=1,
+                **options,
+            ):
+                yield layout.split(known_frame(batch), index / len(fragments))
+
+
+class PolarsQuery(Feed):
+    name = "LazyFrame"
+
+    def __init__(self, query: Any) -> None:
+        self.query = query
+
+    def read(self, roles: Roles) -> Iterator[Batch]:
+        import polars as pl
+
+        layout = roles.place(self.query.collect_schema().names())
+        query = self.query.select(pl.nth(layout.needed))
+        for frame in query.collect_batches(chunk_size=rows_at_once(len(layout.needed))):
+            yield layout.split(known_frame(frame))

@@ -1,0 +1,125 @@
+"""Sizes batches, and joins small ones, since each pass over a batch has a fixed cost."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fastreg.data.arrays import as_compressed_rows, as_scipy
+from fastreg.data.categories import Coded
+from fastreg.data.inputs import whole
+from fastreg.data.schema import Schema
+from fastreg.data.source import Source
+from fastreg.kernels.table import CompressedRows
+
+BATCH_CELLS = 1 << 21
+FEWEST_CELLS = 1 << 18
+MOST_CELLS = 1 << 24
+MOST_WIDE_CELLS = 1 << 26
+# Fewer rows cannot tell a category with thousands of levels from an identifier.
+ROWS_TO_JUDGE_TEXT = 20_000
+
+
+def rows_at_once(n_columns: int) -> int:
+    return max(BATCH_CELLS // max(n_columns, 1), 16)
+
+
+def _cells_a_row(source: Source) -> float:
+    table = source.table
+    return 1 + table.n_features - table.n_sparse + table.n_stored / table.n_rows
+
+
+def rows_worth_a_pass(source: Source) -> float:
+    rows = FEWEST_CELLS / _cells_a_row(source)
+    if source.schema.categories:
+        return max(rows, min(ROWS_TO_JUDGE_TEXT, MOST_WIDE_CELLS / _cells_a_row(source)))
+    return rows
+
+
+def rows_worth_a_matrix(source: Source) -> float:
+    """Enough to outweigh a result of p x p; and all the rows, if there are fewer than p."""
+    p, cells = source.table.n_features, _cells_a_row(source)
+    return max(
+        rows_worth_a_pass(source),
+        min(16 * p * p, MOST_CELLS) / cells,
+        min(p, MOST_WIDE_CELLS / cells),
+    )
+
+
+def gather(sources: Iterable[Source], wanted: Callable[[Source], float]) -> Iterator[Source]:
+    """Join runs of sources until they have the rows `wanted`. One that is everything says so."""
+    run: list[Source] = []
+    n_rows, enough, is_first = 0, 0.0, True
+    for source in sources:
+        if run and not _are_alike(run[0], source):
+            yield join(run)
+            run, n_rows, enough, is_first = [], 0, 0.0, False
+        run.append(source)
+        n_rows, enough = n_rows + source.table.n_rows, max(enough, wanted(source))
+        if n_rows >= enough:
+            yield join(run)
+            run, n_rows, enough, is_first = [], 0, 0.0, False
+    if run:
+        last = join(run)
+        last.is_everything = is_first
+        yield last
+
+
+def _form(source: Source) -> tuple[Any, ...]:
+    schema = source.schema
+    panels = (*source.features, None, *source.targets)
+    return (
+        (schema.names, schema.target_names, schema.n_inputs, source.weights is None),
+        [
+            type(p) if isinstance(p, Coded | CompressedRows | None) else _row_shape(p)
+            for p in panels
+        ],
+    )
+
+
+def _row_shape(panel: Any) -> tuple[int, ...]:
+    return () if isinstance(panel, list) else panel.shape[1:]
+
+
+def _are_alike(first: Source, second: Source) -> bool:
+    return _form(first) == _form(second)
+
+
+def join(sources: Sequence[Source], copy: bool = False) -> Source:
+    """The rows of sources of one form. With `copy`, even a single one shares no memory."""
+    first = sources[0]
+    if len(sources) == 1 and not copy:
+        return first
+    schema = first.schema
+    if schema.categories:
+        schema = reduce(Schema.union, (each.schema for each in sources[1:]), schema)
+    joined = Source(
+        schema,
+        sum(each.table.n_rows for each in sources),
+        [_join(panels) for panels in zip(*(each.features for each in sources), strict=True)],
+        [_join(panels) for panels in zip(*(each.targets for each in sources), strict=True)],
+        _join([each.weights for each in sources]),
+        first.table.drop_missing,
+        first.spare,
+    )
+    joined.groups = _join([each.groups for each in sources])
+    return joined
+
+
+def _join(panels: Sequence[Any]) -> Any:
+    first = panels[0]
+    if first is None:
+        return None
+    if isinstance(first, Coded):
+        slots: dict[Any, int] = {}
+        codes = []
+        for panel in panels:
+            lookup = [slots.setdefault(value, len(slots)) for value in panel.values]
+            codes.append(np.array([*lookup, -1], np.int32)[panel.codes])
+        return Coded(np.concatenate(codes), list(slots), all(panel.declared for panel in panels))
+    if isinstance(first, CompressedRows):
+        from scipy.sparse import vstack
+
+        return as_compressed_rows(vstack([as_scipy(panel) for panel in panels], format="csr"))
+    return np.concatenate([whole(panel) for panel in panels])
