@@ -12,6 +12,7 @@ from sklearn.preprocessing import PolynomialFeatures
 import fastreg as fr
 
 SQUARED = {"scoring": "neg_mean_squared_error"}
+EXACT = {"tol": 1e-14, "max_iter": 10**6}
 DEGREE = "polynomialfeatures__degree"
 
 
@@ -43,6 +44,11 @@ def assert_same_curve(found, expected, tolerance=1e-8):
     [
         (fr.Ridge(), linear_model.Ridge(), "alpha", [3, 100, 1]),
         (fr.Ridge(solver="qr"), linear_model.Ridge(), "alpha", [0.5, 20.0]),
+        (fr.Ridge(positive=True), fr.Ridge(positive=True), "alpha", [0.5, 20.0]),
+        (fr.Lasso(), linear_model.Lasso(**EXACT), "alpha", [1.0, 0.5, 30.0]),
+        (fr.Lasso(relax=0.5, standardize=True),) * 2 + ("alpha", [1.0, 2.0]),
+        (fr.ElasticNet(**EXACT), linear_model.ElasticNet(**EXACT), "alpha", [1, 2]),
+        (fr.ElasticNet(**EXACT), linear_model.ElasticNet(**EXACT), "l1_ratio", [0.2, 0.9]),
         (fr.Ridge(), linear_model.Ridge(), "fit_intercept", [True, False]),
         (KNeighborsRegressor(), KNeighborsRegressor(), "n_neighbors", range(1, 4)),
     ],

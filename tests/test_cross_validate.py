@@ -37,6 +37,8 @@ PAIRS = [
     (fr.LinearRegression(positive=True), linear_model.LinearRegression(positive=True)),
     (fr.Ridge(3.0), linear_model.Ridge(3.0)),
     (fr.Ridge(3.0, fit_intercept=False), linear_model.Ridge(3.0, fit_intercept=False)),
+    (fr.Lasso(0.3), linear_model.Lasso(0.3, tol=1e-13, max_iter=10**6)),
+    (fr.ElasticNet(0.3, tol=1e-14), linear_model.ElasticNet(0.3, tol=1e-13, max_iter=10**6)),
     (linear_model.Ridge(3.0), linear_model.Ridge(3.0)),
 ]
 SPLITTERS = [fr.Folds(5, 2), KFold(4), TimeSeriesSplit(3), ShuffleSplit(6, random_state=0)]

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import cache, cached_property
-from inspect import Parameter, signature
+from functools import cached_property
+from inspect import signature
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -14,21 +14,26 @@ from fastreg.data.passes import multiply
 from fastreg.data.schema import describe_unknown
 from fastreg.data.source import Source
 from fastreg.estimators.cross_validated import RidgeCV
+from fastreg.estimators.lasso import ElasticNet, Lasso
 from fastreg.estimators.least_squares import LinearRegression, Ridge
 from fastreg.kernels.arrays import Floats, Integers, Numbers
 from fastreg.linear.fit import LinearFit, Path, Reader
+from fastreg.linear.lasso.fitting import lasso_path
 from fastreg.linear.ridge import ridge_path
 
+GRID_SIZE = 50
 # By exact type, since a subclass may fit something else.
 PATHS: dict[type, Callable[..., Path]] = {
     Ridge: ridge_path,
+    Lasso: lasso_path,
+    ElasticNet: lasso_path,
 }
 SELECTING = (RidgeCV,)
 LINEAR = (LinearRegression, *PATHS, *SELECTING)
 # Parameters that decide how the rows are read, and so what their sums are.
 READING = ("categorical", "missing")
 # Values that change no prediction of a fold, but could stop its fit.
-LENIENT = {"unknown": "average", "cov_type": "classical", "warm_start": False}
+LENIENT = {"unknown": "average", "cov_type": "classical", }
 
 
 class Planes(NamedTuple):
@@ -77,11 +82,6 @@ def _as_array(values: Sequence[Any]) -> Numbers:
     return np.fromiter(values, object, len(values))
 
 
-@cache
-def _arguments(function: Callable[..., Any]) -> Mapping[str, Parameter]:
-    return signature(function).parameters
-
-
 class Candidates:
     """Without a `parameter`, the estimator alone."""
 
@@ -109,14 +109,14 @@ class Candidates:
         if self.is_linear:
             vars(self.estimator).update({k: v for k, v in LENIENT.items() if k in settings})
         self.given = values
+        self.path = PATHS.get(type(estimator)) if parameter == "alpha" else None
+        self.shares_path = not (type(estimator) is Ridge and estimator.positive)
 
     def take_grid_from(self, X: Any, y: Any = None, weights: Any = None) -> None:
         """If `values` is a count, or absent, let a path on all of X, y and weights choose them."""
-        if self.parameter == "alpha" and isinstance(self.given, Integral | None):
-            options = self._path_options(strict=False)
-            if options is not None:
-                count = 50 if self.given is None else self.given
-                self.given = self._path(count, options, X, y, weights).alphas
+        if self.path is not None and isinstance(self.given, Integral | None):
+            count = GRID_SIZE if self.given is None else self.given
+            self.given = self._path(count, X, y, weights).alphas
 
     @cached_property
     def settings(self) -> list[Any]:
@@ -133,7 +133,7 @@ class Candidates:
             raise ValueError("values is empty")
         return values
 
-    @property
+    @cached_property
     def values(self) -> Numbers:
         return _as_array(self.settings)
 
@@ -163,32 +163,22 @@ class Candidates:
         is_plain = self.parameter in (None, "alpha") and alphas.dtype != object
         return alphas.astype(np.float64) if is_plain else None
 
-    def _path_options(self, strict: bool = True) -> dict[str, Any] | None:
-        """The estimator's parameters as arguments of its path, if a path can honour them all."""
-        function = PATHS.get(type(self.estimator))
-        if function is None:
-            return None
-        accepted, own = _arguments(function), _arguments(self.estimator.__class__)
-        settings = vars(self.estimator)
-        others = [name for name in settings if name not in accepted and name != "alpha"]
-        if strict and any(repr(settings[name]) != repr(own[name].default) for name in others):
-            return None
-        return {name: value for name, value in settings.items() if name in accepted}
-
     @cached_property
-    def _shared_path(self) -> dict[str, Any] | None:
-        is_grid = self.parameter == "alpha" and self.values.dtype.kind in "iuf"
-        return self._path_options() if is_grid else None
+    def _path_options(self) -> dict[str, Any]:
+        """The estimator's other parameters choose a method, which changes no answer."""
+        assert self.path is not None
+        accepted = signature(self.path).parameters
+        return {name: value for name, value in vars(self.estimator).items() if name in accepted}
 
-    def _path(self, alphas: Any, options: dict[str, Any], X: Any, y: Any, weights: Any) -> Path:
-        if y is None:
-            options = {**options, "categorical": None}
-        return PATHS[type(self.estimator)](X, y, alphas=alphas, sample_weight=weights, **options)
+    def _path(self, alphas: Any, X: Any, y: Any, weights: Any) -> Path:
+        assert self.path is not None
+        options = self._path_options | ({"categorical": None} if y is None else {})
+        return self.path(X, y, alphas=alphas, sample_weight=weights, **options)
 
     def fit_linear(self, X: Any, y: Any = None, weights: Any = None, **changes: Any) -> Fitted:
         """Fit fastreg's own estimators to rows or a `Moments`: by one path, where there is one."""
-        if (options := self._shared_path) is not None:
-            return Fitted([Planes.of(self._path(self.values, options, X, y, weights))])
+        if self.path is not None and self.shares_path and self.values.dtype != object:
+            return Fitted([Planes.of(self._path(self.values, X, y, weights))])
         if y is None:
             changes["categorical"] = None
         fits = list(self)

@@ -23,6 +23,9 @@ def trials_for(candidates: Candidates, data: Rows, loss: Loss, n_jobs: int | Non
         return Refits(candidates, data, loss, n_jobs)
     reading = candidates.estimator.categorical, candidates.estimator.missing
     problem = Problem(two_dimensional(data.X), data.y, data.weights, True, *reading, "average")
+    if problem.route() == "iterative" and candidates.is_ridge:
+        # A path would decompose an X that is too large for that.
+        candidates.shares_path = False
     from_sums = problem.route() == "primal" and not candidates.selects
     return (Summaries if from_sums else Reweighted)(candidates, data, loss, problem.rows("this"))
 

@@ -50,13 +50,13 @@ def _vertical_axis(ax: Axes, test_error: Floats, label: str) -> None:
 
 
 def _train_and_test(ax: Axes, places: Floats, curve: ErrorCurve) -> None:
-    _line(ax, places, curve.test_error, "test ± 1 s.e.", BLUE, curve.stderr)
+    _line(ax, places, curve.test_error, "test ± 1 SE", BLUE, curve.stderr)
     _line(ax, places, curve.train_error, "training", ORANGE)
     _vertical_axis(ax, curve.test_error, curve.measure)
 
 
 def _mark(ax: Axes, places: Floats, values: Numbers, index: int, is_best: bool) -> None:
-    label = "least error" if is_best else "simplest within 1 s.e."
+    label = "least error" if is_best else "simplest within 1 SE"
     # Other values are written under their own places.
     value = f": {shown(values[index])}" * (values.dtype != object)
     mark_choice(ax, places[index], label + value, is_best)
@@ -79,7 +79,7 @@ def cv_curve(fit: Any, *, ax: Axes | None = None) -> Axes:
     places = horizontal_axis(ax, curve.alphas, f"alpha{mixed}")
     ax.xaxis.set_inverted(True)
     method = {"loo": "leave-one-out", "gcv": "GCV"}.get(curve.method, "cross-validation")
-    _line(ax, places, curve.mean, f"{method} ± 1 s.e.", BLUE, curve.stderr)
+    _line(ax, places, curve.mean, f"{method} ± 1 SE", BLUE, curve.stderr)
     _vertical_axis(ax, curve.mean, "mean squared error")
     _mark_both(ax, places, curve.alphas, curve.index_min, curve.index_1se)
     return ax
