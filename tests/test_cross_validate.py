@@ -96,11 +96,13 @@ def test_leave_one_out_equals_refits(ours, theirs, loss, shape):
     found = fr.cross_validate(ours, X, y, weights, cv="loo", loss=loss)
     function = np.square if loss == "squared" else np.abs
     losses = by_refits(theirs, X, y, LeaveOneOut().split(X), weights, function)[0]
-    assert_allclose(found.fold_errors, losses, rtol=1e-6)
-    assert_allclose(found.test_error, np.average(losses, weights=weights), rtol=1e-7)
+    # An iterative solver's predictions are good to about the root of its gap.
+    tolerance = 1e-5 if hasattr(ours, "l1_ratio") else 1e-7
+    assert_allclose(found.fold_errors, losses, rtol=tolerance)
+    assert_allclose(found.test_error, np.average(losses, weights=weights), rtol=tolerance)
     everything = [(np.arange(len(y)),) * 2]
     train = by_refits(theirs, X, y, everything, weights, function)[1, 0]
-    assert_allclose(found.train_error, train, rtol=1e-7, atol=1e-9)
+    assert_allclose(found.train_error, train, rtol=tolerance, atol=1e-9)
 
 
 def test_leave_one_out_has_a_formula_only_where_it_is_exact():
@@ -180,6 +182,20 @@ def test_storage_and_several_targets(shape, loss):
     expected = by_refits(linear_model.Ridge(), X, Y, fr.Folds(3).split(X), weights, function)
     for stored in (X, np.asfortranarray(X, np.float32), sparse.coo_array(X), X.tolist()):
         assert_matches(fr.cross_validate(fr.Ridge(), stored, Y, weights, cv=3, loss=loss), expected)
+
+
+@pytest.mark.parametrize("estimator", [fr.LinearRegression(), fr.Ridge(missing="drop")], ids=str)
+def test_wide_rows_that_repeat_with_unequal_units(estimator):
+    X, y, weights = problem(30, 300)
+    X[:, 0] *= 1e5
+    X[20:] = X[:10]
+    if estimator.missing == "drop":
+        X[3, 7] = np.nan
+    found = fr.cross_validate(estimator, X + 1000, y, weights, cv=3)
+    weights[3] *= estimator.missing != "drop"
+    assert_matches(
+        found, by_refits(estimator, np.nan_to_num(X), y, fr.Folds(3).split(X), weights), 1e-6
+    )
 
 
 def test_offsets_change_nothing():

@@ -33,7 +33,10 @@ LINEAR = (LinearRegression, *PATHS, *SELECTING)
 # Parameters that decide how the rows are read, and so what their sums are.
 READING = ("categorical", "missing")
 # Values that change no prediction of a fold, but could stop its fit.
-LENIENT = {"unknown": "average", "cov_type": "classical", }
+LENIENT = {
+    "unknown": "average",
+    "cov_type": "classical",
+}
 
 
 class Planes(NamedTuple):
@@ -149,19 +152,22 @@ class Candidates:
                 estimator.set_params(**{self.parameter: clone(value, safe=False)})
             yield estimator
 
-    def plain_ridge_alphas(self) -> Floats | None:
-        """Each candidate's penalty, if all are least squares or ridge that differ only in that."""
+    @property
+    def is_plain_ridge(self) -> bool:
+        """Whether all are least squares or ridge that treat columns alike, and vary only alpha."""
         settings = vars(self.estimator)
-        if type(self.estimator) not in (LinearRegression, Ridge):
+        return (
+            type(self.estimator) in (LinearRegression, Ridge, RidgeCV)
+            and self.parameter in (None, "alpha")
+            and not (settings.get("positive") or settings.get("standardize"))
+        )
+
+    def ridge_alphas(self) -> Floats | None:
+        """Each candidate's penalty, if they are plain ridge with one fixed penalty."""
+        if self.selects or not self.is_plain_ridge:
             return None
-        if settings["positive"] or settings.get("standardize"):
-            return None
-        if self.parameter == "alpha":
-            alphas = self.values
-        else:
-            alphas = _as_array([settings.get("alpha", 0.0)])
-        is_plain = self.parameter in (None, "alpha") and alphas.dtype != object
-        return alphas.astype(np.float64) if is_plain else None
+        alphas = self.values if self.parameter else _as_array([getattr(self.estimator, "alpha", 0)])
+        return None if alphas.dtype == object else alphas.astype(np.float64)
 
     @cached_property
     def _path_options(self) -> dict[str, Any]:

@@ -5,6 +5,8 @@ Tall data is read once for all the splits. Otherwise a training set is a vector 
 
 import warnings
 from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +21,19 @@ from fastreg.data.splits import Folds, Split, listed, read_splits
 from fastreg.estimators.least_squares import LinearRegression
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.moments.accumulate import summarise
-from fastreg.moments.folds import summarise_splits
+from fastreg.moments.folds import labelled_sums, summarise_splits
 from fastreg.moments.sums import Sums, merge_sums
 from fastreg.selection.fit import DEFAULT_FOLDS, UnequalScalesWarning, each_fold
 from fastreg.selection.ridge import ridge_cv
 
 SPLITS_A_PASS = 64
+
+
+def _distinct(rows: Integers) -> Integers:
+    """In order of first appearance."""
+    if (rows[1:] > rows[:-1]).all():
+        return rows
+    return rows[np.sort(np.unique(rows, return_index=True)[1])]
 
 
 class Reweighted(Trials):
@@ -45,16 +54,21 @@ class Reweighted(Trials):
         changes = {"cv": self._inner_splits(train)} if self.candidates.selects else {}
         return self.candidates.fit_linear(data.X, data.y, weights, **changes)
 
+    def _inner_cv(self, train: Integers) -> Any:
+        """What the estimator's `cv` means on these rows. The repeats of a row stay in one fold."""
+        cv, groups = self.candidates.estimator.cv, self.data.groups
+        if cv is None and groups is None and self.candidates.is_ridge:
+            return "loo"
+        if cv is None:
+            labels = train if groups is None else groups[train]
+            cv = max(2, min(DEFAULT_FOLDS, int(np.count_nonzero(np.bincount(labels)))))
+        return Folds(int(cv)) if isinstance(cv, Integral) else cv
+
     def _inner_splits(self, train: Integers) -> object:
         """The estimator's own splits of the training rows, as numbered among all the rows."""
-        cv, groups = self.candidates.estimator.cv, self.data.groups
-        if isinstance(cv, str) or (cv is None and groups is None and self.candidates.is_ridge):
+        if isinstance(cv := self._inner_cv(train), str):
             return cv
-        # The repeats of a row are its weight, and so stay in one fold.
-        if (np.diff(train) <= 0).any():
-            train = train[np.sort(np.unique(train, return_index=True)[1])]
-        if cv is None:
-            cv = min(DEFAULT_FOLDS, len(train if groups is None else np.unique(groups[train])))
+        train, groups = _distinct(train), self.data.groups
         stand_in = np.empty((len(train), 0))
         splits = read_splits(cv, len(train), stand_in, self.data.y[train], take(groups, train))
         return [(train[inner], train[held]) for inner, held in listed(splits, len(train))]
@@ -76,7 +90,7 @@ class Reweighted(Trials):
     def leave_one_out(self) -> Errors:
         """By the closed form of least squares and ridge, where that equals the refits."""
         candidates, data, table = self.candidates, self.data, self.source.table
-        alphas, estimator = candidates.plain_ridge_alphas(), candidates.estimator
+        alphas, estimator = candidates.ridge_alphas(), candidates.estimator
         # Which least-squares solution is the shortest depends on the reference levels.
         ties = self.source.schema.categories and table.n_rows <= table.n_features + 1
         if alphas is None or (ties and isinstance(estimator, LinearRegression)):
@@ -105,24 +119,47 @@ class Reweighted(Trials):
         return self.left_out_errors(losses)
 
 
-class Summaries(Reweighted):
-    """Each fit reads the sums of its training rows, and squared errors come from sums too."""
-
-    route = "summaries"
-
+class _FromSums(Reweighted):
     def __init__(self, candidates: Candidates, data: Rows, loss: Loss, source: Source) -> None:
         super().__init__(candidates, data, loss, source)
         self.on_sums = SumsTrials(candidates, source.schema)
+
+    def _fit_parts(self, *parts: Sums) -> Fitted | None:
+        if (fit := self.on_sums.fit(*parts)) is None:
+            return None
+        known = fit.error(fit.train) if self.loss == "squared" else None
+        return fit.fitted._replace(train_error=known)
+
+
+class NestedSummaries(_FromSums):
+    """An estimator that selects by dealt folds gets their sums, from one pass a training set."""
+
+    def fit(self, train: Integers) -> Fitted | None:
+        cv = self._inner_cv(train)
+        needs_rows = self.data.groups is not None or getattr(
+            self.candidates.estimator, "scoring", 0
+        )
+        if needs_rows or not isinstance(cv, Folds) or len(_distinct(train)) < len(train):
+            return super().fit(train)
+        self.route = "summaries"
+        cv.check_rows(len(train))
+        labels = np.full(self.data.n_rows, -1)
+        labels[train] = cv.labels(len(train))
+        return self._fit_parts(
+            *labelled_sums(self.source, labels, ~np.eye(cv.n_splits, dtype=bool))
+        )
+
+
+class Summaries(_FromSums):
+    """Each fit reads the sums of its training rows, and squared errors come from sums too."""
+
+    route = "summaries"
 
     def _sums(self, rows: Integers) -> Sums:
         return summarise(self.source, rows).sums
 
     def fit(self, train: Integers) -> Fitted | None:
-        fit = self.on_sums.fit(self._sums(train)) if len(train) else None
-        if fit is None:
-            return None
-        known = fit.error(fit.train) if self.loss == "squared" else None
-        return fit.fitted._replace(train_error=known)
+        return self._fit_parts(self._sums(train)) if len(train) else None
 
     def errors(self, splits: Folds | Sequence[Split]) -> Errors:
         if isinstance(splits, Folds) and self.loss == "squared":

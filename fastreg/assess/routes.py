@@ -1,21 +1,27 @@
 """Chooses the cheapest way to try an estimator that gives the answer of plain refits."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from fastreg.assess.candidates import Candidates
-from fastreg.assess.linear import Reweighted, Summaries
+from fastreg.assess.linear import NestedSummaries, Reweighted, Summaries
 from fastreg.assess.losses import Errors, Loss, measure_of
 from fastreg.assess.refits import Refits
 from fastreg.assess.rows import Rows, holds_only_sums
 from fastreg.assess.splits import read_cv
 from fastreg.assess.sums import StoredFolds
 from fastreg.assess.trials import Trials
+from fastreg.data.source import training_source
 from fastreg.data.splits import Folds
 from fastreg.estimators.base import two_dimensional
 from fastreg.linear.problem import Problem
 from fastreg.moments.moments import Moments
 from fastreg.selection.fit import DEFAULT_FOLDS
+from fastreg.selection.ridge_folds import _in_row_space
+from fastreg.selection.ridge_models import WideRidge
 
 
 def trials_for(candidates: Candidates, data: Rows, loss: Loss, n_jobs: int | None) -> Trials:
@@ -23,11 +29,25 @@ def trials_for(candidates: Candidates, data: Rows, loss: Loss, n_jobs: int | Non
         return Refits(candidates, data, loss, n_jobs)
     reading = candidates.estimator.categorical, candidates.estimator.missing
     problem = Problem(two_dimensional(data.X), data.y, data.weights, True, *reading, "average")
-    if problem.route() == "iterative" and candidates.is_ridge:
+    source, route = problem.rows("this"), problem.route()
+    if route == "primal":
+        kind = NestedSummaries if candidates.selects else Summaries
+        return kind(candidates, data, loss, source)
+    if route == "iterative" and candidates.is_ridge:
         # A path would decompose an X that is too large for that.
         candidates.shares_path = False
-    from_sums = problem.route() == "primal" and not candidates.selects
-    return (Summaries if from_sums else Reweighted)(candidates, data, loss, problem.rows("this"))
+    if route == "dual" and candidates.is_plain_ridge and not source.schema.categories:
+        data = _rotated(data, WideRidge(source, candidates.estimator.fit_intercept, False))
+        source = training_source(data.X, data.y, data.weights, missing=reading[1])
+    return Reweighted(candidates, data, loss, source)
+
+
+def _rotated(data: Rows, whole: WideRidge) -> Rows:
+    """Wide rows in n + 1 columns, from which ridge makes the same predictions."""
+    # Still wider than tall, so that each fit works on XX', which has full rank.
+    X = np.zeros((data.n_rows, data.n_rows + 1))
+    X[:, : len(whole.values)] = _in_row_space(whole).features[0]
+    return replace(data, X=X, weights=data.weights_of(slice(None)) * (whole.rows.roots > 0))
 
 
 def stored_folds(
