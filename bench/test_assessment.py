@@ -155,7 +155,7 @@ def test_learning_curve(race, data, on_each_setting, tiny):
     sizes = np.geomspace(0.5 if tiny else 0.01, 1, 2 if tiny else 10)
 
     def learning_curve(n_jobs):
-        _, train, test = model_selection.learning_curve(
+        _, _, test = model_selection.learning_curve(
             linear_model.Ridge(), X, y, train_sizes=sizes, n_jobs=n_jobs, **SQUARED
         )
         return -test.mean(axis=1)

@@ -137,7 +137,7 @@ class NestedSummaries(_FromSums):
     def fit(self, train: Integers) -> Fitted | None:
         cv = self._inner_cv(train)
         needs_rows = self.data.groups is not None or getattr(
-            self.candidates.estimator, "scoring", 0
+            self.candidates.estimator, "scoring", None
         )
         if needs_rows or not isinstance(cv, Folds) or len(_distinct(train)) < len(train):
             return super().fit(train)

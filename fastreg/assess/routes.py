@@ -46,7 +46,7 @@ def _rotated(data: Rows, whole: WideRidge) -> Rows:
     """Wide rows in n + 1 columns, from which ridge makes the same predictions."""
     # Still wider than tall, so that each fit works on XX', which has full rank.
     X = np.zeros((data.n_rows, data.n_rows + 1))
-    X[:, : len(whole.values)] = _in_row_space(whole).features[0]
+    X[:, : len(whole.values)] = np.asarray(_in_row_space(whole).features[0])
     return replace(data, X=X, weights=data.weights_of(slice(None)) * (whole.rows.roots > 0))
 
 
