@@ -8,6 +8,7 @@ cdef enum:
 
 cdef class ActiveFactor:
     cdef Py_ssize_t size, capacity
+    cdef double l2          # the ridge penalty that the members were factored with
     cdef int64_t* members
     cdef double** rows
     cdef double* half       # L⁻¹ times the right-hand side

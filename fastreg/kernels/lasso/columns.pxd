@@ -1,9 +1,9 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
 
 # The centred, weighted columns of a least-squares problem, and the residual r of one fit to it.
 cdef class Columns:
-    cdef readonly Py_ssize_t count
+    cdef readonly Py_ssize_t count, n_rows    # no rows, if only their products are known
     cdef readonly double target_squares
     cdef readonly object norms      # zero marks a column to ignore
     cdef double* norm
@@ -39,22 +39,9 @@ cdef class GramColumns(Columns):
 
 
 cdef class DenseColumns(Columns):
-    cdef readonly Py_ssize_t n_rows
     cdef const double[::1] target
     cdef double[::1] residual
     cdef list stores
     cdef object addresses
     cdef double** column
     cdef const double** runs
-
-
-cdef class SparseColumns(Columns):
-    cdef readonly object means, spreads
-    cdef const double[::1] target, roots
-    cdef double[::1] values, offsets, partial, scattered
-    cdef int32_t[::1] rows
-    cdef int64_t[::1] starts
-    cdef double weight, lift
-
-    cdef double product(self, Py_ssize_t j, const double* vector) noexcept nogil
-    cdef void subtract(self, Py_ssize_t j, double amount, double* vector) noexcept nogil

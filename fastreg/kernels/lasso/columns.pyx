@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport lanes, simd
@@ -10,10 +9,6 @@ from fastreg.kernels.lasso.loops cimport fr_lasso_loops, fr_lasso_loops_for
 from fastreg.kernels.scratch cimport release, zeroed
 
 cdef const fr_lasso_loops* loops = fr_lasso_loops_for(lanes)
-
-# A sparse column whose squared mean is this many times its variance is nearly full, and centring
-# it implicitly would cancel.
-cdef double FAR_OUT = 16
 
 
 cdef class Columns:
@@ -206,124 +201,3 @@ cdef class DenseColumns(Columns):
 
     cdef void copy_residual(self, double* out) noexcept nogil:
         memcpy(out, &self.residual[0], self.n_rows * sizeof(double))
-
-
-cdef class SparseColumns(Columns):
-    """`roots[:, None] * (X - means)` for a valid CSC matrix X, centred implicitly if at all.
-
-    `spreads` are the norms about the means either way. The residual is `partial + lift * roots`.
-    """
-
-    def __init__(self, const double[::1] values, const int32_t[::1] rows,
-                 const int64_t[::1] starts, const double[::1] roots, bint centre,
-                 const double[::1] target):
-        cdef Py_ssize_t p = starts.shape[0] - 1, n = roots.shape[0], j, at, i, size = 0
-        cdef double root, total, stored, squares, absent
-        self.means, self.spreads = np.empty(p), np.empty(p)
-        cdef double[::1] means = self.means, spreads = self.spreads
-        self.hold_norms(np.empty(p))
-        self.target, self.roots = target, roots
-        self.partial, self.scattered, self.offsets = np.array(target), np.zeros(n), np.zeros(p)
-        self.starts = np.zeros(p + 1, np.int64)
-        self.target_squares = simd.dot(&target[0], &target[0], n)
-        self.weight = simd.dot(&roots[0], &roots[0], n)
-        with nogil:
-            for j in range(p):
-                total = stored = squares = 0
-                for at in range(starts[j], starts[j + 1]):
-                    root = roots[rows[at]]
-                    if root > 0:
-                        total += root * root * values[at]
-                        stored += root * root
-                        size += 1
-                means[j] = total / self.weight
-                for at in range(starts[j], starts[j + 1]):
-                    if roots[rows[at]] > 0:
-                        squares += (roots[rows[at]] * (values[at] - means[j])) ** 2
-                absent = self.weight - stored
-                if absent > 1e-13 * self.weight:
-                    squares += absent * means[j] ** 2
-                spreads[j] = sqrt(squares)
-                self.norm[j] = sqrt(squares + (not centre) * self.weight * means[j] ** 2)
-                if centre and self.weight * means[j] ** 2 > FAR_OUT * squares:
-                    size = self.starts[j] + n
-                elif centre:
-                    self.offsets[j] = means[j]
-                self.starts[j + 1] = size
-        self.values, self.rows = np.empty(size + 1), np.empty(size + 1, np.int32)
-        with nogil:
-            for j in range(p):
-                size = self.starts[j]
-                if centre and self.offsets[j] != means[j]:
-                    for i in range(n):
-                        self.rows[size + i], self.values[size + i] = i, -roots[i] * means[j]
-                    for at in range(starts[j], starts[j + 1]):
-                        if roots[rows[at]] > 0:
-                            self.values[size + rows[at]] = roots[rows[at]] * (values[at] - means[j])
-                    total = simd.dot(&self.values[size], &roots[0], n)
-                    self.offsets[j] = total / self.weight
-                    means[j] += self.offsets[j]
-                    self.norm[j] = spreads[j] = sqrt(max(
-                        simd.dot(&self.values[size], &self.values[size], n)
-                        - total * self.offsets[j], 0))
-                    continue
-                for at in range(starts[j], starts[j + 1]):
-                    if roots[rows[at]] > 0:
-                        self.rows[size], self.values[size] = rows[at], roots[rows[at]] * values[at]
-                        size += 1
-        self.step_work = self.cross_work = 60 + 6.0 * self.starts[p] / p
-
-    cdef inline double product(self, Py_ssize_t j, const double* vector) noexcept nogil:
-        cdef const double* values = &self.values[0]
-        cdef const int32_t* rows = &self.rows[0]
-        cdef Py_ssize_t at = self.starts[j], stop = self.starts[j + 1]
-        cdef double even = 0, odd = 0
-        while at + 1 < stop:
-            even += values[at] * vector[rows[at]]
-            odd += values[at + 1] * vector[rows[at + 1]]
-            at += 2
-        if at < stop:
-            even += values[at] * vector[rows[at]]
-        return even + odd
-
-    cdef inline void subtract(self, Py_ssize_t j, double amount, double* vector) noexcept nogil:
-        cdef const double* values = &self.values[0]
-        cdef const int32_t* rows = &self.rows[0]
-        cdef Py_ssize_t at
-        for at in range(self.starts[j], self.starts[j + 1]):
-            vector[rows[at]] -= amount * values[at]
-
-    cdef void reset(self, const int64_t* chosen, const double* values, Py_ssize_t count,
-                    bint from_target) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(self.target.shape[0]):
-            self.partial[i] = self.target[i] if from_target else 0
-        self.lift = 0
-        for i in range(count):
-            SparseColumns.move(self, chosen[i], values[i])
-
-    cdef void move(self, Py_ssize_t j, double amount) noexcept nogil:
-        self.subtract(j, amount, &self.partial[0])
-        self.lift += amount * self.offsets[j]
-
-    cdef double slope(self, Py_ssize_t j) noexcept nogil:
-        # The residual is centred, so the column need not be.
-        return self.product(j, &self.partial[0]) + self.lift * self.offsets[j] * self.weight
-
-    cdef double rss(self) noexcept nogil:
-        cdef Py_ssize_t i
-        cdef double total = 0
-        for i in range(self.partial.shape[0]):
-            total += (self.partial[i] + self.lift * self.roots[i]) ** 2
-        return total
-
-    cdef void cross(self, const int64_t* among, Py_ssize_t n_among, const int64_t* some,
-                    Py_ssize_t n_some, double** out) noexcept nogil:
-        cdef Py_ssize_t i, at
-        cdef double* scattered = &self.scattered[0]
-        for i in range(n_some):
-            self.subtract(some[i], -1, scattered)
-            for at in range(n_among):
-                out[i][at] = (self.product(among[at], scattered)
-                              - self.offsets[among[at]] * self.offsets[some[i]] * self.weight)
-            self.subtract(some[i], 1, scattered)

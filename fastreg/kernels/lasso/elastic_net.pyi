@@ -2,15 +2,15 @@ from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.lasso.columns import Columns
 
 class Solver:
-    def __init__(self, columns: Columns) -> None: ...
+    def __init__(self, tol: float, max_iter: int) -> None: ...
+    def renumber(self, places: Integers) -> None: ...
     def run(
         self,
+        columns: Columns,
         terms: Floats,
         coef: Floats,
         alphas: Floats,
         l1_scale: float,
         l2_scale: float,
-        tol: float,
-        max_iter: int,
         residuals: Floats | None = None,
     ) -> tuple[Floats, Floats, Integers]: ...

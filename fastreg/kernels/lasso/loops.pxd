@@ -1,6 +1,6 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
-from fastreg.kernels.dispatch cimport fr_matrix
+from fastreg.kernels.dispatch cimport fr_matrix, fr_span
 
 
 # lasso.h documents each member.
@@ -8,6 +8,12 @@ cdef extern from "lasso.h" nogil:
     enum:
         FR_SCREEN_COLUMNS
         FR_SCREEN_SLACK
+        FR_SPARSE_VECTORS
+
+    ctypedef struct fr_sparse:
+        const double* values
+        const int32_t* rows
+        const int64_t* starts
 
     ctypedef struct fr_screen:
         const float* vectors
@@ -24,6 +30,12 @@ cdef extern from "lasso.h" nogil:
                           double*) nogil
         void screen_rows(const fr_matrix*, const fr_screen*, const double*, const double*,
                          float*) nogil
-        void screen_columns(const double*, const fr_screen*, const double*, float*, float*) nogil
+        void screen_columns(const double*, const fr_screen*, const double*, float*, float*,
+                            const fr_span*) nogil
+        void sparse_dots(const fr_sparse*, const int64_t*, Py_ssize_t, const double*, double*) nogil
+        void subtract_sparse(const fr_sparse*, const int64_t*, const double*, Py_ssize_t,
+                             double*) nogil
+        void screen_sparse(const fr_sparse*, Py_ssize_t, const double*, const double*, Py_ssize_t,
+                           float*, Py_ssize_t) nogil
 
     const fr_lasso_loops* fr_lasso_loops_for(int lanes)

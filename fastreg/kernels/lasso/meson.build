@@ -1,1 +1,10 @@
-modules = ['columns', 'active_factor', 'elastic_net', 'screening']
+modules = [
+  'columns',
+  'sparse_columns',
+  'screening',
+  'iterate',
+  'descent',
+  'active_factor',
+  'active_set',
+  'elastic_net',
+]

@@ -8,7 +8,8 @@ import numpy as np
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
-from fastreg.kernels.dispatch cimport FR_FLOAT32, FR_FLOAT64, FR_ROW_STEP, fr_matrix, lanes, simd
+from fastreg.kernels.dispatch cimport (
+    FR_FLOAT32, FR_FLOAT64, FR_ROW_STEP, fr_matrix, fr_span, lanes, simd)
 from fastreg.kernels.lasso.columns cimport DenseColumns
 from fastreg.kernels.lasso.loops cimport (
     FR_SCREEN_COLUMNS, FR_SCREEN_SLACK, fr_lasso_loops, fr_lasso_loops_for, fr_screen)
@@ -90,6 +91,14 @@ cdef class ColumnReader:
         for i in range(n if panel.kind == CODES else 0):
             slot = <Py_ssize_t>out[i] + 1 if 0 <= out[i] < panel.n_codes - 1 else 0
             out[i] = (panel.lookup[slot] == offset) - shift
+
+    cdef fr_span span_of(self, Py_ssize_t feature) noexcept nogil:
+        """The memory of a contiguous feature, else none."""
+        cdef const Panel* panel = self.panel_of(feature)
+        if panel.kind != NUMBERS or panel.n_chunks or not 0 < panel.matrix.row_stride <= 8:
+            return fr_span(NULL, 0)
+        return fr_span(panel.matrix.data + (feature + 1 - panel.first) * panel.matrix.column_stride,
+                       self.table.n_rows * panel.matrix.row_stride)
 
     cdef int check(self, const int64_t[::1] features) except -1:
         cdef Py_ssize_t i
@@ -180,32 +189,32 @@ cdef class ColumnReader:
             with nogil:
                 loops.screen_rows(&matrix, &job, &shift[start], &scale[start], &out[0, start])
             return
+        cdef fr_span[FR_SCREEN_COLUMNS] ahead
         cdef double[:, ::1] block = np.zeros((2 * FR_SCREEN_COLUMNS, self.n_padded))
         with nogil:
             while start < stop:
                 for j in range(min(<Py_ssize_t>FR_SCREEN_COLUMNS, stop - start)):
                     self.read(start + j, shift[start + j], &block[j, 0])
+                for j in range(FR_SCREEN_COLUMNS):
+                    ahead[j] = self.span_of(min(start + FR_SCREEN_COLUMNS + j, p - 1))
                 loops.screen_columns(&block[0, 0], &job, &scale[start],
-                                     <float*>&block[FR_SCREEN_COLUMNS, 0], &out[0, start])
+                                     <float*>&block[FR_SCREEN_COLUMNS, 0], &out[0, start], ahead)
                 start += FR_SCREEN_COLUMNS
 
 
-def pressures(const float[:, ::1] slopes, const double[:, ::1] reach, const double[::1] factors,
-              double error):
-    """For each column, the largest of `factors[t] * slopes[t]`, if each slope errs by `error`.
+cdef inline float pressure(float slope, float error, float up, float down) noexcept nogil:
+    up, down = (error + slope) * up, (error - slope) * down
+    return up if up > down else down
 
-    A slope counts `reach[0]` times if positive and `reach[1]` times if negative.
-    """
-    cdef Py_ssize_t p = reach.shape[1], t, j
-    if slopes.shape[0] != factors.shape[0] or slopes.shape[1] < p or reach.shape[0] != 2:
-        raise ValueError("slopes, reach and factors do not match")
-    out = np.zeros(p)
-    cdef double[::1] largest = out
-    cdef double factor, up, down
+
+def pressures(const float[::1] slopes, const float[:, ::1] reach, float error):
+    """Each slope, at worst if it errs by `error`, times `reach[0]`, or `-reach[1]` if negative."""
+    cdef Py_ssize_t p = reach.shape[1], j
+    if slopes.shape[0] < p or reach.shape[0] != 2:
+        raise ValueError("slopes and reach do not match")
+    out = np.empty(p, np.float32)
+    cdef float[::1] values = out
     with nogil:
-        for t in range(factors.shape[0]):
-            factor = factors[t]
-            for j in range(p):
-                up, down = (error + slopes[t, j]) * reach[0, j], (error - slopes[t, j]) * reach[1, j]
-                largest[j] = max(largest[j], factor * max(up, down))
+        for j in range(p):
+            values[j] = pressure(slopes[j], error, reach[0, j], reach[1, j])
     return out

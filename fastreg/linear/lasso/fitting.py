@@ -22,11 +22,15 @@ from fastreg.linear.lasso.tracer import GramTracer, Stretch, Tracer
 from fastreg.linear.lasso.wide import Wide
 from fastreg.linear.problem import Problem
 from fastreg.linear.ridge import check_alphas
+from fastreg.moments.accumulate import Plan, Summary, first_plan, own_squares, run_pass
 from fastreg.moments.coding import all_levels
 from fastreg.moments.equations import Equations
+from fastreg.moments.running import MOST_KEPT_FEATURES
 from fastreg.moments.sums import Sums
 
 Answer = TypeVar("Answer")
+
+LARGEST_CANCELLATION = 100
 
 
 def uses_gram(problem: Problem) -> bool:
@@ -44,6 +48,26 @@ def alpha_grid(largest: float, count: int, eps: float) -> Floats:
     return grid
 
 
+def _summary(problem: Problem) -> Summary:
+    """With many columns, skip the factorisation that vouches for the sums in least squares.
+
+    The penalty keeps most of them out of the solver's own factor, so it is enough that centring
+    did not cancel.
+    """
+    source = problem.data
+    if (
+        isinstance(source, Source)
+        and source.table.n_features > MOST_KEPT_FEATURES
+        and (plan := first_plan(source)) is not None
+    ):
+        sums = run_pass(source, Plan(plan.shift), False)
+        if sums.n_obs:
+            equations = Equations.from_sums(sums, True)
+            if (own_squares(sums)[1:] <= LARGEST_CANCELLATION * equations.norms**2).all():
+                return Summary(sums, equations)
+    return problem.summary()
+
+
 class Tracers:
     """Reads the data by the route that suits them, and serves a tracer for each target."""
 
@@ -53,7 +77,7 @@ class Tracers:
         if isinstance(problem.data, Source) and not uses_gram(problem):
             self.rows = Wide(problem.data, problem.fit_intercept)
         else:
-            self.rows, centred = problem.summary()
+            self.rows, centred = _summary(problem)
             self.equations = (problem.fit_intercept and centred) or Equations.from_sums(
                 self.rows, problem.fit_intercept
             )

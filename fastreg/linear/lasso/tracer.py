@@ -85,7 +85,7 @@ class Tracer:
         self.origins, self.target_origin = origins, target_origin
         self.l1_scale, self.l2_scale = weight * penalty.l1_ratio, weight * (1 - penalty.l1_ratio)
         self.weight, self.l1_factors = weight, terms[:, L1]
-        self.solver = Solver(columns)
+        self.solver = Solver(penalty.tol, penalty.max_iter)
         self.coef = np.zeros(columns.count)
         self.alpha: float | None = None  # of `coef`, or zero if that is a guess
 
@@ -120,23 +120,15 @@ class Tracer:
     def _run(
         self, alphas: Floats, residuals: Floats | None = None
     ) -> tuple[Floats, Floats, Integers]:
-        penalty = self.penalty
         return self.solver.run(
-            self.terms,
-            self.coef,
-            alphas,
-            self.l1_scale,
-            self.l2_scale,
-            penalty.tol,
-            penalty.max_iter,
-            residuals,
+            self.columns, self.terms, self.coef, alphas, self.l1_scale, self.l2_scale, residuals
         )
 
     def _fit_unpenalised(self, residuals: Floats | None = None) -> None:
-        terms, penalty = self.terms.copy(), self.penalty
+        terms = self.terms.copy()
         nearest_zero = np.clip(0, terms[:, LOWER], terms[:, UPPER])
         np.copyto(terms[:, LOWER:], nearest_zero[:, None], where=terms[:, L1, None] > 0)
-        self.solver.run(terms, self.coef, ZERO, 0, 0, penalty.tol, penalty.max_iter, residuals)
+        self.solver.run(self.columns, terms, self.coef, ZERO, 0, 0, residuals)
 
     def _finish(self, alphas: Floats, coefs: Floats, gaps: Floats, n_iter: Integers) -> Stretch:
         if self.penalty.relax:
@@ -146,12 +138,13 @@ class Tracer:
 
     def _relax(self, alphas: Floats, coefs: Floats, gaps: Floats) -> None:
         """Blend each solution with the fit on its support that has no L1 penalty."""
-        solver, penalty, refit = Solver(self.columns), self.penalty, np.zeros(self.columns.count)
+        penalty, refit = self.penalty, np.zeros(self.columns.count)
+        solver = Solver(penalty.tol, penalty.max_iter)
         for index, coef in enumerate(coefs):
             terms = self.terms.copy()
             terms[(coef == 0) & (terms[:, L1] > 0), LOWER:] = 0
             alpha = alphas[index : index + 1]
-            found = solver.run(terms, refit, alpha, 0, self.l2_scale, penalty.tol, penalty.max_iter)
+            found = solver.run(self.columns, terms, refit, alpha, 0, self.l2_scale)
             gaps[index] = max(gaps[index], found[1][0])
             coef += penalty.relax * (refit - coef)
             np.clip(coef, terms[:, LOWER], terms[:, UPPER], out=coef)

@@ -6,20 +6,19 @@ import numpy as np
 
 from fastreg.data.arrays import as_scipy
 from fastreg.data.categories import Coded
-from fastreg.data.design import Design
 from fastreg.data.faults import refuse_no_rows, refuse_values
 from fastreg.data.inputs import whole
 from fastreg.data.source import Source
 from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Floats, Integers
-from fastreg.kernels.lasso.columns import SparseColumns
 from fastreg.kernels.lasso.screening import ColumnReader
 from fastreg.kernels.packer import read_block
 from fastreg.kernels.products import row_roots
 from fastreg.kernels.table import CompressedRows, Table
 from fastreg.linear.lasso.penalty import Penalty
+from fastreg.linear.lasso.pools import DensePool, Pool, SparsePool, beyond_rounding
 from fastreg.linear.lasso.tracer import Stretch, Tracer
-from fastreg.linear.lasso.working_set import DenseRows, WorkingSetTracer, beyond_rounding
+from fastreg.linear.lasso.working_set import WorkingSetTracer
 
 SMALLEST_SPREAD, LARGEST_SPREAD = 1e-140, 1e145
 
@@ -57,75 +56,50 @@ class Wide:
             refuse_values(source, 0)
         if not self.n_obs:
             refuse_no_rows(self.n_dropped, table.weighted)
-        self.used = np.flatnonzero(self.roots)
         self.targets = read_block(Table(table.n_rows, source.targets), 0, table.n_rows)[:, 1:].T
-        self.matrix = None
-        if table.n_sparse > table.n_features / 2:
-            design = Design(source, True)
-            self.means = design.means[: table.n_features]
-            self.norms = design.norms[: table.n_features]
-            self.matrix = _by_column(source)
-        else:
-            self.means, self.norms = DenseRows(table, self.used, self.roots[self.used]).measure()
-        sizes = np.r_[
-            np.maximum(self.norms, np.abs(self.means)), np.abs(self.targets[:, self.used]).max(1)
-        ]
+        self.targets[:, self.roots == 0] = 0
+        self.matrix = _by_column(source) if table.n_sparse > table.n_features / 2 else None
+        self.means, self.norms = self._pool(self.roots, True).measure()
+        sizes = np.r_[np.maximum(self.norms, np.abs(self.means)), np.abs(self.targets).max(axis=1)]
         if (wrong := ~(sizes < LARGEST_SPREAD) | (sizes < SMALLEST_SPREAD) & (sizes > 0)).any():
             refuse_values(source, 1 + int(wrong.argmax()))
+
+    def _pool(self, roots: Floats, threads: bool) -> Pool:
+        if self.matrix is None:
+            return DensePool(self.source.table, roots, self.centre, threads)
+        return SparsePool(self.matrix, roots, self.centre, threads)
 
     def tracer(
         self, penalty: Penalty, target: int = 0, rows: Integers | None = None, threads: bool = True
     ) -> Tracer:
         """Over these `rows`, which count as often as they are listed, or over all."""
-        roots = self.roots
+        roots, repeats = self.roots, False
         if rows is not None:
-            roots = roots * np.sqrt(np.bincount(rows, minlength=len(roots)))
-        used = np.flatnonzero(roots)
-        if not len(used):
+            counts = np.bincount(rows, minlength=len(roots))
+            roots, repeats = roots * np.sqrt(counts), counts.max() > 1
+        if not roots.any():
             refuse_no_rows(0, True)
-        weight = float(np.square(roots).sum())
-        origin, values = self._centred_target(target, used, roots[used], weight)
-        if self.matrix is not None:
-            spread = np.zeros(len(roots))
-            spread[used] = values
-            return self._sparse_tracer(penalty, roots, weight, spread, origin)
-
-        dense = DenseRows(self.source.table, used, roots[used], threads)
+        pool = self._pool(roots, threads)
         # The norms over all rows bound those over some, which is all that screening needs.
-        measured = rows is not None and (penalty.standardize or len(used) < len(rows))
-        means, norms = dense.measure() if measured else (self.means, self.norms)
+        means, norms, weight = self.means, self.norms, self.weight
+        if rows is not None and (penalty.standardize or repeats):
+            (means, norms), weight = pool.measure(), pool.weight
         terms = penalty.terms_in(norms, weight) if penalty.standardize else penalty.terms
         if not self.centre:
-            means, norms = np.zeros(len(means)), np.hypot(norms, np.sqrt(self.weight) * means)
-        return WorkingSetTracer(dense, means, norms, self.centre, terms, values, origin, penalty)
+            means, norms = np.zeros(len(means)), np.hypot(norms, np.sqrt(weight) * means)
+        origin, values = self._centred(self.targets[target, pool.rows], pool.roots, pool.weight)
+        pool.begin(values, means, norms)
+        return WorkingSetTracer(pool, terms, origin, penalty)
 
-    def _centred_target(
-        self, target: int, used: Integers, roots: Floats, weight: float
-    ) -> tuple[float, Floats]:
-        values, origin = self.targets[target, used], 0.0
+    def _centred(self, values: Floats, roots: Floats, weight: float) -> tuple[float, Floats]:
+        origin = 0.0
         if self.centre:
             origin = values[roots.argmax()]
-            values -= origin
+            values = values - origin
             rest = (values * roots**2).sum() / weight
-            values -= rest
-            origin += rest
-        values *= roots
-        varies = beyond_rounding(np.sqrt(np.square(values).sum()), origin, weight)
-        return origin, values * varies
-
-    def _sparse_tracer(
-        self, penalty: Penalty, roots: Floats, weight: float, target: Floats, origin: float
-    ) -> Tracer:
-        matrix: Any = self.matrix
-        rows, starts = matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64)
-        columns = SparseColumns(matrix.data, rows, starts, roots, self.centre, target)
-        varies = beyond_rounding(columns.spreads, columns.means, weight)
-        if self.centre:
-            columns.norms[~varies] = 0
-        terms = penalty.terms
-        if penalty.standardize:
-            terms = penalty.terms_in(columns.spreads * varies, weight)
-        return Tracer(columns, terms, columns.means * self.centre, origin, weight, penalty)
+            origin, values = origin + rest, values - rest
+        values = values * roots
+        return origin, values * beyond_rounding(np.sqrt(np.square(values).sum()), origin, weight)
 
     def residuals(self, stretch: Stretch, rows: Integers, target: int = 0) -> Floats:
         """Unweighted, of shape (n_alphas, len(rows))."""

@@ -6,6 +6,7 @@
 
 #define FR_SCREEN_COLUMNS 4
 #define FR_SCREEN_SLACK 32
+#define FR_SPARSE_VECTORS 8
 
 /* Rows to read, and vectors over them. n_padded is a multiple of FR_ROW_STEP; the padding repeats a
  * row with root zero. Results may overhang by FR_SCREEN_SLACK columns. */
@@ -15,6 +16,13 @@ typedef struct {
     const double *roots;
     ptrdiff_t n_vectors, n_padded, ld_out;
 } fr_screen;
+
+/* A CSC matrix. */
+typedef struct {
+    const double *values;
+    const int32_t *rows;
+    const int64_t *starts;
+} fr_sparse;
 
 typedef struct {
     /* out[r][l] = left[l] . right[r], over n values. */
@@ -34,9 +42,23 @@ typedef struct {
     void (*screen_rows)(const fr_matrix *matrix, const fr_screen *job, const double *shift,
                         const double *scale, float *out);
 
-    /* Sets the same for FR_SCREEN_COLUMNS shifted columns of n_padded values; scratch is as long. */
+    /* Sets the same for FR_SCREEN_COLUMNS shifted columns of n_padded values; scratch is as long.
+     * Meanwhile fetches one span for each of the next columns. */
     void (*screen_columns)(const double *columns, const fr_screen *job, const double *scale,
-                           float *scratch, float *out);
+                           float *scratch, float *out, const fr_span *next);
+
+    /* out[i] = column chosen[i] . vector */
+    void (*sparse_dots)(const fr_sparse *matrix, const int64_t *chosen, ptrdiff_t count,
+                        const double *vector, double *out);
+
+    /* total -= sum over i of factors[i] * column chosen[i] */
+    void (*subtract_sparse)(const fr_sparse *matrix, const int64_t *chosen, const double *factors,
+                            ptrdiff_t count, double *total);
+
+    /* out[t * ld_out + j] = scale[j] * column j . vector t, for the first count columns. Each row of
+     * vectors has FR_SPARSE_VECTORS entries. */
+    void (*screen_sparse)(const fr_sparse *matrix, ptrdiff_t count, const double *scale,
+                          const double *vectors, ptrdiff_t n_vectors, float *out, ptrdiff_t ld_out);
 } fr_lasso_loops;
 
 FR_DECLARE_LOOPS(fr_lasso_loops)

@@ -3,6 +3,7 @@
 
 #include "lists.h"
 #include "screen.h"
+#include "sparse.h"
 
 FR_DEFINE_LOOPS(fr_lasso_loops) = {
     .dots = dots,
@@ -10,4 +11,7 @@ FR_DEFINE_LOOPS(fr_lasso_loops) = {
     .measure_rows = measure_rows,
     .screen_rows = screen_rows,
     .screen_columns = screen_columns,
+    .sparse_dots = sparse_dots,
+    .subtract_sparse = subtract_sparse,
+    .screen_sparse = screen_sparse,
 };

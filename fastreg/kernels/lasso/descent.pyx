@@ -1,0 +1,107 @@
+"""Coordinate descent finds the support, and conjugate gradients on it speed up the sweeps."""
+
+from libc.math cimport fabs
+from libc.stdint cimport int64_t
+
+from fastreg.kernels.lasso.penalty_terms cimport (
+    Term, best_value, clipped, force, is_smooth, segment)
+
+cdef Py_ssize_t MOST_GRADIENT_STEPS = 100
+
+
+cdef int descend(Iterate point, double most_sweeps) except -1 nogil:
+    """Whether the candidates met the tolerance in time. Their slopes are current afterwards."""
+    cdef Py_ssize_t first = point.n_iter, n_changed
+    cdef double error
+    while True:
+        n_changed = sweep(point)
+        point.find_slopes(point.order, point.n_candidates)
+        error = max(point.gap(point.n_candidates), point.excess_force(0, point.n_candidates))
+        if error <= point.tol:
+            return True
+        if point.n_iter - first >= most_sweeps or point.n_iter >= point.max_iter:
+            return False
+        # There is no use in solving closely on a support that is still changing.
+        conjugate_gradients(point, max(0.1 if n_changed else 1e-3, 0.3 * point.tol / error))
+
+
+cdef Py_ssize_t sweep(Iterate point) except -1 nogil:
+    """Minimise along each candidate in turn; count those that join or leave the support."""
+    cdef Py_ssize_t i, j, n_changed = 0
+    cdef double old, new
+    for i in range(point.n_candidates):
+        j = point.order[i]
+        old = point.coef[j]
+        new = best_value(point.term(j), old, point.columns.slope(j), point.norm[j] ** 2)
+        if new != old and (old != 0 or fabs(new) * point.norm[j] > point.doubt):
+            point.columns.move(j, new - old)
+            point.coef[j] = new
+            n_changed += old * new <= 0
+    point.n_iter += 1
+    point.spend(4 * point.n_candidates * point.columns.step_work)
+    return n_changed
+
+
+cdef int conjugate_gradients(Iterate point, double reduction) except -1 nogil:
+    """Shrink the gradient on the support with the signs held, then return within bounds."""
+    cdef Py_ssize_t m = point.columns.count, count = 0, i, j
+    cdef int64_t* free = <int64_t*>point.spare
+    cdef double* inverse = point.spare + m
+    cdef double* pull = inverse + m
+    cdef double* direction = pull + m
+    cdef double* step = direction + m
+    cdef double* ridge = step + m
+    cdef double* image = point.values
+    cdef double size = 0, curvature, length, previous, before = point.objective()
+    cdef Term term
+    for i in range(point.n_candidates):
+        j = point.order[i]
+        term = point.term(j)
+        if is_smooth(term, point.coef[j]):
+            free[count], ridge[count], step[count] = j, term.l2, 0
+            inverse[count] = 1 / (point.norm[j] ** 2 + term.l2)
+            pull[count] = force(term, point.coef[j], point.slope[j])
+            direction[count] = pull[count] * inverse[count]
+            size += pull[count] * direction[count]
+            count += 1
+    cdef double goal = reduction * reduction * size
+    for _ in range(min(MOST_GRADIENT_STEPS, point.max_iter - point.n_iter - 1)):
+        if size <= goal:
+            break
+        point.columns.reset(free, direction, count, False)
+        point.columns.slopes(free, count, image)
+        point.n_iter += 1
+        point.spend(2 * count * point.columns.step_work)
+        curvature = 0
+        for i in range(count):
+            image[i] = ridge[i] * direction[i] - image[i]
+            curvature += image[i] * direction[i]
+        if not curvature > 1e-12 * size:
+            break
+        length, previous, size = size / curvature, size, 0
+        for i in range(count):
+            step[i] += length * direction[i]
+            pull[i] -= length * image[i]
+            size += pull[i] * pull[i] * inverse[i]
+        length = size / previous
+        for i in range(count):
+            direction[i] = pull[i] * inverse[i] + length * direction[i]
+    take_step(point, free, step, count, before, direction)
+    return 0
+
+
+cdef void take_step(Iterate point, const int64_t* free, const double* step, Py_ssize_t count,
+                    double before, double* start) noexcept nogil:
+    """As much of the step, cut off at zeros and bounds, as keeps the objective below `before`."""
+    cdef Py_ssize_t i
+    cdef double length = 1
+    for i in range(count):
+        start[i] = point.coef[free[i]]
+    while True:
+        for i in range(count):
+            point.coef[free[i]] = clipped(segment(point.term(free[i]), start[i]),
+                                          start[i] + length * step[i])
+        point.refresh()
+        if length == 0 or point.objective() <= before + 1e-14 * (before + point.unit):
+            return
+        length = length / 3 if length > 1e-3 else 0
