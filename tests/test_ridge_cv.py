@@ -39,6 +39,40 @@ def test_k_fold_equals_refits(shape, fit_intercept, standardize, form):
     assert_allclose(found.predict(X), refit.predict(X), rtol=1e-8, atol=1e-8)
 
 
+@pytest.mark.parametrize("shape", [(60, 270), (300, 260)])
+@pytest.mark.parametrize("form", ["sparse", "levels", "standardized", "through zero"])
+def test_k_fold_by_iteration_equals_refits(shape, form, monkeypatch):
+    monkeypatch.setattr(fr.linear.problem.Problem, "route", lambda *_, **__: "iterative")
+    X, y, weights = correlated(*shape)
+    X *= np.random.default_rng(1).random(shape) < 0.3
+    X, y = with_rare_levels(X, y) if form == "levels" else (X, y)
+    options = {"standardize": form == "standardized", "fit_intercept": form != "through zero"}
+    given = X if form == "levels" else sparse.csr_array(X)
+    found = fr.ridge_cv(given, y, ALPHAS, cv=2, sample_weight=weights, **options)
+    fit = partial(ridge_by_svd, alphas=ALPHAS, **options)
+    expected = fold_errors(fit, X, y, weights, fr.Folds(2).split(y))
+    assert_allclose(found.curve.fold_errors, expected, rtol=1e-7)
+    assert_allclose(found.path.rss, weights @ (found.path.predict(X) - y[:, None]) ** 2, atol=1e-9)
+    if form != "levels":
+        assert_allclose(found.path.coefs, fit(X, y, weights)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(200, 6), (40, 300)])
+@pytest.mark.parametrize("fault", ["repeated rows", "aliases", "near aliases", "rare column"])
+def test_k_fold_on_degenerate_folds(shape, fault):
+    X, y, weights = correlated(*shape)
+    splits, alphas = list(fr.Folds(4).split(y)), np.array([30, 1e-2, 1e-9])
+    if fault == "repeated rows":
+        splits = [(np.r_[train, train[:9]], test[::-1]) for train, test in splits]
+    elif fault == "rare column":
+        X[:, 4] = 3 + 5 * (np.arange(len(y)) == 8)
+    else:
+        X[:, 4] = X[:, 0] - 2 * X[:, 1] + (fault == "near aliases") * 1e-5 * X[::-1, 4]
+    found = fr.ridge_cv(X, y, alphas, cv=splits, sample_weight=weights)
+    expected = fold_errors(partial(ridge_by_svd, alphas=alphas), X, y, weights, splits)
+    assert_allclose(found.curve.fold_errors, expected, rtol=1e-8)
+
+
 @pytest.mark.kernels
 @pytest.mark.parametrize("shape", [(70, 6), (21, 20), (22, 20), (20, 300)])
 @pytest.mark.parametrize("fit_intercept", [True, False])

@@ -1,6 +1,6 @@
 """Which rows are held out: seeded balanced folds, or the splits of any scikit-learn splitter."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral
@@ -75,21 +75,46 @@ class Folds:
         return self.n_splits
 
 
-Splits: TypeAlias = Folds | list[Split]
+@dataclass(frozen=True)
+class EachRow(Sequence[Split]):
+    """Leave-one-out. Its splits are made on demand, since together they hold n² numbers."""
+
+    n_rows: int
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __getitem__(self, index: Any) -> Any:
+        row = range(self.n_rows)[index]
+        return Split(np.delete(np.arange(self.n_rows), row), np.array([row]))
+
+
+Splits: TypeAlias = Folds | Sequence[Split]
+
+
+def is_leave_one_out(cv: Any) -> bool:
+    """Whether `cv` is "loo", or scikit-learn's splitter for it."""
+    return cv == "loo" if isinstance(cv, str) else type(cv).__name__ == "LeaveOneOut"
 
 
 def read_splits(cv: Any, n_rows: int, X: Any = None, y: Any = None, groups: Any = None) -> Splits:
-    """From a number of folds, a splitter, or pairs of training and test rows.
+    """From a number of folds, "loo", a splitter, or pairs of training and test rows.
 
     With `groups`, a number of folds keeps each group whole.
     """
+    if is_leave_one_out(cv):
+        if groups is not None:
+            raise ValueError("leave-one-out cannot keep groups whole; pass a number of folds as cv")
+        if n_rows < 2:
+            raise ValueError("leave-one-out needs at least 2 rows, but X has 1 sample")
+        return EachRow(n_rows)
     folds = Folds(int(cv)) if isinstance(cv, Integral) else cv
     if isinstance(folds, Folds):
         folds.check_rows(n_rows)
         return folds if groups is None else _group_splits(folds, groups, n_rows)
     if isinstance(cv, str | bytes) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise ValueError(
-            f"cv must be a number of folds, a splitter or (train, test) pairs, not {cv!r}"
+            f"cv must be a number of folds, 'loo', a splitter or (train, test) pairs, not {cv!r}"
         )
     splits = []
     for pair in cv.split(X, y, groups) if hasattr(cv, "split") else cv:
@@ -101,7 +126,7 @@ def read_splits(cv: Any, n_rows: int, X: Any = None, y: Any = None, groups: Any 
     return splits
 
 
-def listed(splits: Splits, n_rows: int) -> list[Split]:
+def listed(splits: Splits, n_rows: int) -> Sequence[Split]:
     return list(splits.of_rows(n_rows)) if isinstance(splits, Folds) else splits
 
 

@@ -97,7 +97,7 @@ def summarise_splits(source: Source, splits: Splits) -> FoldSums:
 
 
 def _common_parts(
-    splits: list[Split], n_rows: int, most: int
+    splits: Sequence[Split], n_rows: int, most: int
 ) -> tuple[Integers, Flags, Flags] | None:
     """Label alike the rows that every split treats alike, and mark each split's labels.
 

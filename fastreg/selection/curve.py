@@ -90,7 +90,7 @@ class CVCurve:
 
 def search_grid(
     evaluate: Callable[[Floats], Sequence[CVCurve]],
-    alphas: Floats,
+    grid: Floats,
     *,
     growth: float | None,
     flat: float,
@@ -101,24 +101,26 @@ def search_grid(
     An extension spans the factor `growth`; with None the grid is fixed. A curve that changes by
     less than the share `flat` over its last step has reached its limit.
     """
-    curves = evaluate(alphas)
-    if growth is None or len(alphas) < 2 or not alphas[0] > alphas[-1] > 0:
+    curves = evaluate(grid)
+    if growth is None or len(grid) < 2 or not grid[0] > grid[-1] > 0:
         return curves
-    ratio = alphas[0] / alphas[1]
-    steps = ratio ** np.arange(1, 1 + math.ceil(math.log(growth) / math.log(ratio) - 1e-6))
+    highest, lowest, ratio = grid[0], grid[-1], grid[0] / grid[1]
+    steps = ratio ** np.arange(1, 1 + max(1, math.ceil(math.log(growth, ratio) - 1e-6)))
 
     def falls_to(edge: int, inner: int) -> bool:
         return any(
-            curve.mean[edge] <= curve.mean.min()
-            and curve.mean[edge] < (1 - flat) * curve.mean[inner]
+            curve.mean[edge] < (1 - flat) * curve.mean[inner]
+            and curve.mean[edge] <= curve.mean.min()
             for curve in curves
         )
 
     for _ in range(MOST_EXTENSIONS):
         if falls_to(-1, -2):
-            pairs = zip(curves, evaluate(curves[0].alphas[-1] / steps), strict=True)
+            pairs = zip(curves, evaluate(lowest / steps), strict=True)
+            lowest /= steps[-1]
         elif upwards and falls_to(0, 1):
-            pairs = zip(evaluate(curves[0].alphas[0] * steps[::-1]), curves, strict=True)
+            pairs = zip(evaluate(highest * steps[::-1]), curves, strict=True)
+            highest *= steps[-1]
         else:
             break
         curves = [first.followed_by(second) for first, second in pairs]

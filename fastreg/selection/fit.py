@@ -1,17 +1,19 @@
-"""The result of choosing a penalty, and the checks that every such choice shares."""
+"""The result of choosing a penalty, and the steps that every such choice shares."""
 
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fastreg.data.faults import refuse_no_rows
-from fastreg.data.splits import Splits, read_splits
+from fastreg.data.source import Source
+from fastreg.data.splits import Folds, Splits, read_splits
 from fastreg.data.threads import run_tasks, serial_blas
-from fastreg.kernels.arrays import Floats
+from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.fit import LinearFit, Path
 from fastreg.linear.problem import Problem
 from fastreg.linear.ridge import check_alphas
@@ -27,6 +29,7 @@ Result = TypeVar("Result")
 DEFAULT_FOLDS = 10
 SMALLEST_THREADED_SIZE = 32
 LARGEST_SCALE_RATIO = 1e3
+KEPT_BYTES = 1 << 30
 
 
 class UnequalScalesWarning(UserWarning):
@@ -69,9 +72,12 @@ def read_grid(alphas: Any) -> Floats | None:
 def splits_of(problem: Problem, cv: Any, X: Any, y: Any, groups: Any) -> Splits:
     n_rows = problem.rows("this way of splitting").table.n_rows
     if groups is not None:
-        groups = read_groups(groups, X, n_rows)
-        if groups.min() < 0:
-            raise ValueError(f"groups has no label in row {groups.argmin()}")
+        codes = read_groups(groups, X, n_rows)
+        if codes.min() < 0:
+            raise ValueError(f"groups has no label in row {codes.argmin()}")
+        # A splitter's folds may depend on how the labels sort.
+        if isinstance(groups, str) or isinstance(cv, Integral | Folds | None):
+            groups = codes
     if cv is None:
         n_units = n_rows if groups is None else len(np.unique(groups))
         cv = max(2, min(DEFAULT_FOLDS, n_units))
@@ -98,6 +104,29 @@ def training_sums(folds: FoldSums, index: int) -> Sums:
     return sums
 
 
+def used_rows(roots: Floats, rows: Integers, training_split: int | None = None) -> Integers:
+    """Those of `rows` that have a weight, rising. A training set must have one."""
+    used = np.sort(rows[roots[rows] > 0])
+    if training_split is not None:
+        check_training(len(used), training_split)
+    return used
+
+
+def weighted_for_training(source: Source, roots: Floats, rows: Integers, index: int) -> Source:
+    """`source` with no weight outside split `index`'s training rows, which may repeat."""
+    counts = np.bincount(used_rows(roots, rows, index), minlength=len(roots))
+    return Source(source.schema, len(roots), source.features, source.targets, counts * roots**2)
+
+
+def weighted_mean_squares(residuals: Floats, roots: Floats) -> Floats:
+    """Over the last axis; NaN if it is empty."""
+    if not len(roots):
+        return np.full(residuals.shape[:-1], np.nan)
+    shares = roots**2 / np.square(roots).sum()
+    means: Floats = np.einsum("...n,...n,n->...", residuals, residuals, shares)
+    return means
+
+
 def mean_squares(
     test: Sums, coefs: Floats, intercepts: Floats | None = None, origins: Floats | None = None
 ) -> Floats:
@@ -115,9 +144,14 @@ def each_fold(count: int, task: Callable[[int], Result], size: int) -> list[Resu
     return [results[index] for index in range(count)]
 
 
+def kept(make: Callable[[int], Result], count: int, size: float) -> Callable[[int], Result]:
+    """`make`, remembered for a grid's extensions if `count` square matrices of this size fit."""
+    return cache(make) if 8 * count * size**2 <= KEPT_BYTES else make
+
+
 def suggest_standardizing(norms: Floats, coding: Coding) -> None:
     """`norms` has one value for each coefficient, and zero for a constant column."""
-    numeric = np.flatnonzero((norms > 0) & (coding.is_level == 0))
+    numeric = np.flatnonzero(norms * (coding.is_level == 0) if coding.shares else norms)
     if not len(numeric):
         return
     least, most = numeric[norms[numeric].argmin()], numeric[norms[numeric].argmax()]

@@ -19,7 +19,7 @@ from fastreg.moments.coding import Coding
 from fastreg.moments.folds import fill_unseen
 from fastreg.moments.sums import Sums, merge_sums
 from fastreg.selection.curve import CVCurve
-from fastreg.selection.ridge_models import RidgeModel, TallRidge, WideRidge, over_all_features
+from fastreg.selection.ridge_models import SpectralRidge, TallRidge, WideRidge, over_all_features
 
 BLOCK_CELLS = 40_000
 # One less a row's leverage: where its subtraction has lost too many digits, and all of them.
@@ -27,11 +27,11 @@ SMALLEST_SLACK = 1e-6
 NO_SLACK = 1e-11
 MOST_REFIT_WORK = 1e9
 # The shares that penalties take are smooth in both arguments, so their matrix has low rank.
-SMALLEST_COMPONENT = 1e-15
+SMALLEST_COMPONENT = 1e-14
 FEWEST_ROWS_TO_COMPRESS = 10_000
 
 
-def gcv_curves(model: RidgeModel, alphas: Floats, pooled: bool) -> list[CVCurve]:
+def gcv_curves(model: SpectralRidge, alphas: Floats, pooled: bool) -> list[CVCurve]:
     """Craven and Wahba's criterion, with the standard error that normal noise would give it."""
     n_obs = model.rows.n_obs
     spare = (model.residual_df + model.lost(alphas).sum(axis=1)) / n_obs
@@ -48,7 +48,7 @@ class LeaveOneOut:
     """
 
     def __init__(
-        self, model: RidgeModel, source: Source, coding: Coding, pooled: bool, store: bool
+        self, model: SpectralRidge, source: Source, coding: Coding, pooled: bool, store: bool
     ) -> None:
         self.model, self.source, self.coding, self.pooled = model, source, coding, pooled
         self.residuals: dict[float, Floats] | None = {} if store else None
@@ -241,8 +241,6 @@ def _compressed(lost: Floats) -> tuple[Floats, Floats | None]:
     with serial_blas():
         left, values, right = svd(lost / tops, full_matrices=False)
     needed = int(np.count_nonzero(values > SMALLEST_COMPONENT * values[0]))
-    # The kernel's tiles hold six columns.
-    needed = min(len(values), needed + -needed % 6)
     if needed * sum(lost.shape) >= lost.size:
         return lost, None
     return tops * left[:, :needed] * values[:needed], np.ascontiguousarray(right[:needed])

@@ -1,6 +1,5 @@
 """Ridge with its penalty chosen by K-fold, leave-one-out or generalised cross-validation."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,21 +8,19 @@ import numpy as np
 from fastreg.data.design import intercepts_about
 from fastreg.data.options import check_choice, check_flag
 from fastreg.data.source import ColumnNames, Missing, Unknown
-from fastreg.data.splits import listed
+from fastreg.data.splits import is_leave_one_out, listed
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Reader
 from fastreg.linear.problem import Problem
-from fastreg.linear.ridge import RidgePath, default_alphas
+from fastreg.linear.ridge import RidgePath
 from fastreg.moments.coding import Coding, all_levels
 from fastreg.moments.moments import Moments
 from fastreg.selection.curve import RULES, CVCurve, Method, Rule, search_grid
 from fastreg.selection.fit import CVFit, fold_sums, read_grid, splits_of, suggest_standardizing
 from fastreg.selection.leave_one_out import LeaveOneOut, gcv_curves
 from fastreg.selection.ridge_folds import FoldErrors, tall_folds, wide_folds
-from fastreg.selection.ridge_models import RidgeModel, TallRidge, WideRidge
-
-GROWTH = 100
-FLAT = 1e-12
+from fastreg.selection.ridge_iterative import IterativeRidge
+from fastreg.selection.ridge_models import RidgeModel, SpectralRidge, TallRidge, WideRidge
 
 
 def ridge_cv(
@@ -51,7 +48,9 @@ def ridge_cv(
         The penalties to try, where 0 is least squares; or the size of a grid taken from the data,
         which grows while the best value lies on its edge.
     cv : "loo", "gcv", int, splitter or pairs of training and test rows
-        By default leave-one-out; with `groups`, 10 folds; from a `Moments`, its folds or else GCV.
+        By default leave-one-out; but 10 folds with `groups` or `standardize`, from a scan, or if X
+        is too large to decompose; and from a `Moments`, its folds or else GCV. With `standardize`,
+        "loo" and "gcv" take the scales of all rows.
     groups : array of shape (n,), or the name of a column of X
         Passed to the splitter. A number of folds keeps each group whole.
     rule : "min" or "1se"
@@ -68,45 +67,35 @@ def ridge_cv(
     pooled = not check_flag("alpha_per_target", alpha_per_target)
     given = read_grid(alphas)
     problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown, groups)
-    method = _method(problem, cv, groups)
-    if check_flag("store_residuals", store_residuals) and method != "loo":
+    method = _method(
+        problem, cv, groups, standardize, check_flag("store_residuals", store_residuals)
+    )
+    if store_residuals and method != "loo":
         raise ValueError("residuals can be stored only for leave-one-out")
 
-    model: RidgeModel
-    evaluate: Callable[[Floats], Sequence[CVCurve]]
-    if _is_wide(problem, method):
-        model = WideRidge(problem.rows("this solver"), problem.fit_intercept, standardize)
-        coding = all_levels(problem.schema, model.rows.means)
-        if method == "k-fold":
-            splits = listed(splits_of(problem, cv, X, y, groups), model.rows.n_rows)
-            evaluate = partial(_fold_curves, wide_folds(model, splits, standardize), pooled)
-    elif method == "k-fold":
-        folds = fold_sums(problem, cv, X, y, groups)
-        coding = all_levels(problem.schema, folds.total.means)
-        model, errors = tall_folds(
-            folds, problem.schema, coding, problem.fit_intercept, standardize
-        )
-        evaluate = partial(_fold_curves, errors, pooled)
-    else:
-        sums = problem.summary().sums
-        coding = all_levels(problem.schema, sums.means)
-        model = TallRidge(sums, coding, problem.fit_intercept, standardize)
-    if not standardize:
+    model, coding, errors = _prepare(problem, method, standardize, cv, X, y, groups)
+    if not standardize and (given is None or len(given) > 1):
         suggest_standardizing(model.norms, coding)
 
-    search = partial(search_grid, growth=GROWTH if given is None else None, flat=FLAT, upwards=True)
-    grid = default_alphas(model.values, alphas) if given is None else given
+    growth = model.growth if given is None else None
+    search = partial(search_grid, growth=growth, flat=model.flat, upwards=True)
+    grid = model.grid(alphas) if given is None else given
     leaving = None
-    if method != "k-fold":
+    if errors is not None:
+        curves = search(partial(_fold_curves, errors, pooled), grid)
+    else:
+        assert isinstance(model, SpectralRidge)
         if model.rows.n_obs < 2:
             raise ValueError("cross-validation needs at least 2 rows, but X has 1 sample")
-        evaluate = partial(gcv_curves, model, pooled=pooled)
-    if method == "loo":
-        # GCV is nearly the same curve and costs nothing, so it finds the grid's extent first.
-        grid = search(evaluate, grid)[0].alphas
-        leaving = LeaveOneOut(model, problem.rows("leave-one-out"), coding, pooled, store_residuals)
-        evaluate = leaving.curves
-    curves = search(evaluate, grid)
+        if method == "gcv" or given is None:
+            curves = search(partial(gcv_curves, model, pooled=pooled), grid)
+            # GCV is nearly leave-one-out and costs nothing, so it finds the grid's extent first.
+            grid = curves[0].alphas
+        if method == "loo":
+            leaving = LeaveOneOut(
+                model, problem.rows("leave-one-out"), coding, pooled, store_residuals
+            )
+            curves = search(leaving.curves, grid)
 
     path, (coefs, intercepts) = _path(model, curves[0].alphas, problem, coding)
     targets = np.arange(problem.schema.n_targets)
@@ -126,24 +115,43 @@ def ridge_cv(
     )
 
 
-def _method(problem: Problem, cv: Any, groups: Any) -> Method:
+def _method(problem: Problem, cv: Any, groups: Any, standardize: bool, by_row: bool) -> Method:
     if cv is None and groups is None:
         if isinstance(problem.data, Moments):
             return "k-fold" if problem.data.folds else "gcv"
-        return "loo"
+        # Only refits can learn the scales without the held-out rows.
+        return "loo" if by_row or not (standardize or problem.route() == "iterative") else "k-fold"
     if not isinstance(cv, str):
-        return "k-fold"
+        exact = is_leave_one_out(cv) and groups is None and not standardize
+        return "loo" if exact else "k-fold"
     check_choice("cv", cv, ("loo", "gcv"))
     if groups is not None:
         raise ValueError(f"cv={cv!r} cannot keep groups whole; pass a number of folds")
     return "loo" if cv == "loo" else "gcv"
 
 
-def _is_wide(problem: Problem, method: Method) -> bool:
+def _prepare(
+    problem: Problem, method: Method, standardize: bool, *splitting: Any
+) -> tuple[RidgeModel, Coding, FoldErrors | None]:
+    """The model of all rows, and with folds, their errors. `splitting` is for `splits_of`."""
+    schema, centre, errors = problem.schema, problem.fit_intercept, None
+    route = problem.route(direct=method != "k-fold")
     if method == "loo":
+        # Where every leverage may be one, the formula must come from XX'.
         table = problem.rows("leave-one-out").table
-        return table.n_rows <= table.n_features + problem.fit_intercept
-    return problem.route(direct=True) == "dual"
+        route = "dual" if table.n_rows <= table.n_features + centre else "primal"
+    if route == "primal":
+        folds = fold_sums(problem, *splitting) if method == "k-fold" else None
+        sums = folds.total if folds else problem.summary().sums
+        coding = all_levels(schema, sums.means)
+        tall = TallRidge(sums, coding, centre, standardize)
+        return tall, coding, tall_folds(tall, folds, schema, standardize) if folds else None
+    source = problem.rows("this solver")
+    splits = splits_of(problem, *splitting) if method == "k-fold" else None
+    wide = (WideRidge if route == "dual" else IterativeRidge)(source, centre, standardize)
+    if splits is not None:
+        errors = wide_folds(wide, listed(splits, source.table.n_rows), standardize)
+    return wide, all_levels(schema, wide.rows.means), errors
 
 
 def _fold_curves(errors: FoldErrors, pooled: bool, alphas: Floats) -> list[CVCurve]:
@@ -158,14 +166,15 @@ def _path(
 ) -> tuple[RidgePath, tuple[Floats, Floats]]:
     """Also its coefficients and intercepts with an axis for the targets."""
     coefs = model.coefs(alphas)
+    df, rss = model.statistics(alphas, coefs)
     coefs, intercepts = coding.select(coefs), intercepts_about(model.origins[0], coefs)
     target = 0 if problem.schema.single_target else slice(None)
     path = RidgePath(
         alphas=alphas,
         coefs=coefs[:, target],
         intercepts=intercepts[:, target],
-        df=(model.values / (model.values + alphas[:, None])).sum(axis=1),
-        rss=model.rss(alphas)[:, target],
+        df=df,
+        rss=rss[:, target],
         reader=Reader(coding, problem.drops_missing, problem.unknown),
         n_obs=model.rows.n_obs,
         n_dropped=model.rows.n_dropped,

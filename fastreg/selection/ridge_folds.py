@@ -1,7 +1,12 @@
-"""K-fold errors of ridge, of shape (k, n_alphas, n_folds), with one decomposition for each fold."""
+"""K-fold errors of ridge, of shape (k, n_alphas, n_folds), with one decomposition for each fold.
 
-from collections.abc import Callable
-from typing import TypeAlias
+A fold's matrix is only made tridiagonal. Where rounding in that would show, the fold is fitted as
+all rows are.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,82 +16,162 @@ from fastreg.data.source import Source
 from fastreg.data.splits import Split
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.packer import sample_shift
+from fastreg.kernels.selection.tridiagonal import Tridiagonal
+from fastreg.linear.problem import Problem
+from fastreg.linear.scaling import deviations
+from fastreg.moments.accumulate import summarise
 from fastreg.moments.coding import Coding
+from fastreg.moments.equations import Equations, row_norms
 from fastreg.moments.folds import FoldSums, fill_unseen
-from fastreg.selection.fit import check_training, each_fold, mean_squares, training_sums
-from fastreg.selection.ridge_models import TallRidge, WideRidge
+from fastreg.selection.fit import (
+    each_fold,
+    kept,
+    mean_squares,
+    training_sums,
+    used_rows,
+    weighted_for_training,
+    weighted_mean_squares,
+)
+from fastreg.selection.ridge_iterative import IterativeRidge
+from fastreg.selection.ridge_models import RidgeModel, TallRidge, WideRidge
 
 FoldErrors: TypeAlias = Callable[[Floats], Floats]
 
 
-def tall_folds(
-    folds: FoldSums, schema: Schema, coding: Coding, centre: bool, standardize: bool
-) -> tuple[TallRidge, FoldErrors]:
-    """Also the model of all rows, which is made on the same threads."""
-
-    def fit(index: int) -> TallRidge:
-        sums = folds.total if index == folds.n_splits else training_sums(folds, index)
-        return TallRidge(sums, coding, centre, standardize)
-
-    p = folds.total.n_features
-    *models, whole = each_fold(folds.n_splits + 1, fit, p)
-
-    def errors(alphas: Floats) -> Floats:
-        def score(index: int) -> Floats:
-            model = models[index]
-            coefs = fill_unseen(model.coefs(alphas), schema, model.rows.means)
-            return mean_squares(folds.test(index), coefs, origins=model.origins).T
-
-        return np.stack(each_fold(len(models), score, p), axis=2)
-
-    return whole, errors
+class _Reduced(NamedTuple):
+    system: Tridiagonal
+    scales: Floats
+    origins: Floats
+    means: Floats
 
 
-def wide_folds(whole: WideRidge, splits: list[Split], standardize: bool) -> FoldErrors:
-    source, weights = whole.rows.source, whole.rows.roots**2
-    if not standardize and not source.schema.categories and len(whole.values):
-        source = _in_row_space(whole)
-    table, schema = source.table, source.schema
+def tall_folds(whole: TallRidge, folds: FoldSums, schema: Schema, standardize: bool) -> FoldErrors:
+    p, coding = folds.total.n_features, Coding(schema)
 
-    def fit(index: int) -> WideRidge:
-        used = weights * np.bincount(splits[index].train, minlength=len(weights))
-        check_training(int(np.count_nonzero(used)), index)
-        training = Source(schema, table.n_rows, source.features, source.targets, used)
-        return WideRidge(training, whole.centre, standardize)
+    def reduce(index: int) -> _Reduced:
+        sums = training_sums(folds, index)
+        equations = Equations.from_sums(sums, whole.centre)
+        varies = equations.norms > equations.noise
+        scales = varies[:p] / (deviations(sums, coding) if standardize else 1.0)
+        matrix = equations.gram * scales
+        matrix *= scales[:, None]
+        # No solution has a part along an alias or a constant column, so their eigenvalue is free.
+        lift = matrix.trace() / p or 1
+        if len(whole.aliases):
+            aliases = whole.aliases * varies[:p] / np.where(varies[:p], scales, 1)
+            lengths = row_norms(aliases)
+            aliases = aliases[lengths > 0] / lengths[lengths > 0, None]
+            matrix += (lift * aliases.T) @ aliases
+        matrix.reshape(-1)[:: p + 1][~varies[:p]] = lift
+        system = Tridiagonal(matrix, equations.cross * scales * varies[p:, None])
+        return _Reduced(system, scales, equations.origins, sums.means)
 
-    models = each_fold(len(splits), fit, table.n_rows)
+    def decompose(index: int) -> TallRidge:
+        return TallRidge(training_sums(folds, index), coding, whole.centre, standardize)
 
-    def errors(alphas: Floats) -> Floats:
-        def score(index: int) -> Floats:
-            model, test = models[index], splits[index].test
-            test = test[weights[test] > 0]
-            if not len(test):
-                return np.full((table.n_targets, len(alphas)), np.nan)
-            coefs = fill_unseen(model.coefs(alphas), schema, model.rows.means)
-            found = _residuals(model, source, coefs, test)
-            return np.einsum("atn,atn,n->ta", found, found, weights[test] / weights[test].sum())
+    reduced, decomposed = kept(reduce, folds.n_splits, p), kept(decompose, folds.n_splits, 2 * p)
 
-        return np.stack(each_fold(len(models), score, table.n_rows), axis=2)
+    def score(alphas: Floats, index: int) -> Floats:
+        system, scales, origins, means = reduced(index)
+        coefs = system.solve(alphas)
+        coefs = decomposed(index).coefs(alphas) if coefs is None else coefs * scales
+        return mean_squares(folds.test(index), fill_unseen(coefs, schema, means), None, origins).T
 
-    return errors
+    return _for_all_folds(score, folds.n_splits, p)
 
 
-def _residuals(model: WideRidge, source: Source, coefs: Floats, rows: Integers) -> Floats:
+def wide_folds(
+    whole: WideRidge | IterativeRidge, splits: Sequence[Split], standardize: bool
+) -> FoldErrors:
+    design, source = whole.rows, whole.rows.source
+
+    def refit(index: int) -> WideRidge | IterativeRidge:
+        training = weighted_for_training(source, design.roots, splits[index].train, index)
+        return type(whole)(training, whole.centre, standardize)
+
+    size = design.n_rows if isinstance(whole, WideRidge) else 0
+    refitted = kept(refit, len(splits), 2 * size)
+    # The folds can share XX' unless each has its own scales or levels.
+    shared = None
+    if isinstance(whole, WideRidge) and not standardize and not source.schema.categories:
+        shared = kept(partial(_KernelFold, whole, splits), len(splits), size)
+
+    def score(alphas: Floats, index: int) -> Floats:
+        test = used_rows(design.roots, splits[index].test)
+        found = shared(index).residuals(alphas, test) if shared else None
+        if found is None:
+            found = _residuals(refitted(index), source, alphas, test)
+        return weighted_mean_squares(found, design.roots[test]).T
+
+    return _for_all_folds(score, len(splits), design.n_rows)
+
+
+def held_out_residuals(
+    problem: Problem, roots: Floats, splits: Sequence[Split], alphas: Floats, standardize: bool
+) -> Iterator[tuple[Integers, Floats]]:
+    """For each split, its test rows that have a weight, and their residuals: (n_alphas, k, rows)."""
+    source, centre, route = problem.rows("scoring"), problem.fit_intercept, problem.route()
+    for index, (train, test) in enumerate(splits):
+        training = weighted_for_training(source, roots, train, index)
+        model: RidgeModel
+        if route == "primal":
+            model = TallRidge(summarise(training).sums, Coding(source.schema), centre, standardize)
+        else:
+            model = (WideRidge if route == "dual" else IterativeRidge)(training, centre, standardize)
+        rows = used_rows(roots, test)
+        yield rows, _residuals(model, source, alphas, rows)
+
+
+def _for_all_folds(score: Callable[[Floats, int], Floats], count: int, size: int) -> FoldErrors:
+    return lambda alphas: np.stack(each_fold(count, partial(score, alphas), size), axis=2)
+
+
+class _KernelFold:
+    """Ridge on some of the rows, from their block of the XX' of all rows."""
+
+    def __init__(self, whole: WideRidge, splits: Sequence[Split], index: int) -> None:
+        self.dual, self.centre = whole.dual, whole.centre
+        self.roots = whole.rows.roots[self.dual.used]
+        rows = used_rows(whole.rows.roots, splits[index].train, training_split=index)
+        self.train = train = np.searchsorted(self.dual.used, rows)
+        matrix = np.ascontiguousarray(self.dual.kernel[train[:, None], train])
+        targets = np.ascontiguousarray(self.dual.targets[:, train])
+        lift = matrix.trace() / len(train)
+
+        # The fold's means, as the products of XX' and y with the weights' shares.
+        roots = self.roots[train]
+        shares = roots / np.dot(roots, roots) * self.centre
+        self.kernel_means, self.target_means = matrix @ shares, targets @ shares
+        # Centre both sides, and lift the eigenvalue of the constant out of the way.
+        middle = np.dot(shares, self.kernel_means) + lift * np.dot(shares, shares)
+        half = np.outer(self.kernel_means - middle / 2 * roots, roots)
+        matrix -= half
+        matrix -= half.T
+        self.system = Tridiagonal(matrix, targets - np.outer(self.target_means, roots))
+
+    def residuals(self, alphas: Floats, rows: Integers) -> Floats | None:
+        if (duals := self.system.solve(alphas)) is None:
+            return None
+        test = np.searchsorted(self.dual.used, rows)
+        crossed = self.dual.kernel[self.train[:, None], test] / self.roots[test]
+        crossed -= self.kernel_means[:, None]
+        fitted = duals.reshape(-1, len(self.train)) @ crossed
+        centred = self.dual.targets[:, test] / self.roots[test] - self.target_means[:, None]
+        residuals: Floats = centred - fitted.reshape(*duals.shape[:2], len(test))
+        return residuals
+
+
+def _residuals(model: RidgeModel, source: Source, alphas: Floats, rows: Integers) -> Floats:
+    coefs = fill_unseen(model.coefs(alphas), source.schema, model.rows.means)
     table, (n_alphas, k, p) = source.table, coefs.shape
+    if not len(rows):
+        return np.empty((n_alphas, k, 0))
     full = np.zeros((n_alphas, k, 1 + p + k))
-    full[:, :, 1 : 1 + p], full[:, :, 1 + p :] = -coefs, np.eye(k)
+    np.negative(coefs, out=full[:, :, 1 : 1 + p])
+    full[:, :, 1 + p :] = np.eye(k)
     # Only dense columns are shifted by the kernel, and this shift is zero for the others.
     shift = sample_shift(table, False, rows)
-    full[:, :, 0] = np.einsum("atj,j->at", full, shift - model.rows.origins)
+    offsets = shift[1:] - model.origins[0] - model.origins[1]
+    full[:, :, 0] = np.einsum("atj,j->at", full[:, :, 1:], offsets)
     values = multiply(table, full.reshape(n_alphas * k, -1), shift, rows=rows)[0]
     return values.reshape(n_alphas, k, -1)
-
-
-def _in_row_space(whole: WideRidge) -> Source:
-    """The rows in a basis of their own span: at most n columns, and the same ridge predictions."""
-    design, source = whole.rows, whole.rows.source
-    used, rank = whole.dual.used, len(whole.values)
-    reduced = np.zeros((design.n_rows, rank))
-    reduced[used] = whole.directions * np.sqrt(whole.values) / design.roots[used, None]
-    schema = Schema(rank, n_targets=source.schema.n_targets)
-    return Source(schema, design.n_rows, [reduced], source.targets)

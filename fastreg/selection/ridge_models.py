@@ -8,6 +8,7 @@ from fastreg.data.design import Design
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.dual import Dual
+from fastreg.linear.ridge import default_alphas
 from fastreg.linear.scaling import design_deviations, deviations
 from fastreg.linear.spectrum import Spectrum, ridge_rss
 from fastreg.moments.coding import Coding, all_levels
@@ -19,31 +20,50 @@ VANISHING = 1e-30
 
 
 class RidgeModel(ABC):
-    """`values`, `projected` and `floor` are as in `Spectrum`.
-
-    `origins` and the coefficients span all features; `norms` only the levels that occur.
-    """
+    """`origins` and the coefficients span all features; `norms` only the levels that occur."""
 
     rows: Sums | Design
     centre: bool
     origins: Floats
     units: Floats
     norms: Floats
-    values: Floats
-    projected: Floats
-    floor: Floats
+    # For `search_grid`.
+    growth, flat = 1000, 1e-10
+
+    @abstractmethod
+    def grid(self, count: int) -> Floats:
+        """The default penalties."""
 
     @abstractmethod
     def coefs(self, alphas: Floats) -> Floats:
-        """Of shape (n_alphas, k, p)."""
+        """Of shape (n_alphas, k, p), for falling penalties."""
+
+    @abstractmethod
+    def statistics(self, alphas: Floats, coefs: Floats) -> tuple[Floats, Floats]:
+        """The `df` and `rss` of a `RidgePath`."""
+
+
+class SpectralRidge(RidgeModel):
+    """`values`, `projected` and `floor` are as in `Spectrum`."""
+
+    values: Floats
+    projected: Floats
+    floor: Floats
 
     @property
     def residual_df(self) -> int:
         """Without a penalty."""
         return max(0, self.rows.n_obs - self.centre - len(self.values))
 
+    def grid(self, count: int) -> Floats:
+        return default_alphas(self.values, count)
+
     def positive(self, alphas: Floats) -> Floats:
-        return np.maximum(alphas, VANISHING * self.values.min() if len(self.values) else 1)
+        if alphas[-1] > 0:
+            return alphas
+        return np.where(
+            alphas > 0, alphas, VANISHING * self.values.min() if len(self.values) else 1
+        )
 
     def lost(self, alphas: Floats) -> Floats:
         """The share of each direction that each penalty takes from the fit."""
@@ -54,8 +74,24 @@ class RidgeModel(ABC):
         floor = self.floor * (self.residual_df > 0)
         return ridge_rss(self.values, self.projected, floor, self.positive(alphas))
 
+    def statistics(self, alphas: Floats, coefs: Floats) -> tuple[Floats, Floats]:
+        return (self.values / (self.values + alphas[:, None])).sum(axis=1), self.rss(alphas)
 
-class TallRidge(RidgeModel):
+
+class RowRidge(RidgeModel):
+    rows: Design
+
+    def __init__(self, source: Source, centre: bool, standardize: bool) -> None:
+        design = self.rows = Design(source, centre)
+        self.centre = centre
+        self.units = design_deviations(design) if standardize else np.ones(design.n_features)
+        self.norms = all_levels(source.schema, design.means).select(design.norms[: len(self.units)])
+        self.origins = np.stack([design.origins[1:], np.zeros_like(design.means)])
+
+
+class TallRidge(SpectralRidge):
+    """Each row of `aliases` is a combination of features that is zero in every row."""
+
     rows: Sums
 
     def __init__(
@@ -63,7 +99,7 @@ class TallRidge(RidgeModel):
     ) -> None:
         """`standardize` may be the units themselves."""
         self.rows, self.centre, self.features = sums, centre, coding.features
-        equations = self.equations = Equations.from_sums(sums, centre, coding.features)
+        equations = Equations.from_sums(sums, centre, coding.features)
         p = equations.n_features
         if isinstance(standardize, np.ndarray):
             self.units = standardize
@@ -74,21 +110,16 @@ class TallRidge(RidgeModel):
         self.values, self.projected = spectrum.values, spectrum.projected
         self.floor = spectrum.floor
         self.origins = over_all_features(equations.origins, sums, coding.features)
+        self.aliases = over_all_features(equations.factor.null, sums, coding.features)
 
     def coefs(self, alphas: Floats) -> Floats:
         return over_all_features(self.spectrum.coefs(alphas), self.rows, self.features)
 
 
-class WideRidge(RidgeModel):
-    rows: Design
-
+class WideRidge(RowRidge, SpectralRidge):
     def __init__(self, source: Source, centre: bool, standardize: bool) -> None:
-        design = self.rows = Design(source, centre)
-        self.centre = centre
-        self.units = design_deviations(design) if standardize else np.ones(design.n_features)
-        self.norms = all_levels(source.schema, design.means).select(design.norms[: len(self.units)])
-        self.origins = np.stack([design.origins[1:], np.zeros_like(design.means)])
-        self.dual = Dual(design, 1 / self.units)
+        super().__init__(source, centre, standardize)
+        self.dual = Dual(self.rows, 1 / self.units)
         self.values, self.directions, _ = self.dual.spectrum(0)
         self.projected = np.einsum("tn,nr->tr", self.dual.targets, self.directions)
         fitted = np.einsum("tr,nr->tn", self.projected, self.directions)
