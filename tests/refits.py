@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+from oracles import centred
+from scipy.optimize import nnls
 
 
 def ridge_by_svd(X, y, weights, alphas, fit_intercept=True, standardize=False, units=None):
@@ -16,6 +18,24 @@ def ridge_by_svd(X, y, weights, alphas, fit_intercept=True, standardize=False, u
     along = left[:, kept].T @ ((y - y_mean) * roots)
     coefs = along * values[kept] / (values[kept] ** 2 + np.c_[alphas]) @ right[kept] / units
     return coefs, y_mean - coefs @ x_mean
+
+
+def lasso_by_dual(
+    X, y, weights, alphas, l1_ratio=1.0, fit_intercept=True, standardize=False, positive=False
+):
+    """As `ridge_by_svd`. The dual is a least-distance problem, which Lawson and Hanson solve."""
+    units = np.sqrt(np.cov(X.T, aweights=weights, ddof=0).diagonal())
+    units = np.where((units > 1e-13) & standardize, units, 1)
+    A, b, x_mean, y_mean = centred(X, y, weights / weights.sum(), fit_intercept)
+    p, coefs = len(units), []
+    signs = np.eye(p) if positive else np.c_[np.eye(p), -np.eye(p)]
+    for alpha in alphas:
+        ridge = np.sqrt(alpha * (1 - l1_ratio)) * np.eye(p * (l1_ratio < 1), p)
+        excess = b @ A / units @ signs - alpha * l1_ratio
+        system = np.vstack([np.vstack([A / units, ridge]) @ signs, excess])
+        found = nnls(system, np.eye(len(system))[-1], maxiter=100_000)[0]
+        coefs.append(signs @ found / (1 - excess @ found) / units)
+    return np.array(coefs), y_mean - np.array(coefs) @ x_mean
 
 
 def held_out_residuals(fit, X, y, weights, splits):

@@ -12,9 +12,26 @@ from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.estimators.base import LinearEstimator, two_dimensional
 from fastreg.estimators.rescoring import rescore
 from fastreg.kernels.arrays import Floats
+from fastreg.linear.lasso import LassoPath
+from fastreg.linear.lasso.penalty import MOST_ITERATIONS, TOLERANCE
 from fastreg.selection.curve import Rule
 from fastreg.selection.fit import CVFit
-from fastreg.selection.ridge import ridge_cv
+from fastreg.selection.lasso import lasso_cv
+from fastreg.selection.ridge import leaves_one_out, ridge_cv
+
+SHARED_OPTIONS = ("fit_intercept", "standardize", "categorical", "missing", "unknown")
+LASSO_OPTIONS = (
+    "l1_ratio",
+    "eps",
+    "cv",
+    "rule",
+    "penalty_factor",
+    "positive",
+    "bounds",
+    "relax",
+    "tol",
+    "max_iter",
+)
 
 
 class RidgeCV(LinearEstimator):
@@ -58,14 +75,9 @@ class RidgeCV(LinearEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         X = two_dimensional(X)
-        shared: dict[str, Any] = {
-            name: getattr(self, name)
-            for name in ("fit_intercept", "standardize", "categorical", "missing", "unknown")
-        }
+        shared = {name: getattr(self, name) for name in SHARED_OPTIONS}
         rescored = self.scoring not in (None, "neg_mean_squared_error")
-        by_row = groups is None and (
-            self.cv is None or (isinstance(self.cv, str) and self.cv == "loo")
-        )
+        by_row = leaves_one_out(self.cv, groups, self.standardize)
         cv = list(self.cv) if isinstance(self.cv, Iterator) else self.cv
         result = ridge_cv(
             X,
@@ -98,3 +110,138 @@ class RidgeCV(LinearEstimator):
         if isinstance(self.alphas, Integral):
             return squares
         return squares[..., np.searchsorted(-self.alphas_, -np.array(self.alphas, float, ndmin=1))]
+
+
+class ElasticNetCV(LinearEstimator):
+    """`ElasticNet` with `alpha_`, `l1_ratio_` and `relax_` chosen by `fastreg.lasso_cv`.
+
+    `alphas=None` means a grid of `n_alphas`. `mse_path_` is (n_alphas, n_folds); it and a default
+    `alphas_` gain a first axis if `l1_ratio` or `relax` lists several values. The arguments from
+    `precompute` on are accepted as in scikit-learn and have no effect.
+    """
+
+    result_: CVFit
+
+    def __init__(
+        self,
+        *,
+        l1_ratio: Any = 0.5,
+        alphas: Any = None,
+        eps: float | None = None,
+        cv: Any = None,
+        rule: Rule = "min",
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        bounds: Any = None,
+        relax: Any = 0.0,
+        tol: float = TOLERANCE,
+        max_iter: int = MOST_ITERATIONS,
+        categorical: ColumnNames = None,
+        missing: Missing = "error",
+        unknown: Unknown = "average",
+        n_alphas: int = 100,
+        precompute: Any = "auto",
+        copy_X: bool = True,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        selection: str = "cyclic",
+        random_state: Any = None,
+    ) -> None:
+        self.l1_ratio = l1_ratio
+        self.alphas = alphas
+        self.eps = eps
+        self.cv = cv
+        self.rule = rule
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.penalty_factor = penalty_factor
+        self.positive = positive
+        self.bounds = bounds
+        self.relax = relax
+        self.tol = tol
+        self.max_iter = max_iter
+        self.categorical = categorical
+        self.missing = missing
+        self.unknown = unknown
+        self.n_alphas = n_alphas
+        self.precompute = precompute
+        self.copy_X = copy_X
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.selection = selection
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        alphas = self.n_alphas if self.alphas is None else self.alphas
+        options = {name: getattr(self, name) for name in SHARED_OPTIONS + LASSO_OPTIONS}
+        result = lasso_cv(
+            two_dimensional(X), y, alphas, sample_weight=sample_weight, groups=groups, **options
+        )
+        curve, curves, path = result.curve, result.curves, result.path
+        self.alpha_, self.l1_ratio_, self.relax_ = result.alpha, curve.l1_ratio, curve.relax
+        errors = np.array([each.fold_errors for each in curves])
+        self.mse_path_ = errors if len(curves) > 1 else errors[0]
+        own_grids = len(curves) > 1 and isinstance(alphas, Integral)
+        self.alphas_ = np.array([each.alphas for each in curves] if own_grids else curve.alphas)
+        assert isinstance(path, LassoPath)
+        index = curve.index(self.rule)
+        self.dual_gap_, self.n_iter_ = path.gaps[index], path.n_iter[index]
+        return self._keep(result)
+
+
+class LassoCV(ElasticNetCV):
+    """`Lasso` with `alpha_` chosen by cross-validation: an `ElasticNetCV` with `l1_ratio=1`."""
+
+    def __init__(
+        self,
+        *,
+        alphas: Any = None,
+        eps: float | None = None,
+        cv: Any = None,
+        rule: Rule = "min",
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        penalty_factor: Any = None,
+        positive: bool = False,
+        bounds: Any = None,
+        relax: Any = 0.0,
+        tol: float = TOLERANCE,
+        max_iter: int = MOST_ITERATIONS,
+        categorical: ColumnNames = None,
+        missing: Missing = "error",
+        unknown: Unknown = "average",
+        n_alphas: int = 100,
+        precompute: Any = "auto",
+        copy_X: bool = True,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        selection: str = "cyclic",
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            l1_ratio=1.0,
+            alphas=alphas,
+            eps=eps,
+            cv=cv,
+            rule=rule,
+            fit_intercept=fit_intercept,
+            standardize=standardize,
+            penalty_factor=penalty_factor,
+            positive=positive,
+            bounds=bounds,
+            relax=relax,
+            tol=tol,
+            max_iter=max_iter,
+            categorical=categorical,
+            missing=missing,
+            unknown=unknown,
+            n_alphas=n_alphas,
+            precompute=precompute,
+            copy_X=copy_X,
+            verbose=verbose,
+            n_jobs=n_jobs,
+            selection=selection,
+            random_state=random_state,
+        )

@@ -1,6 +1,5 @@
 """Chooses ridge's penalty by one of scikit-learn's scorers, which need the predictions."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -62,8 +61,5 @@ def rescore(
         found = [losses(rows, residuals) for rows, residuals in held_out if len(rows)]
     mean, stderr = mean_and_error(np.transpose(found))
     index = choose(mean, stderr)[result.rule == "1se"]
-    model = result.path[index]
-    moved = replace(
-        result, coefs=model.coefs, intercepts=model.intercepts, alpha=float(alphas[index])
-    )
-    return moved, [-mean[index]]
+    curves = result.curve, result.curves
+    return CVFit.along(result.path, [index], result.rule, *curves, result.residuals), [-mean[index]]

@@ -48,6 +48,7 @@ class CVCurve:
     method: Method
     fold_errors: Floats | None = None
     l1_ratio: float = 0.0
+    relax: float = 0.0
 
     def __post_init__(self) -> None:
         for array in (self.alphas, self.mean, self.stderr, self.fold_errors):
@@ -55,8 +56,10 @@ class CVCurve:
                 frozen(array)
 
     @classmethod
-    def of_folds(cls, alphas: Floats, fold_errors: Floats, l1_ratio: float = 0.0) -> "CVCurve":
-        return cls(alphas, *mean_and_error(fold_errors), "k-fold", fold_errors, l1_ratio)
+    def of_folds(
+        cls, alphas: Floats, fold_errors: Floats, l1_ratio: float = 0.0, relax: float = 0.0
+    ) -> "CVCurve":
+        return cls(alphas, *mean_and_error(fold_errors), "k-fold", fold_errors, l1_ratio, relax)
 
     @property
     def index_min(self) -> int:

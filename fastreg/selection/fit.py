@@ -1,7 +1,7 @@
 """The result of choosing a penalty, and the steps that every such choice shares."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
@@ -40,7 +40,7 @@ class UnequalScalesWarning(UserWarning):
 class CVFit(LinearFit):
     """The model that `rule` chose from `curve`, fitted on all rows, as is the rest of its `path`.
 
-    `curves` holds one curve for each `l1_ratio`, or for each target if each has its own `alpha`.
+    `curves` holds one for each `l1_ratio` and `relax`, or for each target with its own `alpha`.
     `residuals` are the leave-one-out residuals, if asked for: (n, n_alphas) or (n, n_alphas, k).
     """
 
@@ -50,6 +50,37 @@ class CVFit(LinearFit):
     curves: tuple[CVCurve, ...]
     path: Path
     residuals: Floats | None = None
+
+    @classmethod
+    def along(
+        cls,
+        path: Path,
+        indices: Sequence[int],
+        rule: Rule,
+        curve: CVCurve,
+        curves: Sequence[CVCurve],
+        residuals: Floats | None = None,
+    ) -> "CVFit":
+        """The model at one index of `path`, or at one for each target."""
+        intercepts = path.intercepts.reshape(len(path), -1)
+        chosen = np.array(indices), np.arange(intercepts.shape[1])
+        return cls(
+            coefs=path.coefs.reshape(*intercepts.shape, -1)[chosen],
+            intercepts=intercepts[chosen],
+            reader=path.reader,
+            n_obs=path.n_obs,
+            n_dropped=path.n_dropped,
+            alpha=path.alphas[chosen[0]] if len(indices) > 1 else float(path.alphas[indices[0]]),
+            rule=rule,
+            curve=curve,
+            curves=tuple(curves),
+            path=path,
+            residuals=residuals,
+        )
+
+    @property
+    def relax(self) -> float:
+        return self.curve.relax
 
     @property
     def l1_ratio(self) -> float:
@@ -144,9 +175,9 @@ def each_fold(count: int, task: Callable[[int], Result], size: int) -> list[Resu
     return [results[index] for index in range(count)]
 
 
-def kept(make: Callable[[int], Result], count: int, size: float) -> Callable[[int], Result]:
-    """`make`, remembered for a grid's extensions if `count` square matrices of this size fit."""
-    return cache(make) if 8 * count * size**2 <= KEPT_BYTES else make
+def kept(make: Callable[[int], Result], count: int, cells: int) -> Callable[[int], Result]:
+    """`make`, remembered for a grid's extensions if `count` results of this size fit in memory."""
+    return cache(make) if 8 * count * cells <= KEPT_BYTES else make
 
 
 def suggest_standardizing(norms: Floats, coding: Coding) -> None:

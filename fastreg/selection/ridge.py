@@ -3,8 +3,6 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from fastreg.data.design import intercepts_about
 from fastreg.data.options import check_choice, check_flag
 from fastreg.data.source import ColumnNames, Missing, Unknown
@@ -97,37 +95,33 @@ def ridge_cv(
             )
             curves = search(leaving.curves, grid)
 
-    path, (coefs, intercepts) = _path(model, curves[0].alphas, problem, coding)
-    targets = np.arange(problem.schema.n_targets)
-    chosen = np.resize([curve.index(rule) for curve in curves], len(targets))
-    return CVFit(
-        coefs=coefs[chosen, targets],
-        intercepts=intercepts[chosen, targets],
-        reader=path.reader,
-        n_obs=path.n_obs,
-        n_dropped=path.n_dropped,
-        alpha=path.alphas[chosen] if len(curves) > 1 else float(path.alphas[chosen[0]]),
-        rule=rule,
-        curve=curves[0],
-        curves=tuple(curves),
-        path=path,
-        residuals=leaving.all_residuals() if leaving and store_residuals else None,
-    )
+    path = _path(model, curves[0].alphas, problem, coding)
+    residuals = leaving.all_residuals() if leaving and store_residuals else None
+    chosen = [curve.index(rule) for curve in curves]
+    return CVFit.along(path, chosen, rule, curves[0], curves, residuals)
+
+
+def leaves_one_out(cv: Any, groups: Any, standardize: bool) -> bool:
+    """Whether these arguments ask for the formula. Only refits learn scales without the row."""
+    if isinstance(cv, str):
+        return cv == "loo"
+    return (cv is None or is_leave_one_out(cv)) and groups is None and not standardize
 
 
 def _method(problem: Problem, cv: Any, groups: Any, standardize: bool, by_row: bool) -> Method:
+    if isinstance(cv, str):
+        check_choice("cv", cv, ("loo", "gcv"))
+        if groups is not None:
+            raise ValueError(f"cv={cv!r} cannot keep groups whole; pass a number of folds")
+        return "loo" if cv == "loo" else "gcv"
     if cv is None and groups is None:
+        if by_row:
+            return "loo"
         if isinstance(problem.data, Moments):
             return "k-fold" if problem.data.folds else "gcv"
-        # Only refits can learn the scales without the held-out rows.
-        return "loo" if by_row or not (standardize or problem.route() == "iterative") else "k-fold"
-    if not isinstance(cv, str):
-        exact = is_leave_one_out(cv) and groups is None and not standardize
-        return "loo" if exact else "k-fold"
-    check_choice("cv", cv, ("loo", "gcv"))
-    if groups is not None:
-        raise ValueError(f"cv={cv!r} cannot keep groups whole; pass a number of folds")
-    return "loo" if cv == "loo" else "gcv"
+        if problem.route() == "iterative":
+            return "k-fold"
+    return "loo" if leaves_one_out(cv, groups, standardize) else "k-fold"
 
 
 def _prepare(
@@ -161,15 +155,12 @@ def _fold_curves(errors: FoldErrors, pooled: bool, alphas: Floats) -> list[CVCur
     ]
 
 
-def _path(
-    model: RidgeModel, alphas: Floats, problem: Problem, coding: Coding
-) -> tuple[RidgePath, tuple[Floats, Floats]]:
-    """Also its coefficients and intercepts with an axis for the targets."""
+def _path(model: RidgeModel, alphas: Floats, problem: Problem, coding: Coding) -> RidgePath:
     coefs = model.coefs(alphas)
     df, rss = model.statistics(alphas, coefs)
     coefs, intercepts = coding.select(coefs), intercepts_about(model.origins[0], coefs)
     target = 0 if problem.schema.single_target else slice(None)
-    path = RidgePath(
+    return RidgePath(
         alphas=alphas,
         coefs=coefs[:, target],
         intercepts=intercepts[:, target],
@@ -179,4 +170,3 @@ def _path(
         n_obs=model.rows.n_obs,
         n_dropped=model.rows.n_dropped,
     )
-    return path, (coefs, intercepts)

@@ -69,7 +69,10 @@ def tall_folds(whole: TallRidge, folds: FoldSums, schema: Schema, standardize: b
     def decompose(index: int) -> TallRidge:
         return TallRidge(training_sums(folds, index), coding, whole.centre, standardize)
 
-    reduced, decomposed = kept(reduce, folds.n_splits, p), kept(decompose, folds.n_splits, 2 * p)
+    reduced, decomposed = (
+        kept(reduce, folds.n_splits, p * p),
+        kept(decompose, folds.n_splits, 3 * p * p),
+    )
 
     def score(alphas: Floats, index: int) -> Floats:
         system, scales, origins, means = reduced(index)
@@ -89,12 +92,12 @@ def wide_folds(
         training = weighted_for_training(source, design.roots, splits[index].train, index)
         return type(whole)(training, whole.centre, standardize)
 
-    size = design.n_rows if isinstance(whole, WideRidge) else 0
-    refitted = kept(refit, len(splits), 2 * size)
+    cells = design.n_rows**2 if isinstance(whole, WideRidge) else 0
+    refitted = kept(refit, len(splits), 3 * cells + 5 * design.n_features)
     # The folds can share XX' unless each has its own scales or levels.
     shared = None
     if isinstance(whole, WideRidge) and not standardize and not source.schema.categories:
-        shared = kept(partial(_KernelFold, whole, splits), len(splits), size)
+        shared = kept(partial(_KernelFold, whole, splits), len(splits), cells)
 
     def score(alphas: Floats, index: int) -> Floats:
         test = used_rows(design.roots, splits[index].test)
@@ -109,7 +112,7 @@ def wide_folds(
 def held_out_residuals(
     problem: Problem, roots: Floats, splits: Sequence[Split], alphas: Floats, standardize: bool
 ) -> Iterator[tuple[Integers, Floats]]:
-    """For each split, its test rows that have a weight, and their residuals: (n_alphas, k, rows)."""
+    """Each split's test rows that have a weight, and their residuals: (n_alphas, k, rows)."""
     source, centre, route = problem.rows("scoring"), problem.fit_intercept, problem.route()
     for index, (train, test) in enumerate(splits):
         training = weighted_for_training(source, roots, train, index)
@@ -117,7 +120,9 @@ def held_out_residuals(
         if route == "primal":
             model = TallRidge(summarise(training).sums, Coding(source.schema), centre, standardize)
         else:
-            model = (WideRidge if route == "dual" else IterativeRidge)(training, centre, standardize)
+            model = (WideRidge if route == "dual" else IterativeRidge)(
+                training, centre, standardize
+            )
         rows = used_rows(roots, test)
         yield rows, _residuals(model, source, alphas, rows)
 
@@ -175,3 +180,13 @@ def _residuals(model: RidgeModel, source: Source, alphas: Floats, rows: Integers
     full[:, :, 0] = np.einsum("atj,j->at", full[:, :, 1:], offsets)
     values = multiply(table, full.reshape(n_alphas * k, -1), shift, rows=rows)[0]
     return values.reshape(n_alphas, k, -1)
+
+
+def in_row_space(whole: WideRidge) -> Source:
+    """The rows in a basis of their own span: at most n columns, and the same ridge predictions."""
+    design, source = whole.rows, whole.rows.source
+    used, rank = whole.dual.used, len(whole.values)
+    reduced = np.zeros((design.n_rows, rank))
+    reduced[used] = whole.directions * np.sqrt(whole.values) / design.roots[used, None]
+    schema = Schema(rank, n_targets=source.schema.n_targets)
+    return Source(schema, design.n_rows, [reduced], source.targets)

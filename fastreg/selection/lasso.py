@@ -1,0 +1,175 @@
+"""The lasso and the elastic net, with their penalty chosen by cross-validation."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fastreg.data.options import check_choice
+from fastreg.data.source import ColumnNames, Missing, Unknown
+from fastreg.data.splits import listed
+from fastreg.kernels.arrays import Floats
+from fastreg.linear.lasso import (
+    Penalty,
+    Tracer,
+    alpha_grid,
+    check_penalty,
+    default_eps,
+    path_of,
+    uses_gram,
+    warn_if_short,
+)
+from fastreg.linear.lasso.penalty import MOST_ITERATIONS, TOLERANCE
+from fastreg.linear.lasso.tracer import SMALLEST_L1_RATIO
+from fastreg.linear.problem import Problem
+from fastreg.moments.coding import all_levels
+from fastreg.selection.curve import RULES, CVCurve, Rule, search_grid
+from fastreg.selection.fit import (
+    CVFit,
+    each_fold,
+    fold_sums,
+    kept,
+    read_grid,
+    splits_of,
+    suggest_standardizing,
+)
+from fastreg.selection.lasso_folds import GramFolds, LassoFolds, WideFolds
+
+GROWTH = 10
+# A curve has reached its limit once a step gains less than this share of one row's error.
+SMALLEST_GAIN = 0.01
+
+
+def lasso_cv(
+    X: Any,
+    y: Any = None,
+    alphas: Any = 100,
+    *,
+    l1_ratio: Any = 1.0,
+    cv: Any = None,
+    groups: Any = None,
+    rule: Rule = "min",
+    eps: float | None = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    positive: bool = False,
+    bounds: Any = None,
+    relax: Any = 0.0,
+    tol: float = TOLERANCE,
+    max_iter: int = MOST_ITERATIONS,
+    categorical: ColumnNames = None,
+    missing: Missing = "error",
+    unknown: Unknown = "average",
+) -> CVFit:
+    """Choose the penalty of `lasso` by held-out squared error, and fit it on all rows.
+
+    Parameters
+    ----------
+    alphas : int or array
+        The penalties to try, or the size of the grid of `lasso_path`. Unless `eps` fixes its end,
+        that grid grows while the best value lies on its edge.
+    l1_ratio, relax : float or list
+        Every combination gets a curve, and the one with the least error is kept.
+    cv : int, "loo", splitter or pairs of training and test rows
+        By default 10 folds, or those of a `Moments`.
+    groups : array of shape (n,), or the name of a column of X
+        Passed to the splitter. A number of folds keeps each group whole.
+    rule : "min" or "1se"
+        The least error, or the largest penalty within one standard error of it.
+
+    The other arguments are those of `lasso`. Several targets share the penalty that suits their
+    mean error.
+    """
+    check_choice("rule", rule, RULES)
+    if eps is not None and not (isinstance(eps, Real) and 0 < eps <= 1):
+        raise ValueError(f"eps must be above 0 and at most 1, not {eps!r}")
+    given = read_grid(alphas)
+    problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown, groups)
+    schema = problem.schema
+    penalties = [
+        check_penalty(
+            schema, ratio, standardize, penalty_factor, positive, bounds, share, tol, max_iter
+        )
+        for ratio in _candidates("l1_ratio", l1_ratio)
+        for share in _candidates("relax", relax)
+    ]
+    folds: LassoFolds
+    if uses_gram(problem):
+        folds = GramFolds(problem, fold_sums(problem, cv, X, y, groups))
+    else:
+        splits = splits_of(problem, cv, X, y, groups)
+        folds = WideFolds(problem, listed(splits, problem.rows("this solver").table.n_rows))
+    n_obs = folds.rows.n_obs
+    if not standardize and penalty_factor is None and (given is None or len(given) > 1):
+        coding = all_levels(schema, folds.rows.means)
+        suggest_standardizing(coding.select(folds.norms), coding)
+
+    search = _Search(folds, penalties, relative=given is None)
+    last = eps or default_eps(n_obs, schema.starts[-1])
+    curves = search_grid(
+        search.curves,
+        alpha_grid(1, alphas, last) if given is None else given,
+        growth=GROWTH if given is None and eps is None else None,
+        flat=SMALLEST_GAIN / n_obs,
+        # With any real L1 part, the grid starts where the last coefficient has gone.
+        upwards=any(penalty.l1_ratio < SMALLEST_L1_RATIO for penalty in penalties),
+    )
+    best = int(np.argmin([curve.mean.min() for curve in curves]))
+    curve, penalty = curves[best], penalties[best]
+    stretches = [tracer.follow(curve.alphas) for tracer in search.whole(best)]
+    path = path_of(problem, folds.rows, stretches, curve.alphas, penalty)
+    warn_if_short(np.concatenate([path.gaps.ravel(), *search.gaps]), penalty)
+    return CVFit.along(path, [curve.index(rule)], rule, curve, curves)
+
+
+def _candidates(argument: str, values: Any) -> list[Any]:
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    found = [values] if isinstance(values, str) or not hasattr(values, "__len__") else list(values)
+    if not found:
+        raise ValueError(f"{argument} must be a number or a list of them, but is empty")
+    return found
+
+
+class _Search:
+    """Follows every penalty's path on every split, and goes on from there if the grid grows.
+
+    A `relative` grid is in units of each penalty's largest alpha.
+    """
+
+    def __init__(self, folds: LassoFolds, penalties: Sequence[Penalty], relative: bool) -> None:
+        self.folds, self.penalties = folds, penalties
+        self.gaps: list[Floats] = []
+        count, cells = len(penalties), folds.cells * len(folds.targets)
+
+        def tracers(task: int) -> list[Tracer]:
+            index, setting = divmod(task, count)
+            return folds.tracers(penalties[setting], index)
+
+        self.tracers = kept(tracers, folds.n_splits * count, cells)
+        self.whole = kept(lambda setting: folds.tracers(penalties[setting]), count, cells)
+        self.units = [
+            (relative and max(tracer.largest_alpha() for tracer in self.whole(setting))) or 1.0
+            for setting in range(count)
+        ]
+
+    def curves(self, grid: Floats) -> list[CVCurve]:
+        folds, count = self.folds, len(self.penalties)
+        grids = [unit * grid for unit in self.units]
+
+        def score(task: int) -> Floats:
+            index, setting = divmod(task, count)
+            stretches = [tracer.follow(grids[setting]) for tracer in self.tracers(task)]
+            self.gaps.extend(stretch.gaps for stretch in stretches)
+            return folds.errors(index, stretches)
+
+        errors = each_fold(folds.n_splits * count, score, len(folds.norms))
+        return [
+            CVCurve.of_folds(
+                grids[setting], np.stack(errors[setting::count], 1), penalty.l1_ratio, penalty.relax
+            )
+            for setting, penalty in enumerate(self.penalties)
+        ]
