@@ -137,6 +137,27 @@ def test_a_summary_gives_the_same_choice():
         fr.lasso_cv(fr.Moments.from_data(X, y))
 
 
+@pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV", "RidgeCV"])
+def test_a_stream_is_read_once_and_gets_ten_folds(name):
+    X, y = with_rare_levels(*correlated(200, 5)[:2])
+    batches = ((X[start : start + 37], y[start : start + 37]) for start in range(0, 200, 37))
+    found, expected = getattr(fr, name)().fit(fr.scan(batches)), getattr(fr, name)(cv=10).fit(X, y)
+    assert_allclose(found.result_.curve.fold_errors, expected.result_.curve.fold_errors, 1e-6)
+    assert_allclose(found.predict(X), expected.predict(X))
+    with pytest.raises(ValueError, match="needs the rows in memory"):
+        getattr(fr, name)(cv="loo").fit(fr.scan([(X, y)]))
+
+
+@pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV", "RidgeCV"])
+def test_a_saved_model_keeps_its_curve(name, tmp_path):
+    X, y, _ = correlated(60, 4)
+    model = getattr(fr, name)(cv=fr.Folds(3, seed=2)).fit(X, y)
+    model.save(tmp_path / "model")
+    loaded = fr.load(tmp_path / "model")
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    assert loaded.result_.curve.alpha_1se == model.result_.curve.alpha_1se
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_targets_share_the_penalty_of_their_mean_error(shape):
     X, y, _ = correlated(*shape)

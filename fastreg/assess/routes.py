@@ -20,7 +20,7 @@ from fastreg.estimators.base import two_dimensional
 from fastreg.linear.problem import Problem
 from fastreg.moments.moments import Moments
 from fastreg.selection.fit import DEFAULT_FOLDS
-from fastreg.selection.ridge_folds import _in_row_space
+from fastreg.selection.ridge_folds import in_row_space
 from fastreg.selection.ridge_models import WideRidge
 
 
@@ -46,7 +46,7 @@ def _rotated(data: Rows, whole: WideRidge) -> Rows:
     """Wide rows in n + 1 columns, from which ridge makes the same predictions."""
     # Still wider than tall, so that each fit works on XX', which has full rank.
     X = np.zeros((data.n_rows, data.n_rows + 1))
-    X[:, : len(whole.values)] = np.asarray(_in_row_space(whole).features[0])
+    X[:, : len(whole.values)] = np.asarray(in_row_space(whole).features[0])
     return replace(data, X=X, weights=data.weights_of(slice(None)) * (whole.rows.roots > 0))
 
 

@@ -112,7 +112,8 @@ def splits_of(problem: Problem, cv: Any, X: Any, y: Any, groups: Any) -> Splits:
     if cv is None:
         n_units = n_rows if groups is None else len(np.unique(groups))
         cv = max(2, min(DEFAULT_FOLDS, n_units))
-    return read_splits(cv, n_rows, X, X[y] if isinstance(y, str) else y, groups)
+    named = isinstance(y, str) and problem.scan is None
+    return read_splits(cv, n_rows, X, X[y] if named else y, groups)
 
 
 def fold_sums(problem: Problem, cv: Any, X: Any, y: Any, groups: Any) -> FoldSums:

@@ -26,6 +26,7 @@ from fastreg.linear.problem import Problem
 from fastreg.moments.coding import all_levels
 from fastreg.selection.curve import RULES, CVCurve, Rule, search_grid
 from fastreg.selection.fit import (
+    DEFAULT_FOLDS,
     CVFit,
     each_fold,
     fold_sums,
@@ -87,7 +88,8 @@ def lasso_cv(
     if eps is not None and not (isinstance(eps, Real) and 0 < eps <= 1):
         raise ValueError(f"eps must be above 0 and at most 1, not {eps!r}")
     given = read_grid(alphas)
-    problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown, groups)
+    reading = sample_weight, fit_intercept, categorical, missing, unknown, groups
+    problem = Problem(X, y, *reading, folds=DEFAULT_FOLDS if cv is None else cv)
     schema = problem.schema
     penalties = [
         check_penalty(

@@ -14,7 +14,14 @@ from fastreg.linear.ridge import RidgePath
 from fastreg.moments.coding import Coding, all_levels
 from fastreg.moments.moments import Moments
 from fastreg.selection.curve import RULES, CVCurve, Method, Rule, search_grid
-from fastreg.selection.fit import CVFit, fold_sums, read_grid, splits_of, suggest_standardizing
+from fastreg.selection.fit import (
+    DEFAULT_FOLDS,
+    CVFit,
+    fold_sums,
+    read_grid,
+    splits_of,
+    suggest_standardizing,
+)
 from fastreg.selection.leave_one_out import LeaveOneOut, gcv_curves
 from fastreg.selection.ridge_folds import FoldErrors, tall_folds, wide_folds
 from fastreg.selection.ridge_iterative import IterativeRidge
@@ -64,7 +71,8 @@ def ridge_cv(
     standardize = check_flag("standardize", standardize)
     pooled = not check_flag("alpha_per_target", alpha_per_target)
     given = read_grid(alphas)
-    problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown, groups)
+    reading = sample_weight, fit_intercept, categorical, missing, unknown, groups
+    problem = Problem(X, y, *reading, folds=DEFAULT_FOLDS if cv is None else cv)
     method = _method(
         problem, cv, groups, standardize, check_flag("store_residuals", store_residuals)
     )
@@ -119,7 +127,7 @@ def _method(problem: Problem, cv: Any, groups: Any, standardize: bool, by_row: b
             return "loo"
         if isinstance(problem.data, Moments):
             return "k-fold" if problem.data.folds else "gcv"
-        if problem.route() == "iterative":
+        if problem.scan is not None or problem.route() == "iterative":
             return "k-fold"
     return "loo" if leaves_one_out(cv, groups, standardize) else "k-fold"
 
