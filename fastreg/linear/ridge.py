@@ -14,7 +14,7 @@ from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import LinearFit, Path, Reader
 from fastreg.linear.iterative import solve_iteratively
 from fastreg.linear.ols import SOLVERS, Solver
-from fastreg.linear.primal import factor_by_svd, positive_supports, solve, solve_on_supports
+from fastreg.linear.primal import positive_supports, solve, solve_on_supports
 from fastreg.linear.problem import Problem
 from fastreg.linear.scaling import design_deviations, deviations
 from fastreg.linear.small import small_ridge
@@ -86,12 +86,17 @@ def ridge(
         equations = problem.equations(summary, coding)
         units = deviations(rows, coding) if standardize else np.ones(equations.n_features)
 
+        # Householder's rounding sets duplicates apart, so aliases are found before penalising.
+        spectrum = Spectrum.of(equations, units) if stable and not positive else None
+
         def fit(alpha: float) -> tuple[Floats, Floats]:
+            if spectrum is not None:
+                coefs = spectrum.coefs(np.array([alpha]))[0]
+                return coefs, equations.intercepts(coefs)
             penalised = equations.penalised(alpha * units**2)
             if positive:
                 return solve_on_supports(penalised, positive_supports(penalised))[:2]
-            factor = factor_by_svd(penalised) if solver == "svd" else penalised.factor
-            return solve(penalised, factor)[:2]
+            return solve(penalised, penalised.factor)[:2]
     else:
         from fastreg.linear.dual import Dual
 
