@@ -1,1 +1,1 @@
-modules = []
+modules = ['objective', 'differences', 'line_search', 'directions', 'newton', 'gauge', 'descent']

@@ -1,0 +1,34 @@
+from fastreg.kernels.optimize.objective cimport Objective
+
+
+# The optimisers work in the units x / scales. Scales are powers of two, so nothing is rounded.
+cdef struct Point:
+    double* x
+    double* gradient  # times the scales
+    double value
+
+
+cdef enum Outcome:
+    STEPPED
+    NO_STEP
+    NO_BOTTOM
+
+
+cdef class Line:
+    cdef Objective objective
+    cdef Py_ssize_t size
+    cdef Point here, trial
+    cdef double* scales
+    cdef double* direction
+    cdef double slope, length  # at `here`; and from there to `trial`, in multiples of `direction`
+    cdef bint moved
+    cdef object memory
+
+    cdef double noise(self) noexcept nogil
+    cdef double try_length(self, double length) except? -1 nogil
+    cdef double trial_slope(self) except? -1 nogil
+    cdef bint could_be_lower(self) noexcept nogil
+    cdef bint is_lower(self, double slope) noexcept nogil
+    cdef int backtrack(self) except -1 nogil
+    cdef int strong_wolfe(self, double flatness) except -1 nogil
+    cdef int fixed(self, double length) except -1 nogil

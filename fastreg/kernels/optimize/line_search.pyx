@@ -1,0 +1,156 @@
+"""How far to go along a direction (Nocedal and Wright, Numerical Optimization, 2006, chapter 3).
+
+Where values differ by no more than rounding, slopes decide instead (Hager and Zhang, 2005), so a
+minimum is located to the precision of the gradient and not to the square root of the value's.
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
+
+from fastreg.kernels.dispatch cimport lanes
+from fastreg.kernels.optimize.loops cimport fr_optimize_loops, fr_optimize_loops_for
+
+cdef const fr_optimize_loops* loops = fr_optimize_loops_for(lanes)
+
+cdef double SUFFICIENT_DECREASE = 1e-4
+cdef double VALUE_NOISE = 1e-12
+cdef double LONGEST = 1e60
+cdef int MOST_TRIALS = 60, MOST_TRIALS_IN_NOISE = 8
+
+
+cdef struct Sample:
+    double length, value, slope
+
+
+cdef double minimiser(Sample a, Sample b, double noise) noexcept nogil:
+    """Of the curve through two samples, as a share of the way from a to b; NaN if it has none."""
+    cdef double width = b.length - a.length, rise = b.value - a.value
+    cdef double first = a.slope * width, last = b.slope * width
+    if not isfinite(last):
+        return -first / (2 * (rise - first))
+    if fabs(rise) <= 100 * noise:
+        return first / (first - last)
+    rise, last = rise / fabs(first), last / fabs(first)
+    first = copysign(1, first)
+    cdef double bend = first + last - 3 * rise, root = sqrt(bend * bend - first * last)
+    return 1 - (last + root - bend) / (last - first + 2 * root)
+
+
+cdef inline double between(double share, double low, double high) noexcept nogil:
+    return low if share < low else share if share <= high else high
+
+
+cdef class Line:
+    """Each search starts at length 1, and leaves the point that it accepts in `trial`."""
+
+    def __init__(self, Objective objective):
+        self.objective, self.size = objective, objective.size
+        self.memory = np.zeros((6, self.size))
+        cdef double[:, ::1] rows = self.memory
+        self.here.x, self.here.gradient = &rows[0, 0], &rows[1, 0]
+        self.trial.x, self.trial.gradient = &rows[2, 0], &rows[3, 0]
+        self.scales, self.direction = &rows[4, 0], &rows[5, 0]
+        rows[4, :] = 1
+
+    cdef double noise(self) noexcept nogil:
+        return VALUE_NOISE * fabs(self.here.value)
+
+    cdef double try_length(self, double length) except? -1 nogil:
+        self.length = length
+        self.moved = loops.move(self.size, self.here.x, self.scales, self.direction, length,
+                                self.trial.x)
+        self.trial.value = self.objective.value_at(self.trial.x, self.trial.gradient)
+        return self.trial.value
+
+    cdef double trial_slope(self) except? -1 nogil:
+        """Completes the trial. If its gradient is not finite, its value becomes infinite."""
+        cdef double slope = NAN
+        if self.trial.value < INFINITY:
+            self.objective.gradient_at(self.trial.x, self.trial.value, self.trial.gradient)
+            slope = loops.scale(self.size, self.scales, self.direction, self.trial.gradient)
+        if not isfinite(slope):
+            self.trial.value = INFINITY
+        return slope
+
+    cdef bint could_be_lower(self) noexcept nogil:
+        return self.is_lower(self.slope)
+
+    cdef bint is_lower(self, double slope) noexcept nogil:
+        """Armijo's condition; within noise, its equivalent for a parabola."""
+        cdef double rise = self.trial.value - self.here.value, promised = self.length * self.slope
+        if -promised <= self.noise():
+            return rise <= self.noise() and slope <= (2 * SUFFICIENT_DECREASE - 1) * self.slope
+        return rise <= SUFFICIENT_DECREASE * promised
+
+    cdef int backtrack(self) except -1 nogil:
+        """Shorten the step until it lowers the value enough."""
+        cdef Sample origin = Sample(0, self.here.value, self.slope), last
+        cdef double length = 1
+        for _ in range(MOST_TRIALS):
+            last = Sample(length, self.try_length(length), NAN)
+            if not self.moved:
+                break
+            if self.could_be_lower():
+                last.slope = self.trial_slope()
+                # A step that shows neither in the value nor in the slope is no progress.
+                if last.value >= origin.value and last.slope <= 0.999 * self.slope:
+                    break
+                if self.is_lower(last.slope):
+                    return STEPPED
+            length *= between(minimiser(origin, last, self.noise()), 0.1, 0.5)
+        return NO_STEP
+
+    cdef int strong_wolfe(self, double flatness) except -1 nogil:
+        """Find a lower point where the slope has at most `flatness` times its size at `here`."""
+        cdef Sample best = Sample(0, self.here.value, self.slope), before = best, last
+        cdef Sample bound = Sample(INFINITY, INFINITY, NAN)
+        cdef double length = 1, growth = 4, share, width
+        cdef int trials_in_noise = 0
+        for _ in range(MOST_TRIALS):
+            last = Sample(length, self.try_length(length), NAN)
+            if self.could_be_lower() or not self.objective.defers_gradient:
+                last.slope = self.trial_slope()
+                last.value = self.trial.value
+            if not self.is_lower(last.slope) or last.value > best.value + self.noise():
+                bound = last
+            elif fabs(last.slope) <= -flatness * self.slope:
+                return STEPPED
+            else:
+                if (last.slope > 0) == (bound.length > length):
+                    bound = best
+                before, best = best, last
+
+            if bound.length == INFINITY:
+                if length > LONGEST:
+                    return NO_BOTTOM
+                share = minimiser(before, best, self.noise())
+                share = between(share, 1.5, growth) if share > 1 else growth
+                length = before.length + share * (length - before.length)
+                growth *= 2
+                continue
+            width = bound.length - best.length
+            trials_in_noise += fabs(width * self.slope) <= self.noise()
+            if (not self.moved or fabs(width) < 1e-6 * best.length
+                    or trials_in_noise > MOST_TRIALS_IN_NOISE):
+                break
+            share = minimiser(best, bound, self.noise())
+            if share != share:
+                share = 0.5
+            length = best.length + width * between(share, 0.1 if best.length else 0.02, 0.9)
+        if not best.value < self.here.value:
+            return NO_STEP
+        if best.length != self.length:
+            self.try_length(best.length)
+            self.trial_slope()
+        return STEPPED if self.trial.value < self.here.value else NO_STEP
+
+    cdef int fixed(self, double length) except -1 nogil:
+        """Take this step, uphill or down; halve it only while the value is not finite."""
+        while True:
+            self.try_length(length)
+            if not (self.moved and length > 0):
+                return NO_STEP
+            if isfinite(self.trial_slope()):
+                return STEPPED
+            length /= 2

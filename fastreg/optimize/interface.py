@@ -1,0 +1,229 @@
+"""`minimize`: SciPy's arguments, checked and turned into runs of the compiled optimisers."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastreg.data.options import check_choice, check_flag
+from fastreg.kernels.arrays import Floats
+from fastreg.kernels.optimize.differences import Differenced
+from fastreg.kernels.optimize.objective import Callables, Objective
+from fastreg.optimize.bounds import Box
+from fastreg.optimize.local import METHODS, MOST_ITERATIONS, TOLERANCE, Search, Settings, descend
+from fastreg.optimize.result import Iterate, Minimum
+from fastreg.optimize.starts import generator, read_point, run_each, starting_points
+
+GLOBAL_METHODS = ("annealing", "evolution")
+SCIPY_METHODS = {"l-bfgs": "lbfgs", "l-bfgs-b": "lbfgs", "newton-cg": "newton"}
+SCIPY_OPTIONS = {"maxiter": "max_iter", "maxcor": "memory", "gtol": "tol"}
+# Beyond this, an iteration of BFGS costs far more than one of L-BFGS.
+LARGEST_DEFAULT_BFGS = 300
+
+
+def minimize(
+    fun: Callable[..., Any],
+    x0: Any,
+    args: Any = (),
+    method: str | None = None,
+    jac: Callable[..., Any] | bool | str | None = None,
+    hess: Callable[..., Any] | None = None,
+    *,
+    bounds: Any = None,
+    tol: float | None = None,
+    callback: Callable[..., Any] | None = None,
+    options: Mapping[str, Any] | None = None,
+    max_iter: int = MOST_ITERATIONS,
+    line_search: Search | None = None,
+    step: float | None = None,
+    memory: int = 10,
+    starts: Any = 1,
+    seed: Any = 0,
+    trace: bool = False,
+) -> Minimum:
+    """Find a local minimum of a smooth function, or search among many.
+
+    A run converges when no parameter, moved alone, could lower the value by `tol²` of its size or
+    change by `tol / 100` of its own. The test uses measured curvature, so units do not matter.
+    The methods follow Nocedal and Wright, Numerical Optimization (2006).
+
+    Parameters
+    ----------
+    fun : callable `fun(x, *args)`
+        Where its value is not finite, the step is shortened.
+    x0 : array of shape (n,)
+        May be None for "annealing" and "evolution".
+    args : tuple
+    method : {"bfgs", "lbfgs", "newton", "cg", "gd", "annealing", "evolution"}
+        By default "newton" if there is a `hess`, else "bfgs" up to 300 parameters, else "lbfgs".
+        The last two search within `bounds` by SciPy's dual annealing or differential evolution,
+        and L-BFGS then polishes their best point.
+    jac : callable, True or None
+        The gradient; True if `fun` returns `(value, gradient)`; None for finite differences.
+    hess : callable
+        The Hessian, for "newton", which otherwise takes differences of the gradient.
+    bounds : pairs `(low, high)`, with None for no limit, or `scipy.optimize.Bounds`
+    tol : float, default 1e-8
+    callback : callable
+        Gets x after each iteration, or an object with `x`, `fun`, `jac` and `nit` if its parameter
+        is named `intermediate_result`. It may raise `StopIteration`.
+    options : mapping
+        SciPy's spellings "maxiter", "maxcor" and "gtol" of `max_iter`, `memory` and `tol`.
+    max_iter : int
+    line_search : {"wolfe", "backtracking", "fixed", "adaptive"}
+        By default "backtracking" for "newton", "fixed" for "gd" with a `step`, else "wolfe".
+        The last two are for "gd" only.
+    step : float
+        The multiple of the gradient for "fixed"; the first length for "adaptive".
+    memory : int
+        The steps that L-BFGS remembers.
+    starts : int, or array of shape (k, n)
+        How many starts to try, of which `x0` is the first; or the further starts themselves.
+    seed : int, Generator or None
+    trace : bool
+        Record every iterate in the result's `trace`.
+    """
+    if not callable(fun):
+        raise TypeError(f"fun must be callable, not {type(fun).__name__}")
+    for name, given in (("hess", hess), ("callback", callback)):
+        if given is not None and not callable(given):
+            raise TypeError(f"{name} must be callable or None, not {given!r}")
+    jac = _read_jac(jac)
+    args = args if isinstance(args, tuple) else (args,)
+    is_global = isinstance(method, str) and method.lower() in GLOBAL_METHODS
+    first = None if is_global and x0 is None else read_point(x0, "x0")
+    box = None if bounds is None else Box(bounds, None if first is None else len(first))
+    method = _read_method(method, hess is not None, 0 if first is None else len(first))
+    chosen = {"tol": TOLERANCE if tol is None else tol, "max_iter": max_iter, "memory": memory}
+    settings = Settings(
+        method="lbfgs" if is_global else method,
+        line_search=line_search,
+        step=step,
+        trace=check_flag("trace", trace),
+        **chosen | _read_options(options),
+    )
+
+    problem = _Problem(fun, jac, hess, args, box, settings, callback)
+    if is_global:
+        seed = generator(seed)
+        first = problem.search(method, first, seed)
+    assert first is not None
+    points = starting_points(first, starts, box, seed)
+    if len(points) == 1 and not is_global:
+        return problem.run(first)
+    best, values = run_each(points, problem.run, lambda found: found.fun)
+    return replace(best, method=method, start_values=values, **problem.totals)
+
+
+def _read_jac(jac: Any) -> Any:
+    if callable(jac):
+        return jac
+    if jac is None or isinstance(jac, bool | np.bool_):
+        return bool(jac) or None
+    if isinstance(jac, str) and jac in ("2-point", "3-point"):
+        return None
+    raise TypeError(f"jac must be callable, True or None, not {jac!r}")
+
+
+def _read_method(method: Any, has_hessian: bool, size: int) -> str:
+    if method is None:
+        return "newton" if has_hessian else "bfgs" if size <= LARGEST_DEFAULT_BFGS else "lbfgs"
+    if isinstance(method, str):
+        method = SCIPY_METHODS.get(method.lower(), method.lower())
+    check_choice("method", method, METHODS + GLOBAL_METHODS)
+    return method
+
+
+def _read_options(options: Mapping[str, Any] | None) -> dict[str, Any]:
+    given = {key: value for key, value in (options or {}).items() if key != "disp"}
+    for key in given:
+        check_choice("each key of options", key, tuple(SCIPY_OPTIONS))
+    return {SCIPY_OPTIONS[key]: value for key, value in given.items() if value is not None}
+
+
+def _wants_iterate(callback: Callable[..., Any]) -> bool:
+    try:
+        return list(inspect.signature(callback).parameters) == ["intermediate_result"]
+    except ValueError:  # some built-in functions have no signature
+        return False
+
+
+class _Problem:
+    """Runs from any start, in the free variables of the box if there is one, and keeps count."""
+
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        jac: Any,
+        hess: Any,
+        args: tuple[Any, ...],
+        box: Box | None,
+        settings: Settings,
+        callback: Callable[..., Any] | None,
+    ) -> None:
+        self.fun, self.jac, self.hess, self.args = fun, jac, hess, args
+        self.box, self.settings, self.callback = box, settings, callback
+        self.passes_iterate = callback is not None and _wants_iterate(callback)
+        self.totals: dict[str, Any] = dict.fromkeys(("nit", "nfev", "njev", "nhev"), 0)
+
+    def run(self, start: Floats) -> Minimum:
+        functions, box = (self.fun, self.jac, self.hess), self.box
+        if box is not None:
+            functions, start = box.functions(*functions), box.free(start)
+        objective: Objective = Callables(len(start), *functions, self.args)
+        if self.jac is None:
+            objective = Differenced(objective, start)
+        found = descend(objective, start, self.settings, self.callback and self._watch)
+        for name in self.totals:
+            self.totals[name] += getattr(found, name)
+        if box is None:
+            return found
+        x, gradient = self._in_user_units(found.x, found.jac)
+        trace = found.trace and found.trace._replace(x=box.bounded(found.trace.x))
+        return replace(found, x=x, jac=gradient, hess_inv=None, trace=trace)
+
+    def _in_user_units(self, u: Floats, gradient: Floats) -> tuple[Floats, Floats]:
+        if self.box is None:
+            return u, gradient
+        slopes = self.box.slopes(u)
+        return self.box.bounded(u), gradient / np.where(slopes != 0, slopes, np.nan)
+
+    def _watch(self, iterate: Iterate) -> None:
+        assert self.callback is not None
+        x, gradient = self._in_user_units(iterate.x, iterate.jac)
+        if self.passes_iterate:
+            self.callback(intermediate_result=iterate._replace(x=x, jac=gradient))
+        else:
+            self.callback(x)
+
+    def search(self, method: str, first: Floats | None, random: np.random.Generator) -> Floats:
+        """The best point of a stochastic or genetic search of the box."""
+        from scipy.optimize import differential_evolution, dual_annealing
+
+        box = self.box
+        if box is None or not box.closed.all():
+            raise ValueError(f"method={method!r} needs finite bounds on every parameter")
+        varies, point = box.low < box.high, box.low.copy()
+        if not varies.any():
+            return point
+
+        def value(part: Floats) -> float:
+            self.totals["nfev"] += 1
+            point[varies] = part
+            answer = self.fun(point.copy(), *self.args)
+            number = float(np.asarray(answer[0] if self.jac is True else answer).item())
+            return number if math.isfinite(number) else math.inf
+
+        limits = list(zip(box.low[varies], box.high[varies], strict=True))
+        shared: dict[str, Any] = {"maxiter": min(max(self.settings.max_iter, 1), 1000)}
+        shared |= {"seed": random}
+        shared["x0"] = None if first is None else first.clip(box.low, box.high)[varies]
+        if method == "annealing":
+            found: Any = dual_annealing(value, limits, no_local_search=True, **shared)
+        else:
+            found = differential_evolution(value, limits, polish=False, **shared)
+        point[varies] = found.x
+        return point

@@ -1,0 +1,133 @@
+"""One run of a local method on an `Objective`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from fastreg.data.options import check_choice, check_number
+from fastreg.kernels.arrays import Floats
+from fastreg.kernels.optimize.descent import SEARCHES, Descent
+from fastreg.kernels.optimize.directions import BFGS, ConjugateGradient, Direction, LimitedBFGS
+from fastreg.kernels.optimize.newton import Newton
+from fastreg.kernels.optimize.objective import Objective
+from fastreg.optimize.options import check_count
+from fastreg.optimize.result import Iterate, Minimum, Status, Trace
+
+Method: TypeAlias = Literal["gd", "cg", "newton", "bfgs", "lbfgs"]
+Search: TypeAlias = Literal["wolfe", "backtracking", "fixed", "adaptive"]
+
+METHODS = ("gd", "cg", "newton", "bfgs", "lbfgs")
+TOLERANCE = 1e-8
+MOST_ITERATIONS = 20_000
+# Methods that keep n x n matrices need 0.8 GB for each at this size.
+LARGEST_DENSE = 10_000
+
+
+class BadStartError(ValueError):
+    """The value or the gradient is not finite at the start."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`minimize` describes these. Without `rescale`, units change only if the method is stuck."""
+
+    method: str = "lbfgs"
+    tol: float = TOLERANCE
+    max_iter: int = MOST_ITERATIONS
+    line_search: str | None = None
+    step: float | None = None
+    memory: int = 10
+    trace: bool = False
+    rescale: bool = True
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, METHODS)
+        check_choice("line_search", self.search, SEARCHES)
+        check_number("tol", self.tol, 0, 1)
+        check_count("max_iter", self.max_iter, 0)
+        check_count("memory", self.memory, 1, 1000)
+        sets_length = self.search in ("fixed", "adaptive")
+        if sets_length and self.method != "gd":
+            raise ValueError(f'line_search={self.search!r} needs method="gd"')
+        if self.step is None:
+            if self.search == "fixed":
+                raise ValueError('line_search="fixed" needs step')
+        elif not check_number("step", self.step):
+            raise ValueError("step must be positive, not 0")
+        elif not sets_length:
+            raise ValueError('step needs method="gd", and line_search="fixed" or "adaptive"')
+
+    @property
+    def search(self) -> str:
+        if self.line_search is not None:
+            return self.line_search
+        if self.method == "gd" and self.step is not None:
+            return "fixed"
+        return "backtracking" if self.method == "newton" else "wolfe"
+
+    def direction(self, size: int) -> Direction:
+        if self.method == "lbfgs":
+            return LimitedBFGS(size, self.memory)
+        if self.method in ("bfgs", "newton") and size > LARGEST_DENSE:
+            raise ValueError(
+                f"{self.method!r} keeps a square matrix, so it takes at most {LARGEST_DENSE:,} "
+                f'parameters, not {size:,}; use "lbfgs"'
+            )
+        kinds = {"gd": Direction, "cg": ConjugateGradient, "newton": Newton, "bfgs": BFGS}
+        return kinds[self.method](size)
+
+
+def descend(
+    objective: Objective,
+    start: Floats,
+    settings: Settings,
+    watch: Callable[[Iterate], object] | None = None,
+) -> Minimum:
+    """Minimise from `start`. `watch` sees each iterate, and may raise `StopIteration`."""
+    counts = objective.n_values, objective.n_gradients, objective.n_hessians
+    direction = settings.direction(len(start))
+    run = Descent(
+        objective,
+        start,
+        direction,
+        settings.search,
+        settings.tol,
+        settings.step or 0,
+        settings.rescale,
+    )
+    if run.value == math.inf:
+        raise BadStartError("the function or its gradient is not finite at the starting point")
+
+    rows = [(run.x, run.value, _norm(run.gradient))] if settings.trace else []
+    is_watched = settings.trace or watch is not None
+    status = None
+    while status is None and (taken := run.n_steps) < settings.max_iter:
+        status = run.advance(1 if is_watched else min(settings.max_iter - taken, 1 << 30))
+        if is_watched and run.n_steps > taken:
+            if settings.trace:
+                rows.append((run.x, run.value, _norm(run.gradient)))
+            try:
+                if watch is not None:
+                    watch(Iterate(run.x, run.value, run.gradient, run.n_steps))
+            except StopIteration:
+                status = Status.CALLBACK if status is None else status
+    return Minimum(
+        x=run.x,
+        fun=run.value,
+        jac=run.gradient,
+        nit=run.n_steps,
+        nfev=objective.n_values - counts[0],
+        njev=objective.n_gradients - counts[1],
+        nhev=objective.n_hessians - counts[2],
+        status=int(Status.ITERATION_LIMIT if status is None else status),
+        method=settings.method,
+        hess_inv=direction.inverse_hessian(run.scales) if isinstance(direction, BFGS) else None,
+        trace=Trace(*map(np.array, zip(*rows, strict=True))) if rows else None,
+    )
+
+
+def _norm(gradient: Floats) -> float:
+    return math.sqrt(np.einsum("i,i->", gradient, gradient))
