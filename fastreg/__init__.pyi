@@ -6,6 +6,7 @@ from .assess import cross_validate as cross_validate
 from .assess import learning_curve as learning_curve
 from .assess import train_validation_test_split as train_validation_test_split
 from .data.convergence import ConvergenceWarning as ConvergenceWarning
+from .data.scan import Scan as Scan
 from .data.scan import scan as scan
 from .data.source import UnseenLevelWarning as UnseenLevelWarning
 from .data.splits import Folds as Folds
@@ -45,7 +46,7 @@ from .linear.ols_result import OLSResult as OLSResult
 from .linear.ridge import RidgePath as RidgePath
 from .linear.ridge import ridge as ridge
 from .linear.ridge import ridge_path as ridge_path
-from .linear.subsets import best_subset as best_subset
+from .linear.subsets.result import SubsetResult as SubsetResult
 from .moments.moments import Moments as Moments
 from .optimize import minimize as minimize
 from .selection.curve import CVCurve as CVCurve
@@ -54,6 +55,7 @@ from .selection.fit import UnequalScalesWarning as UnequalScalesWarning
 from .selection.lasso import lasso_cv as lasso_cv
 from .selection.polynomial import polynomial as polynomial
 from .selection.ridge import ridge_cv as ridge_cv
+from .selection.subsets import best_subset as best_subset
 from .smooth.local import kernel_regression as kernel_regression
 from .smooth.local import local_regression as local_regression
 from .smooth.splines import spline as spline

@@ -15,6 +15,8 @@ MODELS = [
     fr.LinearRegression(),
     fr.LinearRegression(fit_intercept=False, positive=True),
     fr.Ridge(3.0, standardize=True),
+    fr.Lasso(2.0, warm_start=True),
+    fr.ElasticNet(0.5, standardize=True),
 ]
 each_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 
@@ -130,6 +132,15 @@ def test_late_levels_reordered_columns_and_missing_values():
     assert model.result_.n_dropped == 2
     assert list(model.feature_names_in_) == ["a", "shop", "b"]
     assert_close(model.predict(frame), whole.predict(frame))
+
+
+def test_a_scan_is_taken_whole_or_not_at_all():
+    X, y, _ = problem()
+    model = fr.Ridge().partial_fit(X[:100], y[:100])
+    with pytest.raises(ValueError, match="NaN"):
+        model.partial_fit(fr.scan([(X, y), (X * np.nan, y)]))
+    model.partial_fit(fr.scan([(X[100:150], y[100:150]), (X[150:], y[150:])]))
+    assert_close(model.coef_, least_norm(X, y, alpha=1)[0])
 
 
 def test_a_moments_is_a_batch():

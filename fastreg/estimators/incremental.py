@@ -27,7 +27,7 @@ class IncrementalEstimator(LinearEstimator):
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, forgetting: float = 1.0
     ) -> Self:
-        """Add rows, or a `Moments`. The model becomes that of `fit` on all the rows so far.
+        """Add rows, a scan or a `Moments`. The model becomes that of `fit` on all so far.
 
         Each new row multiplies the weights of all earlier rows by `forgetting`, so the model
         remembers about `1 / (1 - forgetting)` rows, whatever the sizes of the batches.

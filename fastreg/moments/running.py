@@ -9,6 +9,7 @@ from fastreg.data.arrays import READABLE
 from fastreg.data.faults import check_weights
 from fastreg.data.inputs import ColumnCountError, whole
 from fastreg.data.passes import multiply
+from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, training_source
 from fastreg.kernels.arrays import Floats
@@ -89,6 +90,13 @@ class Running:
                 raise ValueError("forgetting needs the rows, and a Moments holds only their sums")
             if X.n_obs or X.n_dropped:
                 self._merge(earlier, Training(X.schema, X.sums, X.weighted))
+            return
+        if is_streamed(X):
+            # Apart, so that a fault late in the scan leaves these sums as they were.
+            extended = Running(earlier)
+            for source in as_scan(X, y, weights, categorical, missing).batches():
+                extended._add_source(source, forgetting)
+            self._training = extended.training
             return
         source = training_source(X, y, weights, categorical, missing, is_batch=True)
         if (
