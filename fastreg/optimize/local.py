@@ -9,8 +9,8 @@ import numpy as np
 
 from fastreg.data.options import check_choice, check_number
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.optimize.descent import SEARCHES, Descent
 from fastreg.kernels.optimize.directions import BFGS, ConjugateGradient, Direction, LimitedBFGS
+from fastreg.kernels.optimize.driver import SEARCHES, Descent
 from fastreg.kernels.optimize.newton import Newton
 from fastreg.kernels.optimize.objective import Objective
 from fastreg.optimize.options import check_count

@@ -1,1 +1,1 @@
-modules = ['objective', 'differences', 'line_search', 'directions', 'newton', 'gauge', 'descent']
+modules = ['objective', 'differences', 'line_search', 'directions', 'newton', 'gauge', 'driver']
