@@ -156,6 +156,14 @@ def test_learning_ends_at_cross_validation(estimator):
         assert_allclose(curve.test_error[-1], fr.cross_validate(estimator, *data, cv=5).test_error)
 
 
+def test_dropped_rows_do_not_count_as_training_rows():
+    X, y, _ = problem(200)
+    weights = np.arange(200) % 2
+    holed, model = np.where(weights[:, None], X, np.nan), fr.Ridge(missing="drop")
+    assert_same_curve(fr.learning_curve(model, holed, y), fr.learning_curve(model, X, y, weights))
+    assert fr.bias_variance(model, holed, y).n_train == 40
+
+
 def variance_of_least_squares(n):
     return 4 * ((1 + 1 / n) * (n - 2) / (n - 7) - 1)
 

@@ -207,6 +207,15 @@ def test_offsets_change_nothing():
     )
 
 
+@pytest.mark.parametrize("cv", [5, "loo", 0.3])
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_errors_scale_with_the_square_of_the_unit(cv, unit):
+    X, y, _ = problem()
+    plain, scaled = (fr.cross_validate(fr.Ridge(), X, each, cv=cv) for each in (y, y * unit))
+    for name in ("test_error", "stderr", "train_error"):
+        assert_allclose(getattr(scaled, name) / unit**2, getattr(plain, name))
+
+
 def test_groups_stay_whole():
     """Rows of a group are near copies, so a neighbour model is perfect if they leak."""
     random = np.random.default_rng(0)
@@ -267,6 +276,26 @@ def test_moments_give_the_errors_of_their_rows(estimator):
     moments.update(X[13:], y[13:], weights[13:])
     expected = by_refits(estimator, X, y, fr.Folds(5).split(X), weights)
     assert_matches(fr.cross_validate(estimator, moments), expected)
+
+
+def test_a_scan_gives_the_errors_of_its_rows(tmp_path):
+    X, y, weights = frame_with_rare_levels()
+    data, model = X.assign(price=y, w=weights), fr.Ridge(missing="drop")
+    data.loc[5, "u"] = np.nan
+    data.to_parquet(tmp_path / "rows.parquet")
+    expected = fr.cross_validate(model, data, "price", "w", cv=4, seed=3).fold_errors
+    batches = ((data[rows].drop(columns="price"), y[rows]) for rows in (slice(9), slice(9, 60)))
+    for given in (
+        [fr.scan(tmp_path / "rows.parquet", target="price", weights="w")],
+        [fr.scan(batches, weights="w")],
+        [pl.from_pandas(data).lazy(), "price", "w"],
+    ):
+        assert_allclose(fr.cross_validate(model, *given, cv=4, seed=3).fold_errors, expected)
+    rows = fr.scan(tmp_path / "rows.parquet", target="price")
+    assert fr.learning_curve(model, rows, sizes=2).sizes.tolist() == [6, 53]
+    assert fr.bias_variance(model, rows, repeats=5).n_train in (23, 24)
+    with pytest.raises(ValueError, match="SVR needs the rows"):
+        fr.cross_validate(SVR(), rows)
 
 
 def test_nested_on_moments_selects_on_the_other_folds():

@@ -173,6 +173,8 @@ def test_wrong_arguments():
         fr.plot.cv_curve(fr.RidgeCV())
     with pytest.raises(ValueError, match="scale must hold 4"):
         fr.plot.coefficient_path(fr.ridge_path(X, y), scale=[1, 2])
+    with pytest.raises(ValueError, match="model predicts"):
+        fr.plot.residual_diagnostics(fr.ridge_path(X, y), X, y)
     with pytest.raises(ValueError, match="target"):
         fr.plot.residual_diagnostics(fr.ols(X, y), X, y, target=1)
     assert not pyplot.get_fignums()

@@ -106,16 +106,16 @@ def learning_curve(
         found, scheme = read_cv(cv, data, seed)
         if isinstance(found, LeaveOneOut):
             raise ValueError('a learning curve needs folds or a hold-out, not cv="loo"')
-        has_weight, random = data.weights_of(slice(None)) > 0, seeded(seed)
+        trials = trials_for(candidates, data, loss, n_jobs)
+        used, random = trials.used_rows(), seeded(seed)
         splits = [
-            Split(random.permutation(train[has_weight[train]]), test)
+            Split(random.permutation(train[used[train]]), test)
             for train, test in (found.of_rows(data.n_rows) if isinstance(found, Folds) else found)
         ]
         most = min(len(train) for train, _ in splits)
         if not most:
             raise ValueError("cv leaves no usable rows to train on")
         counts = _read_sizes(sizes, most, [*getattr(data.X, "shape", ())[1:], 1][0])
-        trials = trials_for(candidates, data, loss, n_jobs)
         points, route = trials.growing_errors(splits, counts), trials.route
     return LearningCurve(
         sizes=counts,

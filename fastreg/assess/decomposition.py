@@ -112,7 +112,7 @@ def bias_variance(
             labels = part_labels(data.n_rows, [1 / n_blocks] * n_blocks, data.groups, random)
             trials, draws = trials_for(candidates, data, "squared", n_jobs), draw(n_blocks)
             found, route = _on_rows(trials, labels, draws), trials.route
-            counts = np.bincount(labels, data.weights_of(slice(None)) > 0)
+            counts = np.bincount(labels, trials.used_rows())
             ceiling = np.inf if is_known else noise_ceiling(data, random)
         totals, weights = zip(*found, strict=True)
         if not sum(weights):

@@ -19,7 +19,8 @@ from fastreg.data.faults import check_values
 from fastreg.data.source import Source
 from fastreg.data.splits import Folds, Split, listed, read_splits
 from fastreg.estimators.least_squares import LinearRegression
-from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.products import row_roots
 from fastreg.moments.accumulate import summarise
 from fastreg.moments.folds import labelled_sums, summarise_splits
 from fastreg.moments.sums import Sums, merge_sums
@@ -45,6 +46,9 @@ class Reweighted(Trials):
 
     def take_grid(self) -> None:
         self.candidates.take_grid_from(self.data.X, self.data.y, self.data.weights)
+
+    def used_rows(self) -> Flags:
+        return row_roots(self.source.table)[0] > 0
 
     def fit(self, train: Integers) -> Fitted | None:
         data = self.data

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.linalg import norm
 
 from fastreg.data.options import check_choice
 from fastreg.kernels.arrays import Floats
@@ -78,5 +79,6 @@ def weighted_mean(losses: Floats, weights: Floats) -> tuple[Floats, Floats]:
     count, shares = len(weights), weights / weights.sum()
     mean = np.einsum("mn,n->m", losses, shares)
     pairs = zip(losses, mean, strict=True)
-    spread = np.array([np.square((each - centre) * shares).sum() for each, centre in pairs])
-    return mean, np.sqrt(spread * (count / (count - 1) if count > 1 else np.nan))
+    # The BLAS's norm does not overflow, as the squares of squared errors could.
+    spread = np.array([norm((each - centre) * shares, check_finite=False) for each, centre in pairs])
+    return mean, spread * np.sqrt(count / (count - 1) if count > 1 else np.nan)

@@ -11,6 +11,7 @@ from fastreg.data.arrays import is_sparse
 from fastreg.data.faults import check_weights
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import read_targets, read_weights, whole
+from fastreg.data.scan import is_streamed
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.sandwich import read_groups
 from fastreg.moments.moments import Moments
@@ -18,7 +19,7 @@ from fastreg.moments.moments import Moments
 
 def holds_only_sums(X: Any) -> bool:
     """Whether X is a `Moments`, or a stream that can be read into one."""
-    return isinstance(X, Moments)
+    return isinstance(X, Moments) or is_streamed(X)
 
 
 def count_rows(values: Any, argument: str) -> int:

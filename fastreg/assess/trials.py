@@ -12,7 +12,7 @@ from fastreg.assess.results import Route
 from fastreg.assess.rows import Rows
 from fastreg.assess.splits import LeaveOneOut
 from fastreg.data.splits import Folds, Split
-from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.arrays import Flags, Floats, Integers
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
@@ -40,6 +40,11 @@ class Trials(ABC):
 
     @abstractmethod
     def map(self, function: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]: ...
+
+    def used_rows(self) -> Flags:
+        """Those that a fit would count, as far as can be known before it."""
+        has_y = ~np.isnan(self.data.targets).any(axis=1) | (not self.candidates.drops_missing)
+        return (self.data.weights_of(slice(None)) > 0) & has_y
 
     def _usable(self, rows: Integers, predictions: Floats) -> Floats:
         """The rows' weights, or zero where a model that drops incomplete rows would drop them."""

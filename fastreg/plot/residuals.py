@@ -46,7 +46,12 @@ def residual_diagnostics(
     def column(values: Any) -> Floats:
         return np.asarray(values, np.float64).reshape(data.n_rows, -1)[:, target]
 
-    fitted = column(model.predict(data.X))
+    predictions = model.predict(data.X)
+    if np.size(predictions) != data.y.size:
+        raise ValueError(
+            f"model predicts an array of shape {np.shape(predictions)}, but y has {data.y.shape}"
+        )
+    fitted = column(predictions)
     weights = data.weights_of(slice(None))
     residuals = (column(data.y) - fitted) * np.sqrt(weights)
     used = np.flatnonzero(np.isfinite(residuals) & (weights > 0))
