@@ -103,7 +103,7 @@ def test_hold_out(race, data, limit):
     )
 
 
-@pytest.mark.parametrize(("name", "cv"), [("RidgeCV", None)])
+@pytest.mark.parametrize(("name", "cv"), [("RidgeCV", None), ("LassoCV", FOLDS)])
 def test_nested(race, data, on_each_setting, tiny, name, cv):
     X, y = data(50_000, 50)
     options = {"alphas": np.geomspace(1e-3, 1e2, 3 if tiny else 50), "cv": cv}

@@ -225,6 +225,10 @@ def test_groups_stay_whole():
     assert fr.cross_validate(model, X, y, cv="loo").test_error == 0
     for cv in (None, 0.3, GroupKFold(3)):
         assert fr.cross_validate(model, X, y, groups=groups, cv=cv).test_error > 0.5
+    names = pd.Series(random.permutation(30)[groups]).astype(str)
+    options = {"cv": GroupKFold(4), "groups": names}
+    expected = cross_val_score(model, X, y, scoring="neg_mean_squared_error", **options)
+    assert_allclose(fr.cross_validate(model, X, y, **options).fold_errors, -expected)
     for each in (model, fr.Ridge()):
         found = fr.cross_validate(each, X, y, groups=groups, cv="loo")
         options = {"cv": LeaveOneGroupOut(), "scoring": "neg_mean_squared_error"}
@@ -233,7 +237,16 @@ def test_groups_stay_whole():
 
 @pytest.mark.parametrize(
     "estimator",
-    [fr.RidgeCV(), fr.RidgeCV(cv=3), fr.RidgeCV(cv="gcv", rule="1se"), fr.RidgeCV(cv=KFold(3))],
+    [
+        fr.RidgeCV(),
+        fr.RidgeCV(cv=3),
+        fr.RidgeCV(cv="gcv", rule="1se"),
+        fr.RidgeCV(cv=KFold(3)),
+        fr.RidgeCV(standardize=True),
+        fr.LassoCV(alphas=10),
+        fr.LassoCV(alphas=5, cv=TimeSeriesSplit(2), standardize=True),
+        fr.ElasticNetCV(alphas=5, l1_ratio=[0.5, 1], cv=3, tol=1e-14),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("shape", [(50, 8), (24, 300)])
@@ -245,6 +258,30 @@ def test_nested_equals_refits(estimator, shape):
     chosen = [clone(estimator).fit(X[t], y[t], weights[t]).alpha_ for t, _ in splits]
     assert_allclose([each["alpha"] for each in found.chosen], chosen, rtol=1e-6)
     assert "nested" in found.scheme
+
+
+@pytest.mark.parametrize("estimator", [fr.RidgeCV(), fr.LassoCV(alphas=10, cv=3)], ids=str)
+def test_nested_keeps_groups_whole_inside(estimator):
+    X, y, _ = problem(60, 20)
+    groups = np.arange(60) // 3
+    found = fr.cross_validate(estimator, X, y, groups=groups, cv=GroupKFold(3))
+    for choice, (train, _) in zip(found.chosen, GroupKFold(3).split(X, y, groups), strict=True):
+        fit = clone(estimator).fit(X[train], y[train], groups=groups[train])
+        assert choice == {"alpha": pytest.approx(fit.alpha_)}
+
+
+def test_nesting_removes_the_optimism_of_selection():
+    """On pure noise of unit variance, a model's true error is `1 + intercept² + |coef|²`."""
+    random, model, found = np.random.default_rng(0), fr.LassoCV(alphas=20, cv=5), []
+    for _ in range(100):
+        X, y = random.standard_normal((30, 20)), random.standard_normal(30)
+        fit, part = clone(model).fit(X, y), clone(model).fit(X[:24], y[:24])
+        # This sample's own noise stands in for the one, and takes most of the chance out.
+        true = np.mean(y**2) + part.intercept_**2 + part.coef_ @ part.coef_
+        nested = fr.cross_validate(model, X, y, cv=5).test_error
+        found.append((nested - true, fit.result_.curve.mean.min() - true))
+    nested, selected = np.mean(found, axis=0)
+    assert abs(nested) < 0.06 and selected < -0.1
 
 
 def test_nested_search_with_weights_and_groups():

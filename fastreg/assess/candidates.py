@@ -13,7 +13,7 @@ from sklearn.base import clone
 from fastreg.data.passes import multiply
 from fastreg.data.schema import describe_unknown
 from fastreg.data.source import Source
-from fastreg.estimators.cross_validated import RidgeCV
+from fastreg.estimators.cross_validated import ElasticNetCV, LassoCV, RidgeCV
 from fastreg.estimators.lasso import ElasticNet, Lasso
 from fastreg.estimators.least_squares import LinearRegression, Ridge
 from fastreg.kernels.arrays import Floats, Integers, Numbers
@@ -28,10 +28,11 @@ PATHS: dict[type, Callable[..., Path]] = {
     Lasso: lasso_path,
     ElasticNet: lasso_path,
 }
-SELECTING = (RidgeCV,)
+SELECTING = (RidgeCV, LassoCV, ElasticNetCV)
 LINEAR = (LinearRegression, *PATHS, *SELECTING)
-# Parameters that decide how the rows are read, and so what their sums are.
+# Parameters that decide how the rows are read or split, which all candidates must share.
 READING = ("categorical", "missing")
+SPLITTING = ("cv", "standardize", "scoring")
 # Values that change no prediction of a fold, but could stop its fit.
 LENIENT = {
     "unknown": "average",
@@ -74,7 +75,8 @@ def selection_of(model: Any) -> Mapping[str, Any] | None:
         model = model.steps[-1][1]
     chosen = getattr(model, "best_params_", None)
     if chosen is None and hasattr(model, "cv"):
-        names = [name for name in ("alpha", "l1_ratio") if hasattr(model, f"{name}_")]
+        listed = [name for name in ("l1_ratio", "relax") if np.ndim(getattr(model, name, 0))]
+        names = [name for name in ("alpha", *listed) if hasattr(model, f"{name}_")]
         chosen = {name: getattr(model, f"{name}_") for name in names}
     return dict(chosen) if chosen else None
 
@@ -106,7 +108,8 @@ class Candidates:
         if parameter is not None and parameter not in settings:
             unknown = describe_unknown(parameter, list(settings))
             raise ValueError(f"parameter: {self.name} has no parameter {unknown}")
-        self.is_linear = type(estimator) in LINEAR and parameter not in (*READING, "cv")
+        shared = READING + SPLITTING * (type(estimator) in SELECTING)
+        self.is_linear = type(estimator) in LINEAR and parameter not in shared
         self.selects = self.is_linear and type(estimator) in SELECTING
         self.is_ridge = type(estimator) in (Ridge, RidgeCV)
         if self.is_linear:

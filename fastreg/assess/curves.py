@@ -11,9 +11,9 @@ from fastreg.assess.losses import Loss, measure_of
 from fastreg.assess.results import ComplexityCurve, LearningCurve, Route
 from fastreg.assess.routes import held_out_errors, stored_folds, trials_for
 from fastreg.assess.rows import Rows, holds_only_sums
-from fastreg.assess.splits import LeaveOneOut, read_cv, seeded
+from fastreg.assess.splits import read_cv, seeded
 from fastreg.data.arrays import as_numbers
-from fastreg.data.splits import Folds, Split
+from fastreg.data.splits import EachRow, Split, listed
 from fastreg.kernels.arrays import Integers
 
 FEWEST_ROWS = 10
@@ -103,14 +103,14 @@ def learning_curve(
         counts, scheme, route = (taken * each).round().astype(np.int64), folds.scheme, "summaries"
     else:
         data = Rows.read(X, y, sample_weight, groups)
-        found, scheme = read_cv(cv, data, seed)
-        if isinstance(found, LeaveOneOut):
+        found, scheme = read_cv(cv, data, seed, groups)
+        if isinstance(found, EachRow):
             raise ValueError('a learning curve needs folds or a hold-out, not cv="loo"')
         trials = trials_for(candidates, data, loss, n_jobs)
         used, random = trials.used_rows(), seeded(seed)
         splits = [
             Split(random.permutation(train[used[train]]), test)
-            for train, test in (found.of_rows(data.n_rows) if isinstance(found, Folds) else found)
+            for train, test in listed(found, data.n_rows)
         ]
         most = min(len(train) for train, _ in splits)
         if not most:

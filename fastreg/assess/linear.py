@@ -17,7 +17,7 @@ from fastreg.assess.sums import SumsTrials
 from fastreg.assess.trials import Answer, Task, Trials
 from fastreg.data.faults import check_values
 from fastreg.data.source import Source
-from fastreg.data.splits import Folds, Split, listed, read_splits
+from fastreg.data.splits import Folds, Split, Splits, listed, read_splits
 from fastreg.estimators.least_squares import LinearRegression
 from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.kernels.products import row_roots
@@ -25,7 +25,7 @@ from fastreg.moments.accumulate import summarise
 from fastreg.moments.folds import labelled_sums, summarise_splits
 from fastreg.moments.sums import Sums, merge_sums
 from fastreg.selection.fit import DEFAULT_FOLDS, UnequalScalesWarning, each_fold
-from fastreg.selection.ridge import ridge_cv
+from fastreg.selection.ridge import leaves_one_out, ridge_cv
 
 SPLITS_A_PASS = 64
 
@@ -61,7 +61,9 @@ class Reweighted(Trials):
     def _inner_cv(self, train: Integers) -> Any:
         """What the estimator's `cv` means on these rows. The repeats of a row stay in one fold."""
         cv, groups = self.candidates.estimator.cv, self.data.groups
-        if cv is None and groups is None and self.candidates.is_ridge:
+        if self.candidates.is_ridge and leaves_one_out(
+            cv, groups, self.candidates.estimator.standardize
+        ):
             return "loo"
         if cv is None:
             labels = train if groups is None else groups[train]
@@ -165,7 +167,7 @@ class Summaries(_FromSums):
     def fit(self, train: Integers) -> Fitted | None:
         return self._fit_parts(self._sums(train)) if len(train) else None
 
-    def errors(self, splits: Folds | Sequence[Split]) -> Errors:
+    def errors(self, splits: Splits) -> Errors:
         if isinstance(splits, Folds) and self.loss == "squared":
             # The one pass serves a default grid as well.
             return Errors.of_folds(self.on_sums.scores(summarise_splits(self.source, splits)))

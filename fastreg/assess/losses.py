@@ -80,5 +80,7 @@ def weighted_mean(losses: Floats, weights: Floats) -> tuple[Floats, Floats]:
     mean = np.einsum("mn,n->m", losses, shares)
     pairs = zip(losses, mean, strict=True)
     # The BLAS's norm does not overflow, as the squares of squared errors could.
-    spread = np.array([norm((each - centre) * shares, check_finite=False) for each, centre in pairs])
+    spread = np.array(
+        [norm((each - centre) * shares, check_finite=False) for each, centre in pairs]
+    )
     return mean, spread * np.sqrt(count / (count - 1) if count > 1 else np.nan)

@@ -34,8 +34,10 @@ def trials_for(candidates: Candidates, data: Rows, loss: Loss, n_jobs: int | Non
         kind = NestedSummaries if candidates.selects else Summaries
         return kind(candidates, data, loss, source)
     if route == "iterative" and candidates.is_ridge:
-        # A path would decompose an X that is too large for that.
+        # X is too large to decompose, as a path or leave-one-out would.
         candidates.shares_path = False
+        if candidates.selects and candidates.estimator.cv is None and data.groups is None:
+            candidates.estimator.cv = DEFAULT_FOLDS
     if route == "dual" and candidates.is_plain_ridge and not source.schema.categories:
         data = _rotated(data, WideRidge(source, candidates.estimator.fit_intercept, False))
         source = training_source(data.X, data.y, data.weights, missing=reading[1])
@@ -90,6 +92,6 @@ def held_out_errors(
         folds = stored_folds(candidates, X, columns, cv, loss, seed)
         return folds.errors(), about | {"scheme": folds.scheme, "route": "summaries"}
     data = Rows.read(X, *columns)
-    splits, scheme = read_cv(cv, data, seed)
+    splits, scheme = read_cv(cv, data, seed, columns[2])
     trials = trials_for(candidates, data, loss, n_jobs)
     return trials.errors(splits), about | {"scheme": scheme, "route": trials.route}

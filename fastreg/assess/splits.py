@@ -8,13 +8,13 @@ import numpy as np
 
 from fastreg.assess.rows import Rows, count_rows, group_codes, take
 from fastreg.data.options import check_flag
-from fastreg.data.splits import Folds, Split, read_splits
+from fastreg.data.splits import EachRow, Folds, Split, Splits, is_leave_one_out, listed, read_splits
 from fastreg.kernels.arrays import Integers
 from fastreg.selection.fit import DEFAULT_FOLDS
 
 
-class EachLabelOut(Sequence[Split]):
-    """Made on demand, since n splits of n rows take n² numbers. Labels run from zero up."""
+class EachGroupOut(Sequence[Split]):
+    """Made on demand, since each split lists all n rows. Labels run from zero up."""
 
     def __init__(self, labels: Integers) -> None:
         self.labels, self.n_splits = labels, int(labels.max()) + 1
@@ -25,11 +25,6 @@ class EachLabelOut(Sequence[Split]):
     def __getitem__(self, index: Any) -> Any:
         held = self.labels == range(self.n_splits)[index]
         return Split(np.flatnonzero(~held), np.flatnonzero(held))
-
-
-class LeaveOneOut(EachLabelOut):
-    def __init__(self, n_rows: int) -> None:
-        super().__init__(np.arange(n_rows))
 
 
 def seeded(seed: int) -> np.random.Generator:
@@ -80,30 +75,27 @@ def _share(argument: str, size: Any, n_rows: int) -> float:
     )
 
 
-def read_cv(cv: Any, data: Rows, seed: int) -> tuple[Folds | Sequence[Split], str]:
-    """The splits that `cv` stands for, and their description."""
+def read_cv(cv: Any, data: Rows, seed: int, labels: Any) -> tuple[Splits, str]:
+    """The splits that `cv` stands for, and their description. `labels` is `groups`, as given."""
     n_rows, groups, random = data.n_rows, data.groups, seeded(seed)
     n_units = n_rows if groups is None else len(np.unique(groups))
     if n_units < 2:
         raise ValueError(f"holding out needs 2 {'rows' if groups is None else 'groups'} or more")
-    if isinstance(cv, str):
-        if cv != "loo":
-            raise ValueError(
-                f'cv must be a number of folds, "loo", a share of the rows, a splitter or '
-                f"(train, test) pairs, not {cv!r}"
-            )
+    if is_leave_one_out(cv):
         if groups is None:
-            return LeaveOneOut(n_rows), "leave-one-out"
-        return EachLabelOut(np.unique(groups, return_inverse=True)[1]), "leave-one-group-out"
+            return EachRow(n_rows), "leave-one-out"
+        return EachGroupOut(np.unique(groups, return_inverse=True)[1]), "leave-one-group-out"
     if isinstance(cv, Real) and not isinstance(cv, Integral):
         share = _share("cv", cv, n_rows)
         split = Split(*partition(part_labels(n_rows, (1 - share, share), groups, random)))
         return [split], f"a hold-out of {len(split.test):,} rows"
     if cv is None or isinstance(cv, Integral):
         cv = Folds(min(DEFAULT_FOLDS, n_units) if cv is None else int(cv), seed)
-    splits = read_splits(cv, n_rows, data.X, data.y, groups)
-    if isinstance(splits, Folds) or isinstance(cv, Folds):
-        return splits, f"{cv.n_splits}-fold cross-validation"
+    if isinstance(cv, Folds):
+        return read_splits(cv, n_rows, groups=groups), f"{cv.n_splits}-fold cross-validation"
+    # A splitter's folds may depend on how the labels sort.
+    labels = groups if isinstance(labels, str) else labels
+    splits = listed(read_splits(cv, n_rows, data.X, data.y, labels), n_rows)
     if len(splits) == 1:
         return splits, f"a hold-out of {len(splits[0].test):,} rows"
     return splits, f"cross-validation on {len(splits):,} splits"

@@ -10,8 +10,7 @@ from fastreg.assess.candidates import Candidates, Fitted
 from fastreg.assess.losses import Errors, Loss, Score, choices, row_losses, weighted_mean
 from fastreg.assess.results import Route
 from fastreg.assess.rows import Rows
-from fastreg.assess.splits import LeaveOneOut
-from fastreg.data.splits import Folds, Split
+from fastreg.data.splits import EachRow, Split, Splits, listed
 from fastreg.kernels.arrays import Flags, Floats, Integers
 
 Task = TypeVar("Task")
@@ -93,11 +92,10 @@ class Trials(ABC):
 
         return self.map(score, splits)
 
-    def errors(self, splits: Folds | Sequence[Split]) -> Errors:
+    def errors(self, splits: Splits) -> Errors:
         self.take_grid()
-        if isinstance(splits, Folds):
-            splits = list(splits.of_rows(self.data.n_rows))
-        if isinstance(splits, LeaveOneOut):
+        splits = listed(splits, self.data.n_rows)
+        if isinstance(splits, EachRow):
             return self.leave_one_out()
         if len(splits) == 1:
             return self._hold_out(splits[0])
@@ -124,7 +122,7 @@ class Trials(ABC):
         return Errors(test, stderr, self._training_loss(fitted, split.train), test[:, None], chosen)
 
     def leave_one_out(self) -> Errors:
-        scores = self.scores(LeaveOneOut(self.data.n_rows), with_training=False)
+        scores = self.scores(EachRow(self.data.n_rows), with_training=False)
         losses = np.column_stack([score.test for score in scores])
         return self.left_out_errors(losses)._replace(chosen=choices(scores))
 

@@ -75,8 +75,9 @@ def cv_curve(fit: Any, *, ax: Axes | None = None) -> Axes:
     """
     curve = result_of(fit, CVCurve, "fit", "a fitted RidgeCV, LassoCV or ElasticNetCV", "curve")
     ax = axes(ax)
-    mixed = f" (l1_ratio {shown(curve.l1_ratio)})" if 0 < curve.l1_ratio < 1 else ""
-    places = horizontal_axis(ax, curve.alphas, f"alpha{mixed}")
+    mixed = f", at l1_ratio {shown(curve.l1_ratio)}" * (0 < curve.l1_ratio < 1)
+    relaxed = f", relaxed by {shown(curve.relax)}" * (curve.relax > 0)
+    places = horizontal_axis(ax, curve.alphas, f"alpha{mixed}{relaxed}")
     ax.xaxis.set_inverted(True)
     method = {"loo": "leave-one-out", "gcv": "GCV"}.get(curve.method, "cross-validation")
     _line(ax, places, curve.mean, f"{method} ± 1 SE", BLUE, curve.stderr)
