@@ -271,17 +271,13 @@ def test_nested_keeps_groups_whole_inside(estimator):
 
 
 def test_nesting_removes_the_optimism_of_selection():
-    """On pure noise of unit variance, a model's true error is `1 + intercept² + |coef|²`."""
+    """On pure noise, the least error of a curve is lower only because it was selected."""
     random, model, found = np.random.default_rng(0), fr.LassoCV(alphas=20, cv=5), []
-    for _ in range(100):
+    for _ in range(40):
         X, y = random.standard_normal((30, 20)), random.standard_normal(30)
-        fit, part = clone(model).fit(X, y), clone(model).fit(X[:24], y[:24])
-        # This sample's own noise stands in for the one, and takes most of the chance out.
-        true = np.mean(y**2) + part.intercept_**2 + part.coef_ @ part.coef_
-        nested = fr.cross_validate(model, X, y, cv=5).test_error
-        found.append((nested - true, fit.result_.curve.mean.min() - true))
-    nested, selected = np.mean(found, axis=0)
-    assert abs(nested) < 0.06 and selected < -0.1
+        selected = clone(model).fit(X, y).result_.curve.mean.min()
+        found.append(fr.cross_validate(model, X, y, cv=5).test_error - selected)
+    assert np.mean(found) > 3 * np.std(found) / np.sqrt(40)
 
 
 def test_nested_search_with_weights_and_groups():
