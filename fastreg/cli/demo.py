@@ -1,6 +1,7 @@
 """A small fit to read, and a large one to time."""
 
 import time
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -53,6 +54,12 @@ def time_large_fit(n_rows: int) -> None:
     print(f"  {theirs / ours:.1f}x as fast; on the same model the coefficients differ by {gap:.0e}")
 
 
-def run_demo(n_rows: int) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--rows", type=int, default=1_000_000, help="rows in the timed fit")
+
+
+def run(options: Namespace) -> None:
+    if options.rows < 100:
+        raise ValueError("--rows must be at least 100")
     show_diabetes()
-    time_large_fit(n_rows)
+    time_large_fit(options.rows)

@@ -14,6 +14,7 @@ from fastreg.kernels.table import CompressedRows
 
 CELLS_AT_ONCE = 1 << 20
 MOST_COLUMNS_LISTED = 20
+UNNAMED_WEIGHTS = "(weights)"
 
 
 def _faults(panel: Panel, ignored: Flags, allow_nan: bool) -> Iterator[tuple[int, int, float]]:
@@ -82,7 +83,7 @@ def count_missing(source: Source) -> Counter[str]:
     for panels, names in (
         (source.features, schema.input_names),
         (source.targets, schema.target_labels),
-        (weights, ("(weights)",)),
+        (weights, (UNNAMED_WEIGHTS,)),
     ):
         for first, panel in enumerate(panels):
             if isinstance(panel, CompressedRows):

@@ -64,7 +64,9 @@ def not_text(encoding: str | None) -> ValueError:
 
 def has_quoted_fields(data: bytes, separator: bytes) -> bool:
     """If not, any quotation mark is text, as in `5" pipe`."""
-    return b'"' in data and (b'\n"' in data or separator + b'"' in data)
+    return b'"' in data and any(
+        start + b'"' in data for start in (b"\n", separator, separator + b" ")
+    )
 
 
 def _last_line_end(data: bytes, separator: bytes) -> int:

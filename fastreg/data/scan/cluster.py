@@ -156,6 +156,6 @@ def _watch(root: Any, leaves: list[Any], progress: Progress) -> Any:
     from distributed import as_completed
 
     future, *counts = client.compute([root, *map(delayed(_count), leaves)])
-    for _, n_rows in as_completed(counts, with_results=True):
+    for _, n_rows in as_completed(counts, client.loop, with_results=True):
         advance(n_rows)
     return future.result()

@@ -1,6 +1,7 @@
 """Sizes batches, and joins small ones, since each pass over a batch has a fixed cost."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -11,6 +12,7 @@ from fastreg.data.categories import Coded
 from fastreg.data.inputs import whole
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
+from fastreg.kernels.arrays import Flags
 from fastreg.kernels.table import CompressedRows
 
 BATCH_CELLS = 1 << 21
@@ -105,6 +107,25 @@ def join(sources: Sequence[Source], copy: bool = False) -> Source:
     )
     joined.groups = _join([each.groups for each in sources])
     return joined
+
+
+def take(source: Source, chosen: Flags) -> Source:
+    """Some rows of a source that is not sparse."""
+
+    def part(panel: Any) -> Any:
+        if isinstance(panel, Coded):
+            return replace(panel, codes=panel.codes[chosen])
+        return None if panel is None else whole(panel)[chosen]
+
+    return Source(
+        source.schema,
+        int(chosen.sum()),
+        list(map(part, source.features)),
+        list(map(part, source.targets)),
+        part(source.weights),
+        source.drops_missing,
+        source.spare,
+    )
 
 
 def _join(panels: Sequence[Any]) -> Any:

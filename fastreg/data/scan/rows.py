@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastreg.data.categories import check_repeats
-from fastreg.data.faults import count_missing, refuse_no_rows
+from fastreg.data.faults import UNNAMED_WEIGHTS, count_missing, refuse_no_rows
 from fastreg.data.scan.cluster import Partitions
 from fastreg.data.scan.feeds import Feed
 from fastreg.data.scan.gathering import (
@@ -268,4 +268,5 @@ class Scan:
         return dict(self._missing[0])
 
     def note_missing(self, counts: dict[str, int]) -> None:
-        self._missing[:] = [counts]
+        names = {UNNAMED_WEIGHTS: self.roles.weights} if isinstance(self.roles.weights, str) else {}
+        self._missing[:] = [{names.get(name, name): count for name, count in counts.items()}]

@@ -54,10 +54,6 @@ class TextReader:
             chunks = chain(iter([start[dialect.n_bytes :]]), chunks)
             del start
             parser = Parser(dialect, self.roles, self.options)
-            if dialect.is_padded:
-                chunks = (
-                    c.replace(parser.separator + b' "', parser.separator + b'"') for c in chunks
-                )
             fewest_bytes = min(BYTES_A_COLUMN * len(dialect.names), LARGEST_BLOCK_BYTES)
 
             def prepared() -> Iterator[bytes]:
@@ -90,11 +86,14 @@ class Parser:
         repeated, n = Counter(self.names[at] for at in self.layout.needed).most_common(1)[0]
         if n > 1:
             raise ValueError(f"several columns are named {repeated!r}")
+        self.is_padded = dialect.is_padded
         self.keys = [*map(str, range(len(self.names))), OVERFLOW]
         self.kinds: dict[int, Kind] = {}
         self.decimal, self.marker = options.decimal or ".", "NA"
 
     def _read(self, block: bytes, types: dict[str, Any], **options: Any) -> pl.DataFrame:
+        if self.is_padded:
+            block = block.replace(self.separator + b' "', self.separator + b'"')
         return pl.read_csv(
             block,
             has_header=False,

@@ -1,0 +1,80 @@
+"""`fastreg fit`."""
+
+import json
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from pathlib import Path
+
+from fastreg.cli.models import MODELS, OPTIONS
+from fastreg.cli.reading import add_files, open_scan, split_names
+from fastreg.cli.report import as_json, as_text
+
+COLUMN_LISTS = {
+    "columns": "fit on these alone (default: all the others)",
+    "exclude": "leave these out",
+    "categorical": "treat these numbers or dates as categories",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--target", required=True, metavar="COLUMN", help="the column to explain")
+    parser.add_argument("--model", choices=MODELS, default="ols", help="default: ols")
+    for name, purpose in COLUMN_LISTS.items():
+        parser.add_argument(f"--{name}", nargs="+", action="extend", metavar="COLUMN", help=purpose)
+    parser.add_argument("--weights", metavar="COLUMN", help="the weight of each row")
+    parser.add_argument(
+        "--missing",
+        choices=("drop", "error"),
+        default="drop",
+        help="rows that lack a number (default: drop)",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    parser.add_argument("--save", metavar="MODEL", help="write the model, for `fastreg predict`")
+    parser.add_argument("--plot", metavar="PNG", help="draw the cross-validation, or the residuals")
+    add_files(parser)
+    group = parser.add_argument_group("models")
+    for keyword, (flag, settings) in OPTIONS.items():
+        users = [name for name, model in MODELS.items() if keyword in model.accepted({})]
+        purpose = settings["help"] + (f" ({', '.join(users)})" if len(users) < len(MODELS) else "")
+        group.add_argument(flag, dest=keyword, default=SUPPRESS, **settings | {"help": purpose})
+
+
+def _check_outputs(options: Namespace) -> None:
+    """Before a pass that may be long."""
+    for flag, given in (("--save", options.save), ("--plot", options.plot)):
+        if given is not None:
+            path = Path(given).expanduser().resolve()
+            if path.is_dir() or not path.parent.is_dir():
+                raise ValueError(f"{flag}: {given!r} is not a file name in an existing folder")
+            if any(path == Path(name).expanduser().resolve() for name in options.files):
+                raise ValueError(f"{flag} would overwrite the data in {given!r}")
+
+
+def run(options: Namespace) -> None:
+    model = MODELS[options.model]
+    given = {keyword: value for keyword, value in vars(options).items() if keyword in OPTIONS}
+    for keyword in given:
+        if keyword not in model.accepted(given):
+            other = "--alpha" if keyword in model.accepted({}) else f"--model {options.model}"
+            raise ValueError(f"{OPTIONS[keyword][0]} does not go with {other}")
+    _check_outputs(options)
+    rows = open_scan(
+        options,
+        target=options.target,
+        weights=options.weights,
+        missing=options.missing,
+        **{name: split_names(getattr(options, name)) for name in COLUMN_LISTS},
+    )
+    if options.plot:
+        from fastreg.cli import picture
+
+        picture.check(options.plot, rows, model.is_tuned(given))
+    fit = model.fit(rows, given)
+    if options.save:
+        fit.save(options.save)
+    missing = rows.missing_counts() if fit.n_dropped else {}
+    if options.json:
+        print(json.dumps({"model": options.model, **as_json(fit, missing)}, indent=2))
+    else:
+        print(as_text(fit, model.title, missing))
+    if options.plot:
+        picture.draw(options.plot, rows, fit, model.is_tuned(given))

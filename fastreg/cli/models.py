@@ -1,0 +1,61 @@
+"""The models of `fastreg fit`, and the options that they take."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import fastreg
+from fastreg.data.scan import Scan
+
+# From the keyword of a fitting function to its option and what argparse needs for it.
+OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "fit_intercept": ("--no-intercept", {"action": "store_false", "help": "fit through zero"}),
+    "cov_type": ("--cov-type", {"help": "standard errors: classical, HC0 to HC3, or cluster"}),
+    "groups": ("--groups", {"metavar": "COLUMN", "help": "cluster the errors by this column"}),
+    "alpha": ("--alpha", {"type": float, "help": "fix the penalty"}),
+    "l1_ratio": ("--l1-ratio", {"type": float, "help": "the share of L1 in the penalty"}),
+    "standardize": (
+        "--no-standardize",
+        {"action": "store_false", "help": "penalise in the file's units"},
+    ),
+    "cv": ("--cv", {"type": int, "metavar": "FOLDS", "help": "the number of folds"}),
+    "rule": ("--rule", {"help": "min, or 1se for the simplest model within a standard error"}),
+}
+TUNING = ("cv", "rule")
+
+
+class Model(NamedTuple):
+    """`function` is a public name. Without `--alpha`, `tuner` stands in for it, on 10 folds."""
+
+    title: str
+    function: str
+    options: tuple[str, ...] = ()
+    defaults: Mapping[str, Any] = {}
+    tuner: str | None = None
+    part: str | None = None  # the attribute of the result that holds the model
+
+    def is_tuned(self, given: Mapping[str, Any]) -> bool:
+        return self.tuner is not None and "alpha" not in given
+
+    def accepted(self, given: Mapping[str, Any]) -> tuple[str, ...]:
+        return ("fit_intercept", *self.options, *(TUNING if self.is_tuned(given) else ()))
+
+    def fit(self, rows: Scan, given: Mapping[str, Any]) -> Any:
+        keywords, function = {**self.defaults, **given}, self.function
+        if self.tuner is not None and self.is_tuned(given):
+            keywords, function = {"cv": 10, **keywords}, self.tuner
+        if "groups" in keywords:
+            keywords.setdefault("cov_type", "cluster")
+        result = getattr(fastreg, function)(rows, **keywords)
+        return result if self.part is None else getattr(result, self.part)
+
+
+PENALISED, SCALED = ("alpha", "standardize"), {"standardize": True}
+
+MODELS = {
+    "ols": Model("Least squares", "ols", ("cov_type", "groups")),
+    "ridge": Model("Ridge", "ridge", PENALISED, SCALED, "ridge_cv"),
+    "lasso": Model("Lasso", "lasso", PENALISED, SCALED, "lasso_cv"),
+    "elastic-net": Model(
+        "Elastic net", "lasso", (*PENALISED, "l1_ratio"), SCALED | {"l1_ratio": 0.5}, "lasso_cv"
+    ),
+}

@@ -1,0 +1,61 @@
+"""`fastreg predict`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from fastreg.cli.reading import add_files, open_scan
+from fastreg.linear.ols_result import OLSResult
+from fastreg.storage import load
+from fastreg.storage.atomic import replacing
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="from `fastreg fit --save`, or `save`")
+    parser.add_argument("--output", metavar="CSV", help="write here instead of standard output")
+    parser.add_argument(
+        "--interval", choices=("confidence", "prediction"), help="add its limits (ols)"
+    )
+    parser.add_argument("--level", type=float, default=0.95, help="of the interval (default: 0.95)")
+    parser.add_argument(
+        "--unknown",
+        choices=("average", "error"),
+        help="a level that the fit never saw (default: the average effect, with a warning)",
+    )
+    add_files(parser)
+
+
+def _columns(fit: Any, rows: Any, options: Namespace) -> dict[str, Any]:
+    """The headings hold none of the user's text, which a spreadsheet might run as a formula."""
+    keywords = {} if options.unknown is None else {"unknown": options.unknown}
+    if options.interval is None:
+        parts = [fit.predict(rows, **keywords)]
+    else:
+        parts = fit.predict(rows, options.interval, level=options.level, **keywords)
+    columns = {}
+    for name, values in zip(("prediction", "lower", "upper"), parts, strict=False):
+        if values.ndim == 1:
+            columns[name] = values
+        else:
+            by_column = values.reshape(len(values), np.prod(values.shape[1:])).T
+            columns |= {f"{name}_{index}": each for index, each in enumerate(by_column)}
+    return columns
+
+
+def run(options: Namespace) -> None:
+    import polars as pl
+
+    model = load(options.model)
+    fit = getattr(model, "result_", model)
+    if not hasattr(fit, "reader"):
+        raise ValueError(f"{options.model} holds a {type(model).__name__}, which cannot predict")
+    if options.interval is not None and not isinstance(fit, OLSResult):
+        raise ValueError("--interval needs a least-squares model")
+    batches = open_scan(options, missing="drop").new_rows(fit.reader.coding.schema)
+    with replacing(options.output) if options.output else nullcontext(sys.stdout.buffer) as file:
+        for index, rows in enumerate(batches):
+            table = pl.DataFrame(_columns(fit, rows, options))
+            file.write(table.write_csv(include_header=not index).encode())

@@ -1,0 +1,53 @@
+"""The options that say which files to read, and how."""
+
+import re
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from fastreg.data.scan import Scan, scan
+
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def add_files(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="CSV (also compressed), Parquet, Arrow or .npy; a glob or folder; - for stdin",
+    )
+    parser.add_argument("--quiet", action="store_true", help="show no progress bar")
+    text = parser.add_argument_group("CSV files")
+    text.add_argument("--separator", metavar="CHAR", help="a character, or tab (default: detected)")
+    text.add_argument("--decimal", metavar="CHAR", help=". or , (default: detected)")
+    text.add_argument("--thousands", metavar="CHAR", help="the mark between groups of digits")
+    text.add_argument("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
+    text.add_argument("--no-header", action="store_true", help="call the columns x0, x1, ...")
+    text.add_argument(
+        "--na-values",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="TEXT",
+        help="more words for a missing value",
+    )
+
+
+def split_names(given: list[str] | None) -> list[str] | None:
+    """`a b` and `a,b` are two names; `"Price, net"` is one."""
+    return given and [name for each in given for name in re.split(",(?! )", each) if name]
+
+
+def open_scan(options: Namespace, **roles: Any) -> Scan:
+    return scan(
+        sys.stdin.buffer if options.files == ["-"] else options.files,
+        progress=not options.quiet,
+        separator=SEPARATOR_NAMES.get(options.separator, options.separator),
+        decimal=options.decimal,
+        thousands=options.thousands,
+        encoding=options.encoding,
+        header=not options.no_header,
+        na_values=options.na_values,
+        **roles,
+    )

@@ -1,0 +1,80 @@
+"""What `fastreg fit` prints about a model."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastreg.data.faults import describe_missing
+from fastreg.linear.summary import Section, Summary, number
+
+# Attributes that go into the JSON if the model has them.
+BY_COEFFICIENT = ("coef", "stderr", "pvalues")
+OVERALL = (
+    "intercept",
+    "intercept_stderr",
+    "r2",
+    "r2_adj",
+    "sigma",
+    "df_resid",
+    "aic",
+    "bic",
+    "alpha",
+    "l1_ratio",
+)
+
+
+def _finite(value: float) -> float | None:
+    """JSON has no NaN."""
+    return value if math.isfinite(value) else None
+
+
+def _held_out_error(fit: Any) -> tuple[float, float] | None:
+    if not hasattr(fit, "curve"):
+        return None
+    index = fit.curve.index(fit.rule)
+    return float(fit.curve.mean[index]), float(fit.curve.stderr[index])
+
+
+def as_json(fit: Any, missing: Mapping[str, int]) -> dict[str, Any]:
+    report = {
+        "target": fit.reader.coding.schema.target_labels[0],
+        "n_obs": fit.n_obs,
+        "n_dropped": fit.n_dropped,
+        "missing": dict(missing),
+    }
+    for name in OVERALL:
+        if (value := getattr(fit, name, None)) is not None:
+            report[name] = _finite(np.asarray(value).item())
+    if error := _held_out_error(fit):
+        report["cv_error"], report["cv_error_stderr"] = map(_finite, error)
+    for name in BY_COEFFICIENT:
+        if (values := getattr(fit, name, None)) is not None:
+            report[name] = dict(zip(fit.names, map(_finite, values.tolist()), strict=True))
+    return report
+
+
+def as_text(fit: Any, title: str, missing: Mapping[str, int]) -> str:
+    notes = [f"Missing values by column: {describe_missing(missing)}."] if missing else []
+    summary = fit.summary() if hasattr(fit, "summary") else _plain_summary(fit, title)
+    notes = list(dict.fromkeys([*summary.notes, *notes]))
+    return str(Summary(summary.sections, notes)).replace("in to_frame()", "in --json")
+
+
+def _plain_summary(fit: Any, title: str) -> Summary:
+    target = fit.reader.coding.schema.target_labels[0]
+    statistics = [("Non-zero", f"{np.count_nonzero(fit.coef):,} of {len(fit.coef):,}")]
+    if hasattr(fit, "alpha"):
+        statistics.append(("alpha", number(fit.alpha)))
+    if error := _held_out_error(fit):
+        statistics.append(("Held-out MSE", f"{number(error[0])} (std err {number(error[1], 3)})"))
+    section = Section(
+        target,
+        f"{title} for {target}: {fit.n_obs:,} rows",
+        ("(intercept)", *fit.names),
+        {"coef": ("coef", np.r_[fit.intercept, fit.coef])},
+        statistics,
+    )
+    dropped = [f"Rows dropped for a missing value: {fit.n_dropped:,}."] if fit.n_dropped else []
+    return Summary([section], dropped)

@@ -1,0 +1,289 @@
+"""CSV files as people save them: the clean file's fit, or a message that names the cause."""
+
+import csv
+import io
+import re
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+import pytest
+from oracles import assert_close, assert_same_fit, by_svd
+from reference_data import path_of
+from scan_data import assert_fits, design, sales, small_batches  # noqa: F401
+
+import fastreg as fr
+from fastreg.data.scan import blocks
+
+pytestmark = pytest.mark.usefixtures("small_batches")
+TABLE = sales()
+CLEAN = TABLE.to_csv(index=False)
+HEADER, *LINES = CLEAN.splitlines(keepends=True)
+NOTES = np.resize(['a, "b"\nc', "plain", "", "x;y\r\n\n", '"'], 400)
+
+
+def saved(table=TABLE, **options):
+    return table.to_csv(**{"index": False} | options)
+
+
+def rows_of(text, target="price", **options):
+    return fr.scan(io.BytesIO(text.encode() if isinstance(text, str) else text), target, **options)
+
+
+def with_cell(column, value, row=300):
+    table = TABLE.astype(object)
+    table.loc[row, column] = value
+    return saved(table)
+
+
+def with_line(line, row=300):
+    return "".join([HEADER, *LINES[:row], line, *LINES[row:]])
+
+
+def grouped(mark, point):
+    sizes = [f"{size:,.2f}".translate(str.maketrans(",.", mark + point)) for size in TABLE["size"]]
+    return saved(TABLE.assign(size=sizes), sep=";", decimal=point)
+
+
+SAME = {
+    "semicolons": saved(sep=";"),
+    "tabs": saved(sep="\t"),
+    "bars": saved(sep="|"),
+    "spaces": saved(sep=" "),
+    "decimal commas": saved(sep=";", decimal=","),
+    "decimal commas in quotes": saved(decimal=","),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": saved(lineterminator="\r\n"),
+    "CR": saved(lineterminator="\r"),
+    "doubled CR": saved(lineterminator="\r\r\n"),
+    "no last line end": CLEAN.rstrip(),
+    "title": 'Sales, by region\n\n"made\non Monday"\nTarget,price\n' + CLEAN,
+    "title from a sheet": "Sales,,,,\n,,,,\nHome,,Place,,Money\n" + CLEAN,
+    "separator line": "sep=;\n" + saved(sep=";"),
+    "blank rows": "\n\n" + with_line("\n  \n,,,,\n\r\n") + ",,,,\n\n",
+    "all blank rows": CLEAN.replace("\n", "\n\n"),
+    "padded names": " size , rooms,region ,age, Price \n" + "".join(LINES),
+    "padded values": CLEAN.replace(",", " , "),
+    "quoted": saved(quoting=csv.QUOTE_ALL),
+    "quoted and padded": saved(quoting=csv.QUOTE_ALL).replace(",", ", "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": HEADER + "".join(LINES).replace("\n", ",\n"),
+    "row labels": saved(index=True),
+    "exponents": saved(float_format="%.9E"),
+}
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_same_fit_and_folds_as_the_clean_file(variant):
+    moments = fr.Moments.from_data(rows_of(SAME[variant]), folds=3)
+    assert_fits(fr.ols(moments), TABLE)
+    assert moments.n_dropped == 0
+    held = TABLE.price[fr.Folds(3).labels(400) == 0]
+    assert_close(moments.fold_sums().test(0).means[-1], held.mean())
+    assert_close(
+        fr.ols(moments).predict(rows_of(SAME[variant], None)), fr.ols(moments).predict(TABLE)
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "options"),
+    [
+        (grouped(",", "."), 'thousands=","', {"thousands": ","}),
+        (grouped(".", ","), r'thousands="\."', {"thousands": "."}),
+        (grouped("\u202f", ","), 'thousands=" "', {"thousands": " "}),
+        (CLEAN.encode("utf-16"), "not UTF-8 text.*encoding=", {"encoding": "utf-16"}),
+        ((CLEAN + "\xa0").encode("cp1252"), "not UTF-8 text", {"encoding": "cp1252"}),
+        (saved(sep=":"), "no column 'price'", {"separator": ":"}),
+        (saved(TABLE.assign(day="31.01.2024")), "'day' holds dates", {"exclude": "day"}),
+        (saved(TABLE.assign(n=[f"n{i}" for i in range(400)])), "'n' is text", {"exclude": "n"}),
+    ],
+    ids=range(8),
+)
+def test_the_message_names_the_option_that_settles_it(text, message, options):
+    with pytest.raises(ValueError, match=message):
+        fr.ols(rows_of(text, progress=False))
+    assert_fits(fr.ols(rows_of(text, **options)), TABLE)
+
+
+@pytest.mark.parametrize(
+    ("mark", "options", "slope"),
+    [
+        (",", {"decimal": ","}, 1000),
+        (",", {"thousands": ","}, 1),
+        (".", {"decimal": "."}, 1000),
+        (".", {"thousands": "."}, 1),
+    ],
+)
+def test_a_mark_before_three_digits_is_not_guessed(mark, options, slope):
+    text = "x;y\n" + "".join(f"{x // 1000}{mark}{x % 1000};{x}\n" for x in (1234, 2500, 9870))
+    with pytest.raises(ValueError, match=r"decimal=.*thousands="):
+        fr.ols(rows_of(text, "y"))
+    assert fr.ols(rows_of(text, "y", **options)).coef == pytest.approx([slope])
+
+
+@pytest.mark.parametrize(
+    "notes", [NOTES, np.resize(['5" pipe', "x", "y"], 400)], ids=["quoted", "inches"]
+)
+def test_quotes_and_line_breaks_in_text(notes):
+    text = saved(TABLE.assign(note=notes)).replace('"5"" pipe"', '5" pipe')
+    assert_fits(fr.ols(rows_of(text, exclude="note")), TABLE)
+    levels = fr.Moments.from_data(rows_of(text)).schema.categories[4].levels
+    assert set(levels) == {note.strip() or None for note in notes}
+
+
+@pytest.mark.parametrize("row", [0, 300])
+@pytest.mark.parametrize("word", ["", "NA", " n/a ", "NaN", "#N/A", "NULL", "?", "-999"])
+def test_missing_numbers_drop_their_rows(word, row):
+    rows = rows_of(with_cell("age", word, row), na_values=[word] * (word in ("?", "-999")))
+    fit = fr.ols(rows)
+    assert_fits(fit, TABLE.drop(row))
+    assert (fit.n_dropped, rows.missing_counts()) == (1, {"age": 1})
+
+
+def test_a_row_of_missing_values_is_no_blank_row():
+    rows = rows_of(with_line("NA,NA,east,NA,NA\n,,west,,\n"), columns=["size", "age"])
+    fit = fr.ols(rows)
+    assert np.flatnonzero(np.isnan(fit.predict(rows))).tolist() == [300, 301]
+    assert fit.n_dropped == 2
+
+
+def test_an_empty_line_of_a_single_column_is_a_missing_value():
+    fit = fr.ols(pd.DataFrame({"x": [0, 1, 2], "y": [0, 2, 4]}), "y")
+    assert_close(fit.predict(rows_of("x\n1,5\n\n3\n\n", None)), [3, np.nan, 6])
+    assert fit.predict(rows_of("x\n", None)).shape == (0,)
+
+
+def test_one_fraction_after_many_integers():
+    table = TABLE.astype({"rooms": object})
+    table.loc[390, "rooms"] = 1.5
+    assert_fits(fr.ols(rows_of(saved(table))), table)
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels"),
+    [
+        (["b", "", " a", "a ", '""'], ("a", "b", None)),
+        (["yes", "NA", "None"], ("None", "yes", None)),
+        (["EU", "NA", ""], ("EU", "NA", None)),
+        (["São", normalize("NFD", "São"), "3", "x"], ("3", "São", "x")),
+        (["36 months", "60 months"], ("36 months", "60 months")),
+        (["May", "June"], ("June", "May")),
+        (["18-24", "25-34", "65+"], ("18-24", "25-34", "65+")),
+    ],
+)
+def test_levels_of_text(cells, levels):
+    text = "g,y\n" + "".join(f"{cell},{row}\n" for row, cell in enumerate(cells * 5))
+    assert fr.Moments.from_data(rows_of(text, "y")).schema.categories[0].levels == levels
+
+
+def test_declared_categories_match_a_frame():
+    table = TABLE.assign(day=np.resize(["2024-01-02", "2024-01-01"], 400), rooms=TABLE.rooms * 5)
+    text = saved(table).replace(",10,", ",10.0,", 9)
+    fit = fr.ols(rows_of(text, categorical=["rooms", "day"]))
+    expected = fr.ols(table, "price", categorical="rooms")
+    assert fit.names == expected.names
+    assert_close(fit.predict(table), expected.predict(rows_of(text, None)))
+
+
+@pytest.mark.parametrize("words", [("True", "False"), ("TRUE ", "FALSE")])
+def test_flags_are_numbers(words):
+    flag = TABLE.rooms > 3
+    fit = fr.ols(rows_of(saved(TABLE.assign(big=np.where(flag, *words))), columns="big"))
+    assert fit.names == ("big",)
+    assert_same_fit(fit, by_svd(flag.to_numpy()[:, None], TABLE.price))
+
+
+def test_no_header():
+    text = saved(TABLE.drop(columns="region"), header=False)
+    with pytest.raises(ValueError, match="header=False"):
+        fr.ols(rows_of(text, -1))
+    rows = rows_of(text, -1, header=False)
+    fit, X = fr.ols(rows), design(TABLE)[:, [0, 1, 4]]
+    assert_same_fit(fit, by_svd(X, TABLE.price))
+    assert_close(fit.predict(rows), fit.predict(X))
+
+
+DATES = [
+    "2024-03-01",
+    "1/3/24",
+    "01.03.2024",
+    "2024-03-01T10:00:00Z",
+    "1 Mar 2024",
+    "March 1, 2024",
+    "2024-03",
+    "Mar-24",
+    "10:30",
+]
+REFUSED = [
+    (with_cell("age", "old", 3), r"line 5: column 'age' should hold numbers, but has 'old'"),
+    (with_cell("age", "#DIV/0!"), r"line 302: column 'age' .* '#DIV/0!'.*na_values="),
+    (with_cell("price", "1,5"), r"line 302: column 'price' .* '1,5'.*decimal="),
+    (saved(sep=";", decimal=",") + "1.234;1;east;1;1", r"line 402: column 'size' .* '1\.234'"),
+    (saved(TABLE.assign(age=TABLE.age.where(TABLE.rooms > 5, "none"))), r"'age' .* 'none'"),
+    (saved(TABLE.assign(age=["none"] * 200 + [*range(200)])), r"'age' (starts with text|should)"),
+    (saved(TABLE.assign(rooms=[f"${n}" for n in TABLE.rooms])), r"'rooms' should hold.*'\$"),
+    (saved(TABLE.assign(age=[f"{n % 30} kg" for n in range(400)])), r"'age' should hold.*kg"),
+    (with_line("m2,,,years,EUR\n", 0), r"line 2: column 'size' .* 'm2'"),
+    (with_line(HEADER), r"line 302: column 'size' .* 'size'"),
+    (with_line("1,2,east, upper,3,4\n"), r"line 302: there are more fields than the 5"),
+    (with_line('1,2,"east,3,4\n'), r"line 302: a quotation mark is unclosed"),
+    (with_cell("age", "inf"), r"infinity in column 'age', row 300"),
+    (CLEAN.replace("rooms", "age", 1), r"several columns are named 'age'"),
+    ("Sales\n\n" + CLEAN.replace("price", "prices"), r"did you mean 'prices'"),
+    (saved(TABLE.assign(note="")), r"no rows are left.*note 400"),
+    (HEADER, "no rows"),
+    ("", "empty"),
+    (bytes(range(256)) * 9, "not UTF-8 text"),
+    *((saved(TABLE.assign(day=date)), f"'day' holds dates.*{re.escape(date)}") for date in DATES),
+]
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED, ids=[each[1] for each in REFUSED])
+def test_refusals(text, message):
+    with pytest.raises(ValueError, match=message):
+        fr.ols(rows_of(text))
+
+
+def test_a_long_row_shows_even_if_its_last_columns_are_unused():
+    with pytest.raises(ValueError, match="line 302: there are more fields"):
+        fr.ols(rows_of(with_line("1,2,east,7,3,4\n"), "age", columns="size"))
+
+
+def test_an_unclosed_quote_does_not_swallow_a_large_file(monkeypatch):
+    monkeypatch.setattr(blocks, "LONGEST_ROW_BYTES", 3000)
+    with pytest.raises(ValueError, match="is a quotation mark unclosed"):
+        fr.ols(rows_of(with_line('1,2,"east,3,4\n', 100)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_damage_never_ends_in_another_kind_of_error(seed):
+    rng = np.random.default_rng(seed)
+    text = bytearray(CLEAN[:3000].encode())
+    for at in rng.integers(0, (40, 300, 3000)[seed % 3], 3):
+        text[at] = rng.choice(list(b'",;\n\r\0 x\xff'))
+    try:
+        assert 0 < fr.ols(rows_of(bytes(text))).n_obs <= text.count(b"\n")
+    except ValueError as error:
+        assert "\n" not in str(error)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"separator": ",;"},
+        {"decimal": ";"},
+        {"decimal": ",", "thousands": ","},
+        {"encoding": "klingon"},
+        {"na_values": [-999]},
+    ],
+)
+def test_bad_options(options):
+    with pytest.raises((ValueError, TypeError), match=next(iter(options))):
+        rows_of(CLEAN, **options)
+
+
+def test_hitters():
+    """The R² of all 19 columns, from An Introduction to Statistical Learning, chapter 6."""
+    rows = fr.scan(path_of("real/hitters.csv"), "Salary")
+    assert fr.ols(rows).r2 == pytest.approx(0.5461159, abs=1e-7)
+    assert rows.missing_counts() == {"Salary": 59}
