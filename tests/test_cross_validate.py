@@ -351,6 +351,14 @@ def test_prostate_test_error_of_esl():
     assert found.stderr == pytest.approx(0.179, abs=5e-4)
 
 
+@pytest.mark.parametrize("estimator", [fr.Ridge(1e-3), fr.RidgeCV(), fr.Lasso(1e-3)], ids=str)
+def test_gasoline_which_is_wide_and_correlated(estimator):
+    X = real("gasoline")
+    y = X.pop("octane").to_numpy()
+    expected = by_refits(estimator, X, y, fr.Folds(3).split(X))
+    assert_matches(fr.cross_validate(estimator, X, y, cv=3), expected, 1e-6)
+
+
 def test_a_fold_without_weight_does_not_count():
     X, y, weights = problem()
     weights[fr.Folds(4).labels(60) == 1] = 0

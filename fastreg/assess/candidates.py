@@ -34,10 +34,7 @@ LINEAR = (LinearRegression, *PATHS, *SELECTING)
 READING = ("categorical", "missing")
 SPLITTING = ("cv", "standardize", "scoring")
 # Values that change no prediction of a fold, but could stop its fit.
-LENIENT = {
-    "unknown": "average",
-    "cov_type": "classical",
-}
+LENIENT = {"unknown": "average", "cov_type": "classical"}
 
 
 class Planes(NamedTuple):
@@ -160,14 +157,14 @@ class Candidates:
         """Whether all are least squares or ridge that treat columns alike, and vary only alpha."""
         settings = vars(self.estimator)
         return (
-            type(self.estimator) in (LinearRegression, Ridge, RidgeCV)
+            type(self.estimator) in (LinearRegression, Ridge)
             and self.parameter in (None, "alpha")
             and not (settings.get("positive") or settings.get("standardize"))
         )
 
     def ridge_alphas(self) -> Floats | None:
         """Each candidate's penalty, if they are plain ridge with one fixed penalty."""
-        if self.selects or not self.is_plain_ridge:
+        if not self.is_plain_ridge:
             return None
         alphas = self.values if self.parameter else _as_array([getattr(self.estimator, "alpha", 0)])
         return None if alphas.dtype == object else alphas.astype(np.float64)

@@ -60,10 +60,9 @@ class Reweighted(Trials):
 
     def _inner_cv(self, train: Integers) -> Any:
         """What the estimator's `cv` means on these rows. The repeats of a row stay in one fold."""
-        cv, groups = self.candidates.estimator.cv, self.data.groups
-        if self.candidates.is_ridge and leaves_one_out(
-            cv, groups, self.candidates.estimator.standardize
-        ):
+        estimator, groups = self.candidates.estimator, self.data.groups
+        cv = estimator.cv
+        if self.candidates.is_ridge and leaves_one_out(cv, groups, estimator.standardize):
             return "loo"
         if cv is None:
             labels = train if groups is None else groups[train]
@@ -141,19 +140,16 @@ class NestedSummaries(_FromSums):
     """An estimator that selects by dealt folds gets their sums, from one pass a training set."""
 
     def fit(self, train: Integers) -> Fitted | None:
-        cv = self._inner_cv(train)
-        needs_rows = self.data.groups is not None or getattr(
-            self.candidates.estimator, "scoring", None
-        )
+        cv, scoring = self._inner_cv(train), getattr(self.candidates.estimator, "scoring", None)
+        needs_rows = self.data.groups is not None or scoring is not None
         if needs_rows or not isinstance(cv, Folds) or len(_distinct(train)) < len(train):
             return super().fit(train)
         self.route = "summaries"
         cv.check_rows(len(train))
         labels = np.full(self.data.n_rows, -1)
         labels[train] = cv.labels(len(train))
-        return self._fit_parts(
-            *labelled_sums(self.source, labels, ~np.eye(cv.n_splits, dtype=bool))
-        )
+        training = ~np.eye(cv.n_splits, dtype=bool)
+        return self._fit_parts(*labelled_sums(self.source, labels, training))
 
 
 class Summaries(_FromSums):

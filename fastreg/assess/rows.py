@@ -41,6 +41,8 @@ def take(values: Any, rows: Integers) -> Any:
     """Rows by position, in a container of the same kind."""
     if values is None:
         return None
+    if type(values) is np.ndarray and values.flags.c_contiguous:
+        return values.take(rows, axis=0)
     if as_frame(values) is not None and not hasattr(values, "iloc"):
         return values.take(rows) if hasattr(values, "take") else values[rows]
     return _safe_indexing(values.tocsr() if is_sparse(values) else values, rows)

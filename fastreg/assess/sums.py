@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.assess.candidates import Candidates, Fitted
 from fastreg.assess.losses import Errors, Score
 from fastreg.assess.trials import Answer
+from fastreg.data.faults import refuse_no_rows
 from fastreg.data.schema import Schema
 from fastreg.data.splits import Folds
 from fastreg.kernels.arrays import Floats, Integers
@@ -63,8 +64,9 @@ class SumsTrials:
         return each_fold(count, task, self.schema.starts[-1])
 
     def scores(self, folds: FoldSums) -> list[Score]:
-        if folds.total.n_obs:
-            self.candidates.take_grid_from(self.moments([folds.total]))
+        if not folds.total.n_obs:
+            refuse_no_rows(folds.total.n_dropped, True)
+        self.candidates.take_grid_from(self.moments([folds.total]))
         return self.map(
             folds.n_splits, lambda at: self.score(self.fit(folds.train(at)), folds.test(at))
         )
