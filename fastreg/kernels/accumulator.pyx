@@ -7,17 +7,20 @@ then its own square. `lead` counts the constant and the features: two targets ar
 
 import numpy as np
 
+from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, fr_upcoming, simd
+from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, fr_span, fr_upcoming, simd
 from fastreg.kernels.double_double cimport dd, dd_accumulate, dd_exact_product, dd_of
 from fastreg.kernels.packer cimport Entry, Packer, Rows
 from fastreg.kernels.scratch cimport release, zeroed
-from fastreg.kernels.table cimport Table
+from fastreg.kernels.table cimport NUMBERS, Panel, Table
 
 cdef enum:
     BLOCKS_A_FLUSH = 64
+    # Past this width, a block for each of ten parts no longer fits in L2.
+    WIDEST_PACKED_BY_BLOCK = 32
 
 
 cdef Py_ssize_t block_rows(Py_ssize_t width, bint extended) noexcept:
@@ -55,7 +58,7 @@ cdef class Accumulator:
     """
 
     cdef Packer packer
-    cdef bint extended
+    cdef bint extended, replacing
     cdef Py_ssize_t ld, size, n_partial
     cdef double* high
     cdef double* low
@@ -74,7 +77,7 @@ cdef class Accumulator:
         self.extended = extended or scatter
         self.packer = Packer(table, shift, scatter,
                              min(table.n_rows, block_rows(width, self.extended)))
-        self.replaced, self.residuals = replaced, residuals
+        self.replaced, self.residuals, self.replacing = replaced, residuals, n_replaced > 0
         self.result = np.zeros((2, width, table.n_features + 2))
         self.sums = self.result
         # Rows of the block's own columns; the last holds the squares of the targets.
@@ -97,15 +100,18 @@ cdef class Accumulator:
         """Take in the table's rows `start:stop`, or those numbered in `rows[start:stop]`."""
         cdef Packer packer = self.packer
         cdef Rows selected = packer.select(start, stop, rows)
-        cdef bint replacing = self.replaced is not None
         with nogil:
             while packer.advance(&selected):
-                packer.apply_weights()
-                if replacing:
-                    self.replace_columns()
-                self.add_block(packer.plan_fetch(&selected))
-                if packer.scatter:
-                    self.add_entries()
+                self.absorb(packer.plan_fetch(&selected))
+
+    cdef void absorb(self, fr_upcoming* upcoming) noexcept nogil:
+        """Add the packed block, while fetching the `upcoming` memory."""
+        self.packer.apply_weights()
+        if self.replacing:
+            self.replace_columns()
+        self.add_block(upcoming)
+        if self.packer.scatter:
+            self.add_entries()
 
     cdef void replace_columns(self) noexcept nogil:
         cdef Py_ssize_t t, ld = self.packer.ld, n_rows = self.packer.n_padded
@@ -187,3 +193,98 @@ cdef class Accumulator:
     cdef inline void put(self, Py_ssize_t j, Py_ssize_t i, dd value) noexcept:
         self.sums[0, j, i] = value.high
         self.sums[1, j, i] = value.low
+
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*)
+
+
+cdef struct Part:
+    PyObject* accumulator
+    PyObject* packer
+    Rows rows
+    fr_upcoming* upcoming
+
+
+def add_parts(list accumulators not None, Py_ssize_t start, const int64_t[::1] rows,
+              const int64_t[:, ::1] spans):
+    """Give each accumulator its span of `rows`, which interleave from the table's row `start` on.
+
+    The parts take a block each in turn, so that a cache line is fetched once for all of them.
+    """
+    cdef Py_ssize_t count = len(accumulators), i
+    cdef Packer packer = (<Accumulator?>accumulators[0]).packer
+    cdef Table table = packer.table
+    cdef bint by_column = not table.row_major and packer.width > WIDEST_PACKED_BY_BLOCK
+    if spans.shape[0] != count or start < 0:
+        raise ValueError("spans do not match the accumulators")
+    cdef Part* parts = <Part*>zeroed(count, sizeof(Part))
+    try:
+        for i in range(count):
+            packer = (<Accumulator?>accumulators[i]).packer
+            parts[i] = Part(<PyObject*>accumulators[i], <PyObject*>packer,
+                            packer.select(spans[i, 0], spans[i, 1], rows), NULL)
+        with nogil:
+            add_in_rounds(table, parts, count, start, by_column)
+    finally:
+        release(parts)
+
+
+cdef void add_in_rounds(Table table, Part* parts, Py_ssize_t count, Py_ssize_t start,
+                        bint by_column) noexcept nogil:
+    cdef Py_ssize_t i, taken
+    cdef Rows ahead = Rows(NULL, 0, table.n_rows)
+    cdef fr_upcoming nothing = fr_upcoming(NULL, 0, 0)
+    while True:
+        taken = 0
+        for i in range(count):
+            (<Packer>parts[i].packer).take(&parts[i].rows)
+            taken += (<Packer>parts[i].packer).n_rows
+        if not taken:
+            return
+        # Each part fetches a share of the next round, or of this round's next column.
+        ahead.start = start if by_column else start + taken
+        start += taken
+        for i in range(count):
+            ahead.start = min(ahead.start, ahead.stop)
+            ahead.stop = min(ahead.start + (<Packer>parts[i].packer).n_rows, table.n_rows)
+            parts[i].upcoming = (<Packer>parts[i].packer).plan_fetch(&ahead)
+            ahead = Rows(NULL, ahead.stop, table.n_rows)
+        if by_column:
+            pack_by_column(table, parts, count)
+        for i in range(count):
+            if (<Packer>parts[i].packer).n_rows:
+                (<Packer>parts[i].packer).fill(not by_column)
+                (<Accumulator>parts[i].accumulator).absorb(
+                    &nothing if by_column else parts[i].upcoming)
+
+
+cdef void pack_by_column(Table table, const Part* parts, Py_ssize_t count) noexcept nogil:
+    """Pack one numeric column after another for all parts, while that column is in L1."""
+    cdef Py_ssize_t index, i, _, column = 1, done = 0
+    cdef Panel one
+    for index in range(table.n_panels):
+        one = table.panels[index]
+        if one.kind != NUMBERS:
+            column += 0 if (<Packer>parts.packer).scatter else one.width
+            done += 1
+            continue
+        one.matrix.width = 1
+        for _ in range(one.width):
+            done += 1
+            for i in range(count):
+                if done < parts[i].upcoming.n_spans:
+                    fetch_span(parts[i].upcoming.spans[done])
+                pack_column(<Packer>parts[i].packer, &one, column)
+            one.matrix.data += one.matrix.column_stride
+            column += 1
+
+
+cdef inline void fetch_span(fr_span span) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range((span.bytes + 63) // 64):
+        prefetch(span.start + 64 * line)
+
+
+cdef inline void pack_column(Packer packer, const Panel* panel, Py_ssize_t column) noexcept nogil:
+    packer.pack_numbers(panel, packer.shift + column, packer.block + column * packer.ld)

@@ -36,6 +36,8 @@ cdef class Packer:
     cdef Rows select(self, Py_ssize_t start, Py_ssize_t stop,
                      const int64_t[::1] numbers) except *
     cdef bint advance(self, Rows* rows) noexcept nogil
+    cdef bint take(self, Rows* rows) noexcept nogil
+    cdef void fill(self, bint numbers) noexcept nogil
     cdef void pack_numbers(self, const Panel* panel, const double* shift,
                            double* out) noexcept nogil
     cdef void expand_sparse(self) noexcept nogil

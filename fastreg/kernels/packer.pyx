@@ -107,24 +107,32 @@ cdef class Packer:
 
     cdef bint advance(self, Rows* rows) noexcept nogil:
         """Take the next rows into the block, unweighted. False once none is left."""
-        cdef Py_ssize_t index, r, j, column = 1
-        cdef const Panel* panel
-        cdef double* codes = self.codes
-        cdef double* block = self.block
-        if rows.start >= rows.stop:
+        if not self.take(rows):
             return False
+        self.fill(True)
+        return True
+
+    cdef bint take(self, Rows* rows) noexcept nogil:
         self.n_rows = min(self.capacity, rows.stop - rows.start)
         self.n_padded = padded(self.n_rows)
         self.first_row = rows.start
         self.row_numbers = rows.numbers + rows.start if rows.numbers else NULL
         rows.start += self.n_rows
+        return self.n_rows > 0
 
+    cdef void fill(self, bint numbers) noexcept nogil:
+        """Pack the rows taken. Without `numbers`, the caller has packed the numeric panels."""
+        cdef Py_ssize_t index, r, j, column = 1
+        cdef const Panel* panel
+        cdef double* codes = self.codes
+        cdef double* block = self.block
         for r in range(self.n_rows):
             block[r] = 1
         for index in range(self.table.n_panels):
             panel = self.table.panels + index
             if panel.kind == NUMBERS:
-                self.pack_numbers(panel, self.shift + column, block + column * self.ld)
+                if numbers:
+                    self.pack_numbers(panel, self.shift + column, block + column * self.ld)
                 column += panel.width
                 continue
             if panel.kind == CODES:
@@ -139,7 +147,6 @@ cdef class Packer:
             for j in range(self.width):
                 for r in range(self.n_rows, self.n_padded):
                     block[j * self.ld + r] = 0
-        return True
 
     cdef void pack_numbers(self, const Panel* panel, const double* shift,
                            double* out) noexcept nogil:

@@ -55,6 +55,20 @@ INLINE void pack_row_group(const char *const *row, ptrdiff_t width, const double
     }
 }
 
+INLINE void gather(const char *column, ptrdiff_t stride, fr_dtype dtype, const int64_t *rows,
+                   ptrdiff_t n_rows, double origin, double *restrict to)
+{
+    ptrdiff_t r = 0;
+    for (; r + FR_LANES <= n_rows; r += FR_LANES) {
+        pair parts[FR_LANES / 2];
+        UNROLLED for (int part = 0; part < FR_LANES / 2; part++)
+            parts[part] = (pair){read_one(column + rows[r + 2 * part] * stride, dtype),
+                                 read_one(column + rows[r + 2 * part + 1] * stride, dtype)};
+        store(to + r, join(parts) - splat(origin));
+    }
+    for (; r < n_rows; r++) to[r] = read_one(column + rows[r] * stride, dtype) - origin;
+}
+
 INLINE void pack_as(fr_matrix matrix, ptrdiff_t first, const int64_t *rows, ptrdiff_t n_rows,
                     const double *shift, double *restrict block, ptrdiff_t ld,
                     fr_dtype dtype, ptrdiff_t size)
@@ -73,9 +87,10 @@ INLINE void pack_as(fr_matrix matrix, ptrdiff_t first, const int64_t *rows, ptrd
     for (ptrdiff_t j = 0; j < matrix.width; j++) {
         const char *column = matrix.data + j * matrix.column_stride;
         double *to = block + j * ld, origin = shift[j];
-        if (rows)
-            for (ptrdiff_t r = done; r < n_rows; r++)
-                to[r] = read_one(column + rows[r] * matrix.row_stride, dtype) - origin;
+        if (rows && matrix.row_stride == size)
+            gather(column, size, dtype, rows + done, n_rows - done, origin, to + done);
+        else if (rows)
+            gather(column, matrix.row_stride, dtype, rows + done, n_rows - done, origin, to + done);
         else if (matrix.row_stride == size)
             for (ptrdiff_t r = done; r < n_rows; r++)
                 to[r] = read_one(column + (first + r) * size, dtype) - origin;
