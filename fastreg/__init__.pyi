@@ -1,5 +1,9 @@
 from . import basis as basis
 from . import plot as plot
+from .assess import BiasVariance as BiasVariance
+from .assess import ComplexityCurve as ComplexityCurve
+from .assess import CrossValidation as CrossValidation
+from .assess import LearningCurve as LearningCurve
 from .assess import bias_variance as bias_variance
 from .assess import complexity_curve as complexity_curve
 from .assess import cross_validate as cross_validate
@@ -35,12 +39,16 @@ from .iterative.glm import glm as glm
 from .iterative.huber import huber as huber
 from .iterative.nonlinear import nonlinear_fit as nonlinear_fit
 from .iterative.quantile import quantile as quantile
+from .iterative.sgd import DivergenceError as DivergenceError
+from .iterative.sgd import SGDResult as SGDResult
 from .iterative.sgd import sgd as sgd
 from .linear.fit import LinearFit as LinearFit
 from .linear.fit import Path as Path
 from .linear.lasso import constrained_lasso as constrained_lasso
 from .linear.lasso import lasso as lasso
 from .linear.lasso import lasso_path as lasso_path
+from .linear.lasso.results import LassoFit as LassoFit
+from .linear.lasso.results import LassoPath as LassoPath
 from .linear.ols import ols as ols
 from .linear.ols_result import OLSResult as OLSResult
 from .linear.ridge import RidgePath as RidgePath
