@@ -19,6 +19,28 @@ class Split(NamedTuple):
     test: Integers
 
 
+@dataclass(frozen=True, eq=False)
+class Partition(Sequence[Split]):
+    """Split i holds out the rows labelled i. Made on demand: leave-one-out's hold n² numbers."""
+
+    labels: Integers
+    n_splits: int
+
+    def __len__(self) -> int:
+        return self.n_splits
+
+    def __getitem__(self, index: Any) -> Any:
+        held_out = self.labels == range(self.n_splits)[index]
+        return Split(np.flatnonzero(~held_out), np.flatnonzero(held_out))
+
+
+class EachRow(Partition):
+    """Leave-one-out."""
+
+    def __init__(self, n_rows: int) -> None:
+        super().__init__(np.arange(n_rows), n_rows)
+
+
 @lru_cache(maxsize=8)
 def _orders(count: int, seed: int) -> Numbers:
     return shuffled_orders(ORDER_CELLS // count + 1, count, seed)
@@ -62,31 +84,15 @@ class Folds:
                 f"cv asks for {self.n_splits} folds, but X has only {n_rows} sample(s)"
             )
 
-    def of_rows(self, n_rows: int) -> Iterator[Split]:
+    def of_rows(self, n_rows: int) -> Partition:
         self.check_rows(n_rows)
-        labels = self.labels(n_rows)
-        for fold in range(self.n_splits):
-            yield Split(np.flatnonzero(labels != fold), np.flatnonzero(labels == fold))
+        return Partition(self.labels(n_rows), self.n_splits)
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
-        return self.of_rows(X.shape[0] if hasattr(X, "shape") else len(X))
+        return iter(self.of_rows(X.shape[0] if hasattr(X, "shape") else len(X)))
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits
-
-
-@dataclass(frozen=True)
-class EachRow(Sequence[Split]):
-    """Leave-one-out. Its splits are made on demand, since together they hold n² numbers."""
-
-    n_rows: int
-
-    def __len__(self) -> int:
-        return self.n_rows
-
-    def __getitem__(self, index: Any) -> Any:
-        row = range(self.n_rows)[index]
-        return Split(np.delete(np.arange(self.n_rows), row), np.array([row]))
 
 
 Splits: TypeAlias = Folds | Sequence[Split]
@@ -127,7 +133,7 @@ def read_splits(cv: Any, n_rows: int, X: Any = None, y: Any = None, groups: Any 
 
 
 def listed(splits: Splits, n_rows: int) -> Sequence[Split]:
-    return list(splits.of_rows(n_rows)) if isinstance(splits, Folds) else splits
+    return splits.of_rows(n_rows) if isinstance(splits, Folds) else splits
 
 
 def _read_rows(values: Any, n_rows: int) -> Integers:
@@ -144,7 +150,7 @@ def _read_rows(values: Any, n_rows: int) -> Integers:
     return numbers % n_rows if lowest < 0 else numbers
 
 
-def _group_splits(folds: Folds, groups: Any, n_rows: int) -> list[Split]:
+def _group_splits(folds: Folds, groups: Any, n_rows: int) -> Partition:
     """Deal the groups, largest first, as `folds` deals rows."""
     if np.shape(groups) != (n_rows,):
         raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows:,} rows")
@@ -156,8 +162,4 @@ def _group_splits(folds: Folds, groups: Any, n_rows: int) -> list[Split]:
         raise ValueError(f"cv asks for {folds.n_splits} folds, but groups has {len(sizes)} values")
     by_group = np.empty_like(sizes)
     by_group[np.lexsort((first, -sizes))] = folds.labels(len(sizes))
-    labels = by_group[codes]
-    return [
-        Split(np.flatnonzero(labels != fold), np.flatnonzero(labels == fold))
-        for fold in range(folds.n_splits)
-    ]
+    return Partition(by_group[codes], folds.n_splits)

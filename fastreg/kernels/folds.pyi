@@ -7,6 +7,9 @@ def deal(
 def sort_by_label(
     labels: Integers, start: int, stop: int, low: int, high: int
 ) -> tuple[Integers, Integers]: ...
+def split_labels(
+    labels: Integers, n_labels: int, train: Integers, test: Integers
+) -> Integers | None: ...
 def residual_squares(
     sums: Floats, shift: Floats, coefs: Floats, origins: Floats, intercepts: Floats
 ) -> Floats: ...

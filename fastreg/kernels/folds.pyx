@@ -93,6 +93,39 @@ def sort_by_label(const int64_t[::1] labels, int64_t start, int64_t stop, Py_ssi
     return arrays
 
 
+def split_labels(int64_t[::1] labels, Py_ssize_t n_labels, const int64_t[::1] train,
+                 const int64_t[::1] test):
+    """Divide each label's rows, in place, by their role: 1 if in `train`, plus 2 if in `test`.
+
+    Returns `4 * old label + role` for each new label, or None if a set repeats a row.
+    """
+    cdef unsigned char[::1] roles = np.zeros(labels.shape[0], np.uint8)
+    cdef int64_t[::1] renamed = np.full(4 * n_labels, -1, np.int64)
+    meanings = np.empty(4 * n_labels, np.int64)
+    cdef int64_t[::1] keys = meanings
+    cdef int64_t row, key, count = 0
+    if not (mark(roles, train, 1) and mark(roles, test, 2)):
+        return None
+    for row in range(labels.shape[0]):
+        key = 4 * labels[row] + roles[row]
+        if renamed[key] < 0:
+            renamed[key], keys[count] = count, key
+            count += 1
+        labels[row] = renamed[key]
+    return meanings[:count]
+
+
+cdef bint mark(unsigned char[::1] roles, const int64_t[::1] rows, unsigned char role) except -1:
+    cdef Py_ssize_t at
+    for at in range(rows.shape[0]):
+        if not 0 <= rows[at] < roles.shape[0]:
+            raise IndexError(f"row {rows[at]} is out of range")
+        if roles[rows[at]] & role:
+            return False
+        roles[rows[at]] |= role
+    return True
+
+
 def residual_squares(const double[:, :, ::1] sums, const double[::1] shift,
                      const double[:, :, ::1] coefs, const double[:, ::1] origins,
                      const double[:, ::1] intercepts):

@@ -1,23 +1,25 @@
 """The sums of every split's training and test rows, and held-out errors from them."""
 
+import math
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
-from fastreg.data.splits import Folds, Split, Splits, listed
+from fastreg.data.splits import Folds, Partition, Split, Splits, listed
 from fastreg.kernels.arrays import Flags, Floats, Integers
-from fastreg.kernels.folds import residual_squares, sort_by_label
+from fastreg.kernels.folds import residual_squares, sort_by_label, split_labels
 from fastreg.moments.accumulate import product_work, summarise
 from fastreg.moments.fold_pass import summarise_parts
 from fastreg.moments.sums import Sums, merge_sums
 
 STORED_BYTES = 2 << 30
 MOST_PARTS = 2048
-BUNCH = 24
+FEWEST_IN_A_BUNCH = 3
 
 
 class FoldSums(NamedTuple):
@@ -39,22 +41,22 @@ class FoldSums(NamedTuple):
         tested = np.eye(len(parts), dtype=bool) if testing is None else testing
         trained = ~tested if training is None else training
 
-        @cache
-        def bunch(start: int) -> Sums:
-            return merge_sums(parts[start : start + BUNCH])
+        # Merging bunches once saves most of the additions of every training set.
+        size = max(FEWEST_IN_A_BUNCH, math.isqrt(len(parts)))
+        bunches = [parts[start : start + size] for start in range(0, len(parts), size)]
+        totals = [merge_sums(bunch) for bunch in bunches]
 
         def merged(chosen: Flags) -> Sums:
-            pieces = []
-            for start in range(0, len(parts), BUNCH):
-                inside = np.flatnonzero(chosen[start : start + BUNCH]).tolist()
-                whole = len(inside) == BUNCH
-                pieces += [bunch(start)] if whole else [parts[start + at] for at in inside]
+            flags, pieces = chosen.tolist(), list[Sums]()
+            for index, bunch in enumerate(bunches):
+                inside = flags[index * size : (index + 1) * size]
+                pieces += [totals[index]] if all(inside) else compress(bunch, inside)
             if not pieces:
                 return Sums(parts[0].shift, np.zeros_like(parts[0].products), 0, 0, 0.0)
             return merge_sums(pieces)
 
         return cls(
-            merge_sums(parts),
+            merge_sums(totals),
             len(tested),
             lambda index: merged(trained[index]),
             lambda index: merged(tested[index]),
@@ -83,6 +85,9 @@ def summarise_splits(source: Source, splits: Splits) -> FoldSums:
     room = min(MOST_PARTS, int(STORED_BYTES / (32 * product_work(source.table))))
     if isinstance(splits, Folds) and splits.n_splits <= room:
         return FoldSums.of_parts(dealt_sums(source, splits))
+    if isinstance(splits, Partition) and len(splits) <= room:
+        training = ~np.eye(len(splits), dtype=bool)
+        return FoldSums.of_parts(labelled_sums(source, splits.labels, training))
     pairs = listed(splits, n_rows)
     if found := _common_parts(pairs, n_rows, min(room, 2 * len(pairs) + 2)):
         labels, training, testing = found
@@ -105,21 +110,10 @@ def _common_parts(
     """
     labels, roles = np.zeros(n_rows, np.int64), np.zeros((1, 0), np.uint8)
     for train, test in splits:
-        role = np.zeros(n_rows, np.uint8)
-        role[train] = 1
-        n_trained = np.count_nonzero(role)
-        role[test] |= 2
-        if n_trained < len(train) or np.count_nonzero(role > 1) < len(test):
+        keys = split_labels(labels, len(roles), train, test)
+        if keys is None or len(keys) > most:
             return None
-        labels <<= 2
-        labels += role
-        occurs = np.zeros(4 * len(roles), bool)
-        occurs[labels] = True
-        present = np.flatnonzero(occurs)
-        if len(present) > most:
-            return None
-        labels = (np.cumsum(occurs) - 1).take(labels)
-        roles = np.column_stack([roles[present >> 2], (present & 3).astype(np.uint8)])
+        roles = np.column_stack([roles[keys >> 2], (keys & 3).astype(np.uint8)])
     return labels, (roles.T & 1) > 0, roles.T > 1
 
 

@@ -110,7 +110,7 @@ def splits_of(problem: Problem, cv: Any, X: Any, y: Any, groups: Any) -> Splits:
         if isinstance(groups, str) or isinstance(cv, Integral | Folds | None):
             groups = codes
     if cv is None:
-        n_units = n_rows if groups is None else len(np.unique(groups))
+        n_units = n_rows if groups is None else int(np.count_nonzero(np.bincount(groups)))
         cv = max(2, min(DEFAULT_FOLDS, n_units))
     named = isinstance(y, str) and problem.scan is None
     return read_splits(cv, n_rows, X, X[y] if named else y, groups)

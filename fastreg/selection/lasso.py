@@ -168,7 +168,8 @@ class _Search:
             self.gaps.extend(stretch.gaps for stretch in stretches)
             return folds.errors(index, stretches)
 
-        errors = each_fold(folds.n_splits * count, score, len(folds.norms))
+        # A path costs about as much as decomposing a matrix of twice its size.
+        errors = each_fold(folds.n_splits * count, score, 2 * len(folds.norms))
         return [
             CVCurve.of_folds(
                 grids[setting], np.stack(errors[setting::count], 1), penalty.l1_ratio, penalty.relax
