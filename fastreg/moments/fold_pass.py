@@ -9,7 +9,7 @@ import numpy as np
 from fastreg.data.passes import LARGEST_CHUNK_WORK, SMALLEST_CHUNK_WORK, map_rows
 from fastreg.data.source import Source
 from fastreg.data.threads import get_num_threads, run_tasks
-from fastreg.kernels.accumulator import Accumulator
+from fastreg.kernels.accumulator import Accumulator, add_parts
 from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.kernels.packer import sample_shift
 from fastreg.kernels.sums import restore_columns
@@ -18,6 +18,7 @@ from fastreg.moments.accumulate import (
     check_width,
     collect,
     first_plan,
+    is_plainly_sound,
     most_threads,
     new_accumulator,
     own_squares,
@@ -29,7 +30,8 @@ from fastreg.moments.sums import Sums, merge_sums
 # (start, stop, low, high) to the rows of parts low:high, as `kernels.folds.deal` returns them.
 Sorter: TypeAlias = Callable[[int, int, int, int], tuple[Integers, Integers]]
 
-WINDOW_CELLS = 1 << 18
+# Row numbers are sorted in runs: of this length to stay in L2, or up to this if used only once.
+ROWS_A_SORT, MOST_ROWS_A_SORT = 30_720, 1 << 18
 ROWS_AT_ONCE = 512
 # Beyond this many features a row's products dwarf the cost of fetching it alone.
 MOST_FEATURES_IN_WINDOWS = {True: 40, False: 400}
@@ -62,6 +64,8 @@ def summarise_parts(source: Source, sorter: Sorter, training: Flags) -> list[Sum
 def _can_trust(parts: list[Sums], plan: Plan, training: Flags) -> bool:
     def squares_if_trusted(chosen: Flags) -> Floats | None:
         sums = merge_sums([parts[index] for index in np.flatnonzero(chosen)])
+        if is_plainly_sound(sums, plan):
+            return own_squares(sums)
         if chosen.sum() == 1:
             sums = sums._replace(products=sums.products.copy())
         return None if review(sums, plan)[0] is None else own_squares(sums)
@@ -102,25 +106,18 @@ def _by_window(
 ) -> list[Sums]:
     """Where parts share cache lines, all of them take their rows while those are in the cache."""
     table = source.table
-    window = (
-        n_parts
-        * ROWS_AT_ONCE
-        * max(1, WINDOW_CELLS // (n_parts * ROWS_AT_ONCE * (table.n_features + 2)))
-    )
+    window = max(ROWS_A_SORT, n_parts * ROWS_AT_ONCE)
 
     def step(accumulators: list[Accumulator], start: int, stop: int) -> None:
         for first in range(start, stop, window):
-            rows, spans = sorter(first, min(first + window, stop), 0, n_parts)
-            for accumulator, (low, high) in zip(accumulators, spans.tolist(), strict=True):
-                if low < high:
-                    accumulator.add(low, high, rows)
+            add_parts(accumulators, first, *sorter(first, min(first + window, stop), 0, n_parts))
 
     lanes = map_rows(
         table.n_rows,
         pass_work(table, extended),
         lambda: [new_accumulator(table, plan, extended) for _ in range(n_parts)],
         step,
-        fewest_rows=window,
+        fewest_rows=n_parts * ROWS_AT_ONCE * 2,
         most_threads=most_threads(table, n_parts),
     )
     return [collect(source, plan, list(shares)) for shares in zip(*lanes, strict=True)]
@@ -139,7 +136,7 @@ def _by_part(
     n_pieces = n_threads // math.gcd(n_threads, n_parts)
     n_pieces = max(1, min(n_pieces, n_rows // (8 * ROWS_AT_ONCE * n_parts)))
     chunk = n_parts * ROWS_AT_ONCE * max(2, int(LARGEST_CHUNK_WORK / work / ROWS_AT_ONCE))
-    chunk = min(chunk, max(WINDOW_CELLS, n_parts * ROWS_AT_ONCE))
+    chunk = min(chunk, max(MOST_ROWS_A_SORT, n_parts * ROWS_AT_ONCE))
     pieces: dict[int, Sums] = {}
 
     def step(_: None, task: int) -> None:
