@@ -1,1 +1,1 @@
-modules = []
+modules = ['board', 'pivoting', 'tree', 'tableau']

@@ -1,0 +1,1 @@
+"""Searches for the few columns that fit best. `selection.subsets` holds the public function."""

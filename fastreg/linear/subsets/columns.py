@@ -1,0 +1,107 @@
+"""Some of the columns of X: of its schema, its rows or its sums, and of a model's new rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastreg.data.arrays import as_compressed_rows, as_scipy, is_sparse
+from fastreg.data.frames import as_frame
+from fastreg.data.inputs import ColumnCountError, Panel, read_matrix
+from fastreg.data.schema import Schema
+from fastreg.data.source import Source, Unknown
+from fastreg.kernels.arrays import Integers
+from fastreg.kernels.table import CompressedRows
+from fastreg.linear.fit import Reader
+from fastreg.moments.sums import Sums
+
+# Up to this share of a matrix's columns, a copy is cheaper to read than views.
+LARGEST_COPIED_SHARE = 0.25
+
+
+def features_of(starts: Sequence[int] | Integers, columns: Integers) -> Integers:
+    """The features of these columns in turn, where column j has `starts[j]:starts[j + 1]`."""
+    if starts[-1] == len(starts) - 1:
+        return columns
+    spans = [np.arange(starts[j], starts[j + 1]) for j in columns]
+    return np.concatenate(spans) if spans else columns
+
+
+def take_schema(schema: Schema, columns: Integers) -> Schema:
+    """The columns keep their names, including those made from their positions."""
+    if len(columns) == schema.n_inputs:
+        return schema
+    chosen, names = columns.tolist(), schema.names
+    return replace(
+        schema,
+        n_inputs=len(chosen),
+        names=tuple(names[j] if names else f"x{j}" for j in chosen),
+        categories={
+            at: schema.categories[j] for at, j in enumerate(chosen) if j in schema.categories
+        },
+    )
+
+
+def take_sums(sums: Sums, schema: Schema, columns: Integers) -> Sums:
+    """`columns` must be in ascending order, here and below."""
+    if len(columns) == schema.n_inputs:
+        return sums
+    kept = np.concatenate([[0], 1 + features_of(schema.starts, columns), [1 + sums.n_features]])
+    return sums._replace(
+        shift=sums.shift[kept], products=sums.products.take(kept, 1).take(kept, 2)
+    )
+
+
+def take_source(source: Source, columns: Integers) -> Source:
+    if len(columns) == source.schema.n_inputs:
+        return source
+    matrix = source.features[0]
+    panels: list[Panel]
+    if not len(columns):
+        panels = []
+    elif isinstance(matrix, CompressedRows):
+        panels = [as_compressed_rows(as_scipy(matrix)[:, columns])]
+    elif not (isinstance(matrix, np.ndarray) and matrix.ndim == 2):
+        panels = [source.features[j] for j in columns]
+    elif len(columns) <= LARGEST_COPIED_SHARE * matrix.shape[1]:
+        panels = [matrix[:, columns]]
+    else:
+        panels = [matrix[:, j] for j in columns]
+    table, schema = source.table, take_schema(source.schema, columns)
+    return Source(schema, table.n_rows, panels, source.targets, source.weights, table.drop_missing)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SubsetReader(Reader):
+    """Reads rows that have all `n_inputs` columns of the search, or only the model's `columns`."""
+
+    columns: tuple[int, ...]
+    n_inputs: int
+    is_named: bool
+
+    def source(
+        self, X: Any, y: Any = None, sample_weight: Any = None, unknown: Unknown | None = None
+    ) -> Source:
+        frame = as_frame(X)
+        if not (self.is_named and frame is not None and frame.is_named):
+            X = self._by_position(X)
+        return super().source(X, y, sample_weight, unknown)
+
+    def _by_position(self, X: Any) -> Any:
+        if is_sparse(X):
+            matrix = as_scipy(as_compressed_rows(X))
+        elif as_frame(X) is not None or self.coding.schema.categories or _holds_objects(X):
+            matrix = np.asarray(X)
+            matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+        else:
+            matrix = read_matrix(X).panels[0]
+        if matrix.shape[1] == len(self.columns):
+            return matrix
+        if matrix.shape[1] != self.n_inputs:
+            raise ColumnCountError(matrix.shape[1], self.n_inputs, "the model")
+        return matrix[:, list(self.columns)]
+
+
+def _holds_objects(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2

@@ -1,0 +1,193 @@
+"""What a search for subsets returns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.data.options import check_choice
+from fastreg.data.schema import Schema
+from fastreg.data.source import Unknown
+from fastreg.kernels.arrays import Floats, Integers
+from fastreg.linear.ols import WeightType, ols
+from fastreg.linear.ols_result import OLSResult
+from fastreg.linear.subsets.columns import SubsetReader, take_schema, take_sums
+from fastreg.linear.subsets.criteria import FORMULAS, Criteria
+from fastreg.linear.subsets.greedy import is_better
+from fastreg.linear.summary import number, printable
+from fastreg.moments.coding import References
+from fastreg.moments.moments import Moments
+from fastreg.moments.sums import Sums
+from fastreg.storage import Saveable
+
+SELECTION_NOTE = (
+    "These columns were selected on the same rows. The p-values and intervals ignore the "
+    "selection, so they overstate the evidence."
+)
+
+
+class Subset(NamedTuple):
+    """Positions and names of columns of X; the residual sum of their fit, and its rank."""
+
+    columns: tuple[int, ...]
+    names: tuple[str, ...]
+    rss: float
+    df: int
+
+
+class HeldOut(NamedTuple):
+    """Mean squared error by size, or minus the score. `fold_errors` is (sizes, folds)."""
+
+    sizes: Integers
+    mean: Floats
+    stderr: Floats
+    fold_errors: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Shortlist:
+    """The sums of some `columns` of an X with the schema `whole`, and how to fit any of them."""
+
+    whole: Schema
+    columns: Integers
+    sums: Sums
+    fit_intercept: bool
+    weighted: bool
+    weight_type: WeightType
+    drops_missing: bool
+    unknown: Unknown
+    reference: References  # by position in X
+
+    def fit(self, columns: tuple[int, ...]) -> OLSResult:
+        if absent := set(columns).difference(self.columns.tolist()):
+            raise ValueError(
+                f"column {self.whole.input_names[min(absent)]!r} is in none of the subsets that "
+                "were found, so its sums were not kept; fit it with ols"
+            )
+        places = np.searchsorted(self.columns, np.array(columns, np.int64))
+        schema = take_schema(self.whole, self.columns)
+        sums = take_sums(self.sums, schema, places)
+        levels = self.reference or {}
+        fit = ols(
+            Moments.of_sums(take_schema(schema, places), [sums], self.weighted, self.drops_missing),
+            fit_intercept=self.fit_intercept,
+            weight_type=self.weight_type,
+            reference={at: levels[j] for at, j in enumerate(columns) if j in levels} or None,
+        )
+        reader = SubsetReader(
+            fit.reader.coding,
+            self.drops_missing,
+            self.unknown,
+            columns=columns,
+            n_inputs=self.whole.n_inputs,
+            is_named=self.whole.names is not None,
+        )
+        return replace(fit, reader=reader, notes=(*fit.notes, SELECTION_NOTE))
+
+
+def best_by(criteria: Criteria, criterion: str, subsets: list[Subset]) -> Subset:
+    """The first of the subsets that rounding cannot tell from the best."""
+    rss, df = np.array([s.rss for s in subsets]), np.array([s.df for s in subsets])
+    keys = criteria.keys(criterion, rss, df).tolist()
+    least = min(keys)
+    return next(s for s, key in zip(subsets, keys, strict=True) if not is_better(least, key))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class SubsetResult(Saveable):
+    """`ranked[k]` lists the subsets of k columns, best first; `chosen` is that of `criterion`.
+
+    `optimal` says that an exhaustive search finished. If it did not, no subset has a residual sum
+    below `rss_bounds[k]`, or improves on one that was found by more than the share `gap` of it.
+    """
+
+    ranked: dict[int, tuple[Subset, ...]]
+    chosen: Subset
+    method: str
+    criterion: str
+    optimal: bool
+    gap: float | None
+    rss_bounds: dict[int, float] | None
+    held_out: HeldOut | None
+    criteria: Criteria
+    shortlist: Shortlist
+
+    @cached_property
+    def subsets(self) -> dict[int, tuple[int, ...]]:
+        return {size: subsets[0].columns for size, subsets in self.ranked.items()}
+
+    @cached_property
+    def names(self) -> dict[int, tuple[str, ...]]:
+        return {size: subsets[0].names for size, subsets in self.ranked.items()}
+
+    @cached_property
+    def rss(self) -> dict[int, float]:
+        return {size: subsets[0].rss for size, subsets in self.ranked.items()}
+
+    @cached_property
+    def r2(self) -> dict[int, float]:
+        total = self.criteria.total_squares or np.nan
+        return {size: 1 - rss / total for size, rss in self.rss.items()}
+
+    @property
+    def size(self) -> int:
+        return len(self.chosen.columns)
+
+    @cached_property
+    def best(self) -> OLSResult:
+        """The fit of the chosen columns. It predicts from all the columns, or from only those."""
+        return self.shortlist.fit(self.chosen.columns)
+
+    def predict(self, X: Any, *, unknown: Unknown | None = None) -> Floats:
+        return self.best.predict(X, unknown=unknown)
+
+    def model(self, which: int | str | Subset | Iterable[int | str]) -> OLSResult:
+        """The fit of the best subset of a size; of the best listed by a criterion; or of columns."""
+        if isinstance(which, str):
+            check_choice("criterion", which, FORMULAS)
+            listed = [subset for subsets in self.ranked.values() for subset in subsets]
+            which = best_by(self.criteria, which, [self.chosen, *listed])
+        elif isinstance(which, int | np.integer):
+            if which not in self.ranked:
+                raise ValueError(f"the search kept the sizes {list(self.ranked)}, but not {which}")
+            which = self.ranked[which][0]
+        columns = which.columns if isinstance(which, Subset) else which
+        find = self.shortlist.whole.find
+        return self.shortlist.fit(tuple(sorted({find(column, "model") for column in columns})))
+
+    def scores(self, criterion: str | None = None) -> dict[int, float]:
+        """A criterion's value for each size; by default, of the one that chose."""
+        if criterion in (None, self.criterion) and self.held_out is not None:
+            return dict(zip(self.held_out.sizes.tolist(), self.held_out.mean.tolist(), strict=True))
+        if criterion is None:
+            criterion = self.criterion
+        check_choice("criterion", criterion, (*FORMULAS, "rss", "r2"))
+        if criterion in ("rss", "r2"):
+            return dict(getattr(self, criterion))
+        df = np.array([subsets[0].df for subsets in self.ranked.values()])
+        values = self.criteria.values(criterion, np.array(list(self.rss.values())), df)
+        return dict(zip(self.ranked, values.tolist(), strict=True))
+
+    def _status(self) -> str:
+        if self.optimal:
+            return "proven optimal"
+        return f"proven within {self.gap:.2%}" if self.gap else "not proven optimal"
+
+    def __repr__(self) -> str:
+        chosen = f"{self.size} of {self.shortlist.whole.n_inputs:,} columns by {self.criterion}"
+        return f"SubsetResult({self.method}, {chosen}, {self._status()})"
+
+    def __str__(self) -> str:
+        """A table of the sizes, with the change from each subset to the next."""
+        lines, scores = [repr(self), f"  size  R-squared  {self.criterion:>11}  change"], self.scores()
+        before: tuple[str, ...] = ()
+        for size, names in self.names.items():
+            moves = [f"+{name}" for name in names if name not in before]
+            moves += [f"-{name}" for name in before if name not in names]
+            mark = "*" if names == self.chosen.names else " "
+            figures = f"{size:4}  {self.r2[size]:9.4f}  {number(scores[size], 6):>11}"
+            lines.append(f"{mark} {figures}  {printable(' '.join(moves))}".rstrip())
+            before = names
+        return "\n".join(lines)

@@ -1,0 +1,206 @@
+"""Forward selection on the rows, for more columns than cross-products could hold.
+
+A column's gain is (x'r)² / |x less its fit on the model|², and both parts follow from the products
+of X with an orthonormal basis of the model. Reading X once for each step would cost most of the
+time. So a pool of the most promising columns is searched several steps ahead, one pass gives the
+products for all those steps, and each is accepted if no column outside the pool would have won it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import qr
+
+from fastreg.data.design import Design
+from fastreg.data.source import Source, training_source
+from fastreg.data.threads import serial_blas
+from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.packer import read_block, sample_shift
+from fastreg.kernels.subsets.board import TIE
+from fastreg.kernels.subsets.tableau import Tableau
+from fastreg.kernels.sums import MAGNITUDE_NOISE, SPREAD_NOISE
+from fastreg.linear.subsets.clock import Clock
+from fastreg.linear.subsets.columns import features_of, take_source
+from fastreg.linear.subsets.greedy import LeastSquares, Walk
+from fastreg.linear.subsets.search import MOST_TABLEAU_COLUMNS, Plan
+from fastreg.moments.accumulate import summarise
+from fastreg.moments.equations import Equations
+
+POOL_COLUMNS, FEWEST_POOL_COLUMNS, POOL_CELLS = 96, 8, 1 << 24
+MOST_LEVEL_CELLS = 1 << 28
+STEPS_AHEAD = 16
+# A sum that subtraction has shrunk to this share has lost half its digits, and is made afresh.
+STALE = 1e-8
+NOISE_MARGIN = 10
+
+
+class Guess(NamedTuple):
+    """A step inside the pool: its column and value, and the pool's features that it activates."""
+
+    column: int
+    value: float
+    features: Integers
+    runners_up: list[int]
+
+
+def with_row_weights(source: Source, weights: Floats) -> Source:
+    """These weights, where zero also stands for a row that is dropped."""
+    return Source(source.schema, len(weights), source.features, source.targets, weights)
+
+
+class WideForward:
+    def __init__(self, source: Source, plan: Plan) -> None:
+        design = self.design = Design(source, plan.fit_intercept)
+        self.source, self.plan = source, plan
+        if source.table.drop_missing:
+            self.source = with_row_weights(source, design.roots**2)
+        n, schema = design.n_rows, source.schema
+        self.starts = np.asarray(schema.starts) if schema.categories else np.arange(len(plan.forced) + 1)
+        self.is_category = np.zeros(schema.n_inputs, bool)
+        self.is_category[list(schema.categories)] = True
+        n_levels = int(np.diff(self.starts)[self.is_category].sum())
+        if n_levels > min(MOST_TABLEAU_COLUMNS, MOST_LEVEL_CELLS / n):
+            raise ValueError(
+                f"the categories of X have {n_levels:,} levels in {n:,} rows, which is more than "
+                "forward selection can hold; exclude the largest"
+            )
+        self.pool_size = max(min(POOL_COLUMNS, POOL_CELLS // n), FEWEST_POOL_COLUMNS, plan.n_best)
+        self.noise = NOISE_MARGIN * (
+            SPREAD_NOISE * design.norms
+            + MAGNITUDE_NOISE * np.sqrt(design.weight) * np.abs(design.means)
+        )
+        self.basis = design.roots[None][: plan.fit_intercept] / np.sqrt(design.weight)
+        self.residual = design.targets[0]
+        total = float(design.norms[-1] ** 2)
+        self.criteria = plan.criteria(design.n_obs, design.weight, design.log_weights, total)
+        self.members = np.zeros(schema.n_inputs, bool)
+        # The next four are over columns, and have meaning for the numeric ones that are `open`.
+        self.squares = design.norms[self.starts[:-1]] ** 2
+        self.stale_below = STALE * self.squares
+        self.open = (self.squares > 0) & ~self.is_category
+        self._refresh_products()
+
+    @property
+    def rss(self) -> float:
+        return float(np.square(self.residual).sum())
+
+    def _times(self, vectors: Floats) -> Floats:
+        products = self.design.transposed_times(vectors)
+        return products[:, self.starts[:-1]] if self.source.schema.categories else products
+
+    def _refresh_products(self) -> None:
+        self.products, self.fresh_rss = self._times(self.residual[None])[0].copy(), self.rss
+
+    def _residuals(self, columns: Integers) -> Floats:
+        """The weighted features of these columns, less their fits on the model."""
+        table = take_source(self.source, columns).table
+        shift = sample_shift(table, False) * self.plan.fit_intercept
+        block = read_block(table, 0, table.n_rows, shift, weigh=True)[:, 1:-1]
+        return self._orthogonal(block.T)
+
+    def _orthogonal(self, vectors: Floats) -> Floats:
+        for _ in range(2):
+            vectors = vectors - (vectors @ self.basis.T) @ self.basis
+        return vectors
+
+    def _refresh_stale(self) -> None:
+        if self.rss < STALE * self.fresh_rss:
+            self._refresh_products()
+        stale = np.flatnonzero(self.open & (self.squares <= self.stale_below))
+        for start in range(0, len(stale), self.pool_size):
+            columns = stale[start : start + self.pool_size]
+            vectors, features = self._residuals(columns), self.starts[columns]
+            squares = self.squares[columns] = np.square(vectors).sum(axis=1)
+            self.products[columns] = vectors @ self.residual
+            self.stale_below[columns] = STALE * self.design.norms[features] * np.sqrt(squares)
+            self.open[columns] = squares > self.noise[features] ** 2
+
+    def _gains(self, among: Flags) -> Floats:
+        squares = np.maximum(self.squares, STALE * self.stale_below)
+        return np.divide(self.products**2, squares, out=np.zeros(len(among)), where=among)
+
+    def _pool(self) -> Integers:
+        """The best columns, the earlier of equals; every category; and the first column left."""
+        gains = self._gains(self.open)
+        cut = np.partition(gains, -self.pool_size)[-self.pool_size] * (1 - STALE)
+        best = np.flatnonzero((gains >= cut) & self.open)
+        best = best[np.argsort(-(gains[best] / self.rss).astype(np.float32), kind="stable")]
+        chosen = self.is_category & ~self.members
+        chosen[best[: self.pool_size]] = chosen[self.members.argmin()] = True
+        return np.flatnonzero(chosen)
+
+    def _look_ahead(
+        self, pool: Integers, n_steps: int, n_best: int
+    ) -> tuple[Floats, list[Guess], Floats]:
+        """The pool's residual features, forward selection among them, and its ranking in y's units."""
+        vectors = self._residuals(pool)
+        starts = np.concatenate([[0], np.cumsum(np.diff(self.starts)[pool])])
+        sums = summarise(training_source(vectors.T, self.residual)).sums
+        noise = self.noise[np.append(features_of(self.starts, pool), -1)]
+        tableau = Tableau(Equations.from_sums(sums, False).system, noise, starts)
+        df = len(self.basis) - self.plan.fit_intercept
+        ranking = self.criteria.ranking(self.plan.formula, df + len(vectors), 1)[:, df:].copy()
+        members, active = np.zeros(len(pool), bool), np.zeros(len(vectors), bool)
+        walk = Walk(LeastSquares(tableau, ranking), members, n_steps, n_best, Clock())
+        guesses: list[Guess] = []
+        earlier = members
+        for step in walk.forward():
+            size = np.count_nonzero(step.members)
+            if size > len(guesses):
+                earlier, members, before, active = members, step.members, active, tableau.actives()
+                column = int(pool[(members & ~earlier).argmax()])
+                added = np.flatnonzero(active & ~before)
+                guesses.append(Guess(column, step.value * tableau.unit, added, []))
+            elif size:
+                guesses[-1].runners_up.append(int(pool[(step.members & ~earlier).argmax()]))
+        return vectors, guesses, ranking[0]
+
+    def _advance(self, pool: Integers, n_steps: int, is_forced: bool = False) -> list[Flags]:
+        """Take the steps that stand, which the first always does, and return their subsets."""
+        n_best = 1 if is_forced else self.plan.n_best
+        vectors, guesses, scales = self._look_ahead(pool, n_steps, n_best)
+        added = vectors[np.concatenate([guess.features for guess in guesses])]
+        products = np.empty((0, len(self.members)))
+        if len(added):
+            added = self._orthogonal(qr(added.T, mode="economic", check_finite=False)[0].T)
+            products = self._times(added)
+        outside, subsets, n_taken = self.open.copy(), [], 0
+        outside[pool] = False
+        for index, guess in enumerate(guesses):
+            if index and not is_forced:
+                rss, gain = self.rss, self._gains(outside).max()
+                rival = (rss - gain) * scales[min(n_taken + 1, len(scales) - 1)]
+                if rss < STALE * self.fresh_rss or rival <= guess.value * (1 + 10 * TIE):
+                    break
+            for vector, row in zip(added[n_taken:], products[n_taken:][: len(guess.features)], strict=False):
+                length = float(vector @ self.residual)
+                self.residual = self.residual - length * vector
+                self.products -= length * row
+                self.squares -= row * row
+                n_taken += 1
+            for column in (guess.column, *guess.runners_up):
+                subsets.append(self.members.copy())
+                subsets[-1][column] = True
+            self.members[guess.column], self.open[guess.column] = True, False
+        self.basis = np.vstack([self.basis, added[:n_taken]])
+        self.residual = self._orthogonal(self.residual[None])[0]
+        return subsets
+
+    def run(self, clock: Clock) -> list[Flags]:
+        """The subsets of `Walk.forward`."""
+        plan = self.plan
+        subsets, forced = [plan.forced], np.flatnonzero(plan.forced)
+        with serial_blas():
+            if len(forced):
+                self._advance(forced, len(forced), is_forced=True)
+            while (size := int(np.count_nonzero(self.members))) < plan.sizes[-1]:
+                clock.report(f"at {size} of {plan.sizes[-1]} columns")
+                if self.rss <= self.noise[-1] ** 2:
+                    self.members[self.members.argmin()] = True
+                    subsets.append(self.members.copy())
+                    continue
+                self._refresh_stale()
+                pool = self._pool()
+                n_steps = 1 if plan.n_best > 1 else STEPS_AHEAD
+                subsets += self._advance(pool, min(n_steps, len(pool), plan.sizes[-1] - size))
+        return subsets

@@ -1,0 +1,185 @@
+"""Greedy search for any estimator and score, by refitting. Imported only when one is passed."""
+
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing
+
+from fastreg.data.arrays import is_sparse
+from fastreg.data.frames import as_frame
+from fastreg.data.inputs import whole
+from fastreg.data.schema import Schema
+from fastreg.data.splits import listed
+from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.linear.ols import ols
+from fastreg.linear.subsets.clock import Clock
+from fastreg.linear.subsets.greedy import Walk, is_better, toggled
+from fastreg.linear.subsets.search import Findings, Plan
+from fastreg.selection.fit import check_training, splits_of
+from fastreg.selection.subset_runs import Candidates, Holdout, Outcome, fit_subsets
+
+
+class Rows(NamedTuple):
+    """X as the caller holds it, with y and the weights as arrays."""
+
+    X: Any
+    y: Any
+    weights: Floats | None
+
+    @classmethod
+    def read(cls, X: Any, y: Any, weights: Any) -> "Rows":
+        y, weights = (X[v] if isinstance(v, str) else v for v in (y, weights))
+        return cls(indexable(X), np.ravel(y), None if weights is None else np.asarray(weights))
+
+    def take(self, rows: Integers) -> "Rows":
+        weights = None if self.weights is None else self.weights[rows]
+        return Rows(_safe_indexing(self.X, rows), self.y[rows], weights)
+
+    def arguments(self, schema: Schema, columns: Integers) -> tuple[tuple[Any, Any], dict[str, Any]]:
+        weighted = {} if self.weights is None else {"sample_weight": self.weights}
+        return (take_columns(self.X, schema, columns), self.y), weighted
+
+
+def indexable(X: Any) -> Any:
+    return X.tocsr() if is_sparse(X) else np.asarray(X) if as_frame(X) is None else X
+
+
+def take_columns(X: Any, schema: Schema, columns: Integers) -> Any:
+    """In X's own kind of container; by name if both have names."""
+    frame = as_frame(X)
+    if schema.names and frame is not None and frame.is_named:
+        if absent := [schema.names[j] for j in columns if schema.names[j] not in frame.names]:
+            raise ValueError(f"X lacks columns that the model was fitted on: {absent}")
+        columns = np.array([frame.names.index(schema.names[j]) for j in columns], np.int64)
+    return _safe_indexing(indexable(X), columns.tolist(), axis=1)
+
+
+class _LeastSquares(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """What `scoring` scores if there is no `estimator`."""
+
+    def __init__(self, fit_intercept: bool = True, categorical: Any = None) -> None:
+        self.fit_intercept, self.categorical = fit_intercept, categorical
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self.result_ = ols(X, y, sample_weight, self.fit_intercept, categorical=self.categorical)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        return self.result_.predict(X)
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class Refits:
+    """A `greedy.Measure`: minus the mean held-out score. The empty subset has none."""
+
+    def __init__(
+        self,
+        candidates: Candidates,
+        pairs: list[tuple[Rows, Rows]],
+        estimator: Any,
+        scoring: Any,
+        clock: Clock,
+    ) -> None:
+        self.candidates, self.pairs, self.clock = candidates, pairs, clock
+        self.estimator = estimator
+        self.scorer = check_scoring(_LeastSquares() if estimator is None else estimator, scoring)
+        self.errors: dict[bytes, Floats] = {}
+        self.members = np.zeros(len(candidates.columns), bool)
+        self.may_stop = False
+
+    def _unfitted(self, columns: Integers) -> Any:
+        if self.estimator is not None:
+            return clone(self.estimator)
+        categories = self.candidates.whole.categories
+        categorical = [at for at, j in enumerate(columns.tolist()) if j in categories]
+        return _LeastSquares(self.candidates.problem.fit_intercept, categorical or None)
+
+    def _error(self, columns: Integers, train: Rows, test: Rows) -> float:
+        if self.may_stop and self.clock.is_up():
+            raise _OutOfTime
+        self.clock.report(f"{len(self.errors):,} subsets scored, now of {len(columns)} columns")
+        data, weighted = train.arguments(self.candidates.whole, columns)
+        model = self._unfitted(columns).fit(*data, **weighted)
+        data, weighted = test.arguments(self.candidates.whole, columns)
+        return -float(self.scorer(model, *data, **weighted))
+
+    def value(self, members: Flags) -> float:
+        columns, key = self.candidates.columns[members], members.tobytes()
+        if not len(columns):
+            return np.inf
+        if key not in self.errors:
+            errors = np.array([self._error(columns, *pair) for pair in self.pairs])
+            if not np.isfinite(errors).all():
+                names = [self.candidates.whole.input_names[j] for j in columns]
+                raise ValueError(f"scoring gave {(-errors).tolist()} for the columns {names}")
+            self.errors[key] = errors
+        return float(self.errors[key].mean())
+
+    def move_to(self, members: Flags) -> float:
+        self.members = members
+        return self.value(members)
+
+    def toggles(self, eligible: Flags) -> Floats:
+        values = np.full(len(eligible), np.inf)
+        for term in np.flatnonzero(eligible).tolist():
+            values[term] = self.value(toggled(self.members, term))
+        return values
+
+    def best_swap(self, movable: Flags) -> tuple[float, int, int]:
+        best = (np.inf, -1, -1)
+        for leaving in np.flatnonzero(movable & self.members).tolist()[::-1]:
+            for entering in np.flatnonzero(movable & ~self.members).tolist():
+                value = self.value(toggled(self.members, leaving, entering))
+                if is_better(value, best[0]):
+                    best = (value, leaving, entering)
+        return best
+
+
+def _pairs(candidates: Candidates, holdout: Holdout) -> list[tuple[Rows, Rows]]:
+    """The training and test rows of each split, without those that are dropped."""
+    source, weights = candidates.problem.rows("estimator or scoring"), candidates.row_weights
+    rows = Rows.read(holdout.X, whole(source.targets[0]), None)
+    if source.weights is not None:
+        rows = rows._replace(weights=whole(source.weights))
+    if holdout.criterion == "validation":
+        return [(rows.take(np.flatnonzero(weights)), Rows.read(*holdout.validation_arguments()))]
+    splits = splits_of(candidates.problem, holdout.cv, holdout.X, holdout.y, holdout.groups)
+    pairs = []
+    for index, split in enumerate(listed(splits, len(weights))):
+        train, test = (part[weights[part] > 0] for part in split)
+        check_training(len(train), index)
+        if len(test):
+            pairs.append((rows.take(train), rows.take(test)))
+    if not pairs:
+        raise ValueError("cv holds out no row that can be scored")
+    return pairs
+
+
+def run_refits(
+    candidates: Candidates, plan: Plan, holdout: Holdout, clock: Clock, estimator: Any, scoring: Any
+) -> Outcome:
+    if not plan.sizes[-1]:
+        raise ValueError("an estimator needs a column, so size and max_size must be 1 or more")
+    measure = Refits(candidates, _pairs(candidates, holdout), estimator, scoring, clock)
+    walk = Walk(measure, plan.forced, plan.sizes[-1], plan.n_best, clock)
+    by_size: dict[int, dict[bytes, Flags]] = defaultdict(dict)
+    with suppress(_OutOfTime):
+        for members, _ in getattr(walk, plan.method)():
+            if size := int(np.count_nonzero(members)):
+                by_size[size][members.tobytes()] = members
+                measure.may_stop = True
+    # A backward search that ran out of time may not have come down to the sizes wanted.
+    sizes = [size for size in sorted(by_size) if size in plan.sizes] or [min(by_size)]
+    lists = [sorted(by_size[size].values(), key=measure.value)[: plan.n_best] for size in sizes]
+    searched, subsets = fit_subsets(candidates, plan, [each for kept in lists for each in kept])
+    fits = map(searched.search.fit, subsets)
+    ranked = {size: [next(fits) for _ in kept] for size, kept in zip(sizes, lists, strict=True)}
+    errors = np.array([measure.errors[kept[0].tobytes()] for kept in lists])
+    return searched._replace(findings=Findings(ranked)).outcome(errors)

@@ -1,0 +1,256 @@
+"""Runs a search on all the rows, and again on each training set to score its sizes."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.data.faults import refuse_no_rows, refuse_values
+from fastreg.data.schema import Schema
+from fastreg.data.source import ColumnNames, Missing, Source
+from fastreg.data.splits import listed
+from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.products import row_roots
+from fastreg.linear.problem import FEW_FEATURES, Problem
+from fastreg.linear.subsets.clock import Clock
+from fastreg.linear.subsets.columns import take_schema, take_source, take_sums
+from fastreg.linear.subsets.criteria import Criteria
+from fastreg.linear.subsets.search import MOST_TABLEAU_COLUMNS, Findings, Plan, Search
+from fastreg.linear.subsets.wide import WideForward, with_row_weights
+from fastreg.moments.accumulate import summarise
+from fastreg.moments.folds import fill_unseen
+from fastreg.moments.sums import Sums
+from fastreg.selection.fit import check_training, fold_sums, mean_squares, splits_of, training_sums
+
+# Passes over the rows beat cross-products if there are this many columns for each one wanted.
+COLUMNS_FOR_EACH_STEP = 64
+MOST_COLUMNS_FOR_NOISE = 1000
+
+
+class Candidates:
+    """The data of the `columns` of X that are not excluded."""
+
+    def __init__(self, problem: Problem, columns: Integers) -> None:
+        self.whole, self.columns = problem.schema, columns
+        self.schema = take_schema(problem.schema, columns)
+        self.problem = copy(problem)
+        if isinstance(problem.data, Source):
+            self.problem.data, self.problem.schema = take_source(problem.data, columns), self.schema
+        self.data = self.problem.data
+        self.n_coefficients = self.schema.starts[-1] - problem.fit_intercept * sum(
+            len(category.levels) > 1 for category in self.schema.categories.values()
+        )
+
+    def narrowed(self, sums: Sums) -> Sums:
+        """Sums made from `problem` are already narrow, unless they come from a Moments."""
+        return sums if isinstance(self.data, Source) else take_sums(sums, self.whole, self.columns)
+
+    def sums(self) -> Sums:
+        return self.narrowed(self.problem.summary().sums)
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        """Zero for a row that is dropped."""
+        source = self.problem.rows("this search")
+        roots, n_obs, n_dropped, _ = row_roots(source.table)
+        if not np.isfinite(roots).all():
+            refuse_values(source, 0)
+        if not n_obs:
+            refuse_no_rows(n_dropped, source.table.weighted)
+        return roots**2
+
+    def count_rows(self, weight_type: str) -> float:
+        data, repeats = self.data, weight_type == "frequency"
+        if not isinstance(data, Source):
+            return data.nonempty_sums().weight if repeats else data.nonempty_sums().n_obs
+        if not (data.table.weighted or data.table.drop_missing):
+            return data.table.n_rows
+        return float(self.row_weights.sum()) if repeats else int(np.count_nonzero(self.row_weights))
+
+    def sums_of(self, columns: Integers, weights: Floats | None = None) -> Sums:
+        """From the rows. A row that lacks a value of any candidate is dropped here too."""
+        source = self.problem.rows("this search")
+        n_dropped = 0
+        if weights is None and source.table.drop_missing:
+            weights, n_dropped = self.row_weights, row_roots(source.table)[2]
+        narrow = take_source(source, columns)
+        sums = summarise(narrow if weights is None else with_row_weights(narrow, weights)).sums
+        return sums._replace(n_dropped=n_dropped)
+
+
+class Holdout(NamedTuple):
+    """The caller's arguments that say which rows to hold out, and how to read them."""
+
+    criterion: str | None
+    cv: Any
+    groups: Any
+    validation: Any
+    X: Any
+    y: Any
+    categorical: ColumnNames
+    missing: Missing
+
+    def validation_arguments(self) -> tuple[Any, Any, Any]:
+        given = self.validation if isinstance(self.validation, tuple | list) else [self.validation]
+        if not 1 <= len(given) <= 3:
+            raise ValueError("validation must be (X, y) or (X, y, sample_weight)")
+        X, y, weights = (*given, None, None)[:3]
+        return X, self.y if y is None and isinstance(self.y, str) else y, weights
+
+    def validation_rows(self, candidates: Candidates, columns: Integers) -> tuple[Schema, Sums]:
+        """The validation set's schema and sums, over these of the candidates."""
+        X, y, weights = self.validation_arguments()
+        whole, wanted = candidates.whole, candidates.columns[columns]
+        try:
+            categorical = None if y is None else self.categorical
+            problem = Problem(X, y, weights, True, categorical, self.missing, "average")
+            schema = problem.schema
+            if whole.names and schema.names:
+                wanted = np.sort([schema.find(whole.names[j], "validation") for j in wanted])
+            else:
+                whole.positions_in(schema)
+                problem.schema = replace(schema, names=whole.names)
+            rows = Candidates(problem, wanted.astype(np.int64))
+            return rows.schema, rows.sums()
+        except ValueError as error:
+            raise ValueError(f"validation: {str(error).removeprefix('validation: ')}") from None
+
+
+class Outcome(NamedTuple):
+    """A search's findings and sums, both over these `columns` of the candidates."""
+
+    columns: Integers
+    sums: Sums
+    findings: Findings
+    criteria: Criteria
+    fold_errors: Floats | None = None
+
+
+class Searched(NamedTuple):
+    columns: Integers
+    schema: Schema
+    sums: Sums
+    search: Search
+    findings: Findings
+
+    def outcome(self, fold_errors: Floats | None = None) -> Outcome:
+        return Outcome(self.columns, self.sums, self.findings, self.search.criteria, fold_errors)
+
+    def errors(self, test: Sums, schema: Schema | None = None) -> Floats:
+        """Each size's mean squared error on other rows, whose `schema` may have other levels."""
+        search, means = self.search, self.sums.means
+        coefs = search.coefficients([fits[0].members for fits in self.findings.ranked.values()])
+        origins = np.zeros((2, len(means)))
+        origins[:, np.append(search.features, -1)] = search.equations.origins
+        both = self.schema
+        if schema is not None and schema != both:
+            both = both.union(schema)
+            test = test.spread_out(schema.features_in(both), both.starts[-1])
+            places = np.array([*self.schema.features_in(both), -1])
+            spread = np.zeros((len(coefs) + 3, both.starts[-1] + 1))
+            spread[:3, places], spread[3:, places[:-1]] = [means, *origins], coefs
+            means, origins, coefs = spread[0], spread[1:3], spread[3:, :-1]
+        return mean_squares(test, fill_unseen(coefs, both, means)[:, None], None, origins)[:, 0]
+
+
+def is_wide(candidates: Candidates, plan: Plan) -> bool:
+    """Whether to go forward on the rows, without the cross-products of all the columns."""
+    if plan.method != "forward" or not isinstance(candidates.data, Source):
+        return False
+    n_numeric = len(plan.forced) - len(candidates.schema.categories)
+    if n_numeric <= FEW_FEATURES:
+        return False
+    if n_numeric >= candidates.data.table.n_rows or plan.n_candidates > MOST_TABLEAU_COLUMNS:
+        return True
+    is_short = n_numeric > max(COLUMNS_FOR_EACH_STEP * plan.sizes[-1], MOST_COLUMNS_FOR_NOISE)
+    return is_short and plan.formula != "cp"
+
+
+def fit_subsets(
+    candidates: Candidates, plan: Plan, subsets: list[Flags], weights: Floats | None = None
+) -> tuple[Searched, list[Flags]]:
+    """Sum only the columns that these subsets use, and restate the subsets over those."""
+    used = np.logical_or.reduce(subsets)
+    used[0] |= not used.any()
+    columns = np.flatnonzero(used)
+    schema, sums = take_schema(candidates.schema, columns), candidates.sums_of(columns, weights)
+    search = Search(schema, sums, replace(plan, forced=plan.forced[columns]))
+    return Searched(columns, schema, sums, search, Findings({})), [m[columns] for m in subsets]
+
+
+def _search_rows(
+    candidates: Candidates, plan: Plan, clock: Clock, weights: Floats | None = None
+) -> Searched:
+    source = candidates.problem.rows("this search")
+    source = source if weights is None else with_row_weights(source, weights)
+    searched, subsets = fit_subsets(candidates, plan, WideForward(source, plan).run(clock), weights)
+    return searched._replace(findings=Findings(searched.search.rank(subsets)))
+
+
+def _search_sums(
+    candidates: Candidates, plan: Plan, clock: Clock, sums: Sums, chooses: bool = False
+) -> Searched:
+    search = Search(candidates.schema, sums, plan)
+    if plan.formula == "cp":
+        search.measure_noise()
+    findings = search.run_and_choose(clock) if chooses else search.run(clock)
+    return Searched(np.arange(len(plan.forced)), candidates.schema, sums, search, findings)
+
+
+def run_least_squares(
+    candidates: Candidates, plan: Plan, holdout: Holdout, clock: Clock
+) -> Outcome:
+    wide, errors = is_wide(candidates, plan), None
+    if holdout.criterion == "cv":
+        run_folds = _folds_of_rows if wide else _folds_of_sums
+        searched, by_fold = run_folds(candidates, plan, holdout, clock)
+        errors = np.column_stack(by_fold)
+    elif wide:
+        searched = _search_rows(candidates, plan, clock)
+    else:
+        searched = _search_sums(candidates, plan, clock, candidates.sums(), not holdout.criterion)
+    if holdout.criterion == "validation":
+        schema, sums = holdout.validation_rows(candidates, searched.columns)
+        errors = searched.errors(sums, schema)[:, None]
+    if not wide and plan.formula != "cp" and plan.n_candidates <= MOST_COLUMNS_FOR_NOISE:
+        searched.search.measure_noise()
+    return searched.outcome(errors)
+
+
+def _stages(n_splits: int, clock: Clock) -> Iterator[int]:
+    for index in range(n_splits):
+        with clock.share(n_splits - index, f"fold {index + 1} of {n_splits}, "):
+            yield index
+
+
+def _folds_of_sums(
+    candidates: Candidates, plan: Plan, holdout: Holdout, clock: Clock
+) -> tuple[Searched, list[Floats]]:
+    folds = fold_sums(candidates.problem, holdout.cv, holdout.X, holdout.y, holdout.groups)
+    with clock.share(folds.n_splits + 1):
+        searched = _search_sums(candidates, plan, clock, candidates.narrowed(folds.total))
+    errors, plan = [], replace(plan, n_best=1)
+    for index in _stages(folds.n_splits, clock):
+        train = candidates.narrowed(training_sums(folds, index))
+        test = candidates.narrowed(folds.test(index))
+        errors.append(_search_sums(candidates, plan, clock, train).errors(test))
+    return searched, errors
+
+
+def _folds_of_rows(
+    candidates: Candidates, plan: Plan, holdout: Holdout, clock: Clock
+) -> tuple[Searched, list[Floats]]:
+    weights = candidates.row_weights
+    splits = splits_of(candidates.problem, holdout.cv, holdout.X, holdout.y, holdout.groups)
+    pairs = listed(splits, len(weights))
+    searched = _search_rows(candidates, plan, clock)
+    errors, plan = [], replace(plan, n_best=1)
+    for index in _stages(len(pairs), clock):
+        train, test = (weights * np.bincount(rows, minlength=len(weights)) for rows in pairs[index])
+        check_training(int(np.count_nonzero(train)), index)
+        inside = _search_rows(candidates, plan, clock, train)
+        errors.append(inside.errors(candidates.sums_of(inside.columns, test)))
+    return searched, errors
