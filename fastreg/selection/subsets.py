@@ -24,6 +24,7 @@ from fastreg.linear.subsets.result import HeldOut, Shortlist, Subset, SubsetResu
 from fastreg.linear.subsets.search import METHODS, MOST_TABLEAU_COLUMNS, Fitted, Method, Plan
 from fastreg.moments.coding import References
 from fastreg.selection.curve import RULES, Rule, choose, mean_and_error
+from fastreg.selection.fit import DEFAULT_FOLDS
 from fastreg.selection.subset_runs import Candidates, Holdout, Outcome, is_wide, run_least_squares
 
 Criterion: TypeAlias = Formula | Literal["cv", "validation"]
@@ -109,7 +110,12 @@ def best_subset(
     seconds = None if time_limit is None else check_number("time_limit", time_limit)
     shown = None if progress is None else check_flag("progress", progress)
 
-    problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown, groups)
+    folds = (DEFAULT_FOLDS if cv is None else cv) if name == "cv" else None
+    problem = Problem(
+        X, y, sample_weight, fit_intercept, categorical, missing, unknown, groups, folds=folds
+    )
+    if refits and (problem.scan is not None or not isinstance(problem.data, Source)):
+        raise ValueError("estimator and scoring refit on rows, so they need X and y in memory")
     schema = problem.schema
     if schema.n_targets != 1:
         raise ValueError(f"y has {schema.n_targets} columns, but a subset is chosen for one")

@@ -60,6 +60,7 @@ cdef class Board:
         self.offer(rss, np.count_nonzero(members), df, &members[0], False)
 
     def merge(self, Board other):
+        cdef Py_ssize_t at
         for at in range(self.n_lists * self.n_best):
             self.enter(at // self.n_best, other.values[at], other.members + at * self.n_terms)
 

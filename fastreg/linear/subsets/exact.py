@@ -18,6 +18,7 @@ from fastreg.kernels.subsets.tree import MOST_MAGNIFICATION, UNDECIDED, Tree
 from fastreg.linear.subsets.clock import Clock
 from fastreg.linear.subsets.columns import features_of
 from fastreg.linear.subsets.criteria import EXACT_FIT
+from fastreg.linear.subsets.greedy import toggled
 
 # What has been decided about each term, and a lower bound on the residual sum in each slot.
 Node: TypeAlias = tuple[bytes, bytes]
@@ -61,8 +62,12 @@ def prove(
         tableau.move_to(members)
         fits.append((tableau.rss, tableau.df))
     terms, root, tolerance, floor = _plant(tableau, starts, forced, seeds, goal.n_best == 1)
+    # Twins add nothing, so they serve only to fill the sizes that the other terms cannot.
+    searched = toggled(forced, *terms)
+    twins = np.flatnonzero(~searched)
+    filled = [toggled(searched, *twins[: count + 1]) for count in range(len(twins))]
     if not len(terms):
-        return Proof([], {}, 0.0)
+        return Proof(filled, {}, 0.0)
 
     max_size = min(goal.sizes[-1] - n_forced, len(terms))
     widths = np.diff(starts)[terms]
@@ -82,7 +87,7 @@ def prove(
     subsets = np.tile(forced, (len(found), 1))
     subsets[:, terms] = found
     by_size = {} if by_df else dict(enumerate(floors.tolist(), n_forced))
-    return Proof(list(subsets), by_size, _gap(floors, board))
+    return Proof([*subsets, *filled], by_size, _gap(floors, board))
 
 
 def _plant(
@@ -177,7 +182,7 @@ def _explore(workspaces: _Workspaces, board: Board, first: Node, clock: Clock) -
         budget = min(budget * BUDGET_GROWTH, LARGEST_BUDGET)
         if clock.is_due():
             gap = _gap(_floors(nodes, board), board)
-            clock.report(f"{len(nodes):,} branches open, proven within {gap:.2%}")
+            clock.report(f"{len(nodes):,} branches open, gap {gap:.1%}")
     return _floors(nodes, board)
 
 

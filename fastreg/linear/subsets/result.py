@@ -36,6 +36,10 @@ class Subset(NamedTuple):
     rss: float
     df: int
 
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
 
 class HeldOut(NamedTuple):
     """Mean squared error by size, or minus the score. `fold_errors` is (sizes, folds)."""
@@ -133,7 +137,7 @@ class SubsetResult(Saveable):
 
     @property
     def size(self) -> int:
-        return len(self.chosen.columns)
+        return self.chosen.size
 
     @cached_property
     def best(self) -> OLSResult:
@@ -143,12 +147,16 @@ class SubsetResult(Saveable):
     def predict(self, X: Any, *, unknown: Unknown | None = None) -> Floats:
         return self.best.predict(X, unknown=unknown)
 
+    def best_by(self, criterion: str) -> Subset:
+        """Of the subsets that were kept."""
+        check_choice("criterion", criterion, FORMULAS)
+        listed = [subset for subsets in self.ranked.values() for subset in subsets]
+        return best_by(self.criteria, criterion, [self.chosen, *listed])
+
     def model(self, which: int | str | Subset | Iterable[int | str]) -> OLSResult:
-        """The fit of the best subset of a size; of the best listed by a criterion; or of columns."""
+        """The fit of the best subset of a size; or by a criterion; or of these columns."""
         if isinstance(which, str):
-            check_choice("criterion", which, FORMULAS)
-            listed = [subset for subsets in self.ranked.values() for subset in subsets]
-            which = best_by(self.criteria, which, [self.chosen, *listed])
+            which = self.best_by(which)
         elif isinstance(which, int | np.integer):
             if which not in self.ranked:
                 raise ValueError(f"the search kept the sizes {list(self.ranked)}, but not {which}")
@@ -173,7 +181,7 @@ class SubsetResult(Saveable):
     def _status(self) -> str:
         if self.optimal:
             return "proven optimal"
-        return f"proven within {self.gap:.2%}" if self.gap else "not proven optimal"
+        return "not proven optimal" + (f": gap {self.gap:.2%}" if self.gap else "")
 
     def __repr__(self) -> str:
         chosen = f"{self.size} of {self.shortlist.whole.n_inputs:,} columns by {self.criterion}"

@@ -19,8 +19,9 @@ typedef struct {
 /* The columns of a node. `adding` is a level of X'X and X'y, `dropping` one of their inverse and
  * the coefficients. `is_free` is all ones or zero. X'X - diag(spare) is positive definite. */
 typedef struct {
-    const double *adding, *dropping, *spare, *spare_inverse;
-    const int64_t *is_free;
+    const double *adding, *dropping;
+    double *spare, *spare_inverse;
+    int64_t *is_free;
     double *gains, *losses, *worths;
     ptrdiff_t ld;
 } fr_columns;

@@ -1,0 +1,154 @@
+"""`SubsetRegression`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.utils import column_or_1d
+
+from fastreg.data.frames import as_frame
+from fastreg.data.inputs import ColumnCountError
+from fastreg.data.source import ColumnNames, Missing, Unknown
+from fastreg.estimators.base import Estimator, two_dimensional
+from fastreg.kernels.arrays import Floats, Numbers
+from fastreg.kernels.products import row_roots
+from fastreg.linear.ols import WeightType
+from fastreg.linear.subsets.columns import features_of
+from fastreg.linear.subsets.result import SubsetResult
+from fastreg.linear.subsets.search import Method
+from fastreg.linear.summary import Summary
+from fastreg.moments.coding import References
+from fastreg.selection.curve import Rule
+from fastreg.selection.subset_refits import Rows, take_columns
+from fastreg.selection.subsets import Criterion, best_subset
+
+
+class SubsetRegression(TransformerMixin, Estimator):
+    """Least squares on the columns that `fastreg.best_subset` chooses, with its parameters.
+
+    It is also a selector: `support_` marks those columns, and `transform` returns them. `coef_` has
+    one entry for each numeric column and each level of a category, and is zero for those left out.
+    With an `estimator`, predictions come from `estimator_`, its refit on the chosen columns.
+    """
+
+    result_: SubsetResult
+
+    def __init__(
+        self,
+        *,
+        method: Method = "exhaustive",
+        criterion: Criterion | None = None,
+        size: int | None = None,
+        max_size: int | None = None,
+        n_best: int = 1,
+        force: ColumnNames = None,
+        exclude: ColumnNames = None,
+        cv: Any = None,
+        rule: Rule = "min",
+        estimator: Any = None,
+        scoring: Any = None,
+        time_limit: float | None = 60.0,
+        progress: bool | None = None,
+        fit_intercept: bool = True,
+        weight_type: WeightType = "precision",
+        categorical: ColumnNames = None,
+        reference: References = None,
+        missing: Missing = "error",
+        unknown: Unknown = "average",
+    ) -> None:
+        self.method = method
+        self.criterion = criterion
+        self.size = size
+        self.max_size = max_size
+        self.n_best = n_best
+        self.force = force
+        self.exclude = exclude
+        self.cv = cv
+        self.rule = rule
+        self.estimator = estimator
+        self.scoring = scoring
+        self.time_limit = time_limit
+        self.progress = progress
+        self.fit_intercept = fit_intercept
+        self.weight_type = weight_type
+        self.categorical = categorical
+        self.reference = reference
+        self.missing = missing
+        self.unknown = unknown
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        validation: Any = None,
+    ) -> Self:
+        X = two_dimensional(X)
+        if tuple(getattr(y, "shape", ()))[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        options = self.get_params(deep=False)
+        result = best_subset(X, y, sample_weight, groups=groups, validation=validation, **options)
+        vars(self).pop("estimator_", None)
+        self._keep(result)
+        if self.estimator is not None:
+            rows = Rows.read(X, y, sample_weight)
+            if self.missing == "drop":
+                source = result.best.reader.source(X, rows.y, rows.weights)
+                rows = rows.take(np.flatnonzero(row_roots(source.table)[0]))
+            data, weighted = rows.arguments(result.shortlist.whole, self.get_support(indices=True))
+            self.estimator_ = clone(self.estimator).fit(*data, **weighted)
+        return self
+
+    def _keep(self, result: SubsetResult) -> Self:
+        schema, best = result.shortlist.whole, result.best
+        columns, coding = np.array(result.chosen.columns, np.int64), best.reader.coding
+        self.result_, self.size_ = result, result.size
+        self.support_ = np.isin(np.arange(schema.n_inputs), columns)
+        self.coef_ = np.zeros(schema.starts[-1])
+        self.coef_[coding.select(features_of(schema.starts, columns))] = best.coefs[0]
+        self.intercept_ = float(best.intercepts[0])
+        self._keep_schema(schema)
+        return self
+
+    def _checked(self, X: Any) -> Any:
+        """Unless names say which is which, X must have all the columns that `fit` saw."""
+        schema, X = self._fitted().shortlist.whole, two_dimensional(X)
+        frame = as_frame(X) if hasattr(X, "shape") else None
+        by_name = schema.names and frame is not None and frame.is_named
+        if hasattr(X, "shape") and not by_name and X.shape[1] != schema.n_inputs:
+            raise ColumnCountError(X.shape[1], schema.n_inputs, type(self).__name__)
+        return X
+
+    def predict(self, X: Any) -> Floats:
+        """Frames are matched by column name, and need only the chosen columns."""
+        if hasattr(self, "estimator_"):
+            return self.estimator_.predict(self._select(X))
+        return self._fitted().predict(self._checked(X))
+
+    def _select(self, X: Any) -> Any:
+        X = self._checked(X)
+        return take_columns(X, self.result_.shortlist.whole, self.get_support(indices=True))
+
+    def transform(self, X: Any) -> Any:
+        """The chosen columns of X."""
+        return self._select(X)
+
+    def get_support(self, indices: bool = False) -> Numbers:
+        self._fitted()
+        return np.flatnonzero(self.support_) if indices else self.support_
+
+    def get_feature_names_out(self, input_features: Any = None) -> Numbers:
+        support = self.get_support()
+        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)[support]
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """Of the least-squares fit of the chosen columns."""
+        return self._fitted().best.summary(level)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "drop"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

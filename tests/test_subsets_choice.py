@@ -1,0 +1,124 @@
+"""Choosing the size on held-out rows, and greedy search by refitting."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from oracles import least_norm
+from sklearn.feature_selection import SequentialFeatureSelector
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_score
+from sklearn.neighbors import KNeighborsRegressor
+from subset_oracles import Enumeration, subset_problem
+
+import fastreg as fr
+
+
+def held_out_errors(X, y, weights, train, test, method):
+    oracle = Enumeration(X[train], y[train], weights[train])
+    sizes = range(X.shape[1] + 1)
+    path = oracle.forward(sizes[-1]) if method == "forward" else None
+    for size in sizes:
+        columns = list(path[size] if path else oracle.of_size(size)[0][2])
+        predicted = np.average(y[train], weights=weights[train])
+        if columns:
+            coef, intercept = least_norm(X[train][:, columns], y[train], weights[train])
+            predicted = intercept + X[test][:, columns] @ coef
+        yield np.average((y[test] - predicted) ** 2, weights=weights[test])
+
+
+@pytest.mark.parametrize("method", ["exhaustive", "forward"])
+@pytest.mark.parametrize("cv", [fr.Folds(4), TimeSeriesSplit(2), GroupKFold(3)], ids=repr)
+def test_the_search_is_repeated_in_each_fold(method, cv):
+    X, y = subset_problem("correlated", 7, seed=0)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    groups = np.arange(len(y)) // 4 if isinstance(cv, GroupKFold) else None
+    errors = np.array(
+        [list(held_out_errors(X, y, weights, *pair, method)) for pair in cv.split(X, y, groups)]
+    )
+    found = fr.best_subset(X, y, weights, method=method, cv=cv, groups=groups)
+    assert_allclose(found.held_out.fold_errors, errors.T, rtol=1e-9)
+    mean, stderr = errors.mean(axis=0), errors.std(axis=0, ddof=1) / len(errors) ** 0.5
+    assert found.size == mean.argmin()
+    assert found.chosen.columns == fr.best_subset(X, y, weights, method=method).subsets[found.size]
+    sparing = fr.best_subset(X, y, weights, method=method, cv=cv, groups=groups, rule="1se")
+    assert sparing.size == np.argmax(mean <= mean.min() + stderr[mean.argmin()])
+
+
+def test_validation_set():
+    X, y = subset_problem("chain", 7, seed=1, n=80)
+    weights, train, test = np.linspace(1, 3, 80), np.arange(50), np.arange(50, 80)
+    expected = list(held_out_errors(X, y, weights, train, test, "exhaustive"))
+    held = X[test], y[test], weights[test]
+    for validation in (held, fr.Moments.from_data(*held)):
+        found = fr.best_subset(X[train], y[train], weights[train], validation=validation)
+        assert_allclose(list(found.scores().values()), expected, rtol=1e-9)
+        assert (found.size, found.criterion) == (np.argmin(expected), "validation")
+
+
+def frame_with_a_rare_level(n=60):
+    X, y = subset_problem("independent", 4, seed=2, n=n)
+    frame = pd.DataFrame(X + 1e6, columns=list("abcd"))
+    frame["kind"] = ["aa" if row == n - 1 else "uvw"[row % 3] for row in range(n)]
+    return frame.assign(y=y + 4 * (frame["kind"] == "v"))
+
+
+@pytest.mark.filterwarnings("ignore::fastreg.UnseenLevelWarning")
+def test_held_out_rows_are_scored_as_predict_would():
+    frame = frame_with_a_rare_level()
+    train, test = frame[:40], frame[40:]
+    by_validation = fr.best_subset(train, "y", exclude="b", validation=test[test.columns[::-1]])
+    by_split = fr.best_subset(frame, "y", exclude="b", cv=[(np.arange(40), np.arange(40, 60))])
+    for size in range(5):
+        error = np.mean((by_validation.model(size).predict(test) - test["y"]) ** 2)
+        assert by_validation.scores()[size] == pytest.approx(error, rel=1e-8)
+        assert by_split.scores()[size] == pytest.approx(error, rel=1e-8)
+
+
+def test_moments_and_scans_stand_in_for_the_rows(tmp_path):
+    frame = frame_with_a_rare_level()
+    frame.to_parquet(path := tmp_path / "rows.parquet")
+    options = {"cv": 5, "exclude": ["a"], "force": ["d"]}
+    expected = fr.best_subset(frame, "y", **options)
+    for rows in (fr.Moments.from_data(frame, "y", folds=5), fr.scan(path, target="y")):
+        found = fr.best_subset(rows, **options)
+        assert found.names == expected.names
+        assert_allclose(found.held_out.fold_errors, expected.held_out.fold_errors, rtol=1e-8)
+        assert_allclose(found.predict(fr.scan(path, target="y")), expected.predict(frame))
+
+
+@pytest.mark.parametrize("method", ["forward", "backward"])
+def test_refits_agree_with_scikit_learn(method):
+    X, y = subset_problem("independent", 5, seed=5)
+    options = {"estimator": KNeighborsRegressor(3), "scoring": "neg_mean_absolute_error"}
+    found = fr.best_subset(X, y, method=method, size=2, cv=KFold(3), **options)
+    theirs = SequentialFeatureSelector(n_features_to_select=2, direction=method, cv=3, **options)
+    assert list(found.chosen.columns) == list(theirs.fit(X, y).get_support(indices=True))
+    scores = cross_val_score(X=X[:, found.chosen.columns], y=y, cv=3, **options)
+    assert_allclose(found.held_out.fold_errors[-1], -scores)
+
+
+def test_scoring_alone_refits_least_squares_on_a_frame():
+    frame = frame_with_a_rare_level()[:-1].assign(w=np.arange(59) % 3)
+    found = fr.best_subset(
+        frame[:40],
+        "y",
+        "w",
+        method="stepwise",
+        scoring="neg_mean_squared_error",
+        validation=(frame[40:], "y", "w"),
+    )
+    residuals = found.predict(frame[40:]) - frame["y"][40:]
+    error = np.average(residuals**2, weights=frame["w"][40:])
+    assert min(found.scores().values()) == pytest.approx(error)
+    assert "kind" in found.chosen.names
+
+
+@pytest.mark.parametrize(("method", "size"), [("forward", 1), ("stepwise", 1), ("backward", 6)])
+def test_refits_stop_at_the_time_limit(method, size):
+    X, y = subset_problem("independent", 6, seed=0)
+    with pytest.warns(fr.ConvergenceWarning, match="incomplete"):
+        found = fr.best_subset(
+            X, y, method=method, estimator=LinearRegression(), cv=2, max_size=3, time_limit=0
+        )
+    assert (list(found.subsets), found.optimal) == ([size], False)

@@ -1,0 +1,76 @@
+"""`SubsetRegression`, saving, and the plots."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from subset_oracles import with_categories
+
+import fastreg as fr
+from fastreg.plot.subsets import subset_criterion, subset_membership
+
+
+@parametrize_with_checks(
+    [
+        fr.SubsetRegression(weight_type="frequency"),
+        fr.SubsetRegression(method="stepwise", criterion="aic", weight_type="frequency"),
+    ]
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.standard_normal((150, 5)), columns=["a", "$b^", "c", "d", "e"])
+    return X, 3 + 2 * X["$b^"] - X["e"] + 0.3 * rng.standard_normal(150)
+
+
+def test_attributes_cover_every_column():
+    X, y, dummies, _ = with_categories(0)
+    model = fr.SubsetRegression(size=3, force=[4], categorical=[1, 4, 7]).fit(X, y)
+    assert_allclose(model.intercept_ + dummies @ model.coef_, model.predict(X))
+    assert_array_equal(np.flatnonzero(model.support_), model.result_.chosen.columns)
+    assert_array_equal(model.transform(X), X[:, model.support_])
+
+
+def test_as_a_selector_in_a_grid_search(data):
+    pipeline = make_pipeline(fr.SubsetRegression(), KNeighborsRegressor())
+    search = GridSearchCV(pipeline, {"subsetregression__size": [1, 2, 5]}, cv=3).fit(*data)
+    assert list(search.best_estimator_[0].get_feature_names_out()) == ["$b^", "e"]
+
+
+def test_another_estimator_makes_the_predictions(data):
+    X, y = data
+    y = y.mask(y.index == 0)
+    options = {"method": "forward", "max_size": 3, "cv": 2, "missing": "drop"}
+    model = fr.SubsetRegression(estimator=KNeighborsRegressor(), **options).fit(X, y)
+    expected = KNeighborsRegressor().fit(X[["$b^", "e"]][1:], y[1:]).predict(X[["$b^", "e"]])
+    assert_allclose(model.predict(X[X.columns[::-1]]), expected)
+
+
+def test_saving(data, tmp_path):
+    model = fr.SubsetRegression(cv=3, n_best=2).fit(*data)
+    for saved in (model, model.result_, model.result_.best):
+        saved.save(tmp_path / "saved")
+        assert_array_equal(fr.load(tmp_path / "saved").predict(data[0]), model.predict(data[0]))
+    model.result_.save(tmp_path / "saved")
+    assert fr.load(tmp_path / "saved").ranked == model.result_.ranked
+
+
+@pytest.mark.parametrize(("options", "criterion"), [({}, "cp"), ({"cv": 3}, None), ({"size": 0}, None)])
+def test_plots_show_the_result(data, options, criterion):
+    found = fr.best_subset(*data, **options)
+    left, right = (figure := Figure()).subplots(1, 2)
+    curve = subset_criterion(found, criterion, ax=left).lines[0]
+    assert dict(curve.get_xydata()) == found.scores(criterion)
+    cells = subset_membership(found, ax=right).collections[0].get_array()
+    names = np.array([label.get_text() for label in right.get_yticklabels()])
+    assert [set(names[column > 0]) for column in cells.T] == list(map(set, found.names.values()))
+    figure.draw_without_rendering()
