@@ -99,7 +99,7 @@ def test_refits_agree_with_scikit_learn(method):
 
 
 def test_scoring_alone_refits_least_squares_on_a_frame():
-    frame = frame_with_a_rare_level()[:-1].assign(w=np.arange(59) % 3)
+    frame = frame_with_a_rare_level()[:-1].assign(w=np.arange(59) % 4)
     found = fr.best_subset(
         frame[:40],
         "y",

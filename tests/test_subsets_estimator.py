@@ -17,8 +17,8 @@ from fastreg.plot.subsets import subset_criterion, subset_membership
 
 @parametrize_with_checks(
     [
-        fr.SubsetRegression(weight_type="frequency"),
-        fr.SubsetRegression(method="stepwise", criterion="aic", weight_type="frequency"),
+        fr.SubsetRegression(max_size=3, weight_type="frequency"),
+        fr.SubsetRegression(method="stepwise", max_size=3, cv=2),
     ]
 )
 def test_scikit_learn_conventions(estimator, check):
@@ -64,7 +64,9 @@ def test_saving(data, tmp_path):
     assert fr.load(tmp_path / "saved").ranked == model.result_.ranked
 
 
-@pytest.mark.parametrize(("options", "criterion"), [({}, "cp"), ({"cv": 3}, None), ({"size": 0}, None)])
+@pytest.mark.parametrize(
+    ("options", "criterion"), [({}, "cp"), ({"cv": 3}, None), ({"size": 0}, None)]
+)
 def test_plots_show_the_result(data, options, criterion):
     found = fr.best_subset(*data, **options)
     left, right = (figure := Figure()).subplots(1, 2)

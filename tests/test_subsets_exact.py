@@ -27,7 +27,7 @@ def search_style(request, monkeypatch):
 
         monkeypatch.setattr(Walk, "stepwise", first_terms)
         monkeypatch.setattr(exact, "FIRST_BUDGET", 1)
-        monkeypatch.setattr(exact, "BUDGET_GROWTH", 1.5)
+        monkeypatch.setattr(exact, "BUDGET_GROWTH", 3)
 
 
 def assert_best_of_each_size(found, oracle, sizes, n_best=1, **constraints):

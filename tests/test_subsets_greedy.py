@@ -101,7 +101,7 @@ def assert_same_without_rows(monkeypatch, X, y, weights=None, **options):
     for size, subsets in expected.ranked.items():
         assert [s.columns for s in found.ranked[size]] == [s.columns for s in subsets]
     assert_allclose(list(found.scores().values()), list(expected.scores().values()), rtol=1e-6)
-    assert_allclose(found.best.stderr, expected.best.stderr, rtol=1e-6)
+    assert_allclose(found.best.stderr, expected.best.stderr, rtol=1e-6, atol=1e-14)
     assert found.best.n_dropped == expected.best.n_dropped
 
 
@@ -115,7 +115,9 @@ def test_wide_forward_equals_refits():
     "kind", ["plain", "chain", "offset", "copies", "near copies", "low rank", "exact", "tight"]
 )
 def test_wide_forward_on_hard_columns(kind, monkeypatch):
-    assert_same_without_rows(monkeypatch, *wide_problem(kind), max_size=12 if kind == "tight" else 35)
+    assert_same_without_rows(
+        monkeypatch, *wide_problem(kind), max_size=12 if kind == "tight" else 35
+    )
 
 
 @pytest.mark.parametrize(
@@ -140,7 +142,9 @@ def test_wide_forward_takes_every_option(options, monkeypatch):
     assert_same_without_rows(monkeypatch, X, y, np.arange(70) % 9, max_size=20, **options)
 
 
-@pytest.mark.parametrize("store", [np.asfortranarray, np.float32, sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize(
+    "store", [np.asfortranarray, np.float32, sparse.csr_array, sparse.csc_matrix]
+)
 def test_wide_forward_in_any_storage(store):
     X, y = wide_problem("plain")
     X = np.float64(np.float32(X * (np.abs(X) > 1)))

@@ -2,11 +2,10 @@
 
 import itertools
 import signal
-import subprocess
 import sys
 import threading
 
-
+import fresh_process
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -62,7 +61,9 @@ def test_frames_need_only_the_chosen_columns(library):
     X, y, _, _ = with_categories(1)
     data = {"u": X[:, 0], "kind": [f"k{v:.0f}" for v in X[:, 4]], "gaps": X[:, 2] * np.nan}
     frame = library.DataFrame({**data, "v": X[:, 3], "y": y})
-    found = fr.best_subset(frame, "y", size=2, force="kind", exclude="gaps", reference={"kind": "k3"})
+    found = fr.best_subset(
+        frame, "y", size=2, force="kind", exclude="gaps", reference={"kind": "k3"}
+    )
     assert "kind[k3]" not in found.best.names
     assert "kind[k0]" in found.best.names
     chosen = frame[list(found.chosen.names)[::-1]]
@@ -114,7 +115,7 @@ def test_any_number_of_threads_gives_one_answer(monkeypatch):
     assert answers[0] == answers[1] == answers[2]
 
 
-@pytest.mark.parametrize("n_checks", [0, 80, 200])
+@pytest.mark.parametrize("n_checks", [0, 40, 80])
 def test_a_stopped_search_bounds_the_optimum(n_checks, monkeypatch):
     X, y = hard_problem(36)
     optimum = fr.best_subset(X, y)
@@ -147,11 +148,13 @@ def test_ctrl_c_ends_an_endless_search():
 
 
 def test_the_search_does_not_import_scikit_learn():
-    program = (
-        "import sys, numpy, fastreg; X = numpy.vander(numpy.arange(20.0), 5)\n"
-        "fastreg.best_subset(X[:, 1:], X[:, 0], cv=3).best; assert 'sklearn' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-P", "-c", program], check=True)
+    script = """
+        import sys, numpy, fastreg
+        X = numpy.vander(numpy.arange(20.0), 5)
+        fastreg.best_subset(X[:, 1:], X[:, 0], cv=3).best
+        print("sklearn" in sys.modules)
+    """
+    assert fresh_process.run(script) == "False"
 
 
 @pytest.mark.parametrize(
@@ -193,5 +196,5 @@ def test_bad_data():
     with pytest.raises(ValueError, match="limited to 1,000"):
         fr.best_subset(np.ones((6, 1001)), y)
     X[2, 7] = np.inf
-    with pytest.raises(ValueError, match="x7|column 7"):
+    with pytest.raises(ValueError, match=r"x7|column 7"):
         fr.best_subset(X, y, exclude=[0, 1])

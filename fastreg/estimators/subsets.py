@@ -8,16 +8,18 @@ from sklearn.utils import column_or_1d
 
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import ColumnCountError
+from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.estimators.base import Estimator, two_dimensional
 from fastreg.kernels.arrays import Floats, Numbers
 from fastreg.kernels.products import row_roots
+from fastreg.linear.fit import Reader
 from fastreg.linear.ols import WeightType
 from fastreg.linear.subsets.columns import features_of
 from fastreg.linear.subsets.result import SubsetResult
 from fastreg.linear.subsets.search import Method
 from fastreg.linear.summary import Summary
-from fastreg.moments.coding import References
+from fastreg.moments.coding import Coding, References
 from fastreg.selection.curve import Rule
 from fastreg.selection.subset_refits import Rows, take_columns
 from fastreg.selection.subsets import Criterion, best_subset
@@ -89,7 +91,7 @@ class SubsetRegression(TransformerMixin, Estimator):
             y = column_or_1d(y, warn=True)
         options = self.get_params(deep=False)
         result = best_subset(X, y, sample_weight, groups=groups, validation=validation, **options)
-        vars(self).pop("estimator_", None)
+        self.__dict__.pop("estimator_", None)
         self._keep(result)
         if self.estimator is not None:
             rows = Rows.read(X, y, sample_weight)
@@ -114,10 +116,14 @@ class SubsetRegression(TransformerMixin, Estimator):
     def _checked(self, X: Any) -> Any:
         """Unless names say which is which, X must have all the columns that `fit` saw."""
         schema, X = self._fitted().shortlist.whole, two_dimensional(X)
-        frame = as_frame(X) if hasattr(X, "shape") else None
-        by_name = schema.names and frame is not None and frame.is_named
-        if hasattr(X, "shape") and not by_name and X.shape[1] != schema.n_inputs:
+        if is_streamed(X) or (schema.names and (frame := as_frame(X)) and frame.is_named):
+            return X
+        if X.shape[1] != schema.n_inputs:
             raise ColumnCountError(X.shape[1], schema.n_inputs, type(self).__name__)
+        if self.missing == "error" and self.exclude is None and not schema.categories:
+            # As in scikit-learn, a NaN is refused even in a column that is not used.
+            reader = Reader(Coding(schema))
+            reader.predict(reader.source(X), np.zeros((1, 1 + schema.n_inputs)))
         return X
 
     def predict(self, X: Any) -> Floats:

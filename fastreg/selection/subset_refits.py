@@ -39,7 +39,9 @@ class Rows(NamedTuple):
         weights = None if self.weights is None else self.weights[rows]
         return Rows(_safe_indexing(self.X, rows), self.y[rows], weights)
 
-    def arguments(self, schema: Schema, columns: Integers) -> tuple[tuple[Any, Any], dict[str, Any]]:
+    def arguments(
+        self, schema: Schema, columns: Integers
+    ) -> tuple[tuple[Any, Any], dict[str, Any]]:
         weighted = {} if self.weights is None else {"sample_weight": self.weights}
         return (take_columns(self.X, schema, columns), self.y), weighted
 

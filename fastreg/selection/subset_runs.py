@@ -62,13 +62,13 @@ class Candidates:
             refuse_no_rows(n_dropped, source.table.weighted)
         return roots**2
 
-    def count_rows(self, weight_type: str) -> float:
-        data, repeats = self.data, weight_type == "frequency"
+    def count_rows(self) -> int:
+        data = self.data
         if not isinstance(data, Source):
-            return data.nonempty_sums().weight if repeats else data.nonempty_sums().n_obs
+            return data.nonempty_sums().n_obs
         if not (data.table.weighted or data.table.drop_missing):
             return data.table.n_rows
-        return float(self.row_weights.sum()) if repeats else int(np.count_nonzero(self.row_weights))
+        return int(np.count_nonzero(self.row_weights))
 
     def sums_of(self, columns: Integers, weights: Floats | None = None) -> Sums:
         """From the rows. A row that lacks a value of any candidate is dropped here too."""

@@ -191,7 +191,9 @@ def _count(argument: str, value: Any, low: int, high: float) -> int:
 def _flags(schema: Schema, columns: Any, argument: str) -> Flags:
     flags = np.zeros(schema.n_inputs, bool)
     if columns is not None:
-        for column in columns if np.iterable(columns) and not isinstance(columns, str) else [columns]:
+        for column in (
+            columns if np.iterable(columns) and not isinstance(columns, str) else [columns]
+        ):
             flags[schema.find(column, argument)] = True
     return flags
 
@@ -216,14 +218,14 @@ def _read_sizes(candidates: Candidates, plan: Plan, size: Any, max_size: Any) ->
         return range(size if plan.method == "exhaustive" else n_forced, size + 1)
     if max_size is not None:
         return range(n_forced, 1 + min(_count("max_size", max_size, n_forced, math.inf), n_columns))
-    n, largest = candidates.count_rows(plan.weight_type), n_columns
+    n, largest = candidates.count_rows(), n_columns
     if n_columns >= n - plan.fit_intercept or n_columns > MOST_TABLEAU_COLUMNS:
         largest = min(int(n / math.log(max(n, 3))), LARGEST_DEFAULT_WIDE_SIZE, n_columns)
     return range(n_forced, 1 + max(largest, n_forced))
 
 
 def _check_width(candidates: Candidates, plan: Plan) -> None:
-    p, n = plan.n_candidates, candidates.count_rows("precision")
+    p, n = plan.n_candidates, candidates.count_rows()
     most = MOST_COLUMNS if plan.method == "exhaustive" else MOST_TABLEAU_COLUMNS
     if plan.sizes[-1] > MOST_TABLEAU_COLUMNS:
         raise ValueError(f"max_size is limited to {MOST_TABLEAU_COLUMNS:,} columns")

@@ -1,1 +1,1 @@
-modules = ['board', 'pivoting', 'tree', 'tableau']
+modules = ['board', 'pivoting', 'tree', 'tableau', 'row_products']

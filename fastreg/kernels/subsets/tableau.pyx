@@ -67,7 +67,8 @@ cdef class Tableau:
         for part in range(2):
             for i in range(p + 1):
                 for j in range(p + 1):
-                    self.cells[part, i, j] = self.system[part, i, j] * self.scales[i] * self.scales[j]
+                    self.cells[part, i, j] = (
+                        self.system[part, i, j] * self.scales[i] * self.scales[j])
             for i in range(p):
                 self.cells[part, i, p] = self.cells[part, p, i]
         self.active[:] = 0

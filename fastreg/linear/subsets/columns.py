@@ -1,6 +1,6 @@
 """Some of the columns of X: of its schema, its rows or its sums, and of a model's new rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from fastreg.data.source import Source, Unknown
 from fastreg.kernels.arrays import Integers
 from fastreg.kernels.table import CompressedRows
 from fastreg.linear.fit import Reader
+from fastreg.moments.coding import Coding
 from fastreg.moments.sums import Sums
 
 # Up to this share of a matrix's columns, a copy is cheaper to read than views.
@@ -48,9 +49,7 @@ def take_sums(sums: Sums, schema: Schema, columns: Integers) -> Sums:
     if len(columns) == schema.n_inputs:
         return sums
     kept = np.concatenate([[0], 1 + features_of(schema.starts, columns), [1 + sums.n_features]])
-    return sums._replace(
-        shift=sums.shift[kept], products=sums.products.take(kept, 1).take(kept, 2)
-    )
+    return sums._replace(shift=sums.shift[kept], products=sums.products.take(kept, 1).take(kept, 2))
 
 
 def take_source(source: Source, columns: Integers) -> Source:
@@ -74,34 +73,44 @@ def take_source(source: Source, columns: Integers) -> Source:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SubsetReader(Reader):
-    """Reads rows that have all `n_inputs` columns of the search, or only the model's `columns`."""
+    """Reads rows with the `whole` schema of the search, or with only the model's `columns`."""
 
     columns: tuple[int, ...]
-    n_inputs: int
-    is_named: bool
+    whole: Schema
 
     def source(
         self, X: Any, y: Any = None, sample_weight: Any = None, unknown: Unknown | None = None
     ) -> Source:
-        frame = as_frame(X)
-        if not (self.is_named and frame is not None and frame.is_named):
-            X = self._by_position(X)
+        if not isinstance(X, Source):
+            frame = as_frame(X)
+            if frame is not None and not self.columns:
+                X, y, sample_weight = (
+                    np.empty((frame.n_rows, 0)),
+                    *(
+                        X[given] if isinstance(given, str) else given
+                        for given in (y, sample_weight)
+                    ),
+                )
+            elif not (self.whole.names and frame is not None and frame.is_named):
+                X = self._by_position(X)
         return super().source(X, y, sample_weight, unknown)
+
+    def batches(self, X: Any) -> Iterator[Source]:
+        if self.whole.names and self.columns:
+            return super().batches(X)
+        columns = np.array(self.columns, np.int64)
+        return (take_source(rows, columns) for rows in Reader(Coding(self.whole)).batches(X))
 
     def _by_position(self, X: Any) -> Any:
         if is_sparse(X):
             matrix = as_scipy(as_compressed_rows(X))
-        elif as_frame(X) is not None or self.coding.schema.categories or _holds_objects(X):
+        elif as_frame(X) is not None or (self.whole.categories and np.ndim(X) == 2):
             matrix = np.asarray(X)
             matrix = matrix[:, None] if matrix.ndim == 1 else matrix
         else:
             matrix = read_matrix(X).panels[0]
         if matrix.shape[1] == len(self.columns):
             return matrix
-        if matrix.shape[1] != self.n_inputs:
-            raise ColumnCountError(matrix.shape[1], self.n_inputs, "the model")
+        if matrix.shape[1] != self.whole.n_inputs:
+            raise ColumnCountError(matrix.shape[1], self.whole.n_inputs, "the model")
         return matrix[:, list(self.columns)]
-
-
-def _holds_objects(X: Any) -> bool:
-    return isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2

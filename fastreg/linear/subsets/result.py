@@ -85,8 +85,7 @@ class Shortlist:
             self.drops_missing,
             self.unknown,
             columns=columns,
-            n_inputs=self.whole.n_inputs,
-            is_named=self.whole.names is not None,
+            whole=self.whole,
         )
         return replace(fit, reader=reader, notes=(*fit.notes, SELECTION_NOTE))
 
@@ -189,7 +188,10 @@ class SubsetResult(Saveable):
 
     def __str__(self) -> str:
         """A table of the sizes, with the change from each subset to the next."""
-        lines, scores = [repr(self), f"  size  R-squared  {self.criterion:>11}  change"], self.scores()
+        lines, scores = (
+            [repr(self), f"  size  R-squared  {self.criterion:>11}  change"],
+            self.scores(),
+        )
         before: tuple[str, ...] = ()
         for size, names in self.names.items():
             moves = [f"+{name}" for name in names if name not in before]

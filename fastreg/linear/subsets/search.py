@@ -170,7 +170,8 @@ class Search:
 
 def _best_first(fits: list[Fitted], keys: list[float]) -> list[Fitted]:
     """Keys that differ only by rounding keep their order."""
-    tiers, leader = {}, -np.inf
+    tiers: dict[int, tuple[float, int]] = {}
+    leader = -np.inf
     for index in sorted(range(len(keys)), key=keys.__getitem__):
         if not tiers or is_better(leader, keys[index]):
             leader = keys[index]

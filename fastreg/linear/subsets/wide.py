@@ -22,6 +22,7 @@ from fastreg.kernels.sums import MAGNITUDE_NOISE, SPREAD_NOISE
 from fastreg.linear.subsets.clock import Clock
 from fastreg.linear.subsets.columns import features_of, take_source
 from fastreg.linear.subsets.greedy import LeastSquares, Walk
+from fastreg.linear.subsets.products import transposed_times
 from fastreg.linear.subsets.search import MOST_TABLEAU_COLUMNS, Plan
 from fastreg.moments.accumulate import summarise
 from fastreg.moments.equations import Equations
@@ -55,7 +56,9 @@ class WideForward:
         if source.table.drop_missing:
             self.source = with_row_weights(source, design.roots**2)
         n, schema = design.n_rows, source.schema
-        self.starts = np.asarray(schema.starts) if schema.categories else np.arange(len(plan.forced) + 1)
+        self.starts = (
+            np.asarray(schema.starts) if schema.categories else np.arange(len(plan.forced) + 1)
+        )
         self.is_category = np.zeros(schema.n_inputs, bool)
         self.is_category[list(schema.categories)] = True
         n_levels = int(np.diff(self.starts)[self.is_category].sum())
@@ -85,7 +88,7 @@ class WideForward:
         return float(np.square(self.residual).sum())
 
     def _times(self, vectors: Floats) -> Floats:
-        products = self.design.transposed_times(vectors)
+        products = transposed_times(self.design, vectors)
         return products[:, self.starts[:-1]] if self.source.schema.categories else products
 
     def _refresh_products(self) -> None:
@@ -132,7 +135,7 @@ class WideForward:
     def _look_ahead(
         self, pool: Integers, n_steps: int, n_best: int
     ) -> tuple[Floats, list[Guess], Floats]:
-        """The pool's residual features, forward selection among them, and its ranking in y's units."""
+        """The pool's residual features, the steps among them, and the criterion's scales."""
         vectors = self._residuals(pool)
         starts = np.concatenate([[0], np.cumsum(np.diff(self.starts)[pool])])
         sums = summarise(training_source(vectors.T, self.residual)).sums
@@ -172,7 +175,9 @@ class WideForward:
                 rival = (rss - gain) * scales[min(n_taken + 1, len(scales) - 1)]
                 if rss < STALE * self.fresh_rss or rival <= guess.value * (1 + 10 * TIE):
                     break
-            for vector, row in zip(added[n_taken:], products[n_taken:][: len(guess.features)], strict=False):
+            for vector, row in zip(
+                added[n_taken:], products[n_taken:][: len(guess.features)], strict=False
+            ):
                 length = float(vector @ self.residual)
                 self.residual = self.residual - length * vector
                 self.products -= length * row

@@ -1,11 +1,8 @@
-/* The innermost loops of the exact search. Every run is padded to a multiple of FR_RUN_STEP. */
+/* The innermost loops of subset search. In the exact one, every run is padded to a multiple of FR_RUN_STEP. */
 #ifndef FR_SUBSETS_H
 #define FR_SUBSETS_H
 
-#include <stddef.h>
-#include <stdint.h>
-
-#include "variants.h"
+#include "kernels.h"
 
 #define FR_RUN_STEP 8
 
@@ -62,6 +59,12 @@ typedef struct {
      * `scratch` holds n + FR_RUN_STEP values. */
     ptrdiff_t (*sort_above)(const double *values, ptrdiff_t n, double cut, double *scratch,
                             double *sorted);
+
+    /* out[t * ld_out + j] += sum over i of vectors[t * n_rows + i] * (matrix[rows[i], j] - shift[j]),
+     * for contiguous rows of at least FR_RUN_STEP floats or doubles. */
+    void (*add_row_products)(const fr_matrix *matrix, const int64_t *rows, ptrdiff_t n_rows,
+                             const double *shift, const double *vectors, ptrdiff_t n_vectors,
+                             double *out, ptrdiff_t ld_out);
 } fr_subset_loops;
 
 FR_DECLARE_LOOPS(fr_subset_loops)
