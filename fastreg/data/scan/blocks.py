@@ -3,12 +3,15 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import Any
+
+import numpy as np
 
 BLOCK_BYTES = 8 << 20
 LONGEST_ROW_BYTES = 64 << 20
@@ -41,12 +44,24 @@ UNPACKERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def _to_a_line_end(file: Any) -> int:
+    """How much to read to stop just before a line break, which saves copying the block twice."""
+    start = file.tell()
+    file.seek(start + BLOCK_BYTES)
+    rest_of_line = file.readline(BLOCK_BYTES)
+    file.seek(start)
+    return BLOCK_BYTES + len(rest_of_line) - 1
+
+
 def read_chunks(file: Any, name: str, encoding: str | None) -> Iterator[bytes]:
     """Bytes of UTF-8, unpacked as the name's ending says."""
     try:
         if unpack := UNPACKERS.get(PurePath(name).suffix.lower()):
             file = unpack(file)
-        chunks = iter(lambda: file.read(BLOCK_BYTES) or None, None)
+        is_plain = isinstance(file, io.BufferedReader) and file.seekable()
+        chunks = iter(
+            lambda: file.read(_to_a_line_end(file) if is_plain else BLOCK_BYTES) or None, None
+        )
         for chunk in codecs.iterdecode(chunks, encoding) if encoding else chunks:
             yield chunk.encode() if isinstance(chunk, str) else chunk
     except (lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
@@ -69,10 +84,16 @@ def has_quoted_fields(data: bytes, separator: bytes) -> bool:
     )
 
 
-def _last_line_end(data: bytes, separator: bytes) -> int:
+def _count_quotes(data: bytes, separator: bytes, end: int) -> int:
+    if not has_quoted_fields(data, separator):
+        return 0
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord('"')))
+
+
+def _last_line_end(data: bytes, separator: bytes, ends_a_line: bool) -> int:
     """The last line break outside quotes, in data that starts with one."""
-    end = data.rfind(b"\n")
-    n_quotes = data.count(b'"', 0, end) if has_quoted_fields(data, separator) else 0
+    end = len(data) if ends_a_line else data.rfind(b"\n")
+    n_quotes = _count_quotes(data, separator, end)
     while n_quotes % 2:
         earlier = data.rfind(b"\n", 0, data.rfind(b'"', 0, end))
         n_quotes -= data.count(b'"', earlier, end)
@@ -80,18 +101,22 @@ def _last_line_end(data: bytes, separator: bytes) -> int:
     return end
 
 
-def whole_lines(chunks: Iterator[bytes], separator: bytes, fewest_bytes: int) -> Iterator[bytes]:
-    """Each block starts with a line break, so that no row is mistaken for a file's signature."""
-    rest = b"\n"
+def whole_lines(
+    data: bytes, chunks: Iterator[bytes], separator: bytes, fewest_bytes: int
+) -> Iterator[bytes]:
+    """Blocks of `data`, then the chunks. Like `data`, each starts with a line break.
+
+    That keeps polars from taking a row for the signature of a compressed file.
+    """
     for chunk in chunks:
-        data = rest + chunk
-        end = _last_line_end(data, separator) if len(data) >= fewest_bytes else 0
+        ends_a_line = chunk.startswith(b"\n")
+        end = _last_line_end(data, separator, ends_a_line) if len(data) >= fewest_bytes else 0
         if end:
             yield data[:end]
         elif len(data) > fewest_bytes + LONGEST_ROW_BYTES:
             raise ValueError(
                 f"a row is longer than {LONGEST_ROW_BYTES >> 20} MB; is a quotation mark unclosed?"
             )
-        rest = data[end:]
-    if last := rest.rstrip(b"\r\n"):
+        data = data[end:] + chunk
+    if last := data.rstrip(b"\r\n"):
         yield last

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -51,15 +50,13 @@ class TextReader:
                     (c.replace(b"\r", b"\n") for c in chunks),
                 )
             dialect = detect(start, self.roles.expected_names, self.options)
-            chunks = chain(iter([start[dialect.n_bytes :]]), chunks)
-            del start
             parser = Parser(dialect, self.roles, self.options)
             fewest_bytes = min(BYTES_A_COLUMN * len(dialect.names), LARGEST_BLOCK_BYTES)
+            start = b"\n" + start[dialect.n_bytes :]
+            lines = blocks.whole_lines(start, chunks, parser.separator, fewest_bytes)
 
             def prepared() -> Iterator[bytes]:
-                for index, block in enumerate(
-                    blocks.whole_lines(chunks, parser.separator, fewest_bytes)
-                ):
+                for index, block in enumerate(lines):
                     if not index:
                         parser.learn(block, self.kinds)
                     yield block
