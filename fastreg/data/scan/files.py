@@ -33,7 +33,7 @@ SIGNATURES = {
     b"\x93NUMPY": "NumPy",
 }
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-PARQUET_BUFFER_BYTES = 1 << 18
+PARQUET_BUFFER_BYTES = 1 << 14
 
 
 def open_files(source: Any, y: Any, weights: Any, text: TextOptions) -> Feed:

@@ -18,9 +18,9 @@ from fastreg.data.scan.dialect import Dialect, detect
 from fastreg.data.scan.pipeline import in_order
 from fastreg.data.scan.roles import Batch, Layout, Roles
 from fastreg.data.scan.text_options import TextOptions
-from fastreg.data.threads import get_num_threads
 
-MOST_BLOCKS_AT_ONCE = 4
+# polars spreads each block over its threads; several at once keep those busy between blocks.
+BLOCKS_AT_ONCE = 4
 BYTES_A_COLUMN, LARGEST_BLOCK_BYTES = 1 << 14, 64 << 20
 GLANCE_CELLS, SAMPLE_VALUES = 4000, 1000
 NUMERIC = ("number", "flag")
@@ -61,9 +61,9 @@ class TextReader:
                         parser.learn(block, self.kinds)
                     yield block
 
-            line, threads = dialect.n_lines + 1, min(get_num_threads(), MOST_BLOCKS_AT_ONCE)
+            line = dialect.n_lines + 1
             try:
-                for frame, n_lines in in_order(parser.parse, prepared(), threads):
+                for frame, n_lines in in_order(parser.parse, prepared(), BLOCKS_AT_ONCE):
                     line += n_lines
                     done = (size if file.closed else file.tell()) / size if size else None
                     yield parser.layout.split(frame, done)
@@ -86,7 +86,8 @@ class Parser:
         self.is_padded = dialect.is_padded
         self.keys = [*map(str, range(len(self.names))), OVERFLOW]
         self.kinds: dict[int, Kind] = {}
-        self.decimal, self.marker = options.decimal or ".", "NA"
+        self.decimal = options.decimal or "."
+        self.marker: str | None = None  # the word for missing, once one has been met
 
     def _read(self, block: bytes, types: dict[str, Any], **options: Any) -> pl.DataFrame:
         if self.is_padded:
@@ -153,7 +154,7 @@ class Parser:
                 markers.update(cell for cell in cut if cell and cell in self.missing)
         if self.options.decimal is None:
             self.decimal = cells.decimal_mark(numbers, self.separator.decode())
-        self.marker = markers.most_common(1)[0][0] if markers else "NA"
+        self.marker = markers.most_common(1)[0][0] if markers else None
 
     def parse(self, block: bytes) -> tuple[Frame, int]:
         """The needed columns of the rows that are not blank, and the number of lines."""
@@ -182,7 +183,7 @@ class Parser:
                 block,
                 {key: TYPES[self.kinds[int(key)]] for key in numeric},
                 columns=[*self.kinds, len(self.names)],
-                null_values=dict.fromkeys(numeric, self.marker),
+                null_values=dict.fromkeys(numeric, self.marker) if self.marker else None,
                 decimal_comma=is_comma,
             )
         except pl.exceptions.PolarsError:
@@ -206,6 +207,8 @@ class Parser:
         for key in self._keys(*NUMERIC):
             if converted[key].null_count() > text[key].null_count():
                 stray = converted[key].is_null() & ~text[key].is_in(self.missing)
+                words = text[key].filter(converted[key].is_null() & ~stray & (text[key] != ""))
+                self.marker = self.marker or next(iter(words.head(1)), None)
                 if stray.any():
                     at, row = int(key), stray.arg_true()[0]
                     is_free = at in self.layout.features and self.roles.fitted is None
