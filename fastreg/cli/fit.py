@@ -2,10 +2,9 @@
 
 import json
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from pathlib import Path
 
 from fastreg.cli.models import MODELS, OPTIONS
-from fastreg.cli.reading import add_files, open_scan, split_names
+from fastreg.cli.reading import add_files, check_output, open_scan, split_names
 from fastreg.cli.report import as_json, as_text
 
 COLUMN_LISTS = {
@@ -38,17 +37,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         group.add_argument(flag, dest=keyword, default=SUPPRESS, **settings | {"help": purpose})
 
 
-def _check_outputs(options: Namespace) -> None:
-    """Before a pass that may be long."""
-    for flag, given in (("--save", options.save), ("--plot", options.plot)):
-        if given is not None:
-            path = Path(given).expanduser().resolve()
-            if path.is_dir() or not path.parent.is_dir():
-                raise ValueError(f"{flag}: {given!r} is not a file name in an existing folder")
-            if any(path == Path(name).expanduser().resolve() for name in options.files):
-                raise ValueError(f"{flag} would overwrite the data in {given!r}")
-
-
 def run(options: Namespace) -> None:
     model = MODELS[options.model]
     given = {keyword: value for keyword, value in vars(options).items() if keyword in OPTIONS}
@@ -56,7 +44,8 @@ def run(options: Namespace) -> None:
         if keyword not in model.accepted(given):
             other = "--alpha" if keyword in model.accepted({}) else f"--model {options.model}"
             raise ValueError(f"{OPTIONS[keyword][0]} does not go with {other}")
-    _check_outputs(options)
+    check_output("--save", options.save, options.files)
+    check_output("--plot", options.plot, options.files)
     rows = open_scan(
         options,
         target=options.target,

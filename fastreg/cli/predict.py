@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.cli.reading import add_files, open_scan
+from fastreg.cli.reading import add_files, check_output, open_scan
 from fastreg.linear.ols_result import OLSResult
 from fastreg.storage import load
 from fastreg.storage.atomic import replacing
@@ -48,6 +48,7 @@ def _columns(fit: Any, rows: Any, options: Namespace) -> dict[str, Any]:
 def run(options: Namespace) -> None:
     import polars as pl
 
+    check_output("--output", options.output, [options.model, *options.files])
     model = load(options.model)
     fit = getattr(model, "result_", model)
     if not hasattr(fit, "reader"):

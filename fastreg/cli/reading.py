@@ -3,6 +3,7 @@
 import re
 import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
 from fastreg.data.scan import Scan, scan
@@ -37,6 +38,17 @@ def add_files(parser: ArgumentParser) -> None:
 def split_names(given: list[str] | None) -> list[str] | None:
     """`a b` and `a,b` are two names; `"Price, net"` is one."""
     return given and [name for each in given for name in re.split(",(?! )", each) if name]
+
+
+def check_output(flag: str, given: str | None, inputs: list[str]) -> None:
+    """Before a pass that may be long."""
+    if given is None:
+        return
+    path = Path(given).expanduser().resolve()
+    if path.is_dir() or not path.parent.is_dir():
+        raise ValueError(f"{flag}: {given!r} is not a file name in an existing folder")
+    if any(path == Path(name).expanduser().resolve() for name in inputs):
+        raise ValueError(f"{flag} would overwrite the input {given!r}")
 
 
 def open_scan(options: Namespace, **roles: Any) -> Scan:

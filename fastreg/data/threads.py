@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -29,6 +30,7 @@ class _Shared:
 
 _shared = _Shared()
 _chosen_threads: int | None = None
+_allowance: ContextVar[int | None] = ContextVar("allowance", default=None)
 
 
 def _forget_threads() -> None:
@@ -52,6 +54,8 @@ def set_num_threads(count: int | None) -> None:
 
 def get_num_threads() -> int:
     """The number chosen, else `FASTREG_NUM_THREADS`, `OMP_NUM_THREADS` or the usable cores."""
+    if (allowed := _allowance.get()) is not None:
+        return allowed
     if _chosen_threads is not None:
         return _chosen_threads
     for name in ("FASTREG_NUM_THREADS", "OMP_NUM_THREADS"):
@@ -61,6 +65,16 @@ def get_num_threads() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """The calling thread's share, while others work beside it."""
+    token = _allowance.set(count)
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
 
 
 def _abandoned(*args: object) -> NoReturn:

@@ -24,12 +24,12 @@ from fastreg.data.scan.pipeline import Progress, in_order
 from fastreg.data.scan.roles import Batch, Roles
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source, matching_source, training_source
-from fastreg.data.threads import get_num_threads
+from fastreg.data.threads import get_num_threads, using_threads
 
 T = TypeVar("T")
 
-# Each batch is spread over the threads anyway; a second one fills the gaps between its steps.
-BATCHES_AT_ONCE = 2
+# Threads waste less on a batch each than on sharing one; but each batch takes memory.
+BATCHES_AT_ONCE = 4
 MOST_FEATURES_SIDE_BY_SIDE = 512
 
 
@@ -230,12 +230,15 @@ class Scan:
 
         sources = self._sources(reading, rows_worth_a_matrix)
         first = next(sources)
+        n_threads = get_num_threads()
         is_narrow = first.table.n_features <= MOST_FEATURES_SIDE_BY_SIDE
-        results = in_order(
-            lambda source: work(source, source.first_row),
-            chain(iter([first]), sources),
-            min(get_num_threads(), BATCHES_AT_ONCE) if is_narrow else 1,
-        )
+        at_once = min(n_threads, BATCHES_AT_ONCE) if is_narrow and not first.is_everything else 1
+
+        def run(source: Source) -> T:
+            with using_threads(-(-n_threads // at_once)):
+                return work(source, source.first_row)
+
+        results = in_order(run, chain(iter([first]), sources), at_once)
         del first
         try:
             total = next(results)

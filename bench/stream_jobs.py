@@ -1,0 +1,55 @@
+"""Fits whose peak memory is measured, each in a process of its own: `python stream_jobs.py JOB ARG`."""
+
+import json
+import re
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import fastreg as fr
+
+COEF = np.arange(-10, 10, dtype=np.float32) / 4
+INTERCEPT = 3
+BATCH_ROWS = 50_000
+
+
+def generated(n_rows):
+    random = np.random.Generator(np.random.SFC64(0))
+    X = np.empty((BATCH_ROWS, len(COEF)), np.float32)
+    for start in range(0, n_rows, BATCH_ROWS):
+        rows = random.random(dtype=np.float32, out=X[: n_rows - start])
+        yield rows, INTERCEPT + rows @ COEF + random.standard_normal(len(rows))
+
+
+def fit_generated(n_rows):
+    with threadpool_limits(1):
+        fit = fr.ols(fr.scan(generated(int(n_rows))))
+    truth = np.r_[INTERCEPT, COEF]
+
+    def covered(level):
+        lower, upper = fit.conf_int(level, intercept=True).T
+        return int(((lower < truth) & (truth < upper)).sum())
+
+    return {
+        "n_obs": fit.n_obs,
+        "covered": covered(0.95),
+        "covered_jointly": covered(1 - 0.05 / len(truth)),
+        "error": float(np.abs(fit.coef - COEF).max()),
+    }
+
+
+def fit_file(path):
+    model = fr.LassoCV(cv=10).fit(fr.scan(path, "y"))
+    return {"n_obs": model.result_.n_obs, "coef": model.coef_.tolist()}
+
+
+if __name__ == "__main__":
+    start = time.perf_counter()
+    answer = globals()[sys.argv[1]](sys.argv[2])
+    answer["seconds"] = time.perf_counter() - start
+    # getrusage would report the parent's peak, if that was higher.
+    kilobytes = re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]
+    print(json.dumps(answer | {"megabytes": round(int(kilobytes) * 1024 / 1e6)}))
