@@ -21,7 +21,9 @@ ADELIE_PYTHON = os.environ.get("FASTREG_ADELIE_PYTHON")
 
 
 def sparse_centring(X):
-    return {"X_offset": X.mean(axis=0), "X_scale": np.ones(X.shape[1])} if sparse.issparse(X) else {}
+    return (
+        {"X_offset": X.mean(axis=0), "X_scale": np.ones(X.shape[1])} if sparse.issparse(X) else {}
+    )
 
 
 def sklearn_path(X, y, alphas, tol):

@@ -64,7 +64,7 @@ cdef class ActiveFactor:
         while first < self.size:
             height = min(<Py_ssize_t>BLOCK, self.size - first)
             loops.dots(<const double**>self.rows + first, height, <const double**>vectors, count,
-                      first, outputs)
+                       first, outputs)
             for i in range(height):
                 row = self.rows[first + i] + first
                 inverse[i] = 1 / row[i]
@@ -89,7 +89,7 @@ cdef class ActiveFactor:
                 for j in range(first, i):
                     out[j] -= out[i] * row[j]
             loops.subtract_multiples(<const double**>self.rows + first, out + first, stop - first,
-                                    first, out)
+                                     first, out)
             stop = first
 
     cdef int append(self, Columns columns, const int64_t* entering, const double* ridges,

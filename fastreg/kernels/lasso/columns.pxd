@@ -35,6 +35,8 @@ cdef class GramColumns(Columns):
     cdef Py_ssize_t n_nonzero
     cdef bint from_target, has_gradient
 
+    cdef int describe(self, const double[:, :, ::1] system, const double* norms,
+                      const double* noise, Py_ssize_t target) except -1
     cdef void find_gradient(self) noexcept nogil
 
 

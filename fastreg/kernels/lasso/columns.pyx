@@ -27,6 +27,16 @@ cdef class Columns:
                 values[j] = self.slope(j) if self.norm[j] > 0 else 0
         return out
 
+    def residual_of(self, coef):
+        """Needs columns with rows."""
+        cdef const int64_t[::1] chosen = np.flatnonzero(np.reshape(coef, self.count))
+        cdef const double[::1] values = coef[chosen]
+        out = np.empty(self.n_rows)
+        cdef double[::1] cells = out
+        self.reset(&chosen[0], &values[0], chosen.shape[0], True)
+        self.copy_residual(&cells[0])
+        return out
+
     cdef void reset(self, const int64_t* chosen, const double* values, Py_ssize_t count,
                     bint from_target) noexcept nogil:
         pass
@@ -58,9 +68,14 @@ cdef class GramColumns(Columns):
 
     def __init__(self, const double[:, :, ::1] system, const double[::1] norms,
                  const double[::1] noise, Py_ssize_t target):
-        cdef Py_ssize_t p = system.shape[2] - 1, j
+        cdef Py_ssize_t p = system.shape[2] - 1
         if not (p <= p + target < system.shape[1] == norms.shape[0] == noise.shape[0]):
             raise ValueError("target, norms or noise does not match the system")
+        self.describe(system, &norms[0], &noise[0], target)
+
+    cdef int describe(self, const double[:, :, ::1] system, const double* norms,
+                      const double* noise, Py_ssize_t target) except -1:
+        cdef Py_ssize_t p = system.shape[2] - 1, j
         self.system = system
         self.hold_norms(np.empty(p))
         for j in range(p):
@@ -71,6 +86,7 @@ cdef class GramColumns(Columns):
         if norms[p + target] > noise[p + target]:
             self.products, self.target_squares = &system[0, p + target, 0], system[0, p + target, p]
         self.step_work, self.cross_work = p / 2.0, 8
+        return 0
 
     def __dealloc__(self):
         release(self.coef)
@@ -171,7 +187,7 @@ cdef class DenseColumns(Columns):
 
     cdef void move(self, Py_ssize_t j, double amount) noexcept nogil:
         loops.subtract_multiples(<const double**>self.column + j, &amount, 1, self.n_rows,
-                                &self.residual[0])
+                                 &self.residual[0])
 
     cdef double slope(self, Py_ssize_t j) noexcept nogil:
         return simd.dot(self.column[j], &self.residual[0], self.n_rows)

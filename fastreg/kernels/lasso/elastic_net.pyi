@@ -2,6 +2,7 @@ from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.lasso.columns import Columns
 
 class Solver:
+    has_stalled: bool
     def __init__(self, tol: float, max_iter: int) -> None: ...
     def renumber(self, places: Integers) -> None: ...
     def run(

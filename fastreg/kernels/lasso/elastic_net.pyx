@@ -11,12 +11,9 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from fastreg.kernels.lasso.active_factor cimport ActiveFactor
 from fastreg.kernels.lasso.active_set cimport drop_stuck_members, pivot
-from fastreg.kernels.lasso.columns cimport Columns
 from fastreg.kernels.lasso.descent cimport descend
-from fastreg.kernels.lasso.iterate cimport Iterate
-from fastreg.kernels.lasso.penalty_terms cimport Term, clipped, segment
+from fastreg.kernels.lasso.penalty_terms cimport clipped, segment
 
 # An exact solve is tried first if it costs fewer sweeps than descent could hope to need.
 cdef double FEWEST_SWEEPS = 40
@@ -31,10 +28,6 @@ cdef class Solver:
 
     Those columns must stay the same, though `renumber` may move them.
     """
-
-    cdef ActiveFactor factor
-    cdef double tol, wasted_sweeps
-    cdef Py_ssize_t max_iter
 
     def __init__(self, double tol, Py_ssize_t max_iter):
         self.factor, self.tol, self.max_iter = ActiveFactor(), tol, max_iter
@@ -68,12 +61,10 @@ cdef class Solver:
         cdef double[:, ::1] solutions = found[0]
         cdef double[::1] gaps = found[1]
         cdef int64_t[::1] iterations = found[2]
-        cdef Iterate point = Iterate(columns, self.tol, self.max_iter)
+        cdef Iterate point = self.start(columns, <const Term*>&terms[0, 0], &coef[0])
         cdef const double* earlier = NULL
         cdef double stride = 0
-        self.factor.reserve(m)
         with nogil:
-            point.begin(<const Term*>&terms[0, 0], &coef[0])
             for t in range(count):
                 if t > 1 and alphas[t - 2] > alphas[t - 1]:
                     earlier = &solutions[t - 2, 0]
@@ -89,18 +80,30 @@ cdef class Solver:
             drop_stuck_members(point, self.factor)
         return found
 
+    cdef Iterate start(self, Columns columns, const Term* terms, double* coef):
+        cdef Iterate point = Iterate(columns, self.tol, self.max_iter)
+        self.factor.reserve(columns.count)
+        self.has_stalled = False
+        with nogil:
+            point.begin(terms, coef)
+        return point
+
     cdef double solve(self, Iterate point, double l1, double l2, const double* earlier,
                       double stride) except -1 nogil:
         """Move to these penalties, and return the gap. All slopes are current before and after."""
         cdef double share = min(max(2 - point.l1 / l1, 0.8), 0.99) if l1 > 0 else 1
-        cdef double gap, error, missed, best = INFINITY
-        cdef Py_ssize_t n_stalls = 0, n_outside
         point.l1, point.l2, point.n_iter = l1, l2, 0
         point.choose_candidates(share)
         cdef double sweeps = self.sweeps_for_exact(point)
         cdef bint exact = sweeps < max(FEWEST_SWEEPS, 4 * self.wasted_sweeps)
         if not exact and earlier:
             extrapolate(point, earlier, stride)
+        return self.converge(point, share, exact, sweeps) + point.hidden_gap()
+
+    cdef double converge(self, Iterate point, double share, bint exact,
+                         double sweeps) except -1 nogil:
+        cdef double gap, error, missed, best = INFINITY
+        cdef Py_ssize_t n_stalls = 0, n_outside
         while True:
             if not exact:
                 exact = not descend(point, sweeps) and point.n_iter < self.max_iter
@@ -124,6 +127,7 @@ cdef class Solver:
             if error > best / 2 and (error <= self.tol or not missed):
                 # What is left is rounding, in the factor or beyond repair.
                 n_stalls += 1
+                self.has_stalled = True
                 if error <= self.tol or n_stalls == MOST_STALLS:
                     return gap
                 self.factor.clear()

@@ -37,4 +37,5 @@ cdef class Iterate:
     cdef double objective(self) noexcept nogil
     cdef double gap(self, Py_ssize_t count) noexcept nogil
     cdef double gap_at(self, double shrink, double rss, Py_ssize_t count) noexcept nogil
+    cdef double hidden_gap(self) noexcept nogil
     cdef double excess_force(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil

@@ -8,6 +8,8 @@ from fastreg.kernels.scratch cimport release, zeroed
 
 # A slope is known to this share of its column's norm times the size of the residual's terms.
 cdef double ROUNDING = 2e-15
+# Terms 10,000 times as large as y fail the default tolerance.
+cdef double UNSEEN = 1e-17
 cdef double WORK_BETWEEN_SIGNALS = 2e8
 
 
@@ -125,10 +127,14 @@ cdef class Iterate:
                                      2 * self.doubt * self.norm[j], length / self.norm[j])
         return total
 
+    cdef double hidden_gap(self) noexcept nogil:
+        """What `gap` could miss, where large terms cancel in the residual."""
+        return UNSEEN * (self.doubt / ROUNDING) ** 2 / self.unit
+
     cdef double excess_force(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         """The worst urgency beyond doubt in this part of `order`, as a share of y's norm.
 
-        Under a ridge penalty the gap is of second order in it, and so says less of the coefficients.
+        Under a ridge penalty the gap is of second order in it, and so says less of the solution.
         """
         cdef Py_ssize_t i
         cdef double worst = self.doubt

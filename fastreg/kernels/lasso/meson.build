@@ -7,4 +7,6 @@ modules = [
   'active_factor',
   'active_set',
   'elastic_net',
+  'extended',
+  'small_net',
 ]

@@ -55,7 +55,7 @@ def _within(tracer: Tracer, budget: float) -> tuple[float, Stretch]:
     mix = np.array([[-excess(under), excess(over)]]) / (excess(over) - excess(under))
     both = joined([tried[over][1], tried[under][1]])
     coefs = np.einsum("st,tj->sj", mix, both.coefs)
-    worse = both.select(both.gaps.argmax(keepdims=True))
+    worse = both.select(np.argsort(both.gaps)[1:])
     return low, worse._replace(coefs=coefs, intercepts=mix @ both.intercepts)
 
 

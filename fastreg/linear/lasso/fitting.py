@@ -1,6 +1,7 @@
 """`lasso` and `lasso_path`, and their choice of route."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from fastreg.data.arrays import as_numbers
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.threads import run_tasks
 from fastreg.kernels.arrays import Floats
+from fastreg.linear.lasso.gram import Tall
 from fastreg.linear.lasso.penalty import (
     MOST_ITERATIONS,
     TOLERANCE,
@@ -18,19 +20,19 @@ from fastreg.linear.lasso.penalty import (
     warn_if_short,
 )
 from fastreg.linear.lasso.results import LassoFit, LassoPath, lasso_fit, path_of
-from fastreg.linear.lasso.tracer import GramTracer, Stretch, Tracer
+from fastreg.linear.lasso.small import small_lasso
+from fastreg.linear.lasso.tracer import Stretch, Tracer
 from fastreg.linear.lasso.wide import Wide
+from fastreg.linear.lasso.working_set import PoolFullError
 from fastreg.linear.problem import Problem
 from fastreg.linear.ridge import check_alphas
-from fastreg.moments.accumulate import Plan, Summary, first_plan, own_squares, run_pass
 from fastreg.moments.coding import all_levels
-from fastreg.moments.equations import Equations
 from fastreg.moments.running import MOST_KEPT_FEATURES
 from fastreg.moments.sums import Sums
 
 Answer = TypeVar("Answer")
 
-LARGEST_CANCELLATION = 100
+LARGEST_COPIED_SHARE = 0.25
 
 
 def uses_gram(problem: Problem) -> bool:
@@ -48,49 +50,29 @@ def alpha_grid(largest: float, count: int, eps: float) -> Floats:
     return grid
 
 
-def _summary(problem: Problem) -> Summary:
-    """With many columns, skip the factorisation that vouches for the sums in least squares.
-
-    The penalty keeps most of them out of the solver's own factor, so it is enough that centring
-    did not cancel.
-    """
-    source = problem.data
-    if (
-        isinstance(source, Source)
-        and source.table.n_features > MOST_KEPT_FEATURES
-        and (plan := first_plan(source)) is not None
-    ):
-        sums = run_pass(source, Plan(plan.shift), False)
-        if sums.n_obs:
-            equations = Equations.from_sums(sums, True)
-            if (own_squares(sums)[1:] <= LARGEST_CANCELLATION * equations.norms**2).all():
-                return Summary(sums, equations)
-    return problem.summary()
-
-
 class Tracers:
     """Reads the data by the route that suits them, and serves a tracer for each target."""
 
-    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+    def __init__(self, problem: Problem, penalty: Penalty, most_held: float | None = None) -> None:
+        """With `most_held`, take the working-set route whatever the shape of X."""
         self.problem, self.penalty = problem, penalty
         self.rows: Sums | Wide
-        if isinstance(problem.data, Source) and not uses_gram(problem):
-            self.rows = Wide(problem.data, problem.fit_intercept)
+        if isinstance(problem.data, Source) and (most_held or not uses_gram(problem)):
+            self.rows = Wide(problem.data, problem.fit_intercept, most_held or np.inf)
         else:
-            self.rows, centred = _summary(problem)
-            self.equations = (problem.fit_intercept and centred) or Equations.from_sums(
-                self.rows, problem.fit_intercept
-            )
+            self.tall = Tall(problem)
+            self.rows = self.tall.sums
 
     def _tracer(self, target: int) -> Tracer:
         if isinstance(self.rows, Wide):
             return self.rows.tracer(self.penalty, target, threads=self.problem.schema.n_targets < 2)
-        centre = self.problem.fit_intercept
-        return GramTracer(self.rows, centre, self.penalty, target, self.equations)
+        return self.tall.tracer(self.penalty, target)
 
     def map(self, work: Callable[[Tracer, int], Answer]) -> list[Answer]:
         """`work(tracer, target)` for each target."""
         count = self.problem.schema.n_targets
+        if count == 1:
+            return [work(self._tracer(0), 0)]
         answers: dict[int, Answer] = {}
         run_tasks(count, lambda: None, lambda _, t: answers.update({t: work(self._tracer(t), t)}))
         return [answers[target] for target in range(count)]
@@ -115,6 +97,17 @@ class Tracers:
 
 class StartShapeError(ValueError):
     """The coefficients to start from belong to other columns or targets."""
+
+
+def _fit(tracers: Tracers, alphas: Floats, coef_init: Any) -> LassoFit:
+    starts = None if coef_init is None else tracers.spread(coef_init)
+
+    def solve(tracer: Tracer, target: int) -> Stretch:
+        if starts is not None:
+            tracer.start_from(starts[target])
+        return tracer.follow(alphas[target % len(alphas), None])
+
+    return lasso_fit(tracers.problem, tracers.rows, tracers.map(solve), alphas)
 
 
 def lasso(
@@ -148,23 +141,38 @@ def lasso(
     Coordinate descent (Friedman, Hastie and Tibshirani, 2010) and an exact active-set method
     (Osborne, Presnell and Turlach, 2000) stop at a duality gap of `tol` times the centred y'y.
     """
+    if (
+        standardize is False
+        and penalty_factor is bounds is coef_init is categorical is None
+        and (relax, missing, unknown) == (0, "error", "average")
+    ):
+        small = small_lasso(
+            X, y, sample_weight, fit_intercept, alpha, l1_ratio, positive, tol, max_iter
+        )
+        if small is not None:
+            return small
     alphas = check_alphas("alpha", alpha)
     problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown)
     n_targets = problem.schema.n_targets
     if len(alphas) not in (1, n_targets):
         raise ValueError(f"alpha has {len(alphas)} values, but y has {n_targets} column(s)")
     penalty = check_penalty(
-        problem.schema, l1_ratio, standardize, penalty_factor, positive, bounds, relax, tol, max_iter
+        problem.schema,
+        l1_ratio,
+        standardize,
+        penalty_factor,
+        positive,
+        bounds,
+        relax,
+        tol,
+        max_iter,
     )
-    tracers = Tracers(problem, penalty)
-    starts = None if coef_init is None else tracers.spread(coef_init)
-
-    def solve(tracer: Tracer, target: int) -> Stretch:
-        if starts is not None:
-            tracer.start_from(starts[target])
-        return tracer.follow(alphas[target % len(alphas), None])
-
-    fit = lasso_fit(problem, tracers.rows, tracers.map(solve), alphas)
+    fit, p = None, problem.schema.starts[-1]
+    # One alpha often needs few of many columns, and then a few passes beat their cross-products.
+    if p > MOST_KEPT_FEATURES and n_targets == 1 and uses_gram(problem):
+        with suppress(PoolFullError):
+            fit = _fit(Tracers(problem, penalty, p * LARGEST_COPIED_SHARE), alphas, coef_init)
+    fit = fit or _fit(Tracers(problem, penalty), alphas, coef_init)
     warn_if_short(fit.gaps, penalty)
     return fit
 

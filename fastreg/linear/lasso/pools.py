@@ -76,6 +76,10 @@ class Pool(ABC):
         """With every feature divided by its size, in single precision."""
 
     @abstractmethod
+    def held_values(self) -> Any:
+        """The held features as the user gave them, for `rows`."""
+
+    @abstractmethod
     def hold(self, wanted: Flags) -> None:
         """Copy these features in. Others may stay or go, and any may change slots."""
 
@@ -102,6 +106,9 @@ class DensePool(Pool):
         self._share(lambda a, b: self.reader.screen(a, b, self.shift, self.scale, narrow, out))
         return out
 
+    def held_values(self) -> Any:
+        return self.reader.copy(self.held).T
+
     def hold(self, wanted: Flags) -> None:
         missing = wanted.copy()
         missing[self.held] = False
@@ -125,7 +132,8 @@ class SparsePool(Pool):
 
     def __init__(self, matrix: Any, roots: Floats, centre: bool, threads: bool = True) -> None:
         super().__init__(roots, matrix.shape[1], matrix.nnz * CELLS_A_STORED_VALUE, centre, threads)
-        self.rows, starts = np.arange(len(roots)), matrix.indptr.astype(np.int64)
+        self.matrix, self.rows = matrix, np.arange(len(roots))
+        starts = matrix.indptr.astype(np.int64)
         self.lengths = np.minimum(np.diff(starts), 2**15).astype(np.uint16)
         indices = matrix.indices.astype(np.int32, copy=False)
         self.reader = SparseReader(matrix.data, indices, starts, roots)
@@ -143,9 +151,14 @@ class SparsePool(Pool):
     def _screen(self, residuals: Floats, out: Numbers) -> None:
         # Each row of vectors fills one cache line.
         room = np.zeros((len(self.roots) + 1) * VECTORS)
-        vectors = room[-room.ctypes.data // 8 % VECTORS :][: len(room) - VECTORS].reshape(-1, VECTORS)
+        vectors = room[-room.ctypes.data // 8 % VECTORS :][: len(room) - VECTORS].reshape(
+            -1, VECTORS
+        )
         np.multiply(residuals, self.roots, out=vectors.T[: len(residuals)])
         self._share(lambda start, stop: self.reader.screen(start, stop, self.scale, vectors, out))
+
+    def held_values(self) -> Any:
+        return self.matrix[:, self.held]
 
     def hold(self, wanted: Flags) -> None:
         features = np.flatnonzero(wanted)

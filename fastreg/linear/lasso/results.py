@@ -35,7 +35,7 @@ class LassoFit(LinearFit):
 
     @property
     def n_iter(self) -> Any:
-        return self._shaped(self.iterations)
+        return self.reader.coding.schema.per_target(self.iterations)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

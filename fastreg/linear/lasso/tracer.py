@@ -1,22 +1,22 @@
 """Follows one target's solution as the penalty changes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.kernels.arrays import Flags, Floats, Integers
-from fastreg.kernels.lasso.columns import Columns, GramColumns
+from fastreg.kernels.lasso.columns import Columns
 from fastreg.kernels.lasso.elastic_net import Solver
+from fastreg.kernels.lasso.extended import Tableau
 from fastreg.linear.lasso.penalty import L1, LOWER, UPPER, Penalty
 from fastreg.moments.equations import Equations
-from fastreg.moments.sums import Sums
 
 # Ridge never reaches zero, so its grid starts where this ratio's would, as in glmnet.
 SMALLEST_L1_RATIO = 1e-3
-# A solve starts from a penalty at most this many times its own, or walks down to it.
-LONGEST_STEP = 2.0
-MOST_WAYPOINTS = 14
+# More columns than this take too long in double-double.
+LARGEST_TABLEAU = 2000
 ZERO = np.zeros(1)
 
 
@@ -37,7 +37,8 @@ class Stretch(NamedTuple):
         return coefs
 
     def select(self, chosen: Flags | Integers) -> "Stretch":
-        return Stretch(self.features, *(values[chosen] for values in self[1:]))
+        features, coefs, intercepts, gaps, n_iter = self
+        return Stretch(features, coefs[chosen], intercepts[chosen], gaps[chosen], n_iter[chosen])
 
 
 def joined(stretches: Sequence[Stretch]) -> Stretch:
@@ -52,20 +53,7 @@ def joined(stretches: Sequence[Stretch]) -> Stretch:
     return Stretch(union, merged, *map(np.concatenate, rest))
 
 
-def with_waypoints(start: float, alphas: Floats) -> tuple[Floats, Flags]:
-    """Break up the long falls from `start` through `alphas`; flag the alphas that were given."""
-    before = np.concatenate([[start], alphas[:-1]])
-    places, waypoints = [], []
-    for index in np.flatnonzero(alphas < before / LONGEST_STEP):
-        top = before[index]
-        bottom = max(alphas[index], top / LONGEST_STEP**MOST_WAYPOINTS)
-        n_steps = int(np.ceil(np.log(top / bottom) / np.log(LONGEST_STEP)))
-        waypoints += list(top * (bottom / top) ** (np.arange(1, n_steps) / n_steps))
-        places += [index] * (n_steps - 1)
-    return np.insert(alphas, places, waypoints), np.insert(np.ones(len(alphas), bool), places, 0)
-
-
-class Tracer:
+class Tracer(ABC):
     """Holds the last solution, so that each `follow` goes on from the one before.
 
     `terms`, `coef` and `origins` have an entry for each of the `columns`, and `l1_factors` one for
@@ -87,11 +75,10 @@ class Tracer:
         self.weight, self.l1_factors = weight, terms[:, L1]
         self.solver = Solver(penalty.tol, penalty.max_iter)
         self.coef = np.zeros(columns.count)
-        self.alpha: float | None = None  # of `coef`, or zero if that is a guess
 
     def start_from(self, coef: Floats) -> None:
         """Begin at this guess, with an entry for each feature."""
-        self.coef[:], self.alpha = coef, 0.0
+        self.coef[:] = coef
 
     def largest_alpha(self) -> float:
         """The least alpha at which the penalised coefficients are zero, or as near as allowed.
@@ -104,25 +91,46 @@ class Tracer:
         falls = (self.coef <= 0) & (self.coef > terms[:, LOWER])
         held = np.where(slopes > 0, rises, falls) & (terms[:, L1] > 0)
         largest = (np.abs(slopes[held]) / terms[held, L1]).max(initial=0)
-        self.alpha = float(largest / self.weight / max(self.penalty.l1_ratio, SMALLEST_L1_RATIO))
-        return self.alpha
+        return float(largest / self.weight / max(self.penalty.l1_ratio, SMALLEST_L1_RATIO))
 
+    @abstractmethod
     def follow(self, alphas: Floats) -> Stretch:
-        start = self.largest_alpha() if self.alpha is None else self.alpha
-        stretch = self._walk(*with_waypoints(start, alphas))
-        self.alpha = float(alphas[-1])
-        return stretch
-
-    def _walk(self, alphas: Floats, wanted: Flags) -> Stretch:
-        stretch = self._finish(alphas, *self._run(alphas))
-        return stretch if wanted.all() else stretch.select(wanted)
+        """Solve at each alpha in turn."""
 
     def _run(
         self, alphas: Floats, residuals: Floats | None = None
     ) -> tuple[Floats, Floats, Integers]:
-        return self.solver.run(
-            self.columns, self.terms, self.coef, alphas, self.l1_scale, self.l2_scale, residuals
-        )
+        return self._solve(self.solver, self.terms, self.coef, alphas, self.l1_scale, residuals)
+
+    def _solve(
+        self,
+        solver: Solver,
+        terms: Floats,
+        coef: Floats,
+        alphas: Floats,
+        l1_scale: float,
+        residuals: Floats | None = None,
+    ) -> tuple[Floats, Floats, Integers]:
+        """Go on in double-double wherever double precision fell short."""
+        columns, tol, max_iter = self.columns, self.penalty.tol, self.penalty.max_iter
+        found = solver.run(columns, terms, coef, alphas, l1_scale, self.l2_scale, residuals)
+        coefs, gaps, n_iter = found
+        short = gaps > (tol / 1000 if solver.has_stalled else tol)
+        if not (short.any() and columns.target_squares and columns.count <= LARGEST_TABLEAU):
+            return found
+        equations, target = self._precise_equations()
+        for t in np.flatnonzero(short & (n_iter < max_iter)):
+            scaled = terms * [alphas[t] * l1_scale, alphas[t] * self.l2_scale, 1, 1]
+            tableau = Tableau(equations.system, equations.noise, target, scaled)
+            gaps[t], n_steps = tableau.solve(coefs[t], max_iter - n_iter[t])
+            n_iter[t] += n_steps
+            if residuals is not None:
+                residuals[t] = columns.residual_of(coefs[t])
+        return found
+
+    @abstractmethod
+    def _precise_equations(self) -> tuple[Equations, int]:
+        """Of the `columns`, good to double-double; and which of their targets is ours."""
 
     def _fit_unpenalised(self, residuals: Floats | None = None) -> None:
         terms = self.terms.copy()
@@ -143,33 +151,7 @@ class Tracer:
         for index, coef in enumerate(coefs):
             terms = self.terms.copy()
             terms[(coef == 0) & (terms[:, L1] > 0), LOWER:] = 0
-            alpha = alphas[index : index + 1]
-            found = solver.run(self.columns, terms, refit, alpha, 0, self.l2_scale)
+            found = self._solve(solver, terms, refit, alphas[index : index + 1], 0)
             gaps[index] = max(gaps[index], found[1][0])
-            coef += penalty.relax * (refit - coef)
+            coef += penalty.relax * (found[0][0] - coef)
             np.clip(coef, terms[:, LOWER], terms[:, UPPER], out=coef)
-
-
-class GramTracer(Tracer):
-    """From the cross-products. `equations` must be those of `sums`, about the same origin."""
-
-    def __init__(
-        self,
-        sums: Sums,
-        centre: bool,
-        penalty: Penalty,
-        target: int = 0,
-        equations: Equations | None = None,
-    ) -> None:
-        equations = equations or Equations.from_sums(sums, centre)
-        p, terms, origins = equations.n_features, penalty.terms, equations.origins[0]
-        if penalty.standardize:
-            centred = equations if centre else Equations.from_sums(sums, True)
-            norms = centred.norms * (centred.norms > centred.noise)
-            terms = penalty.terms_in(norms[:p], sums.weight)
-        columns = GramColumns(equations.system, equations.norms, equations.noise, target)
-        super().__init__(columns, terms, origins[:p], origins[p + target], sums.weight, penalty)
-
-    def follow(self, alphas: Floats) -> Stretch:
-        # With every product at hand, a long step costs no more than short ones.
-        return self._finish(alphas, *self._run(alphas))

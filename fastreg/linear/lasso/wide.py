@@ -44,12 +44,13 @@ def _by_column(source: Source) -> Any:
 class Wide:
     """Checks the values once, then serves tracers over any rows. Threads may share it.
 
-    `means` and the centred `norms` are the features'; a constant has norm zero.
+    `means` and the centred `norms` are the features'; a constant has norm zero. A tracer that would
+    copy more than `most_held` columns raises `PoolFullError`.
     """
 
-    def __init__(self, source: Source, centre: bool) -> None:
+    def __init__(self, source: Source, centre: bool, most_held: float = np.inf) -> None:
         table = source.table
-        self.source, self.centre = source, centre
+        self.source, self.centre, self.most_held = source, centre, most_held
         self.roots, self.n_obs, self.n_dropped, _ = row_roots(table)
         self.weight = float(np.square(self.roots).sum())
         if not np.isfinite(self.weight):
@@ -89,7 +90,7 @@ class Wide:
             means, norms = np.zeros(len(means)), np.hypot(norms, np.sqrt(weight) * means)
         origin, values = self._centred(self.targets[target, pool.rows], pool.roots, pool.weight)
         pool.begin(values, means, norms)
-        return WorkingSetTracer(pool, terms, origin, penalty)
+        return WorkingSetTracer(pool, terms, origin, penalty, self.most_held)
 
     def _centred(self, values: Floats, roots: Floats, weight: float) -> tuple[float, Floats]:
         origin = 0.0

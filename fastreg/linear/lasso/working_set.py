@@ -7,33 +7,57 @@ same pass predicts which columns the next batch will need.
 
 import numpy as np
 
+from fastreg.data.source import training_source
 from fastreg.kernels.arrays import Flags, Floats, Integers, Numbers
 from fastreg.kernels.lasso.screening import pressures
 from fastreg.linear.lasso.penalty import L1, LOWER, UPPER, Penalty
 from fastreg.linear.lasso.pools import Pool
 from fastreg.linear.lasso.tracer import Stretch, Tracer, joined
-from fastreg.moments.equations import row_norms
+from fastreg.moments.accumulate import summarise
+from fastreg.moments.equations import Equations, row_norms
 
 # A batch spans at most this fall in alpha, and this many alphas.
 WIDEST_SPAN, LARGEST_BATCH, SMALLEST_BATCH = 0.45, 16, 8
 # A column is held if it is predicted to come this near to entering. But besides the support, the
 # pool holds no more than a fixed number, plus a multiple of the support.
-NEAR = 0.8
-FIXED_SPARE, SPARE_MULTIPLE = 400, 4
+NEAR = 0.9
+FIXED_SPARE, SPARE_MULTIPLE = 300, 2
 # A residual this small, as a share of the target, is rounding error and has no direction.
 NEGLIGIBLE_RESIDUAL = 1e-13
 # Reaches are shares of the largest, in single precision; overstating one is safe.
 SMALLEST_REACH = 1e-30
+# A solve starts from a penalty at most this many times its own, or walks down to it.
+LONGEST_STEP = 2.0
+MOST_WAYPOINTS = 14
+
+
+def with_waypoints(start: float, alphas: Floats) -> tuple[Floats, Flags]:
+    """Break up the long falls from `start` through `alphas`; flag the alphas that were given."""
+    before = np.concatenate([[start], alphas[:-1]])
+    places, waypoints = [], []
+    for index in np.flatnonzero(alphas < before / LONGEST_STEP):
+        top = before[index]
+        bottom = max(alphas[index], top / LONGEST_STEP**MOST_WAYPOINTS)
+        n_steps = int(np.ceil(np.log(top / bottom) / np.log(LONGEST_STEP)))
+        waypoints += list(top * (bottom / top) ** (np.arange(1, n_steps) / n_steps))
+        places += [index] * (n_steps - 1)
+    return np.insert(alphas, places, waypoints), np.insert(np.ones(len(alphas), bool), places, 0)
+
+
+class PoolFullError(Exception):
+    """The fit needs more columns than `most_held`."""
 
 
 class WorkingSetTracer(Tracer):
     """Its `columns` are the slots of a pool. Slopes are of unit columns and a unit target."""
 
-    def __init__(self, pool: Pool, terms: Floats, target_origin: float, penalty: Penalty) -> None:
-        self.pool, self.all_terms = pool, terms
+    def __init__(
+        self, pool: Pool, terms: Floats, target_origin: float, penalty: Penalty, most_held: float
+    ) -> None:
+        self.pool, self.all_terms, self.most_held = pool, terms, most_held
         l1, lower, upper = terms[:, L1], terms[:, LOWER], terms[:, UPPER]
         self.permanent = (l1 == 0) & (pool.sizes > 0) | (lower > 0) | (upper < 0)
-        pool.hold(self.permanent)
+        self._fill(self.permanent)
         super().__init__(
             pool.columns, terms[pool.held], pool.origins, target_origin, pool.weight, penalty
         )
@@ -47,10 +71,18 @@ class WorkingSetTracer(Tracer):
         self.reach_unit = largest * self.length
         # The last two alphas that were screened, each with its slopes.
         self.history: list[tuple[float, Numbers]] = []
+        self.alpha: float | None = None  # of `coef`, or zero if that is a guess
 
     def start_from(self, coef: Floats) -> None:
         self._hold(self.permanent | (coef != 0))
         super().start_from(coef[self.pool.held])
+        self.alpha = 0.0
+
+    def follow(self, alphas: Floats) -> Stretch:
+        start = self.largest_alpha() if self.alpha is None else self.alpha
+        stretch = self._walk(*with_waypoints(start, alphas))
+        self.alpha = float(alphas[-1])
+        return stretch
 
     def largest_alpha(self) -> float:
         residuals = np.empty((1, self.columns.n_rows))
@@ -59,14 +91,25 @@ class WorkingSetTracer(Tracer):
         scores = pressures(slopes, self.reach, self.pool.error)
         self._admit(scores, pressures(slopes, self.reach, -self.pool.error).max(), self.coef != 0)
         largest = super().largest_alpha()
-        self.history = [(largest, slopes)]
+        self.alpha, self.history = largest, [(largest, slopes)]
         return largest
+
+    def _precise_equations(self) -> tuple[Equations, int]:
+        pool = self.pool
+        target = np.divide(pool.target, pool.roots, out=pool.target * 0, where=pool.roots > 0)
+        sums = summarise(training_source(pool.held_values(), target, pool.roots**2)).sums
+        return Equations.from_sums(sums, pool.centre), 0
+
+    def _fill(self, wanted: Flags) -> None:
+        if np.count_nonzero(wanted) > self.most_held:
+            raise PoolFullError
+        self.pool.hold(wanted)
 
     def _hold(self, wanted: Flags) -> None:
         pool, before = self.pool, self.pool.held
         coef = np.zeros(pool.n_features)
         coef[before] = self.coef
-        pool.hold(wanted)
+        self._fill(wanted)
         slot_of = np.full(pool.n_features, -1)
         slot_of[pool.held] = np.arange(len(pool.held))
         self.solver.renumber(slot_of[before])

@@ -10,7 +10,8 @@ typedef int32_t fmask VECTOR_OF(int32_t, 2 * FR_LANES);
 enum {
     SINGLES = 2 * FR_LANES,
     STRIP = 2 * SINGLES,
-    BAND = 512,
+    BAND = 2048,
+    BYTES_AHEAD = 512,
     STRIP_ROWS = FR_REGISTERS / 4,
     TILE_VECTORS = FR_REGISTERS / 8,
 };
@@ -144,17 +145,13 @@ INLINE void screen_rows_as(const fr_matrix *matrix, const fr_screen *job, const 
     ptrdiff_t n = job->n_padded, whole = matrix->width / STRIP * STRIP;
     for (ptrdiff_t band = 0; band < whole; band += BAND)
         for (ptrdiff_t i = 0; i < n; i += STRIP_ROWS) {
-            const char *row[STRIP_ROWS], *next[STRIP_ROWS];
-            int is_last = i + STRIP_ROWS == n;
-            for (int r = 0; r < STRIP_ROWS; r++) {
+            const char *row[STRIP_ROWS];
+            for (int r = 0; r < STRIP_ROWS; r++)
                 row[r] = matrix->data + job->rows[i + r] * matrix->row_stride;
-                next[r] = matrix->data + is_last * BAND * size
-                          + job->rows[is_last ? r : i + STRIP_ROWS + r] * matrix->row_stride;
-            }
             for (ptrdiff_t j = band; j < smaller(band + BAND, whole); j += STRIP) {
                 UNROLLED for (int r = 0; r < STRIP_ROWS; r++)
                     UNROLLED for (int line = 0; line < STRIP * size; line += 64)
-                        __builtin_prefetch(next[r] + j * size + line, 0, 2);
+                        __builtin_prefetch(row[r] + j * size + line + BYTES_AHEAD, 0, 3);
                 screen_strip(row, j, shift, scale, job->roots + i, job->vectors + i, job, out + j,
                              dtype);
             }

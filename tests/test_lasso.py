@@ -1,0 +1,443 @@
+import itertools
+import tracemalloc
+from functools import partial
+
+import mpmath
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from lasso_oracle import correlated, duality_gaps, path_violation, scattered, violation
+from numpy.testing import assert_allclose, assert_array_equal
+from reference_data import real
+from scipy import optimize, sparse
+from sklearn import linear_model
+
+import fastreg as fr
+
+# One for each route, and for a single alpha on a tall X with many columns.
+SHAPES = {"gram": (80, 12), "gram, p > n": (20, 60), "wide": (45, 330), "tall": (700, 520)}
+
+
+@pytest.fixture(params=[*SHAPES, "sparse"])
+def data(request):
+    if request.param == "sparse":
+        return scattered(70, 400, 0.1, n_true=5)
+    X, y = correlated(*SHAPES[request.param], n_true=5)
+    return X + 3, y + 10
+
+
+def dense(X):
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def agree(ours, expected, tolerance=1e-7):
+    assert_allclose(ours, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+def by_enumeration(X, y, alpha):
+    """The coefficients of the one sign pattern that meets the optimality conditions."""
+    with mpmath.workdps(60):
+        n, p = X.shape
+        A, b = mpmath.matrix(X.tolist()), mpmath.matrix(y.tolist())
+        A -= mpmath.ones(n, 1) * (mpmath.ones(1, n) * A) / n
+        gram, cross, found = A.T * A / n, A.T * b / n, []
+        for signs in itertools.product((-1, 0, 1), repeat=p):
+            system, right = gram.copy(), cross - alpha * mpmath.matrix(signs)
+            for j in set(range(p)) - set(np.flatnonzero(signs)):
+                system[j, :], right[j] = mpmath.eye(p)[j, :], 0
+            coef = mpmath.lu_solve(system, right)
+            slopes = cross - gram * coef
+            if all(coef[j] * s > 0 if s else abs(slopes[j]) <= alpha for j, s in enumerate(signs)):
+                found.append([float(coef[j]) * abs(s) for j, s in enumerate(signs)])
+    (only,) = found
+    return np.array(only)
+
+
+def awkward_problem(seed):
+    random = np.random.default_rng(seed)
+    n, p = random.choice([2, 3, 8, 30, 70]), random.choice([1, 3, 10, 40, 270, 300])
+    X = random.standard_normal((n, p))
+    X = [
+        X,
+        random.standard_normal((n, 1)) + X * 10 ** random.uniform(-3, -1),
+        X[:, random.integers(0, 1 + p // 3, p)] * random.choice([-1, 1], p),
+        (random.uniform(0, 1.5) < X) * 1.0,
+        random.standard_normal((n, 4)) @ random.standard_normal((4, p)),
+        X * 10 ** random.uniform(-4, 4, p),
+        X * (random.random((n, p)) < 0.1),
+        X + 10 ** random.uniform(0, 4),
+    ][seed % 8]
+    y = X[:, :5] @ random.standard_normal(min(p, 5))
+    y += random.choice([0, 0.01, 1]) * random.standard_normal(n)
+    options = {
+        "l1_ratio": random.choice([0, 0.01, 0.5, 0.99]),
+        "sample_weight": np.r_[1.0, random.integers(0, 4, n - 1)],
+        "fit_intercept": False,
+        "standardize": True,
+        "penalty_factor": random.choice([0, 0.5, 1, 3], p, p=[0.04, 0.32, 0.32, 0.32]),
+        "positive": True,
+        "bounds": (random.choice([-np.inf, -0.1, 0, 0.01], p), random.choice([np.inf, 0.01], p)),
+    }
+    store = random.choice([np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
+    return store(X), y, {name: value for name, value in options.items() if random.random() < 0.25}
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("seed", range(160))
+def test_optimality_conditions_hold_for_any_data_and_options(seed):
+    X, y, options = awkward_problem(seed)
+    path = fr.lasso_path(X, y, 8, eps=[None, 1e-6][seed % 3 == 0], **options)
+    assert path.gaps.max() <= 1e-9
+    assert path_violation(X, y, path, **options) < 2e-8
+    for alpha in (path.alphas[4], 0):
+        fit = fr.lasso(X, y, alpha, **options)
+        assert violation(X, y, alpha, fit.coef, fit.intercept, **options) < 2e-8
+
+
+def test_default_path_is_exact_and_starts_where_the_first_column_enters(data):
+    X, y = data
+    path = fr.lasso_path(X, y)
+    n, p = X.shape
+    assert path.coefs.shape == (100, p)
+    assert_allclose(path.alphas[0], np.abs(X.T @ (y - y.mean())).max() / n)
+    assert_allclose(path.alphas[-1] / path.alphas[0], 1e-2 if n < p else 1e-3)
+    assert path.df[0] == 0 < path.df[1]
+    assert duality_gaps(X, y, path.alphas, path.coefs).max() <= 1e-9
+    agree(path.predict(X), X @ path.coefs.T + path.intercepts)
+    for index in (10, 90):
+        agree(fr.lasso(X, y, path.alphas[index]).coef, path[index].coef)
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.3])
+def test_large_sparse_support_is_solved_by_descent(l1_ratio):
+    X, y = scattered(1500, 4000, 0.005)
+    path = fr.lasso_path(X, y, 20, l1_ratio=l1_ratio)
+    assert path.df[-1] > 1000
+    assert (
+        path_violation(
+            X, y, fr.lasso_path(X, y, path.alphas[-2:], l1_ratio=l1_ratio), l1_ratio=l1_ratio
+        )
+        < 2e-8
+    )
+    if l1_ratio == 1:
+        assert_allclose(path.gaps, duality_gaps(X, y, path.alphas, path.coefs), atol=1e-11)
+
+
+def test_diabetes_order_of_entry():
+    """Efron, Hastie, Johnstone and Tibshirani (2004)."""
+    path = fr.lasso_path(real("diabetes"), "y", 2000, eps=1e-4, standardize=True)
+    changes = np.diff((path.coefs != 0) * 1, axis=0)
+    moves = [f"{changes[t, j]:+}"[0] + path.names[j] for t, j in np.argwhere(changes)]
+    assert " ".join(moves) == "+bmi +s5 +bp +s3 +sex +s6 +s1 +s4 +s2 +age -s3 +s3"
+
+
+def test_gasoline_matches_the_exact_homotopy():
+    frame = real("gasoline")
+    X, y = frame.drop(columns="octane").to_numpy(), frame["octane"].to_numpy()
+    path = fr.lasso_path(X, y, eps=1e-4)
+    assert duality_gaps(X, y, path.alphas, path.coefs).max() <= 1e-9
+    knots, _, coefs = linear_model.lars_path(
+        X - X.mean(axis=0), 1e3 * (y - y.mean()), method="lasso", alpha_min=900 * path.alphas[-1]
+    )
+    expected = [np.interp(-1e3 * path.alphas, -knots, coef) for coef in coefs]
+    agree(path.coefs, np.transpose(expected) / 1e3, 1e-6)
+
+
+@pytest.mark.parametrize("padding", [0, 300])
+@pytest.mark.parametrize("alpha", [1e-4, 1e-2])
+def test_nearly_equal_columns_get_the_right_support(alpha, padding):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((100, 1)) + 0.02 * random.standard_normal((100, 4))
+    y = X @ [3, -2, 0, 1] + 0.01 * random.standard_normal(100)
+    coef = fr.lasso(np.c_[X, np.zeros((100, padding))], y, alpha).coef[:4]
+    assert_allclose(coef, by_enumeration(X, y, alpha), rtol=1e-9)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("padding", [0, 300])
+@pytest.mark.parametrize(("degree", "alpha"), [(3, 1e-8), (4, 1e-8), (4, 1e-11), (4, 1e-3)])
+def test_polynomial_in_years(degree, alpha, padding):
+    years = np.arange(1990.0, 2025)
+    X, y = years[:, None] ** np.arange(1, degree + 1), np.sin((years - 2000) / 7)
+    fit = fr.lasso(np.c_[X, np.zeros((35, padding))], y, alpha)
+    assert_allclose(fit.coef[:degree], by_enumeration(X, y, alpha), rtol=1e-5)
+
+
+def test_collinear_columns_among_many_are_summed_again_precisely():
+    random = np.random.default_rng(0)
+    years = random.integers(1990, 2025, 700).astype(float)
+    X, y = years[:, None] ** np.arange(1, 5), np.sin((years - 2000) / 7)
+    path = fr.lasso_path(np.c_[X, np.zeros((700, 520))], y, [1e-10])
+    assert_allclose(path.coefs[0, :4], by_enumeration(X, y, 1e-10), rtol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e-60, 1e60])
+def test_units_do_not_matter(data, scale):
+    X, y = data
+    agree(fr.lasso(X * scale, y * scale, 0.05 * scale**2).coef, fr.lasso(X, y, 0.05).coef)
+
+
+def test_offsets_do_not_matter(data):
+    X, y = np.round(dense(data[0]) * 64) / 64, np.round(data[1] * 64) / 64
+    expected = fr.lasso(X, y, 0.05).coef
+    for store in (np.ascontiguousarray, np.asfortranarray, sparse.csc_array):
+        agree(fr.lasso(store(X + 1.7e9), y - 3e8, 0.05).coef, expected)
+
+
+def chunked(X):
+    table = pa.table({f"x{j}": column for j, column in enumerate(X.T.copy())})
+    return pa.concat_tables([table[:7], table[7:]])
+
+
+def with_wide_indices(X):
+    X = sparse.csr_array(X)
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    return X
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("shape", [(60, 20), (37, 301)])
+@pytest.mark.parametrize(
+    "store",
+    [
+        np.asfortranarray,
+        partial(np.array, dtype=np.float32),
+        partial(np.array, dtype=np.float32, order="F"),
+        partial(np.array, dtype=np.int16),
+        lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+        lambda X: X[::-1].copy()[::-1],
+        sparse.csc_matrix,
+        with_wide_indices,
+        pd.DataFrame,
+        pl.DataFrame,
+        chunked,
+    ],
+)
+def test_storage_does_not_matter(shape, store):
+    X, y = correlated(*shape)
+    X = np.round(20 * X)
+    weights = np.arange(len(y)) % 4
+    path = fr.lasso_path(store(X), y, 15, sample_weight=weights)
+    assert path_violation(X, y, path, sample_weight=weights) < 1e-9
+
+
+def test_threads_do_not_matter_and_x_is_not_copied():
+    X, y = correlated(200, 20_000)
+    X.flags.writeable = False
+    paths = []
+    try:
+        for count in (1, 3):
+            fr.set_num_threads(count)
+            tracemalloc.start()
+            paths.append(fr.lasso_path(X, y, 10))
+            assert tracemalloc.get_traced_memory()[1] < X.nbytes / 3
+            tracemalloc.stop()
+    finally:
+        tracemalloc.stop()
+        fr.set_num_threads(None)
+    assert_array_equal(paths[0].coefs, paths[1].coefs)
+    assert duality_gaps(X, y, paths[0].alphas, paths[0].coefs).max() <= 1e-9
+
+
+def test_weights_are_repeated_rows(data):
+    X, y = data
+    counts = np.arange(len(y)) % 3
+    rows = np.repeat(np.arange(len(y)), counts)
+    options = {"l1_ratio": 0.7, "standardize": True}
+    weighted = fr.lasso(X, y, 0.05, sample_weight=counts, **options)
+    repeated = fr.lasso(X[rows], y[rows], 0.05, **options)
+    agree(weighted.coef, repeated.coef)
+    assert_allclose(weighted.intercept, repeated.intercept)
+
+
+def test_incomplete_rows_are_refused_or_dropped(data):
+    X, y = data
+    spoilt, target = dense(X).copy(), y.copy()
+    spoilt[0, 3] = target[1] = np.nan
+    spoilt = sparse.csr_array(spoilt) if sparse.issparse(X) else spoilt
+    with pytest.raises(ValueError, match="NaN in column 3, row 0"):
+        fr.lasso(spoilt, y, 0.1)
+    with pytest.raises(ValueError, match="y contains NaN"):
+        fr.lasso(X, target, 0.1)
+    fit = fr.lasso(spoilt, target, 0.1, missing="drop")
+    assert fit.n_dropped == 2
+    agree(fit.coef, fr.lasso(X[2:], y[2:], 0.1).coef)
+
+
+def test_constant_columns_and_targets(data):
+    X, y = dense(data[0]).copy(), data[1]
+    X[:, 2] = 0.1
+    weights = np.random.default_rng(0).random(len(y))
+    for stored in (X, sparse.csr_array(X)):
+        fit = fr.lasso(
+            stored, y, 0.1, sample_weight=weights, penalty_factor={2: 0}, standardize=True
+        )
+        assert fit.coef[2] == 0
+        flat = fr.lasso_path(stored, np.full(len(y), 0.3), 3, sample_weight=weights)
+        assert not flat.coefs.any()
+        assert_allclose(flat.intercepts, 0.3)
+
+
+def test_duplicate_columns_share_one_coefficient(data):
+    X, y = dense(data[0]), data[1]
+    p = X.shape[1]
+    twice = fr.lasso(np.c_[X, X[:, :10]], y, 0.03).coef
+    merged = twice[:p] + np.r_[twice[p:], np.zeros(p - 10)]
+    agree(merged, fr.lasso(X, y, 0.03).coef)
+    assert_allclose(np.abs(twice).sum(), np.abs(merged).sum())
+
+
+def test_tied_columns_enter_together():
+    X = np.array(list(itertools.product([-1, 1], repeat=4)))
+    path = fr.lasso_path(X, X.sum(axis=1), 5)
+    assert_allclose(path.coefs, np.outer(1 - path.alphas, np.ones(4)), atol=1e-14)
+
+
+def test_support_fills_the_rows_and_tends_to_basis_pursuit():
+    X, y = correlated(25, 300)
+    fit = fr.lasso(X, y, 1e-8, fit_intercept=False)
+    assert np.count_nonzero(fit.coef) == 25
+    parts = optimize.linprog(np.ones(600), A_eq=np.c_[X, -X], b_eq=y).x
+    agree(fit.coef, parts[:300] - parts[300:], 1e-5)
+
+
+def test_limits_are_ridge_and_least_squares():
+    X, y = correlated(50, 8)
+    centred = X - X.mean(axis=0)
+    agree(fr.lasso(X, y, 0).coef, np.linalg.lstsq(centred, y)[0], 1e-12)
+    ridge = np.linalg.solve(centred.T @ centred + 50 * 0.3 * np.eye(8), centred.T @ y)
+    agree(fr.lasso(X, y, 0.3, l1_ratio=0).coef, ridge, 1e-12)
+
+
+def test_grid_starts_after_the_unpenalised_fit(data):
+    X, y = data
+    path = fr.lasso_path(X, y, 2, eps=0.999999, penalty_factor={0: 0, 1: 0, 2: np.inf})
+    assert_array_equal(path.df, [2, 3])
+    agree(path.coefs[0, :2], np.linalg.lstsq(np.c_[dense(X)[:, :2], y * 0 + 1], y)[0][:2])
+    assert fr.lasso(X, y, 1e-3, penalty_factor={2: np.inf}).coef[2] == 0
+
+
+def test_relaxed_lasso_refits_its_support(data):
+    X, y = data
+    plain, half, full = (fr.lasso_path(X, y, 12, eps=0.05, relax=share) for share in (0, 0.5, 1))
+    for support, coef, intercept in zip(plain.coefs != 0, full.coefs, full.intercepts, strict=True):
+        expected = np.linalg.lstsq(np.c_[y * 0 + 1, dense(X)[:, support]], y)[0]
+        agree(np.r_[intercept, coef[support]], expected)
+        assert not coef[~support].any()
+    agree(half.coefs, (plain.coefs + full.coefs) / 2)
+
+
+def test_constrained_form_spends_its_budget_optimally(data):
+    X, y = data
+    fit = fr.constrained_lasso(X, y, 2.5)
+    assert_allclose(np.abs(fit.coef).sum(), 2.5, rtol=1e-12)
+    assert violation(X, y, fit.alpha, fit.coef, fit.intercept) < 1e-9
+    assert not fr.constrained_lasso(X, y, 0).coef.any()
+    scaled = fr.constrained_lasso(X, y, 1, standardize=True, penalty_factor=2)
+    assert_allclose(np.abs(scaled.coef) @ dense(X).std(axis=0), 0.5)
+
+
+def test_ample_budget_gives_least_squares(data):
+    X, y = data
+    fit = fr.constrained_lasso(X, y, 1e6)
+    assert fit.alpha == 0
+    design = np.c_[y * 0 + 1, dense(X)]
+    agree(fit.predict(X), design @ np.linalg.lstsq(design, y)[0])
+
+
+def test_any_start_reaches_the_answer(data):
+    X, y = data
+    expected = fr.lasso(X, y, 0.05)
+    start = np.random.default_rng(0).standard_normal(X.shape[1])
+    agree(fr.lasso(X, y, 0.05, coef_init=start).coef, expected.coef)
+    assert fr.lasso(X, y, 0.05, coef_init=expected.coef).n_iter <= 2
+
+
+def test_alphas_keep_their_order(data):
+    X, y = data
+    alphas = [0.05, 50, 0.3, 0.05]
+    path = fr.lasso_path(X, y, alphas)
+    assert_array_equal(path.alphas, alphas)
+    assert path_violation(X, y, path) < 1e-9
+
+
+def test_several_targets_are_separate_fits(data):
+    X, y = data
+    Y = np.c_[y, 3 * y[::-1]]
+    fit, path = fr.lasso(X, Y, [0.1, 0.4]), fr.lasso_path(X, Y, 5, eps=0.1)
+    assert path.gaps.shape == path.intercepts.shape == (5, 2)
+    assert not path.coefs[0].any()
+    for t in range(2):
+        assert violation(X, Y[:, t], fit.alpha[t], fit.coef[t], fit.intercept[t]) < 1e-9
+        agree(path.coefs[:, t], fr.lasso_path(X, Y[:, t], path.alphas).coefs)
+
+
+@pytest.mark.parametrize(("n_numeric", "n_levels"), [(3, 4), (300, 4), (3, 300)])
+def test_categories_are_indicators_of_every_level(n_numeric, n_levels):
+    X, y = correlated(150, n_numeric)
+    codes = np.random.default_rng(0).integers(0, n_levels, 150)
+    frame = pd.DataFrame(X).add_prefix("x")
+    frame["kind"] = pd.Categorical(codes, categories=range(n_levels + 1))
+    y = y + 4 * (codes % 2)
+    given = {"l1_ratio": 0.9, "penalty_factor": {"kind": 0.5}, "categorical": "kind"}
+    fit = fr.lasso(frame, y, 0.01, **given)
+    indicators = codes[:, None] == np.unique(codes)
+    assert fit.names[n_numeric] == f"kind[{codes.min()}]"
+    options = {"penalty_factor": np.r_[np.ones(n_numeric), np.full(indicators.shape[1], 0.5)]}
+    expanded = np.c_[X, indicators]
+    assert violation(expanded, y, 0.01, fit.coef, fit.intercept, 0.9, **options) < 2e-8
+    agree(fit.predict(frame), expanded @ fit.coef + fit.intercept)
+    again = fr.lasso(frame, y, 0.01, coef_init=fit.coef, **given)
+    agree(again.coef, fit.coef, 1e-6)
+
+
+def test_moments_stand_in_for_rows():
+    X, y = correlated(90, 15)
+    moments = fr.Moments().update(X[:40], y[:40]).update(X[40:], y[40:])
+    assert path_violation(X, y, fr.lasso_path(moments, standardize=True), standardize=True) < 1e-12
+    agree(fr.constrained_lasso(moments, budget=2).coef, fr.constrained_lasso(X, y, 2).coef)
+
+
+def test_stopping_short_warns_and_reports_the_true_gap():
+    X, y = correlated(60, 30, 0.95)
+    with pytest.warns(fr.ConvergenceWarning, match="duality gap of up to"):
+        fit = fr.lasso(X, y, 1e-2, max_iter=2)
+    assert_allclose(fit.gap, duality_gaps(X, y, [1e-2], fit.coef[None]), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "message"),
+    [
+        (fr.lasso, {"alpha": -1}, "alpha must be finite"),
+        (fr.lasso, {"alpha": np.nan}, "alpha must be finite"),
+        (fr.lasso, {"alpha": [1, 2]}, "alpha has 2 values"),
+        (fr.lasso, {"l1_ratio": 2}, "l1_ratio must be"),
+        (fr.lasso, {"relax": -1}, "relax must be"),
+        (fr.lasso, {"tol": -1}, "tol must be"),
+        (fr.lasso, {"max_iter": 0}, "max_iter must be"),
+        (fr.lasso, {"positive": "yes"}, "positive must be"),
+        (fr.lasso, {"penalty_factor": [1, 2]}, "one for each of the 3 columns"),
+        (fr.lasso, {"penalty_factor": [1, -1, 1]}, "negative, but is for column 'x1'"),
+        (fr.lasso, {"penalty_factor": {"z": 1}}, "no column 'z'"),
+        (fr.lasso, {"bounds": 1}, "must be a pair"),
+        (fr.lasso, {"bounds": (np.nan, 1)}, "is NaN"),
+        (fr.lasso, {"bounds": (None, -1), "positive": True}, "leave no value"),
+        (fr.lasso, {"coef_init": [1]}, "coef_init has shape"),
+        (fr.lasso, {"coef_init": [1, np.inf, 0]}, "coef_init contains"),
+        (fr.lasso_path, {"alphas": 0}, "positive count"),
+        (fr.lasso_path, {"eps": 0}, "eps must be"),
+        (fr.constrained_lasso, {"budget": -1}, "budget must be"),
+        (fr.constrained_lasso, {"budget": 1, "bounds": (1, 2)}, "bounds alone spend 3"),
+    ],
+)
+def test_bad_options_are_named(function, options, message):
+    with pytest.raises(ValueError, match=message):
+        function(*correlated(20, 3), **options)
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_values_that_cannot_be_squared_are_refused(data, scale):
+    with pytest.raises(ValueError, match="too large or too small"):
+        fr.lasso(data[0] * scale, data[1])
