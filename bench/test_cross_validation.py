@@ -97,7 +97,8 @@ def test_k_fold_ridge(race, tiny):
 
 @pytest.mark.parametrize("function", ["lasso_cv", "ridge_cv"])
 @pytest.mark.parametrize(
-    ("shape", "form"), [((200_000, 100), "array"), ((200_000, 100), "frame"), ((5_000_000, 10), "array")]
+    ("shape", "form"),
+    [((200_000, 100), "array"), ((200_000, 100), "frame"), ((5_000_000, 10), "array")],
 )
 def test_ten_folds_cost_at_most_two_fits(race, tiny, limit, shape, form, function):
     array, y = dense(*((2000, 10) if tiny else shape))
@@ -118,7 +119,7 @@ def test_ten_folds_cost_at_most_two_fits(race, tiny, limit, shape, form, functio
     )
 
 
-@pytest.mark.parametrize("shape", [(200_000, 100), (1_000, 40_000)])
+@pytest.mark.parametrize("shape", [(200_000, 100), (800, 60_000)])
 @pytest.mark.parametrize(("name", "cv"), [("LassoCV", 10), ("RidgeCV", 10), ("RidgeCV", "loo")])
 def test_x_is_not_copied(tiny, shape, name, cv):
     X, y = dense(*((50, 20) if tiny else shape))

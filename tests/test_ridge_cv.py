@@ -9,7 +9,8 @@ from sklearn import linear_model, model_selection
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg as fr
-from fastreg.selection import leave_one_out
+from fastreg.linear.problem import Problem
+from fastreg.selection import leave_one_out, ridge_iterative
 
 ALPHAS = np.array([1e4, 30, 1, 1e-3, 0])
 
@@ -42,7 +43,7 @@ def test_k_fold_equals_refits(shape, fit_intercept, standardize, form):
 @pytest.mark.parametrize("shape", [(60, 270), (300, 260)])
 @pytest.mark.parametrize("form", ["sparse", "levels", "standardized", "through zero"])
 def test_k_fold_by_iteration_equals_refits(shape, form, monkeypatch):
-    monkeypatch.setattr(fr.linear.problem.Problem, "route", lambda *_, **__: "iterative")
+    monkeypatch.setattr(Problem, "route", lambda *_, **__: "iterative")
     X, y, weights = correlated(*shape)
     X *= np.random.default_rng(1).random(shape) < 0.3
     X, y = with_rare_levels(X, y) if form == "levels" else (X, y)
@@ -122,6 +123,16 @@ def test_leave_one_out_with_one_huge_column(shape):
     assert_allclose(found.residuals, loo_by_refits(X, y, np.ones(len(y)), ALPHAS[:-1]), atol=1e-5)
 
 
+@pytest.mark.parametrize("cv", ["loo", "gcv", 3])
+def test_a_singular_kernel_gives_the_same_errors_by_either_decomposition(cv):
+    X, y, weights = correlated(20, 300)
+    X[3] = X[5]
+    quick = fr.ridge_cv(X, y, ALPHAS[:3], cv=cv, sample_weight=weights)
+    careful = fr.ridge_cv(X, y, ALPHAS, cv=cv, sample_weight=weights)
+    assert_allclose(quick.curve.mean, careful.curve.mean[:3], rtol=1e-8)
+    assert_allclose(quick.path.rss, careful.path.rss[:3], rtol=1e-8)
+
+
 def test_leave_one_out_with_an_extreme_row():
     X, y, _ = correlated(50, 4)
     X[9, 1] = 1e9
@@ -193,6 +204,39 @@ def test_constant_data(cv, p):
     X, y, _ = correlated(12, max(p, 3))
     assert_allclose(fr.ridge_cv(X, np.full(12, 0.1), cv=cv).predict(X), 0.1)
     assert_allclose(fr.ridge_cv(np.full((12, p), 0.1), y, cv=cv).intercept, y.mean())
+
+
+def test_standardizing_learns_the_scales_without_the_held_out_rows():
+    X, y, weights = correlated(30, 4)
+    assert fr.ridge_cv(X, y, standardize=True).curve.fold_errors.shape[1] == 10
+    cv = model_selection.LeaveOneOut()
+    found = fr.ridge_cv(X, y, ALPHAS, cv=cv, sample_weight=weights, standardize=True)
+    expected = loo_by_refits(X, y, weights, standardize=True)
+    assert_allclose(found.curve.fold_errors, expected.T**2, rtol=1e-7)
+    formula = fr.ridge_cv(X, y, ALPHAS, cv="loo", standardize=True, store_residuals=True)
+    assert_allclose(formula.residuals, loo_by_refits(X, y, np.ones(30), units=X.std(axis=0)))
+
+
+def test_an_iteration_that_stops_short_warns(monkeypatch):
+    monkeypatch.setattr(Problem, "route", lambda *_, **__: "iterative")
+    monkeypatch.setattr(ridge_iterative, "MOST_ITERATIONS", 2)
+    with pytest.warns(fr.ConvergenceWarning, match="relative gradient"):
+        fr.ridge_cv(*correlated(30, 20)[:2], 5)
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (30, 300)])
+def test_a_scorer_sees_the_predictions_of_refits(shape):
+    X, y, weights = correlated(*shape)
+    X, y = with_rare_levels(X, y)
+    splits = list(fr.Folds(3).split(y))
+    model = fr.RidgeCV(ALPHAS, cv=3, scoring="neg_mean_absolute_error")
+    model.fit(X.assign(y=y, w=weights), "y", "w")
+    found = held_out_residuals(partial(ridge_by_svd, alphas=ALPHAS), X, y, weights, splits)
+    errors = [
+        np.average(abs(r), 0, weights[test]) for r, (_, test) in zip(found, splits, strict=True)
+    ]
+    assert_allclose(-model.best_score_, np.mean(errors, axis=0).min())
+    assert model.alpha_ == ALPHAS[np.mean(errors, axis=0).argmin()]
 
 
 def test_the_one_standard_error_rule():

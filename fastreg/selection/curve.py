@@ -30,9 +30,9 @@ def mean_and_error(fold_errors: Floats) -> tuple[Floats, Floats]:
 
 def choose(mean: Floats, stderr: Floats) -> tuple[int, int]:
     """Of candidates listed simplest first: the best, and the first within its standard error."""
-    best = int(np.argmin(mean))
+    best = int(mean.argmin())
     margin = stderr[best] if stderr[best] > 0 else 0
-    return best, int(np.argmax(mean <= mean[best] + margin))
+    return best, int((mean <= mean[best] + margin).argmax())
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -176,7 +176,7 @@ def each_fold(count: int, task: Callable[[int], Result], size: int) -> list[Resu
     return [results[index] for index in range(count)]
 
 
-def kept(make: Callable[[int], Result], count: int, cells: int) -> Callable[[int], Result]:
+def kept(make: Callable[[int], Result], count: int, cells: float) -> Callable[[int], Result]:
     """`make`, remembered for a grid's extensions if `count` results of this size fit in memory."""
     return cache(make) if 8 * count * cells <= KEPT_BYTES else make
 

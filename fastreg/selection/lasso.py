@@ -121,7 +121,7 @@ def lasso_cv(
     )
     best = int(np.argmin([curve.mean.min() for curve in curves]))
     curve, penalty = curves[best], penalties[best]
-    stretches = [tracer.follow(curve.alphas) for tracer in search.whole(best)]
+    stretches = [tracer.follow(curve.alphas) for tracer in folds.tracers(penalty)]
     path = path_of(problem, folds.rows, stretches, curve.alphas, penalty)
     warn_if_short(np.concatenate([path.gaps.ravel(), *search.gaps]), penalty)
     return CVFit.along(path, [curve.index(rule)], rule, curve, curves)
@@ -152,10 +152,9 @@ class _Search:
             return folds.tracers(penalties[setting], index)
 
         self.tracers = kept(tracers, folds.n_splits * count, cells)
-        self.whole = kept(lambda setting: folds.tracers(penalties[setting]), count, cells)
         self.units = [
-            (relative and max(tracer.largest_alpha() for tracer in self.whole(setting))) or 1.0
-            for setting in range(count)
+            (relative and max(tracer.largest_alpha() for tracer in folds.tracers(penalty))) or 1.0
+            for penalty in penalties
         ]
 
     def curves(self, grid: Floats) -> list[CVCurve]:

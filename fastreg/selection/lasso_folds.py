@@ -1,5 +1,6 @@
 """The lasso on each split's training rows, and its error on the test rows, by either route."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -23,12 +24,12 @@ from fastreg.selection.fit import (
 
 
 class LassoFolds(ABC):
-    """`norms` are the features' over all rows. A split's tracers hold about `cells` numbers."""
+    """`norms` are the features' over all rows. A tracer worth keeping holds `cells` numbers."""
 
     rows: Sums | Wide
     norms: Floats
     n_splits: int
-    cells: int
+    cells: float
 
     def __init__(self, problem: Problem) -> None:
         self.schema, self.centre = problem.schema, problem.fit_intercept
@@ -78,9 +79,9 @@ class WideFolds(LassoFolds):
     def __init__(self, problem: Problem, splits: Sequence[Split]) -> None:
         super().__init__(problem)
         self.rows, self.splits = Wide(problem.rows("this solver"), self.centre), splits
-        n, p = self.rows.n_obs, self.schema.starts[-1]
         self.norms, self.n_splits = self.rows.norms, len(splits)
-        self.cells = 4 * n * min(n, p) + 20 * p
+        # Every fold's working set together would outgrow X, and a new tracer soon catches up.
+        self.cells = math.inf
 
     def tracers(self, penalty: Penalty, index: int | None = None) -> list[Tracer]:
         rows = None if index is None else used_rows(self.rows.roots, self.splits[index][0], index)

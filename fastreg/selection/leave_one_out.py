@@ -1,6 +1,8 @@
 """Exact leave-one-out and generalised cross-validation for ridge, without refitting."""
 
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import svd
@@ -41,10 +43,19 @@ def gcv_curves(model: SpectralRidge, alphas: Floats, pooled: bool) -> list[CVCur
     return [CVCurve(alphas, mean, mean * np.sqrt(2 / n_obs), "gcv") for mean in means]
 
 
+class _Rows(NamedTuple):
+    """Rows scored outside the kernel, the roots of their weights, and their weighted residuals."""
+
+    numbers: Integers
+    roots: Floats
+    residuals: Floats  # (k, n_alphas, rows)
+
+
 class LeaveOneOut:
     """Scores each row by the model fitted without it. The penalty's units are those of all rows.
 
-    With `store`, `residuals` collects an array of shape (k, n_alphas, n) for each grid.
+    Weights are scaled to sum to one, and targets to unit length, since the standard error takes
+    fourth powers. With `store`, `residuals` collects an array of (k, n_alphas, n) for each grid.
     """
 
     def __init__(
@@ -52,11 +63,10 @@ class LeaveOneOut:
     ) -> None:
         self.model, self.source, self.coding, self.pooled = model, source, coding, pooled
         self.residuals: dict[float, Floats] | None = {} if store else None
-        n_targets = len(model.floor)
-        # Errors are raised to the fourth power, so they are measured against y's own size.
         squares = model.floor + np.square(model.projected).sum(axis=1)
-        squares = np.full(n_targets, squares.max()) if pooled else squares
-        self.sizes = np.sqrt(np.where(squares > 0, squares, 1))
+        if pooled:
+            squares[:] = squares.max()
+        self.sizes = np.sqrt(squares + (squares == 0))
         self.projected = np.ascontiguousarray(model.projected / self.sizes[:, None])
         self.weight_share = 1 / model.rows.weight
 
@@ -68,27 +78,28 @@ class LeaveOneOut:
             stored = np.zeros((n_targets, len(alphas), self.source.table.n_rows))
             self.residuals[alphas[0]] = stored
         if isinstance(model, TallRidge):
-            rows, roots, found, weight_squares = self._tall(model, alphas, totals, stored)
+            others, weight_squares = self._tall(model, alphas, totals, stored)
         else:
             assert isinstance(model, WideRidge)
-            rows, roots, found = self._wide(model, alphas)
-            weight_squares = float(np.sum(roots**4))
-        losses = np.square(found).sum(axis=0, keepdims=True) if self.pooled else np.square(found)
-        totals += np.stack([losses.sum(2), (losses * roots**2).sum(2), (losses**2).sum(2)], 2)
+            others = self._wide(model, alphas)
+            weight_squares = float(np.sum(others.roots**4))
+        if others is not None:
+            losses = np.square(others.residuals)
+            losses = losses.sum(axis=0, keepdims=True) if self.pooled else losses
+            totals += np.stack([losses, losses * others.roots**2, losses**2], axis=2).sum(axis=3)
+            if stored is not None:
+                stored[:, :, others.numbers] = others.residuals
         if stored is not None:
-            stored[:, :, rows] = found
-            all_roots = products.row_roots(self.source.table)[0]
-            stored *= self.sizes[:, None, None] / np.where(all_roots > 0, all_roots, np.nan)
+            roots = products.row_roots(self.source.table)[0]
+            stored *= self.sizes[:, None, None] / np.where(roots > 0, roots, np.nan)
 
-        # Roots are in units of the total weight's, so the weights sum to one.
-        n_obs = model.rows.n_obs
-        mean, crossed, squared = totals.transpose(2, 0, 1)
-        variance = np.maximum(squared - 2 * mean * crossed + mean**2 * weight_squares, 0)
-        scale = self.sizes[: len(mean), None] ** 2 * self.weight_share * len(mean) / n_targets
-        stderr = np.sqrt(variance * n_obs / (n_obs - 1))
-        return [
-            CVCurve(alphas, *pair, "loo") for pair in zip(mean * scale, stderr * scale, strict=True)
-        ]
+        n_obs, curves = model.rows.n_obs, []
+        for size, (mean, crossed, squared) in zip(self.sizes, totals.swapaxes(1, 2), strict=False):
+            variance = np.maximum(squared + mean * (mean * weight_squares - 2 * crossed), 0)
+            scale = size**2 * self.weight_share * len(totals) / n_targets
+            stderr = np.sqrt(variance * (n_obs / (n_obs - 1)))
+            curves.append(CVCurve(alphas, mean * scale, stderr * scale, "loo"))
+        return curves
 
     def all_residuals(self) -> Floats:
         """Of shape (n, n_alphas) or (n, n_alphas, k), by falling penalty."""
@@ -96,73 +107,69 @@ class LeaveOneOut:
         joined = (grids[0] if len(grids) == 1 else np.concatenate(grids, axis=1)).T
         return frozen(joined[:, :, 0] if self.source.schema.single_target else joined)
 
+    def _row_map(self, model: TallRidge) -> Floats:
+        """The combinations of a row's columns, less the shift, that are the kernel's block."""
+        shift, rank, p = model.rows.shift, len(model.values), model.rows.n_features
+        vectors = over_all_features(model.spectrum.vectors, model.rows, model.features)
+        coef = np.zeros((1 + rank + len(self.sizes), len(shift)))
+        directions = coef[1 : 1 + rank, 1 : 1 + p]
+        directions[:] = vectors / np.sqrt(model.values)[:, None]
+        coef[1 + rank :, 1 : 1 + p] = -np.einsum("tr,rj->tj", self.projected, directions)
+        np.fill_diagonal(coef[1 + rank :, 1 + p :], 1 / self.sizes)
+        offsets = shift[1:] - model.origins[0] - model.origins[1]
+        coef[:, 0] = np.einsum("tj,j->t", coef[:, 1:], offsets)
+        coef[0, 0] = math.sqrt(self.weight_share)
+        return coef
+
     def _tall(
         self, model: TallRidge, alphas: Floats, totals: Floats, stored: Floats | None
-    ) -> tuple[Integers, Floats, Floats, float]:
-        """Add ordinary rows to `totals`; return the others, their roots and their residuals."""
-        table, shift = self.source.table, model.rows.shift
-        rank, n_targets = len(model.values), len(self.sizes)
-        p = table.n_features
-        vectors = over_all_features(model.spectrum.vectors, model.rows, model.features)
-        # These combinations of a row's columns are the kernel's `[root, u, e]`.
-        coef = np.zeros((1 + rank + n_targets, len(shift)))
-        coef[1 : 1 + rank, 1 : 1 + p] = vectors / np.sqrt(model.values)[:, None]
-        coef[1 + rank :, 1:] = np.c_[-model.coefs(np.zeros(1))[0], np.eye(n_targets)]
-        coef[1 + rank :] /= self.sizes[:, None]
-        coef[:, 0] = np.einsum(
-            "tj,j->t", coef[:, 1:], shift[1:] - model.origins[0] - model.origins[1]
-        )
-        coef[0, 0] = np.sqrt(self.weight_share)
+    ) -> tuple[_Rows | None, float]:
+        """Add ordinary rows to `totals`; return the others, and the sum of all squared weights."""
+        table, shift, coef = self.source.table, model.rows.shift, self._row_map(model)
+        lost, basis = model.lost(alphas), None
+        if table.n_rows >= FEWEST_ROWS_TO_COMPRESS and len(model.values):
+            lost, basis = _compressed(lost)
+        mixing = np.ones((len(alphas), 1 + lost.shape[1]))
+        mixing[:, 1:] = lost
+        size = min(table.n_rows, max(64, BLOCK_CELLS // len(coef) // 64 * 64))
+        fixed = model.centre, SMALLEST_SLACK, self.projected, mixing, basis
+        skipped: list[Integers] = []
+        weight_squares: list[float] = []
 
-        mixing, basis = model.lost(alphas), None
-        if table.n_rows >= FEWEST_ROWS_TO_COMPRESS and rank:
-            mixing, basis = _compressed(mixing)
-        mixing = np.ascontiguousarray(np.c_[np.ones(len(alphas)), mixing])
-        size = max(64, BLOCK_CELLS // len(coef) // 64 * 64)
-        hard = [np.empty(0, np.int64)]
-
-        def step(state: tuple[Floats, Floats, list[float]], start: int, stop: int) -> None:
+        def step(state: tuple[Floats, Floats], start: int, stop: int) -> None:
+            own_totals, scratch = state
             for first in range(start, stop, size):
                 last = min(first + size, stop)
-                block = state[1][: len(coef) * (last - first)].reshape(len(coef), -1)
+                block = scratch[: len(coef) * (last - first)].reshape(len(coef), -1)
                 products.multiply(table, first, last, coef, block, shift, None, True)
                 part = None if stored is None else stored[:, :, first:last]
-                skipped = leave_out_rows(
-                    block,
-                    model.centre,
-                    SMALLEST_SLACK,
-                    self.projected,
-                    mixing,
-                    basis,
-                    state[0],
-                    part,
-                )
-                if len(skipped):
-                    hard.append(first + skipped)
+                if len(rows := leave_out_rows(block, *fixed, own_totals, part)):
+                    skipped.append(first + rows)
                 if table.weighted:
-                    state[2].append(np.square(np.square(block[0])).sum())
+                    weight_squares.append(np.square(np.square(block[0])).sum())
 
-        states = map_rows(
+        for own_totals, _ in map_rows(
             table.n_rows,
-            reading_work(table, len(coef)) + (1 + n_targets) * mixing.size,
-            lambda: (np.zeros_like(totals), np.empty(len(coef) * size), list[float]()),
+            reading_work(table, len(coef)) + (1 + len(self.sizes)) * mixing.size,
+            lambda: (np.zeros(totals.shape), np.empty(len(coef) * size)),
             step,
             fewest_rows=size,
-        )
-        totals += sum(state[0] for state in states)
-        weight_squares = sum(sum(state[2]) for state in states) or self.weight_share
+        ):
+            totals += own_totals
+        others = self._extreme(model, np.sort(np.concatenate(skipped)), alphas) if skipped else None
+        return others, math.fsum(weight_squares) or self.weight_share
 
-        rows = np.sort(np.concatenate(hard))
-        if not len(rows):
-            return rows, np.empty(0), np.empty((n_targets, len(alphas), 0)), weight_squares
-        block = multiply(table, coef, shift, rows=rows, weigh=True)[0]
+    def _extreme(self, model: TallRidge, rows: Integers, alphas: Floats) -> _Rows:
+        """Rows whose leverage is one, or too near it for the kernel."""
+        table, rank = self.source.table, len(model.values)
+        block = multiply(table, self._row_map(model), model.rows.shift, rows=rows, weigh=True)[0]
         roots = block[0]
-        if len(rows) * (p + 50) ** 3 <= MOST_REFIT_WORK:
+        if len(rows) * (table.n_features + 50) ** 3 <= MOST_REFIT_WORK:
             found = np.stack(list(self._refits(model, rows, alphas)), axis=2)
             found *= roots / np.sqrt(self.weight_share) / self.sizes[:, None, None]
         else:
             found = self._by_formula(rows, roots, block[1 : 1 + rank].T, block[1 + rank :], alphas)
-        return rows, roots, found, weight_squares
+        return _Rows(rows, roots, found)
 
     def _refits(self, model: TallRidge, rows: Integers, alphas: Floats) -> Iterator[Floats]:
         """Residuals of shape (k, n_alphas), for rows that all but decide their own fit."""
@@ -178,11 +185,13 @@ class LeaveOneOut:
             p = table.n_features
             yield (row[p:] - np.einsum("atj,j->at", coefs, row[:p])).T
 
-    def _wide(self, model: WideRidge, alphas: Floats) -> tuple[Integers, Floats, Floats]:
+    def _wide(self, model: WideRidge, alphas: Floats) -> _Rows:
         rows = model.dual.used
         roots = model.rows.roots[rows] * np.sqrt(self.weight_share)
         residuals = model.residuals / self.sizes[:, None]
-        return rows, roots, self._by_formula(rows, roots, model.directions, residuals, alphas)
+        return _Rows(
+            rows, roots, self._by_formula(rows, roots, model.directions, residuals, alphas)
+        )
 
     def _by_formula(
         self, rows: Integers, roots: Floats, directions: Floats, residuals: Floats, alphas: Floats

@@ -79,7 +79,8 @@ def ridge_cv(
     if store_residuals and method != "loo":
         raise ValueError("residuals can be stored only for leave-one-out")
 
-    model, coding, errors = _prepare(problem, method, standardize, cv, X, y, groups)
+    smallest = 0 if given is None else given[-1]
+    model, coding, errors = _prepare(problem, method, standardize, smallest, cv, X, y, groups)
     if not standardize and (given is None or len(given) > 1):
         suggest_standardizing(model.norms, coding)
 
@@ -133,7 +134,7 @@ def _method(problem: Problem, cv: Any, groups: Any, standardize: bool, by_row: b
 
 
 def _prepare(
-    problem: Problem, method: Method, standardize: bool, *splitting: Any
+    problem: Problem, method: Method, standardize: bool, smallest_alpha: float, *splitting: Any
 ) -> tuple[RidgeModel, Coding, FoldErrors | None]:
     """The model of all rows, and with folds, their errors. `splitting` is for `splits_of`."""
     schema, centre, errors = problem.schema, problem.fit_intercept, None
@@ -150,7 +151,11 @@ def _prepare(
         return tall, coding, tall_folds(tall, folds, schema, standardize) if folds else None
     source = problem.rows("this solver")
     splits = splits_of(problem, *splitting) if method == "k-fold" else None
-    wide = (WideRidge if route == "dual" else IterativeRidge)(source, centre, standardize)
+    wide = (
+        WideRidge(source, centre, standardize, smallest_alpha)
+        if route == "dual"
+        else IterativeRidge(source, centre, standardize)
+    )
     if splits is not None:
         errors = wide_folds(wide, listed(splits, source.table.n_rows), standardize)
     return wide, all_levels(schema, wide.rows.means), errors

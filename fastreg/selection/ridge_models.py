@@ -117,10 +117,18 @@ class TallRidge(SpectralRidge):
 
 
 class WideRidge(RowRidge, SpectralRidge):
-    def __init__(self, source: Source, centre: bool, standardize: bool) -> None:
+    """Knowing the `smallest_alpha` spares a nearly singular XX' the slower decomposition.
+
+    Some `values` may then be zero, which the formula for a level's only row cannot take.
+    """
+
+    def __init__(
+        self, source: Source, centre: bool, standardize: bool, smallest_alpha: float = 0
+    ) -> None:
         super().__init__(source, centre, standardize)
+        smallest_alpha = 0 if source.schema.categories else smallest_alpha
         self.dual = Dual(self.rows, 1 / self.units)
-        self.values, self.directions, _ = self.dual.spectrum(0)
+        self.values, self.directions, _ = self.dual.spectrum(smallest_alpha)
         self.projected = np.einsum("tn,nr->tr", self.dual.targets, self.directions)
         fitted = np.einsum("tr,nr->tn", self.projected, self.directions)
         self.residuals = (self.dual.targets - fitted) * (self.residual_df > 0)
