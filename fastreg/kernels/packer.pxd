@@ -22,6 +22,7 @@ cdef class Packer:
     cdef Py_ssize_t width, lead, capacity, ld
     cdef Py_ssize_t n_rows, n_padded, first_row
     cdef const int64_t* row_numbers
+    cdef int64_t lowest, highest  # of the row numbers, once a column in pieces has asked
     cdef Py_ssize_t n_used, n_dropped
     cdef double log_weights
     cdef void* memory

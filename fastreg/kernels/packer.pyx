@@ -115,7 +115,7 @@ cdef class Packer:
     cdef bint take(self, Rows* rows) noexcept nogil:
         self.n_rows = min(self.capacity, rows.stop - rows.start)
         self.n_padded = padded(self.n_rows)
-        self.first_row = rows.start
+        self.first_row, self.lowest = rows.start, -1
         self.row_numbers = rows.numbers + rows.start if rows.numbers else NULL
         rows.start += self.n_rows
         return self.n_rows > 0
@@ -160,11 +160,18 @@ cdef class Packer:
                 matrix.read_ahead = 8 * matrix.row_stride + 3072
             simd.pack(&matrix, self.first_row, numbers, self.n_rows, shift, out, self.ld)
             return
+        if numbers and self.lowest < 0:
+            self.lowest = self.highest = numbers[0]
+            for end in range(self.n_rows):
+                self.lowest = min(self.lowest, numbers[end])
+                self.highest = max(self.highest, numbers[end])
         while done < self.n_rows:
             chunk = panel.chunks + 2 * chunk_of(
                 panel, numbers[done] if numbers else self.first_row + done, &matrix)
             if numbers:
                 end = done + 1
+                if chunk[0] <= self.lowest and self.highest < chunk[2]:
+                    end = self.n_rows
                 while end < self.n_rows and chunk[0] <= numbers[end] < chunk[2]:
                     end += 1
             else:
