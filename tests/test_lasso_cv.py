@@ -121,6 +121,23 @@ def test_the_grid_grows_until_it_holds_the_minimum(shape, remember, monkeypatch)
     assert len(fr.lasso_cv(X, y, 20, cv=4, eps=0.01).curve.alphas) == 20
 
 
+@pytest.mark.parametrize("shape", [(200, 4), (60, 270)])
+@pytest.mark.parametrize("trend", [0, 1e-6])
+@pytest.mark.parametrize(
+    "fit",
+    [fr.lasso_cv, partial(fr.lasso_cv, l1_ratio=0.9), fr.ridge_cv],
+    ids=["lasso", "net", "ridge"],
+)
+def test_the_grid_reaches_a_flag_beside_unix_seconds(shape, trend, fit):
+    random = np.random.default_rng(2)
+    X = 0.01 * random.standard_normal(shape)
+    X[:, 0], X[:, 1] = 1.7e9 + random.uniform(0, 3e7, len(X)), random.integers(0, 2, len(X))
+    y = trend * X[:, 0] + 5 * X[:, 1] + 0.3 * random.standard_normal(len(X))
+    with pytest.warns(fr.UnequalScalesWarning):
+        found = fit(X, y, 20, cv=4)
+    assert_allclose(found.coef[1], 5, rtol=0.05)
+
+
 def test_without_an_l1_part_it_is_ridge():
     X, y, _ = correlated(100, 6)
     curve = fr.lasso_cv(X, y, 30, l1_ratio=0, tol=1e-13).curve

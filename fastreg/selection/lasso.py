@@ -1,5 +1,6 @@
 """The lasso and the elastic net, with their penalty chosen by cross-validation."""
 
+import math
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -38,6 +39,7 @@ from fastreg.selection.fit import (
 from fastreg.selection.lasso_folds import GramFolds, LassoFolds, WideFolds
 
 GROWTH = 10
+MOST_ROUNDS = 4
 # A curve has reached its limit once a step gains less than this share of one row's error.
 SMALLEST_GAIN = 0.01
 
@@ -109,19 +111,29 @@ def lasso_cv(
         coding = all_levels(schema, folds.rows.means)
         suggest_standardizing(coding.select(folds.norms), coding)
 
-    search = _Search(folds, penalties, relative=given is None)
-    last = eps or default_eps(n_obs, schema.starts[-1])
-    curves = search_grid(
-        search.curves,
-        alpha_grid(1, alphas, last) if given is None else given,
-        growth=GROWTH if given is None and eps is None else None,
-        flat=SMALLEST_GAIN / n_obs,
-        # With any real L1 part, the grid starts where the last coefficient has gone.
-        upwards=any(penalty.l1_ratio < SMALLEST_L1_RATIO for penalty in penalties),
+    grows = given is None and eps is None
+    grid = (
+        alpha_grid(1, alphas, eps or default_eps(n_obs, schema.starts[-1]))
+        if given is None
+        else given
     )
-    best = int(np.argmin([curve.mean.min() for curve in curves]))
-    curve, penalty = curves[best], penalties[best]
-    stretches = [tracer.follow(curve.alphas) for tracer in folds.tracers(penalty)]
+    for _ in range(MOST_ROUNDS):
+        search = _Search(folds, penalties, relative=given is None)
+        curves = search_grid(
+            search.curves,
+            grid,
+            growth=GROWTH if grows else None,
+            flat=SMALLEST_GAIN / n_obs,
+            # With any real L1 part, the grid starts where the last coefficient has gone.
+            upwards=any(penalty.l1_ratio < SMALLEST_L1_RATIO for penalty in penalties),
+        )
+        best = int(np.argmin([curve.mean.min() for curve in curves]))
+        curve, penalty = curves[best], penalties[best]
+        stretches = [tracer.follow(curve.alphas) for tracer in folds.tracers(penalty)]
+        lowest = folds.locked_out(stretches, penalty) if grows and len(grid) > 1 else np.inf
+        if lowest >= curve.alphas[-1]:
+            break
+        grid = grid[1] ** np.arange(2 + int(math.log(lowest / search.units[best], grid[1])))
     path = path_of(problem, folds.rows, stretches, curve.alphas, penalty)
     warn_if_short(np.concatenate([path.gaps.ravel(), *search.gaps]), penalty)
     return CVFit.along(path, [curve.index(rule)], rule, curve, curves)

@@ -10,6 +10,7 @@ from fastreg.data.passes import multiply_transposed
 from fastreg.data.splits import Split
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.lasso import GramTracer, Penalty, Stretch, Tracer, Wide
+from fastreg.linear.lasso.penalty import L1, LOWER, UPPER
 from fastreg.linear.problem import Problem
 from fastreg.moments.equations import Equations
 from fastreg.moments.folds import FoldSums, fill_unseen
@@ -22,12 +23,15 @@ from fastreg.selection.fit import (
     weighted_mean_squares,
 )
 
+SMALL_COLUMN_RATIO = 10
+
 
 class LassoFolds(ABC):
     """`norms` are the features' over all rows. A tracer worth keeping holds `cells` numbers."""
 
     rows: Sums | Wide
     norms: Floats
+    target_squares: Floats
     n_splits: int
     cells: float
 
@@ -43,6 +47,35 @@ class LassoFolds(ABC):
     def errors(self, index: int, stretches: Sequence[Stretch]) -> Floats:
         """The mean squared error over a split's test rows and the targets, for each alpha."""
 
+    @abstractmethod
+    def slopes(self, last: Stretch, target: int) -> tuple[Floats, float]:
+        """Over all rows, each feature's product with one solution's residual, and its square."""
+
+    def locked_out(self, stretches: Sequence[Stretch], penalty: Penalty) -> float:
+        """An alpha that frees the small columns that the last solutions clearly lack; else inf.
+
+        Between the alphas that suit columns of very different sizes a curve is level, so its edge
+        does not show that more is to be had.
+        """
+        norms, weight, terms = self.norms, self.rows.weight, penalty.terms
+        small = (norms > 0) & (norms < norms.max() / SMALL_COLUMN_RATIO) & (terms[:, L1] > 0)
+        if penalty.standardize or not small.any():
+            return math.inf
+        # The largest squared z-score that noise would give one of these columns, and a margin.
+        threshold, lowest = 2 * math.log(np.count_nonzero(small)) + 10, math.inf
+        for target, stretch in enumerate(stretches):
+            last = stretch.select(np.array([-1]))
+            (slopes, rss), coef = self.slopes(last, target), last.dense(len(norms))[0]
+            free = np.where(slopes > 0, coef < terms[:, UPPER], coef > terms[:, LOWER])
+            noise = norms * math.sqrt(threshold * rss / self.rows.n_obs)
+            wanted = small & free & (np.abs(slopes) > noise)
+            if wanted.any() and rss > penalty.tol * self.target_squares[target]:
+                # Where either part of the penalty alone would hold the column back.
+                parts = [np.abs(slopes)] * (penalty.l1_ratio > 0)
+                parts += [norms**2] * (penalty.l1_ratio < 1)
+                lowest = min(lowest, *((p[wanted] / terms[wanted, L1]).min() for p in parts))
+        return lowest / weight / SMALL_COLUMN_RATIO
+
 
 class GramFolds(LassoFolds):
     rows: Sums
@@ -53,6 +86,7 @@ class GramFolds(LassoFolds):
         p, centre = self.rows.n_features, self.centre
         whole = self.equations = Equations.from_sums(self.rows, centre)
         self.norms, self.cells = (whole.norms * (whole.norms > whole.noise))[:p], 2 * p * p
+        self.target_squares = whole.target_squares
 
         def training(index: int) -> tuple[Sums, Equations]:
             sums = training_sums(folds, index)
@@ -72,6 +106,11 @@ class GramFolds(LassoFolds):
         pooled: Floats = errors.sum(axis=1) / len(stretches)
         return pooled
 
+    def slopes(self, last: Stretch, target: int) -> tuple[Floats, float]:
+        whole, coef = self.equations, last.dense(self.rows.n_features)[0]
+        slopes = whole.cross[target] - np.einsum("ij,j->i", whole.gram, coef)
+        return slopes, max(0, self.target_squares[target] - coef @ (whole.cross[target] + slopes))
+
 
 class WideFolds(LassoFolds):
     rows: Wide
@@ -79,7 +118,11 @@ class WideFolds(LassoFolds):
     def __init__(self, problem: Problem, splits: Sequence[Split]) -> None:
         super().__init__(problem)
         self.rows, self.splits = Wide(problem.rows("this solver"), self.centre), splits
-        self.norms, self.n_splits = self.rows.norms, len(splits)
+        wide, self.n_splits = self.rows, len(splits)
+        self.norms = np.hypot(wide.norms, math.sqrt(wide.weight) * wide.means * (not self.centre))
+        targets, weights = wide.targets, wide.roots**2
+        origins = np.average(targets, axis=1, weights=weights)[:, None] * self.centre
+        self.target_squares = (np.square(targets - origins) * weights).sum(axis=1)
         # Every fold's working set together would outgrow X, and a new tracer soon catches up.
         self.cells = math.inf
 
@@ -99,6 +142,14 @@ class WideFolds(LassoFolds):
         residuals = np.array([wide.residuals(stretches[t], test, t) for t in self.targets])
         pooled: Floats = weighted_mean_squares(residuals, wide.roots[test]).mean(axis=0)
         return pooled
+
+    def slopes(self, last: Stretch, target: int) -> tuple[Floats, float]:
+        wide, p, used = self.rows, len(self.norms), np.flatnonzero(self.rows.roots)
+        weighted = np.zeros((1, len(wide.roots)))
+        weighted[:, used] = wide.residuals(last, used, target) * wide.roots[used]
+        shift = np.r_[0, wide.means * self.centre, np.zeros(len(self.targets))]
+        slopes = multiply_transposed(wide.source.table, weighted, shift, weigh=True)[0, 1 : 1 + p]
+        return slopes, np.square(weighted).sum()
 
     def _with_unseen(self, stretch: Stretch, means: Floats) -> Stretch:
         coefs = fill_unseen(stretch.dense(self.schema.starts[-1]), self.schema, means)

@@ -148,14 +148,14 @@ class LeaveOneOut:
                 if table.weighted:
                     weight_squares.append(np.square(np.square(block[0])).sum())
 
-        for own_totals, _ in map_rows(
+        states = map_rows(
             table.n_rows,
             reading_work(table, len(coef)) + (1 + len(self.sizes)) * mixing.size,
             lambda: (np.zeros(totals.shape), np.empty(len(coef) * size)),
             step,
             fewest_rows=size,
-        ):
-            totals += own_totals
+        )
+        totals += sum(own_totals for own_totals, _ in states)
         others = self._extreme(model, np.sort(np.concatenate(skipped)), alphas) if skipped else None
         return others, math.fsum(weight_squares) or self.weight_share
 

@@ -29,10 +29,13 @@ class IterativeRidge(RowRidge):
     growth, flat = 10, 1e-4
 
     def grid(self, count: int) -> Floats:
-        """From the sum of the eigenvalues of X'X to a tenth of their mean."""
+        """From the sum of the eigenvalues of X'X to a tenth of their mean, less the largest few."""
         design = self.rows
-        trace = np.square(design.norms[: design.n_features] / self.units).sum() or 1
-        return np.geomspace(trace, trace / min(design.n_obs, design.n_features) / 10, count)
+        squares = np.sort(np.square(design.norms[: design.n_features] / self.units))
+        trace, rank = squares.sum() or 1, min(design.n_obs, design.n_features)
+        # A few columns, however large, make only as many large eigenvalues.
+        bulk = squares[: len(squares) - rank // 100].sum() or trace
+        return np.geomspace(trace, bulk / rank / 10, count)
 
     def statistics(self, alphas: Floats, coefs: Floats) -> tuple[Floats, Floats]:
         rss = [np.square(self.rows.targets - self.rows.times(each)).sum(axis=1) for each in coefs]
