@@ -4,6 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,13 @@ class Row:
         return self.theirs / self.ours
 
 
+class SelfTimed(NamedTuple):
+    """What a rival in another process returns, having warmed up and timed itself."""
+
+    seconds: float
+    answer: object
+
+
 def timed(call):
     start = time.perf_counter()
     answer = call()
@@ -47,12 +55,14 @@ class Race:
             return *timed(call), 1
         time.sleep(PAUSE_SECONDS)
         seconds, answer = timed(call)
-        if seconds < SECONDS_EACH:
+        if seconds < SECONDS_EACH and not isinstance(answer, SelfTimed):
             seconds, answer = timed(call)
         return seconds, answer, min(max(int(SECONDS_EACH / seconds), FEWEST_ROUNDS), MOST_ROUNDS)
 
     def best(self, call):
         seconds, answer, rounds = self._warm_up(call)
+        if isinstance(answer, SelfTimed):
+            return answer
         if seconds < SLOW_SECONDS:
             seconds = min(timed(call)[0] for _ in range(rounds))
         return seconds, answer
@@ -80,7 +90,9 @@ class Race:
 def machine_rates(tiny):
     """Bytes read a second, and floating-point operations a second in `dgemm`."""
     vector, matrix = np.ones(1000 if tiny else 50_000_000), np.ones((20 if tiny else 2000,) * 2)
-    read = min(timed(lambda: vector @ vector)[0] for _ in range(7))
+    rows = vector.reshape(-1, 1000)
+    reads = [lambda: vector @ vector, lambda: rows @ rows[0]]
+    read = min(timed(call)[0] for call in reads for _ in range(7))
     multiply = min(timed(lambda: matrix @ matrix)[0] for _ in range(5))
     return vector.nbytes / read, 2 * len(matrix) ** 3 / multiply
 

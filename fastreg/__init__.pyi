@@ -64,6 +64,7 @@ from .selection.lasso import lasso_cv as lasso_cv
 from .selection.polynomial import polynomial as polynomial
 from .selection.ridge import ridge_cv as ridge_cv
 from .selection.subsets import best_subset as best_subset
+from .smooth.local import LocalFit as LocalFit
 from .smooth.local import kernel_regression as kernel_regression
 from .smooth.local import local_regression as local_regression
 from .smooth.splines import spline as spline

@@ -83,7 +83,8 @@ cdef class Packer:
         self.memory = zeroed((self.width + FR_COLUMN_SLACK + n_coded) * self.ld + 8, sizeof(double))
         self.block = <double*>((<uintptr_t>self.memory + 63) // 64 * 64)
         self.codes = self.block + (self.width + FR_COLUMN_SLACK) * self.ld
-        self.entries = <Entry*>zeroed(table.n_sparse, sizeof(Entry))
+        self.entries = <Entry*>zeroed(min(table.n_sparse, <Py_ssize_t>table.n_stored),
+                                      sizeof(Entry))
         self.spans = <fr_span*>zeroed(self.width + n_coded + self.capacity, sizeof(fr_span))
 
     def __dealloc__(self):

@@ -10,6 +10,7 @@ _CLASSES = {
     "estimators.cross_validated": "ElasticNetCV LassoCV RidgeCV",
     "estimators.lasso": "ElasticNet Lasso",
     "estimators.least_squares": "LinearRegression Ridge",
+    "estimators.local": "KernelRegression LocalRegression",
     "estimators.sgd": "SGDRegressor",
     "estimators.subsets": "SubsetRegression",
     "iterative.losses": "Loss",
@@ -33,6 +34,8 @@ _CLASSES = {
     "moments.sums": "Sums",
     "selection.curve": "CVCurve",
     "selection.fit": "CVFit",
+    "smooth.local.result": "LocalFit",
+    "smooth.local.smoother": "Smoother",
 }
 MODULES = {name: f"fastreg.{path}" for path, names in _CLASSES.items() for name in names.split()}
 # These differ from the class that they are saved as only in when they compute.

@@ -1,1 +1,1 @@
-modules = []
+modules = ['local_window', 'local_sweep']

@@ -1,0 +1,84 @@
+"""`KernelRegression` and `LocalRegression`."""
+
+from typing import Any, Literal, Self
+
+from fastreg.data.inputs import ColumnCountError
+from fastreg.data.source import Missing
+from fastreg.estimators.base import Estimator, two_dimensional
+from fastreg.smooth.local import LocalFit, kernel_regression, local_regression
+from fastreg.smooth.local.smoother import Kernel
+
+
+class _LocalEstimator(Estimator):
+    result_: LocalFit
+    missing: Missing
+
+    def _keep(self, result: LocalFit) -> Self:
+        self.result_, self.span_, self.bandwidth_ = result, result.span, result.bandwidth
+        self._keep_schema(result.schema)
+        return self
+
+    def predict(
+        self,
+        X: Any,
+        interval: Literal["confidence", "prediction"] | None = None,
+        level: float = 0.95,
+    ) -> Any:
+        """The local fit at each row; with `interval`, `(mean, lower, upper)`."""
+        try:
+            return self._fitted().predict(two_dimensional(X), interval, level=level)
+        except ColumnCountError as error:
+            raise ColumnCountError(*error.args[:2], type(self).__name__) from None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "drop"
+        return tags
+
+
+class LocalRegression(_LocalEstimator):
+    """A local line or quadratic, fitted at prediction time; see `fastreg.local_regression`."""
+
+    def __init__(
+        self,
+        span: float | Literal["cv"] | None = None,
+        degree: int = 1,
+        *,
+        bandwidth: Any = None,
+        kernel: Kernel = "tricube",
+        robust: bool | int = False,
+        missing: Missing = "error",
+    ) -> None:
+        self.span = span
+        self.degree = degree
+        self.bandwidth = bandwidth
+        self.kernel = kernel
+        self.robust = robust
+        self.missing = missing
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        X, options = two_dimensional(X), self.get_params()
+        return self._keep(local_regression(X, y, sample_weight=sample_weight, **options))
+
+
+class KernelRegression(_LocalEstimator):
+    """A distance-weighted average of the training y; see `fastreg.kernel_regression`."""
+
+    def __init__(
+        self,
+        bandwidth: Any = None,
+        *,
+        span: float | Literal["cv"] | None = None,
+        kernel: Kernel = "gaussian",
+        robust: bool | int = False,
+        missing: Missing = "error",
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.span = span
+        self.kernel = kernel
+        self.robust = robust
+        self.missing = missing
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        X, options = two_dimensional(X), self.get_params()
+        return self._keep(kernel_regression(X, y, sample_weight=sample_weight, **options))

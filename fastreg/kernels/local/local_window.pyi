@@ -1,0 +1,27 @@
+from fastreg.kernels.arrays import Floats
+
+PADDING: int
+EDGE: float
+GAUSSIAN_END: float
+
+def count_terms(n_dims: int, degree: int) -> int: ...
+
+class Window:
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        n_dims: int,
+        degree: int,
+        capacity: int,
+        leaves_out: bool,
+        wants_variance: bool,
+    ) -> None: ...
+    def fit_each(
+        self,
+        points: Floats,
+        queries: Floats,
+        mass: float,
+        radii: Floats,
+        stretch: float,
+        out: Floats,
+    ) -> None: ...

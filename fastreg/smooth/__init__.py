@@ -1,0 +1,1 @@
+"""Smoothers: penalised splines, and kernel and local regression."""

@@ -1,0 +1,172 @@
+"""The public functions, and the checks of their arguments."""
+
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+
+from fastreg.data.arrays import as_numbers
+from fastreg.data.faults import refuse_no_rows
+from fastreg.data.options import check_choice, check_number
+from fastreg.data.source import Missing, training_source
+from fastreg.kernels.arrays import Floats
+from fastreg.kernels.local.local_window import count_terms
+from fastreg.smooth.local.choice import choose_width
+from fastreg.smooth.local.points import WIDEST, Points
+from fastreg.smooth.local.result import LocalFit
+from fastreg.smooth.local.robustness import robust_weights
+from fastreg.smooth.local.rows import check_in_memory, read_rows
+from fastreg.smooth.local.smoother import SHAPES, Kernel, Smoother
+
+MOST_TERMS = 500
+ROBUST_ITERATIONS = 3
+
+
+def local_regression(
+    X: Any,
+    y: Any = None,
+    span: float | Literal["cv"] | None = None,
+    degree: int = 1,
+    *,
+    bandwidth: Any = None,
+    kernel: Kernel = "tricube",
+    robust: bool | int = False,
+    sample_weight: Any = None,
+    missing: Missing = "error",
+) -> LocalFit:
+    """Predict each point by a polynomial, fitted with weights that fall with distance from it.
+
+    Every fit is exact: none is interpolated from others (Cleveland and Devlin, 1988).
+
+    Parameters
+    ----------
+    X : array of shape (n,) or (n, p), or a frame of numeric columns
+        Distances are measured after scaling each column to unit variance.
+    y : array of shape (n,), or the name of a column of X
+    span : float or "cv"
+        Each window reaches the nearest `floor(span * n)` rows. "cv", which is the default unless
+        there is a bandwidth, chooses it by leave-one-out.
+    degree : {0, 1, 2}
+    bandwidth : float, one float for each column, or "cv"
+        A fixed radius instead, in the units of X; for the Gaussian, its standard deviation.
+    kernel : {"tricube", "biweight", "epanechnikov", "triangular", "uniform", "gaussian"}
+    robust : bool or int
+        The number of refits that weigh outliers down; True means three.
+    sample_weight : array of shape (n,), or the name of a column of X
+    missing : {"error", "drop"}
+    """
+    if span is not None and bandwidth is not None:
+        raise ValueError("give span or bandwidth, not both")
+    check_choice("kernel", kernel, tuple(SHAPES))
+    if not isinstance(degree, Integral) or degree not in (0, 1, 2):
+        raise ValueError(f"degree must be 0, 1 or 2, not {degree!r}")
+    n_iterations = ROBUST_ITERATIONS if robust is True or robust is np.True_ else robust
+    if not isinstance(n_iterations, Integral | np.bool_) or n_iterations < 0:
+        raise ValueError(f"robust must be True, False or a number of iterations, not {robust!r}")
+    is_span = bandwidth is None
+    width = span if is_span else bandwidth
+    is_chosen = width is None or (isinstance(width, str) and width == "cv")
+
+    check_in_memory(X)
+    source = training_source(X, y, sample_weight, None, missing)
+    schema = source.schema
+    if schema.n_targets != 1:
+        raise ValueError(f"a local fit takes one target, but y has {schema.n_targets} columns")
+    if (n_terms := count_terms(schema.n_inputs, degree)) > MOST_TERMS:
+        raise ValueError(
+            f"degree {degree} in {schema.n_inputs:,} columns needs {n_terms:,} terms at every "
+            f"point; the limit is {MOST_TERMS}"
+        )
+    values, weights = read_rows(source, True)
+    n_dropped = 0
+    if not weights.all():
+        n_dropped = int(np.count_nonzero(np.isnan(values).any(axis=1))) * (missing == "drop")
+        values, weights = values[weights > 0], weights[weights > 0]
+        if not len(values):
+            refuse_no_rows(n_dropped, sample_weight is not None)
+    x, targets = values[:, :-1], values[:, -1]
+
+    units, size = _units(x, weights), 1.0
+    if not is_chosen and is_span:
+        size = check_number("span", span, 1e-300)
+    elif not is_chosen:
+        units = _check_bandwidths(bandwidth, np.ptp(x, axis=0))
+    smoother = Smoother(kernel, int(degree), size, is_span)
+
+    points, factors, widths, errors = Points(x, targets, weights, units), None, None, None
+    # Outliers sway the first choice, so a robust fit chooses again without them.
+    for _ in range(1 + bool(is_chosen and n_iterations)):
+        if is_chosen:
+            judged = points if factors is None else points.reweighted(factors)
+            smoother, widths, errors = choose_width(smoother, judged)
+        if n_iterations:
+            factors = robust_weights(smoother, points, int(n_iterations))
+    fit = LocalFit(
+        schema=schema,
+        x=x,
+        y=targets,
+        weights=weights,
+        units=units,
+        smoother=smoother,
+        robust_weights=factors,
+        widths=widths if widths is None or is_span else widths * units[0],
+        loo_errors=errors,
+        n_dropped=n_dropped,
+        drops_missing=missing == "drop",
+    )
+    fit.__dict__["_plain_points"] = points
+    return fit
+
+
+def kernel_regression(
+    X: Any,
+    y: Any = None,
+    bandwidth: Any = None,
+    *,
+    span: float | Literal["cv"] | None = None,
+    kernel: Kernel = "gaussian",
+    robust: bool | int = False,
+    sample_weight: Any = None,
+    missing: Missing = "error",
+) -> LocalFit:
+    """Predict each point by an average of y, weighted by distance (Nadaraya; Watson, 1964).
+
+    This is `local_regression` of degree 0. By default the bandwidth is chosen by leave-one-out.
+    """
+    return local_regression(
+        X,
+        y,
+        span,
+        0,
+        bandwidth="cv" if bandwidth is None and span is None else bandwidth,
+        kernel=kernel,
+        robust=robust,
+        sample_weight=sample_weight,
+        missing=missing,
+    )
+
+
+def _units(x: Floats, weights: Floats) -> Floats:
+    """Standard deviations, and infinity for a constant column, which then adds no distance."""
+    ranges = np.ptp(x, axis=0)
+    if len(ranges) == 1:
+        # Dividing by a power of two is exact, so ties in distance stay ties.
+        return np.ldexp(1.0, np.frexp(ranges)[1])
+    shares = (x - x[0]) / np.where(ranges > 0, ranges, 1)
+    shares -= np.average(shares, axis=0, weights=weights)
+    deviations = ranges * np.sqrt(np.average(shares**2, axis=0, weights=weights))
+    return np.where(deviations > 0, deviations, np.inf)
+
+
+def _check_bandwidths(bandwidth: Any, ranges: Floats) -> Floats:
+    n_columns = len(ranges)
+    if not isinstance(bandwidth, str):
+        values = np.array(as_numbers(bandwidth, "bandwidth"), dtype=np.float64)
+        if values.shape in ((), (n_columns,)) and ((values > 0) & (values < np.inf)).all():
+            if not (ranges < WIDEST * values).all():
+                raise ValueError(f"bandwidth must be at least {1 / WIDEST:g} of the range of X")
+            return np.full(n_columns, values)
+    raise ValueError(
+        f'bandwidth must be "cv", a positive number, or one for each of the {n_columns} '
+        f"column(s), not {bandwidth!r}"
+    )

@@ -1,0 +1,162 @@
+"""A local regression: its training rows, and the rule that fits them at each new point."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from fastreg.data.options import check_choice, check_level
+from fastreg.data.schema import Schema
+from fastreg.data.source import matching_source
+from fastreg.kernels.arrays import Floats
+from fastreg.linear.fit import frozen
+from fastreg.linear.ols_result import Prediction
+from fastreg.smooth.local.points import Points
+from fastreg.smooth.local.robustness import pseudo_residuals
+from fastreg.smooth.local.rows import check_in_memory, read_rows
+from fastreg.smooth.local.smoother import LEVERAGE, VALUE, VARIANCE, Smoother
+from fastreg.storage import Saveable
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class LocalFit(Saveable):
+    """`x`, `y` and `weights` are copies of the rows used, and per-row values follow their order.
+
+    If the span or bandwidth was chosen, `widths` lists those tried and `loo_errors` their mean
+    squared errors; a bandwidth there is that of the first column.
+    """
+
+    schema: Schema
+    x: Floats
+    y: Floats
+    weights: Floats
+    units: Floats  # of each column, in which distances are measured
+    smoother: Smoother
+    robust_weights: Floats | None
+    widths: Floats | None
+    loo_errors: Floats | None
+    n_dropped: int
+    drops_missing: bool
+
+    def __post_init__(self) -> None:
+        for array in (self.x, self.y, self.weights, self.units):
+            frozen(array)
+
+    @property
+    def n_obs(self) -> int:
+        return len(self.y)
+
+    @property
+    def span(self) -> float | None:
+        return self.smoother.width if self.smoother.is_span else None
+
+    @property
+    def bandwidth(self) -> Any:
+        """In the units of X: a number for one column, else one for each. None under a span."""
+        if self.smoother.is_span:
+            return None
+        bandwidths = self.smoother.width * self.units
+        return bandwidths.item() if len(bandwidths) == 1 else bandwidths
+
+    @cached_property
+    def _plain_points(self) -> Points:
+        return Points(self.x, self.y, self.weights, self.units)
+
+    @cached_property
+    def _points(self) -> Points:
+        points = self._plain_points
+        return points if self.robust_weights is None else points.reweighted(self.robust_weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def _at_rows(self, points: Points, variance: bool = False) -> Floats:
+        return self.smoother.estimate(points, points.coordinates, variance=variance, ordered=True)
+
+    @cached_property
+    def fitted(self) -> Floats:
+        return frozen(self._at_rows(self._points)[:, VALUE].take(self._points.place))
+
+    @property
+    def residuals(self) -> Floats:
+        return self.y - self.fitted
+
+    @cached_property
+    def _traces(self) -> tuple[float, float]:
+        """Of the matrix L that takes y to the fit, and of L'L."""
+        points = self._plain_points
+        found = self._at_rows(points, variance=True)
+        return tuple((found[:, k] * points.weights).sum().item() for k in (LEVERAGE, VARIANCE))
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom: the trace of the matrix that takes y to the fit."""
+        return self._traces[0]
+
+    @property
+    def df_resid(self) -> float:
+        """The expected residual sum of squares, in units of the noise's variance."""
+        df = self.n_obs - 2 * self._traces[0] + self._traces[1]
+        return df if df > 1e-9 * self.n_obs else 0.0
+
+    @cached_property
+    def sigma(self) -> float:
+        """The standard deviation of the noise; NaN if the fit passes through every row."""
+        residuals = self.residuals
+        if self.robust_weights is not None:
+            residuals = pseudo_residuals(self._points, residuals)
+        return float(np.sqrt((self.weights * residuals**2).sum() / (self.df_resid or np.nan)))
+
+    def _estimate(self, points: Points, rows: tuple[Floats, Floats], column: int) -> Floats:
+        x, complete = rows[0], rows[1] > 0
+        queries = points.scaled(x if complete.all() else x[complete])
+        values = np.full(len(x), np.nan)
+        found = self.smoother.estimate(points, queries, variance=column == VARIANCE)
+        values[complete] = found[:, column]
+        return values
+
+    def _read(self, X: Any) -> tuple[Floats, Floats]:
+        check_in_memory(X)
+        return read_rows(matching_source(self.schema, X, drop_missing=self.drops_missing), False)
+
+    def stderr(self, X: Any) -> Floats:
+        """The standard error of the fit at each row. It does not count the fit's bias."""
+        return self.sigma * np.sqrt(self._estimate(self._plain_points, self._read(X), VARIANCE))
+
+    @overload
+    def predict(self, X: Any, interval: None = None) -> Floats: ...
+
+    @overload
+    def predict(
+        self, X: Any, interval: Literal["confidence", "prediction"], *, level: float = 0.95
+    ) -> Prediction: ...
+
+    def predict(
+        self,
+        X: Any,
+        interval: Literal["confidence", "prediction"] | None = None,
+        *,
+        level: float = 0.95,
+    ) -> Floats | Prediction:
+        """The fit at each row, or `(mean, lower, upper)` for the mean or for a new y."""
+        rows = self._read(X)
+        if np.array_equal(rows[0], self.x):
+            mean = self.fitted.copy()
+        else:
+            mean = self._estimate(self._points, rows, VALUE)
+        if interval is None:
+            return mean
+        from scipy.special import stdtrit
+
+        check_choice("interval", interval, ("confidence", "prediction"))
+        quantile = -stdtrit(self.df_resid or np.nan, (1 - check_level(level)) / 2)
+        variances = self._estimate(self._plain_points, rows, VARIANCE) + (interval == "prediction")
+        margin = quantile * self.sigma * np.sqrt(variances)
+        return Prediction(mean, mean - margin, mean + margin)
+
+    def __repr__(self) -> str:
+        name = "span" if self.smoother.is_span else "bandwidth"
+        width = np.array2string(np.asarray(getattr(self, name)), precision=4)
+        rule = f"degree {self.smoother.degree}, {self.smoother.kernel} kernel, {name} {width}"
+        return f"LocalFit({self.n_obs:,} rows, {rule})"
