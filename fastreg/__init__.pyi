@@ -35,9 +35,13 @@ from .estimators.robust import QuantileRegressor as QuantileRegressor
 from .estimators.sgd import SGDRegressor as SGDRegressor
 from .estimators.splines import SplineRegression as SplineRegression
 from .estimators.subsets import SubsetRegression as SubsetRegression
+from .iterative.glm import GLMResult as GLMResult
+from .iterative.glm import SeparationWarning as SeparationWarning
 from .iterative.glm import glm as glm
+from .iterative.huber import HuberFit as HuberFit
 from .iterative.huber import huber as huber
 from .iterative.nonlinear import nonlinear_fit as nonlinear_fit
+from .iterative.quantile import QuantileFit as QuantileFit
 from .iterative.quantile import quantile as quantile
 from .iterative.sgd import DivergenceError as DivergenceError
 from .iterative.sgd import SGDResult as SGDResult

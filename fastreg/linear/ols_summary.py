@@ -1,10 +1,12 @@
 """What the summary of a least-squares fit says."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastreg.kernels.arrays import Floats
+from fastreg.linear.fit import LinearFit
 from fastreg.linear.summary import Section, Summary, number, probability, quantity
 
 if TYPE_CHECKING:
@@ -13,17 +15,23 @@ if TYPE_CHECKING:
 MOST_NAMES_LISTED = 12
 
 
-def summarise_ols(fit: "OLSResult", level: float) -> Summary:
-    first = int(not fit.has_intercept)
+def coefficient_columns(
+    fit: Any, level: float, statistic: str = "t"
+) -> dict[str, tuple[str, Floats]]:
+    """For any fit with the `parameter` arrays of an `OLSResult`."""
     limits, tail = fit.parameter_intervals(level), 50 * (1 - level)
-    columns = {
+    return {
         "coef": ("coef", fit.parameters),
         "stderr": ("std err", fit.parameter_errors),
-        "t": ("t", fit.parameter_tvalues),
+        statistic: (statistic, fit.parameter_tvalues),
         "pvalue": ("p", fit.parameter_pvalues),
         "lower": (f"{tail:.4g}%", limits[..., 0]),
         "upper": (f"{100 - tail:.4g}%", limits[..., 1]),
     }
+
+
+def summarise_ols(fit: "OLSResult", level: float) -> Summary:
+    first, columns = int(not fit.has_intercept), coefficient_columns(fit, level)
     method = "Weighted least squares" if fit.weight_type else "Least squares"
     sections = [
         Section(
@@ -58,21 +66,32 @@ def _statistics(fit: "OLSResult", target: int) -> Iterator[tuple[str, str]]:
         yield "Condition number", number(fit.condition_number, 3)
 
 
-def _listed(names: list[str] | tuple[str, ...]) -> str:
+def listed(names: list[str] | tuple[str, ...]) -> str:
     more = len(names) - MOST_NAMES_LISTED
     return ", ".join(names[:MOST_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _notes(fit: "OLSResult") -> Iterator[str]:
+def alias_note(names: tuple[str, ...]) -> str:
+    return (
+        f"Collinear or constant, so not identified: {listed(names)}. Their coefficients are those "
+        "of least norm."
+    )
+
+
+def data_notes(fit: LinearFit, weight_type: str | None) -> Iterator[str]:
     coding = fit.reader.coding
     if fit.n_dropped:
         yield f"Rows dropped for a missing value: {fit.n_dropped:,}."
     if coding.references:
         names, starts = coding.schema.feature_names, coding.schema.starts
         levels = [names[starts[index] + level] for index, level in coding.references.items()]
-        yield f"Reference levels: {_listed(levels)}."
-    if fit.weight_type:
-        yield f"Weights are {'frequencies' if fit.weight_type == 'frequency' else 'precisions'}."
+        yield f"Reference levels: {listed(levels)}."
+    if weight_type:
+        yield f"Weights are {'frequencies' if weight_type == 'frequency' else 'precisions'}."
+
+
+def _notes(fit: "OLSResult") -> Iterator[str]:
+    yield from data_notes(fit, fit.weight_type)
     if fit.robust is not None:
         count = fit.robust.n_clusters
         yield f"Standard errors are {f'clustered in {count:,} groups' if count else fit.cov_type}."
@@ -83,8 +102,5 @@ def _notes(fit: "OLSResult") -> Iterator[str]:
     elif fit.geometry is None:
         yield f"No standard errors: {fit.no_inference}."
     if fit.geometry is not None and fit.aliased:
-        yield (
-            f"Collinear or constant, so not identified: {_listed(fit.aliased)}. Their "
-            "coefficients are those of least norm."
-        )
+        yield alias_note(fit.aliased)
     yield from fit.notes

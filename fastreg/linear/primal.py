@@ -21,12 +21,12 @@ def solve(equations: Equations, factor: Factor) -> Solution:
     """The solution of least norm. A constant target gets exact zeros."""
     coef, rss = regress(equations.system, factor.whitener, None, equations.noise)
     if len(factor.null):
-        coef[0] -= _part_along(factor.null, coef[0])
+        coef[0] -= part_along(factor.null, coef[0])
         coef[1][:, factor.null.any(axis=0)] = 0
     return Solution(coef[0], intercepts(equations.origins, coef), rss)
 
 
-def _part_along(null: Floats, coef: Floats) -> Floats:
+def part_along(null: Floats, coef: Floats) -> Floats:
     """The projection of each row of `coef` on the rows of `null`.
 
     It is built as a combination of those rows, so its rounding cannot change a prediction.
