@@ -153,9 +153,18 @@ def _parquet(path: Path, roles: Roles) -> Iterator[Batch]:
         buffer_size=PARQUET_BUFFER_BYTES,
     ) as file:
         names, n_rows = [field.name for field in fields], 0
-        for batch in file.iter_batches(rows_at_once(len(names)), columns=names):
-            n_rows += len(batch)
-            yield layout.split(known_frame(batch.select(names)), n_rows / metadata.num_rows)
+        for groups, size in _runs(metadata, rows_at_once(len(names))):
+            for batch in file.iter_batches(size, groups, names):
+                n_rows += len(batch)
+                yield layout.split(known_frame(batch.select(names)), n_rows / metadata.num_rows)
+
+
+def _runs(metadata: Any, wanted: int) -> list[tuple[list[int], int]]:
+    """Row groups, and the size of their batches. A batch that spans two costs a copy."""
+    sizes = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
+    if 4 * metadata.num_rows < wanted * len(sizes):
+        return [(list(range(len(sizes))), wanted)]
+    return [([at], -(-n // max(round(n / wanted), 1))) for at, n in enumerate(sizes) if n]
 
 
 def _arrow(path: Path, roles: Roles) -> Iterator[Batch]:

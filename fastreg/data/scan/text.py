@@ -163,6 +163,8 @@ class Parser:
         if table is None:
             text = self._as_text(block)
             table, n_lines = self._tidied(text), text.height
+        # One copy while the block is in the cache costs less than reading columns in pieces.
+        table = table.rechunk()
         columns = [self._column(at, table[str(at)]) for at in self.kinds]
         names = [self.names[at] for at in self.kinds]
         return Frame("polars", names, table.height, columns.__getitem__), n_lines or 0
