@@ -79,8 +79,9 @@ def not_text(encoding: str | None) -> ValueError:
 
 def has_quoted_fields(data: bytes, separator: bytes) -> bool:
     """If not, any quotation mark is text, as in `5" pipe`."""
-    return b'"' in data and any(
-        start + b'"' in data for start in (b"\n", separator, separator + b" ")
+    first, starts = data.find(b'"'), (b"\n", separator, separator + b" ")
+    return first >= 0 and (
+        data.endswith(starts, 0, first) or any(start + b'"' in data for start in starts)
     )
 
 

@@ -75,11 +75,10 @@ class Arrays(Feed):
 class Batches(Feed):
     """The user's own batches, or a function that yields them afresh for each pass."""
 
-    lends = True
-
     def __init__(self, batches: Iterable[Any] | Callable[[], Iterable[Any]]) -> None:
         self.name, self.batches = type(batches).__name__, batches
         self.rereadable = not isinstance(batches, Iterator)
+        self.lends = not isinstance(batches, list | tuple)
 
     def read(self, roles: Roles) -> Iterator[Batch]:
         for item in self.batches if isinstance(self.batches, Iterable) else self.batches():

@@ -10,7 +10,7 @@ import numpy as np
 from fastreg.data.arrays import as_compressed_rows, as_scipy
 from fastreg.data.categories import Coded
 from fastreg.data.inputs import whole
-from fastreg.data.schema import Schema
+from fastreg.data.schema import Category, sort_levels
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Flags
 from fastreg.kernels.table import CompressedRows
@@ -19,6 +19,7 @@ BATCH_CELLS = 1 << 21
 FEWEST_CELLS = 1 << 18
 MOST_CELLS = 1 << 24
 MOST_WIDE_CELLS = 1 << 26
+WIDEST_MATRIX = 1 << 14
 # Fewer rows cannot tell a category with thousands of levels from an identifier.
 ROWS_TO_JUDGE_TEXT = 20_000
 
@@ -43,9 +44,8 @@ def rows_worth_a_matrix(source: Source) -> float:
     """Enough to outweigh a result of p x p; and all the rows, if there are fewer than p."""
     p, cells = source.table.n_features, _cells_a_row(source)
     return max(
-        rows_worth_a_pass(source),
-        min(16 * p * p, MOST_CELLS) / cells,
-        min(p, MOST_WIDE_CELLS / cells),
+        min(16 * p * p, MOST_CELLS) / cells if p <= WIDEST_MATRIX else 0,
+        min(source.schema.n_inputs, MOST_WIDE_CELLS / cells),
     )
 
 
@@ -94,8 +94,12 @@ def join(sources: Sequence[Source], copy: bool = False) -> Source:
     if len(sources) == 1 and not copy:
         return first
     schema = first.schema
-    if schema.categories:
-        schema = reduce(Schema.union, (each.schema for each in sources[1:]), schema)
+    if any(each.schema is not schema for each in sources) and schema.categories:
+        categories = {
+            index: _union([each.schema.categories[index] for each in sources])
+            for index in schema.categories
+        }
+        schema = replace(schema, categories=categories)
     joined = Source(
         schema,
         sum(each.table.n_rows for each in sources),
@@ -105,8 +109,15 @@ def join(sources: Sequence[Source], copy: bool = False) -> Source:
         first.table.drop_missing,
         first.spare,
     )
+    joined.first_row = first.first_row
     joined.groups = _join([each.groups for each in sources])
     return joined
+
+
+def _union(parts: list[Category]) -> Category:
+    if all(part.declared for part in parts):
+        return reduce(Category.union, dict.fromkeys(parts))
+    return Category(sort_levels(level for part in parts for level in part.levels))
 
 
 def take(source: Source, chosen: Flags) -> Source:

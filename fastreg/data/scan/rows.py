@@ -1,7 +1,7 @@
 """A scan: the map-reduce over batches, wherever they come from."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -161,7 +161,7 @@ class Scan:
             seen.check_text()
             self._seen = seen
 
-    def _sources(self, reading: Reading, wanted: Callable[[Source], float]) -> Iterator[Source]:
+    def _sources(self, reading: Reading) -> Generator[Source, None, None]:
         categorical: tuple[Any, ...] = ()
 
         def read(progress: Progress) -> Iterator[Source]:
@@ -175,7 +175,7 @@ class Scan:
 
         seen: Tally | None = None
         with Progress(self.progress) as progress:
-            for source in gather(read(progress), wanted):
+            for source in gather(read(progress), rows_worth_a_pass):
                 tally = reading.tally(source, categorical)
                 if seen is None and (source.is_everything or tally.n_rows >= ROWS_TO_JUDGE_TEXT):
                     tally.check_text()
@@ -193,11 +193,11 @@ class Scan:
         Each has its own schema, unless one is given. A level outside that is an error, or with
         `spare` goes in one more column.
         """
-        return self._sources(self._begin(schema, spare), rows_worth_a_pass)
+        return self._sources(self._begin(schema, spare))
 
     def new_rows(self, schema: Schema) -> Iterator[Source]:
         """The features alone, in batches that a model with this schema takes as X in `predict`."""
-        return self._sources(self._begin(schema, True, predicts=True), rows_worth_a_pass)
+        return self._sources(self._begin(schema, True, predicts=True))
 
     def reduce(
         self,
@@ -228,7 +228,8 @@ class Scan:
             self.weighted |= self.feed.weights is not None
             return share[0]
 
-        sources = self._sources(reading, rows_worth_a_matrix)
+        small = self._sources(reading)
+        sources = gather(small, rows_worth_a_matrix)
         first = next(sources)
         n_threads = get_num_threads()
         is_narrow = first.table.n_features <= MOST_FEATURES_SIDE_BY_SIDE
@@ -245,7 +246,7 @@ class Scan:
             for result in results:
                 total = merge(total, result)
         finally:
-            sources.close()  # type: ignore[attr-defined]
+            small.close()
         return total
 
     def full_schema(self) -> Schema:

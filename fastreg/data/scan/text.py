@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -106,9 +106,9 @@ class Parser:
             **options,
         )
 
-    def _as_text(self, block: bytes) -> pl.DataFrame:
+    def _as_text(self, block: bytes, n_rows: int | None = None) -> pl.DataFrame:
         try:
-            return self._read(block, {})
+            return self._read(block, {}, n_rows=n_rows)
         except pl.exceptions.PolarsError as error:
             if "utf-8" in str(error).lower():
                 raise blocks.not_text(self.options.encoding) from None
@@ -118,23 +118,33 @@ class Parser:
         at = next((at for at, line in enumerate(lines) if not sound.fullmatch(line)), 0)
         raise LineError(at, 'a quotation mark is unclosed, or is inside a field and not written ""')
 
+    def _samples(self, block: bytes) -> Iterator[tuple[int, list[str], list[str]]]:
+        """Each needed column's first few cells, and enough values to judge it by."""
+        n_rows = max(GLANCE_CELLS // len(self.keys), 10)
+        head = self._as_text(block, max(n_rows, min(SAMPLE_VALUES, 50 * n_rows)))
+        whole = cache(partial(self._as_text, block))
+        glance = head.head(n_rows).to_dict(as_series=False)
+
+        def present(column: pl.Series) -> list[str]:
+            column = column.str.strip_chars()
+            return column.filter(~column.is_in(self.missing)).head(SAMPLE_VALUES).to_list()
+
+        for at in self.layout.needed:
+            first = [(cell or "").strip() for cell in glance[str(at)]]
+            values = [cell for cell in first if cell not in self.missing]
+            is_plain = values and all(map(cells.NUMBER.fullmatch, values))
+            if not is_plain or at in self.layout.categorical:
+                values = present(head[str(at)]) or present(whole()[str(at)])
+            yield at, first, values
+
     def learn(self, block: bytes, known: dict[str, Kind]) -> None:
         """Decide each column's kind, the decimal mark and the usual word for missing."""
-        text, layout, fitted = self._as_text(block), self.layout, self.roles.fitted
-        glance = text.head(max(GLANCE_CELLS // text.width, 10)).to_dict(as_series=False)
+        layout, fitted = self.layout, self.roles.fitted
         numbers: list[str] = []
         markers: Counter[str] = Counter()
         places = {at: index for index, at in enumerate(layout.features)}
-        for at in layout.needed:
-            name, cut = self.names[at], [(cell or "").strip() for cell in glance[str(at)]]
-            values = [cell for cell in cut if cell not in self.missing]
-            if (
-                not values
-                or at in layout.categorical
-                or not all(map(cells.NUMBER.fullmatch, values))
-            ):
-                column = text[str(at)].str.strip_chars()
-                values = column.filter(~column.is_in(self.missing)).head(SAMPLE_VALUES).to_list()
+        for at, first, values in self._samples(block):
+            name = self.names[at]
             if at in layout.targets or at in layout.weights:
                 kind = cells.numeric_kind(values)
             elif at in places and fitted is not None:
@@ -150,8 +160,8 @@ class Parser:
             if values:
                 known[name] = kind
             if kind in ("number", "numbered"):
-                numbers += values[: len(cut)]
-                markers.update(cell for cell in cut if cell and cell in self.missing)
+                numbers += values[: len(first)]
+                markers.update(cell for cell in first if cell and cell in self.missing)
         if self.options.decimal is None:
             self.decimal = cells.decimal_mark(numbers, self.separator.decode())
         self.marker = markers.most_common(1)[0][0] if markers else None
