@@ -94,6 +94,12 @@ def test_penalties_are_standardised_and_cross_validated(fastreg, model, l1_ratio
     assert found["cv_error"] == pytest.approx(np.mean(errors), rel=0.02)
 
 
+def test_a_subset(fastreg):
+    found = fastreg(f"{FIT} --json --model subset --size 2")
+    assert (list(found["coef"]), found["optimal"]) == (["size", "rooms"], True)
+    assert_close(values(found["coef"]), by_svd(design(TABLE)[:, :2], TABLE.price).coef)
+
+
 def test_a_fixed_penalty(fastreg):
     found = fastreg(f"{FIT} --json --model ridge --alpha 30 --no-standardize")
     assert_close(values(found["coef"]), least_norm(ALL_LEVELS, TABLE.price, alpha=30)[0], 1e-9)

@@ -8,6 +8,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 import pytest
+from fresh_process import run
 from oracles import assert_close, assert_same_fit, by_svd
 from reference_data import path_of
 from scan_data import assert_fits, design, sales, small_batches  # noqa: F401
@@ -280,6 +281,25 @@ def test_damage_never_ends_in_another_kind_of_error(seed):
 def test_bad_options(options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
         rows_of(CLEAN, **options)
+
+
+def test_a_forked_process_refuses_rather_than_hangs():
+    script = """
+        import io, os, signal, warnings, fastreg as fr
+        warnings.simplefilter("ignore")
+        rows = fr.scan(io.StringIO("x,y\\n0,1\\n1,3"), "y")
+        fr.ols(rows)
+        if os.fork():
+            os.wait()
+        else:
+            signal.alarm(20)
+            try:
+                fr.ols(rows)
+            except RuntimeError as error:
+                print(error, flush=True)
+            os._exit(0)
+    """
+    assert "spawn" in run(script)
 
 
 def test_hitters():

@@ -57,13 +57,17 @@ def run(options: Namespace) -> None:
         from fastreg.cli import picture
 
         picture.check(options.plot, rows, model.is_tuned(given))
-    fit = model.fit(rows, given)
+    result = model.fit(rows, given)
+    fit = result if model.part is None else getattr(result, model.part)
     if options.save:
         fit.save(options.save)
     missing = rows.missing_counts() if fit.n_dropped else {}
     if options.json:
-        print(json.dumps({"model": options.model, **as_json(fit, missing)}, indent=2))
+        proof = {"optimal": bool(result.optimal)} if hasattr(result, "optimal") else {}
+        print(json.dumps({"model": options.model, **proof, **as_json(fit, missing)}, indent=2))
     else:
+        if result is not fit:
+            print(result, end="\n\n")
         print(as_text(fit, model.title, missing))
     if options.plot:
         picture.draw(options.plot, rows, fit, model.is_tuned(given))

@@ -19,6 +19,11 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "cv": ("--cv", {"type": int, "metavar": "FOLDS", "help": "the number of folds"}),
     "rule": ("--rule", {"help": "min, or 1se for the simplest model within a standard error"}),
+    "method": ("--method", {"help": "exhaustive (default), forward, backward or stepwise"}),
+    "criterion": ("--criterion", {"help": "bic (default), ebic, aic, cp, adjr2 or cv"}),
+    "size": ("--size", {"type": int, "help": "choose this many columns"}),
+    "max_size": ("--max-size", {"type": int, "help": "choose at most this many"}),
+    "time_limit": ("--time-limit", {"type": float, "metavar": "SECONDS", "help": "default: 60"}),
 }
 TUNING = ("cv", "rule")
 
@@ -31,7 +36,7 @@ class Model(NamedTuple):
     options: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = {}
     tuner: str | None = None
-    part: str | None = None  # the attribute of the result that holds the model
+    part: str | None = None  # the attribute of the result that holds the model, if it is not one
 
     def is_tuned(self, given: Mapping[str, Any]) -> bool:
         return self.tuner is not None and "alpha" not in given
@@ -45,11 +50,11 @@ class Model(NamedTuple):
             keywords, function = {"cv": 10, **keywords}, self.tuner
         if "groups" in keywords:
             keywords.setdefault("cov_type", "cluster")
-        result = getattr(fastreg, function)(rows, **keywords)
-        return result if self.part is None else getattr(result, self.part)
+        return getattr(fastreg, function)(rows, **keywords)
 
 
 PENALISED, SCALED = ("alpha", "standardize"), {"standardize": True}
+SEARCH = ("method", "criterion", "size", "max_size", "time_limit")
 
 MODELS = {
     "ols": Model("Least squares", "ols", ("cov_type", "groups")),
@@ -58,4 +63,5 @@ MODELS = {
     "elastic-net": Model(
         "Elastic net", "lasso", (*PENALISED, "l1_ratio"), SCALED | {"l1_ratio": 0.5}, "lasso_cv"
     ),
+    "subset": Model("Best subset", "best_subset", (*SEARCH, *TUNING), part="best"),
 }

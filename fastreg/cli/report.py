@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.data.faults import describe_missing
 from fastreg.linear.summary import Section, Summary, number
 
+MOST_ZEROS_SHOWN = 20
 # Attributes that go into the JSON if the model has them.
 BY_COEFFICIENT = ("coef", "stderr", "pvalues")
 OVERALL = (
@@ -69,12 +70,16 @@ def _plain_summary(fit: Any, title: str) -> Summary:
         statistics.append(("alpha", number(fit.alpha)))
     if error := _held_out_error(fit):
         statistics.append(("Held-out MSE", f"{number(error[0])} (std err {number(error[1], 3)})"))
+    notes = [f"Rows dropped for a missing value: {fit.n_dropped:,}."] if fit.n_dropped else []
+    shown = np.arange(len(fit.coef))
+    if len(shown) > MOST_ZEROS_SHOWN + np.count_nonzero(fit.coef):
+        shown = np.flatnonzero(fit.coef)
+        notes.append("Coefficients of zero are not listed.")
     section = Section(
         target,
         f"{title} for {target}: {fit.n_obs:,} rows",
-        ("(intercept)", *fit.names),
-        {"coef": ("coef", np.r_[fit.intercept, fit.coef])},
+        ("(intercept)", *(fit.names[index] for index in shown)),
+        {"coef": ("coef", np.r_[fit.intercept, fit.coef[shown]])},
         statistics,
     )
-    dropped = [f"Rows dropped for a missing value: {fit.n_dropped:,}."] if fit.n_dropped else []
-    return Summary([section], dropped)
+    return Summary([section], notes)

@@ -1,6 +1,7 @@
 """Parses the blocks of a CSV file with polars, several at a time."""
 
 import codecs
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ NUMERIC = ("number", "flag")
 TYPES = {"number": pl.Float64, "flag": pl.Boolean}
 # One column past the header's, which polars fills only in a row that has too many fields.
 OVERFLOW = "overflow"
+# This module is imported when the first file is read.
+FIRST_PROCESS = os.getpid()
 
 
 class LineError(ValueError):
@@ -37,6 +40,11 @@ class TextReader:
     """Reads the files of one pass. A column keeps the kind that it first showed."""
 
     def __init__(self, roles: Roles, options: TextOptions) -> None:
+        if os.getpid() != FIRST_PROCESS:
+            raise RuntimeError(
+                "this process was forked from one that had read CSV, and polars, which parses it, "
+                'would hang here; start it with multiprocessing.get_context("spawn")'
+            )
         self.roles, self.options = roles, options
         self.kinds: dict[str, Kind] = {}
 
