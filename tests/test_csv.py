@@ -51,6 +51,7 @@ SAME = {
     "tabs": saved(sep="\t"),
     "bars": saved(sep="|"),
     "spaces": saved(sep=" "),
+    "aligned": TABLE.to_string(index=False),
     "decimal commas": saved(sep=";", decimal=","),
     "decimal commas in quotes": saved(decimal=","),
     "byte-order mark": "\ufeff" + CLEAN,
@@ -154,6 +155,27 @@ def test_an_empty_line_of_a_single_column_is_a_missing_value():
     assert fit.predict(rows_of("x\n", None)).shape == (0,)
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_blocks_may_end_anywhere(tmp_path, monkeypatch, ending):
+    path, cells = tmp_path / "a.csv", ["1", "", "", "22", '"3"', "", "4"] * 3
+    path.write_bytes(ending.join(["x", *cells, ""]).encode())
+    fit = fr.ols(pd.DataFrame({"x": [0, 1, 2], "y": [0, 1, 2]}), "y")
+    for size in range(4, 16):
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", size)
+        assert_close(fit.predict(fr.scan(path)), [float(c.strip('"') or "nan") for c in cells])
+
+
+def test_two_spaces_may_be_an_empty_field():
+    table = TABLE.assign(rooms=TABLE.rooms.mask(TABLE.index % 90 == 7))
+    assert_fits(fr.ols(rows_of(saved(table, sep=" "))), table.dropna())
+
+
+def test_a_very_long_cell(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 20)
+    notes = ["a" * 200_000 * (row == 1) for row in range(400)]
+    assert_fits(fr.ols(rows_of(saved(TABLE.assign(note=notes)), exclude="note")), TABLE)
+
+
 def test_one_fraction_after_many_integers():
     table = TABLE.astype({"rooms": object})
     table.loc[390, "rooms"] = 1.5
@@ -232,6 +254,7 @@ REFUSED = [
     (CLEAN.replace("rooms", "age", 1), r"several columns are named 'age'"),
     ("Sales\n\n" + CLEAN.replace("price", "prices"), r"did you mean 'prices'"),
     (saved(TABLE.assign(note="")), r"no rows are left.*note 400"),
+    (CLEAN.replace("price", "net price"), r"did you mean 'net price'"),
     (HEADER, "no rows"),
     ("", "empty"),
     (bytes(range(256)) * 9, "not UTF-8 text"),

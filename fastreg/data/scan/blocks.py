@@ -8,7 +8,6 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -34,13 +33,14 @@ def _through_arrow(codec: str) -> Callable[[Any], Any]:
     return unpack
 
 
-UNPACKERS: dict[str, Callable[[Any], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _only_member,
-    ".zst": _through_arrow("zstd"),
-    ".lz4": _through_arrow("lz4"),
+# By the bytes that a file starts with.
+UNPACKERS: dict[bytes | tuple[bytes, ...], Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    tuple(b"BZh%d1AY" % level for level in range(1, 10)): bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"PK\x03\x04": _only_member,
+    b"\x28\xb5\x2f\xfd": _through_arrow("zstd"),
+    b"\x04\x22\x4d\x18": _through_arrow("lz4"),
 }
 
 
@@ -53,11 +53,15 @@ def _to_a_line_end(file: Any) -> int:
     return BLOCK_BYTES + len(rest_of_line) - 1
 
 
-def read_chunks(file: Any, name: str, encoding: str | None) -> Iterator[bytes]:
-    """Bytes of UTF-8, unpacked as the name's ending says."""
+def read_chunks(file: Any, encoding: str | None) -> Iterator[bytes]:
+    """Bytes of UTF-8, unpacked if need be."""
     try:
-        if unpack := UNPACKERS.get(PurePath(name).suffix.lower()):
-            file = unpack(file)
+        start = file.peek(8)[:8] if hasattr(file, "peek") else b""
+        if start.startswith((b"PAR1", b"ARROW1")):
+            raise ValueError("an open file or a pipe must hold CSV; give Parquet or Arrow by path")
+        for signature, unpack in UNPACKERS.items():
+            if start.startswith(signature):
+                file = unpack(file)
         is_plain = isinstance(file, io.BufferedReader) and file.seekable()
         chunks = iter(
             lambda: file.read(_to_a_line_end(file) if is_plain else BLOCK_BYTES) or None, None

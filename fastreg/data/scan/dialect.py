@@ -5,8 +5,10 @@ General sniffers guess at both. A fit knows more: the header is the row that nam
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 from unicodedata import normalize
@@ -26,7 +28,14 @@ class Dialect(NamedTuple):
     names: list[str]
     n_lines: int  # up to and including the header
     n_bytes: int
-    is_padded: bool  # a space follows each separator
+    is_padded: bool  # spaces come before opening quotes; or, if they separate, in runs
+
+    def unpad(self, block: bytes) -> bytes:
+        if not self.is_padded:
+            return block
+        if self.separator == " ":
+            return re.sub(rb"  +", b" ", block).replace(b"\n ", b"\n")
+        return block.replace(f'{self.separator} "'.encode(), f'{self.separator}"'.encode())
 
 
 class Row(NamedTuple):
@@ -38,59 +47,70 @@ class Row(NamedTuple):
         return max(at for at, cell in enumerate(self.cells, 1) if cell)
 
 
-def _rows(lines: list[str], separator: str) -> list[Row]:
-    """Those that are not blank."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
-    try:
-        rows = [Row([cell.strip() for cell in cells], reader.line_num) for cells in reader]
-    except csv.Error:
-        return []
-    return [row for row in rows if any(row.cells)]
+class Guess(NamedTuple):
+    """The first lines, read with one separator. The fields up to `alike` rank the guesses."""
+
+    naming: int  # 2 if a full row has an expected name, 1 if a shorter one has
+    has_columns: bool
+    alike: float  # the share of rows as long as the header
+    header: Row
+    separator: str
+    is_padded: bool
 
 
-def _header(rows: list[Row], expected: Collection[str]) -> tuple[tuple[int, bool, float], Row]:
-    """The likeliest header, and a score for these rows as a table."""
+def _guess(
+    lines: list[str], separator: str, is_padded: bool, expected: Collection[str]
+) -> Guess | None:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded)
+    rows = []
+    with suppress(csv.Error):  # a cell past the module's limit on length ends the sample
+        for cells in reader:
+            rows.append(Row([cell.strip() for cell in cells], reader.line_num))
+    if not (rows := [row for row in rows if any(row.cells)]):
+        return None
     # Titles come first, so the later rows show the table's width.
-    later = rows[len(rows) // 2 :]
-    width = Counter(row.width for row in later).most_common(1)[0][0]
-    wide = [row for row in rows if len(row.cells) >= width]
-    naming = [row for row in rows if any(loosely(cell) in expected for cell in row.cells)]
-    both = [row for row in naming if len(row.cells) >= width]
-    filled = [row for row in wide if 2 * sum(map(bool, row.cells)) > width]
-    header = (
-        max(both, key=lambda row: row.width >= width) if both else (naming or filled or wide)[0]
-    )
+    width = Counter(row.width for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
+
+    def rank(row: Row) -> tuple[int, int, bool, bool]:
+        n_named = sum(loosely(cell) in expected for cell in row.cells) if expected else 0
+        is_full = len(row.cells) >= width
+        is_filled = 2 * sum(map(bool, row.cells)) > width
+        return (1 + is_full if n_named else 0), n_named, is_full and is_filled, is_full
+
+    header = max(rows, key=rank)
     alike = sum(len(row.cells) == len(header.cells) for row in rows) / len(rows)
-    return (bool(both) + bool(naming), len(header.cells) > 1, alike), header
+    return Guess(rank(header)[0], len(header.cells) > 1, alike, header, separator, is_padded)
+
+
+def _best_guess(lines: list[str], expected: Collection[str], given: str | None) -> Guess:
+    guesses = [_guess(lines, each, True, expected) for each in given or SEPARATORS if each != " "]
+    if given in (None, " "):
+        # A run of spaces either lines the columns up or stands for an empty field.
+        has_runs = any("  " in line or line.startswith(" ") for line in lines)
+        spaced = [_guess(lines, " ", runs, expected) for runs in (True, False)[not has_runs :]]
+        guesses += (guess for guess in spaced if guess and (given or guess.alike > 0.5))
+    if not any(guesses):
+        raise ValueError("the file is empty, or does not hold a table")
+    return max(filter(None, guesses), key=lambda guess: guess[:3])
 
 
 def detect(start: bytes, expected: Collection[str], options: TextOptions) -> Dialect:
     text = io.TextIOWrapper(io.BytesIO(start), "utf-8", "surrogateescape", newline="\n")
     lines = text.readlines(SAMPLE_CHARACTERS)[:SAMPLE_ROWS]
     lines += islice(text, max(8 - len(lines), 0))
-    if any("\0" in line or (not line.isascii() and _is_undecoded(line)) for line in lines[:1]):
+    if any("\0" in line or _is_undecoded(line) for line in lines[:1]):
         raise not_text(options.encoding)
-    cleaned = [line.replace("\r", "") for line in lines]
     loose = {loosely(name) for name in expected} if options.header else ()
-    candidates = [
-        (*_header(rows, loose), separator)
-        for separator in options.separator or SEPARATORS
-        if (rows := _rows(cleaned, separator))
-    ]
-    if not candidates:
-        raise ValueError("the file is empty, or does not hold a table")
-    (naming, _, _), header, separator = max(candidates, key=lambda candidate: candidate[0])
-    names, n_lines = [normalize("NFC", cell) for cell in header.cells], header.n_lines
+    guess = _best_guess([line.replace("\r", "") for line in lines], loose, options.separator)
+    names = [normalize("NFC", cell) for cell in guess.header.cells]
+    n_lines, separator, is_padded = guess.header.n_lines, guess.separator, guess.is_padded
     if any(map(_is_undecoded, names)):
         raise not_text(options.encoding)
-    is_padded = (
-        separator != " "
-        and f'{separator} "' in "".join(lines)
-        and all(f"{separator} " in line for line in lines[n_lines - 1 : n_lines])
-    )
+    if separator != " ":
+        is_padded = f"{separator} " in lines[n_lines - 1] and f'{separator} "' in "".join(lines)
     if not options.header:
         names, n_lines = [f"x{index}" for index in range(len(names))], n_lines - 1
-    elif not naming and all(NUMBER.fullmatch(name.replace(",", ".")) for name in names if name):
+    elif not guess.naming and all(NUMBER.fullmatch(n.replace(",", ".")) for n in names if n):
         raise ValueError(
             "the first row holds numbers, not names; with header=False the columns are called "
             "x0, x1 and so on"

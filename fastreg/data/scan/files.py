@@ -109,7 +109,7 @@ class Files(Feed):
         for path, size in zip(self.paths, sizes, strict=True):
             if (kind := _format(path)) == "CSV":
                 reader = reader or _text_reader(roles, self.text)
-                batches = reader.read(path.open("rb"), path.name, size)
+                batches = reader.read(path.open("rb"), size)
             else:
                 batches = read_ahead((_parquet if kind == "Parquet" else _arrow)(path, roles))
             try:
@@ -134,7 +134,7 @@ class OpenFile(Feed):
     def read(self, roles: Roles) -> Iterator[Batch]:
         if self.rereadable:
             self.file.seek(self.start)
-        return _text_reader(roles, self.text).read(nullcontext(self.file), "", 0)
+        return _text_reader(roles, self.text).read(nullcontext(self.file), 0)
 
 
 def _parquet(path: Path, roles: Roles) -> Iterator[Batch]:

@@ -69,6 +69,9 @@ def scan(
     text = TextOptions.checked(separator, decimal, thousands, encoding, header, na_values)
     names_y = _names_columns(target) and not _is_npy(target)
     names_weights = is_name(weights) and not _is_npy(weights)
+    for argument, value in (("target", target), ("weights", weights)):
+        if not (value is None or is_name(value) or _is_path(value) or hasattr(value, "__len__")):
+            raise TypeError(f"{argument} must name a column or be an array, not {value!r}")
     roles = Roles(
         targets=as_names("target", target) if names_y else (),
         single_target=not names_y or is_name(target),
@@ -138,7 +141,9 @@ def _feed(source: Any, y: Any, weights: Any, text: TextOptions) -> feeds.Feed:
             feed = feeds.ArrowStream(source)
         elif as_frame(source) is not None:
             return feeds.Arrays(source, y, weights)
-        elif callable(source) or (isinstance(source, Iterable) and not isinstance(source, bytes)):
+        elif callable(source) or (
+            isinstance(source, Iterable) and not isinstance(source, bytes | dict)
+        ):
             feed = feeds.Batches(source)
         else:
             raise TypeError(

@@ -48,9 +48,9 @@ class TextReader:
         self.roles, self.options = roles, options
         self.kinds: dict[str, Kind] = {}
 
-    def read(self, opened: AbstractContextManager[Any], name: str, size: int) -> Iterator[Batch]:
+    def read(self, opened: AbstractContextManager[Any], size: int) -> Iterator[Batch]:
         with opened as file:
-            chunks = blocks.read_chunks(file, name, self.options.encoding)
+            chunks = blocks.read_chunks(file, self.options.encoding)
             start = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
             if b"\n" not in start:
                 start, chunks = (
@@ -91,15 +91,16 @@ class Parser:
         repeated, n = Counter(self.names[at] for at in self.layout.needed).most_common(1)[0]
         if n > 1:
             raise ValueError(f"several columns are named {repeated!r}")
-        self.is_padded = dialect.is_padded
+        self.unpad = dialect.unpad
         self.keys = [*map(str, range(len(self.names))), OVERFLOW]
         self.kinds: dict[int, Kind] = {}
         self.decimal = options.decimal or "."
         self.marker: str | None = None  # the word for missing, once one has been met
 
     def _read(self, block: bytes, types: dict[str, Any], **options: Any) -> pl.DataFrame:
-        if self.is_padded:
-            block = block.replace(self.separator + b' "', self.separator + b'"')
+        block = self.unpad(block)
+        if block.endswith(b"\n"):
+            block += b"\n"  # or the empty last line would not count
         return pl.read_csv(
             block,
             has_header=False,
