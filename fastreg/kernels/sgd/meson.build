@@ -1,1 +1,1 @@
-modules = []
+modules = ['blocks', 'metric', 'minibatch']

@@ -1,20 +1,9 @@
 /* Compiled once per instruction set. */
 #include "formulas.h"
+#include "partial.h"
 
-/* The first `count` lanes; the others hold 1, which every loss and function accepts. */
-INLINE vec load_some(const double *from, ptrdiff_t count)
-{
-    if (count == FR_LANES) return load(from);
-    vec values = splat(1);
-    for (ptrdiff_t lane = 0; lane < count; lane++) values[lane] = from[lane];
-    return values;
-}
-
-INLINE void store_some(double *to, vec values, ptrdiff_t count)
-{
-    if (count == FR_LANES) store(to, values);
-    else for (ptrdiff_t lane = 0; lane < count; lane++) to[lane] = values[lane];
-}
+/* Fills the lanes past the end of a run: every loss and function accepts it. */
+#define HARMLESS 1
 
 typedef struct {
     const double *predictions, *targets, *weights;
@@ -23,10 +12,10 @@ typedef struct {
 
 INLINE vec evaluate_some(fr_loss loss, run rows, ptrdiff_t at, ptrdiff_t count)
 {
-    loss_terms terms =
-        loss_at(loss, load_some(rows.predictions + at, count), load_some(rows.targets + at, count));
+    loss_terms terms = loss_at(loss, load_some(rows.predictions + at, count, HARMLESS),
+                               load_some(rows.targets + at, count, HARMLESS));
     if (rows.weights) {
-        vec weight = load_some(rows.weights + at, count);
+        vec weight = load_some(rows.weights + at, count, HARMLESS);
         terms.value = keep_where(weight != 0, weight * terms.value);
         terms.derivative = keep_where(weight != 0, weight * terms.derivative);
         terms.curvature = keep_where(weight != 0, weight * terms.curvature);
@@ -79,7 +68,7 @@ static void map(fr_function function, ptrdiff_t n, const double *from, double *t
 {
     for (ptrdiff_t at = 0; at < n; at += FR_LANES) {
         ptrdiff_t count = smaller(FR_LANES, n - at);
-        store_some(to + at, function_at(function, load_some(from + at, count)), count);
+        store_some(to + at, function_at(function, load_some(from + at, count, HARMLESS)), count);
     }
 }
 
