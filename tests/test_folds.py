@@ -2,6 +2,7 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -57,6 +58,23 @@ def test_each_fold_holds_its_own_rows(shape, layout):
     for index, (train, test) in enumerate(fr.Folds(3).split(X)):
         assert_sums_of(folds.train(index), X[train], y[train], weights[train])
         assert_sums_of(folds.test(index), X[test], y[test], weights[test])
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("p", [5, 45])
+@pytest.mark.parametrize("n_levels", [3, 150])
+def test_folds_of_a_mixed_frame_in_pieces(p, n_levels):
+    X, y = problem(7000, p)
+    X[:, 1], X[:, 3], X[::97, 4] = X[:, 1].round(), X[:, 3].astype(np.float32), np.nan
+    levels = np.random.default_rng(1).integers(0, n_levels, len(y))
+    columns = {f"x{j}": X[:, j] for j in range(p)}
+    columns |= {"x1": X[:, 1].astype(np.int8), "x2": levels, "x3": X[:, 3].astype(np.float32)}
+    frame = pa.Table.from_batches(pa.table(columns).to_batches(max_chunksize=1111))
+    moments = fr.Moments.from_data(frame, y, folds=4, categorical="x2", missing="drop")
+    coded = np.c_[X[:, :2], np.eye(n_levels)[levels], X[:, 3:]]
+    for index, (_, test) in enumerate(fr.Folds(4).split(X)):
+        test = test[test % 97 > 0]
+        assert_sums_of(moments.fold_sums().test(index), coded[test], y[test])
 
 
 @pytest.mark.parametrize("size", [1, 7, 100])

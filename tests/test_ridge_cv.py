@@ -264,6 +264,21 @@ def test_agrees_with_scikit_learn(options):
         assert_allclose(getattr(ours, name, 0), getattr(theirs, name, 0), rtol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cv": "five"}, "cv must be one of"),
+        ({"cv": "loo", "groups": np.arange(20)}, "groups whole"),
+        ({"cv": 3, "store_residuals": True}, "only for leave-one-out"),
+        ({"groups": np.r_[np.nan, 1:20]}, "no label in row 0"),
+        ({"alphas": [np.inf]}, "alphas must be finite"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(ValueError, match=message):
+        fr.ridge_cv(*correlated(20, 3)[:2], **options)
+
+
 @pytest.mark.filterwarnings("ignore::fastreg.UnequalScalesWarning")
 @parametrize_with_checks([fr.RidgeCV()])
 def test_scikit_learn_checks(estimator, check):
