@@ -202,7 +202,9 @@ def test_leave_one_out_equals_refits(n_dims, degree, kernel):
 
 
 @pytest.mark.parametrize("fit", [fr.local_regression, fr.kernel_regression])
-@pytest.mark.parametrize(("n", "n_dims", "error"), [(300, 1, 0.11), (5000, 1, 0.04), (2500, 2, 0.12)])
+@pytest.mark.parametrize(
+    ("n", "n_dims", "error"), [(300, 1, 0.11), (5000, 1, 0.04), (2500, 2, 0.12)]
+)
 def test_the_chosen_width_recovers_the_curve(fit, n, n_dims, error):
     x, y = curve(n, n_dims)
     assert np.std(fit(x, y).fitted - np.sin(8 * x[:, 0])) < error

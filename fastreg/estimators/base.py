@@ -1,10 +1,12 @@
 """What the estimators share."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import column_or_1d
 
 from fastreg.data.arrays import as_numbers
 from fastreg.data.inputs import ColumnCountError
@@ -30,8 +32,17 @@ def two_dimensional(X: Any) -> Any:
     return X
 
 
+def one_dimensional(y: Any) -> Any:
+    """scikit-learn wants a warning where a model of one target is given it as a column."""
+    if isinstance(y, list | tuple):
+        y = np.asarray(y)
+    return column_or_1d(y, warn=True) if getattr(y, "shape", ())[1:] == (1,) else y
+
+
 class Estimator(Saveable, RegressorMixin, BaseEstimator):
     """Keeps a function's result as `result_`, and sets scikit-learn's attributes from it."""
+
+    _takes_sparse = True
 
     def _keep_schema(self, schema: Schema) -> None:
         self.n_features_in_ = schema.n_inputs
@@ -44,6 +55,23 @@ class Estimator(Saveable, RegressorMixin, BaseEstimator):
         if not hasattr(self, "result_"):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self.result_
+
+    def _reading(self, read: Callable[..., Any], X: Any, *args: Any, **options: Any) -> Any:
+        """`read(X, ...)`, with scikit-learn's errors for an X of the wrong shape."""
+        try:
+            return read(two_dimensional(X), *args, **options)
+        except ColumnCountError as error:
+            raise ColumnCountError(*error.args[:2], type(self).__name__) from None
+
+    def predict(self, X: Any) -> Floats:
+        """Frames are matched by column name."""
+        return self._reading(self._fitted().predict, X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        tags.input_tags.allow_nan = getattr(self, "missing", None) == "drop"
+        return tags
 
     def _saved_state(self) -> dict[str, Any]:
         self._fitted()
@@ -68,19 +96,10 @@ class LinearEstimator(MultiOutputMixin, Estimator):
         reader = self._fitted().reader
         if is_streamed(X):
             return np.concatenate([self.predict(rows) for rows in reader.batches(X)])
-        try:
-            source = reader.source(two_dimensional(X))
-        except ColumnCountError as error:
-            raise ColumnCountError(*error.args[:2], type(self).__name__) from None
+        source = self._reading(reader.source, X)
         # From the attributes, since users of scikit-learn may assign to them.
         coefs = np.array(self.coef_, dtype=np.float64, ndmin=2)
         intercepts = np.full(len(coefs), self.intercept_, dtype=np.float64)
         values = reader.predict(source, reader.lay_out(intercepts, coefs))
         by_row: Floats = values[0] if np.ndim(self.coef_) == 1 else values.T
         return by_row
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = getattr(self, "missing", None) == "drop"
-        return tags

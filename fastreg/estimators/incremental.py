@@ -3,9 +3,8 @@
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
-from fastreg.data.inputs import ColumnCountError
 from fastreg.data.source import ColumnNames, Missing
-from fastreg.estimators.base import LinearEstimator, two_dimensional
+from fastreg.estimators.base import LinearEstimator
 from fastreg.linear.fit import LinearFit
 from fastreg.moments.running import MOST_KEPT_FEATURES, Running
 
@@ -34,12 +33,7 @@ class IncrementalEstimator(LinearEstimator):
         A refused batch changes nothing.
         """
         running = self._running or self._resume()
-        try:
-            running.add(
-                two_dimensional(X), y, sample_weight, forgetting, self.categorical, self.missing
-            )
-        except ColumnCountError as error:
-            raise ColumnCountError(*error.args[:2], type(self).__name__) from None
+        self._reading(running.add, X, y, sample_weight, forgetting, self.categorical, self.missing)
         if self._running is None:
             if running.training is None:
                 return self

@@ -2,16 +2,15 @@
 
 from typing import Any, Literal, Self
 
-from fastreg.data.inputs import ColumnCountError
 from fastreg.data.source import Missing
-from fastreg.estimators.base import Estimator, two_dimensional
+from fastreg.estimators.base import Estimator, one_dimensional, two_dimensional
 from fastreg.smooth.local import LocalFit, kernel_regression, local_regression
 from fastreg.smooth.local.smoother import Kernel
 
 
 class _LocalEstimator(Estimator):
     result_: LocalFit
-    missing: Missing
+    _takes_sparse = False
 
     def _keep(self, result: LocalFit) -> Self:
         self.result_, self.span_, self.bandwidth_ = result, result.span, result.bandwidth
@@ -25,15 +24,7 @@ class _LocalEstimator(Estimator):
         level: float = 0.95,
     ) -> Any:
         """The local fit at each row; with `interval`, `(mean, lower, upper)`."""
-        try:
-            return self._fitted().predict(two_dimensional(X), interval, level=level)
-        except ColumnCountError as error:
-            raise ColumnCountError(*error.args[:2], type(self).__name__) from None
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "drop"
-        return tags
+        return self._reading(self._fitted().predict, X, interval, level=level)
 
 
 class LocalRegression(_LocalEstimator):
@@ -57,7 +48,7 @@ class LocalRegression(_LocalEstimator):
         self.missing = missing
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        X, options = two_dimensional(X), self.get_params()
+        X, y, options = two_dimensional(X), one_dimensional(y), self.get_params()
         return self._keep(local_regression(X, y, sample_weight=sample_weight, **options))
 
 
@@ -80,5 +71,5 @@ class KernelRegression(_LocalEstimator):
         self.missing = missing
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        X, options = two_dimensional(X), self.get_params()
+        X, y, options = two_dimensional(X), one_dimensional(y), self.get_params()
         return self._keep(kernel_regression(X, y, sample_weight=sample_weight, **options))

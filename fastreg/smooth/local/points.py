@@ -82,7 +82,9 @@ class Points:
     @cached_property
     def place(self) -> Integers:
         place = np.empty(len(self.y), np.int64)
-        place[self.order] = np.arange(self.n) if self.n == len(place) else self.is_first.cumsum() - 1
+        place[self.order] = (
+            np.arange(self.n) if self.n == len(place) else self.is_first.cumsum() - 1
+        )
         return place
 
     @cached_property

@@ -43,7 +43,7 @@ def robust_weights(smoother: Smoother, points: Points, n_iterations: int) -> Flo
 
 
 def pseudo_residuals(points: Points, residuals: Floats) -> Floats:
-    """Residuals that give a robust fit's variance by the formula for least squares (Huber, 1981)."""
+    """With these, the formula of least squares gives a robust fit's variance (Huber, 1981)."""
     squares = _shares_of_limit(points, residuals) ** 2
     slope = np.average((1 - squares) * (1 - 5 * squares), weights=points.row_masses)
     return (1 - squares) ** 2 * residuals / slope
