@@ -3,19 +3,22 @@
 import math
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
 import numpy as np
 
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.local.local_window import PADDING
 
-if TYPE_CHECKING:
-    from scipy.spatial import cKDTree
-
 MASSES, WEIGHTS, TARGETS, COORDINATES = range(4)
 # The fourth power of a scaled coordinate must not overflow.
 WIDEST = 1e30
+
+
+def kd_tree(coordinates: Floats, leaf_size: int = 16) -> Any:
+    from scipy.spatial import cKDTree
+
+    return cKDTree(coordinates, leaf_size)
 
 
 class Points:
@@ -88,10 +91,8 @@ class Points:
         return place
 
     @cached_property
-    def tree(self) -> "cKDTree":
-        from scipy.spatial import cKDTree
-
-        return cKDTree(self.coordinates)
+    def tree(self) -> Any:
+        return kd_tree(self.coordinates)
 
     @cached_property
     def cumulative_mass(self) -> Floats:

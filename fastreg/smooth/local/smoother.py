@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fastreg.data.threads import run_tasks
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.local.local_sweep import fit_along, shortest_runs, span_radii
 from fastreg.kernels.local.local_window import EDGE, GAUSSIAN_END, PADDING, Window, count_terms
-from fastreg.smooth.local.points import COORDINATES, MASSES, WEIGHTS, Points
+from fastreg.smooth.local.points import COORDINATES, MASSES, WEIGHTS, Points, kd_tree
 
 Kernel: TypeAlias = Literal[
     "tricube", "biweight", "epanechnikov", "triangular", "uniform", "gaussian"
@@ -163,11 +163,9 @@ Options: TypeAlias = tuple[tuple[int, int], int, int, int, bool, bool]
 
 def _clusters(queries: Floats, size: int) -> tuple[Integers, list[int]]:
     """An order of the queries, and the edges of its runs of close ones."""
-    from scipy.spatial import cKDTree
+    tree = kd_tree(queries, size)
 
-    tree = cKDTree(queries, leafsize=size)
-
-    def leaf_ends(node: "cKDTree") -> Iterator[int]:
+    def leaf_ends(node: Any) -> Iterator[int]:
         if node.split_dim < 0:
             yield node.end_idx
         else:
@@ -179,9 +177,7 @@ def _clusters(queries: Floats, size: int) -> tuple[Integers, list[int]]:
 
 def _nearest_distances(points: Points, queries: Floats, leave_out: bool) -> Floats:
     """To the nearest point that has weight; with `leave_out`, the nearest other one."""
-    from scipy.spatial import cKDTree
-
     is_whole = np.array_equal(points.table[WEIGHTS] > 0, points.table[MASSES] > 0)
-    tree = points.tree if is_whole else cKDTree(points.coordinates[points.weights > 0])
+    tree = points.tree if is_whole else kd_tree(points.coordinates[points.weights > 0])
     first, second = tree.query(queries, 2)[0].T
     return np.where((first == 0) & leave_out & (second < np.inf), second, first)
