@@ -5,7 +5,7 @@ from libc.math cimport sqrt
 from libc.string cimport memcpy, memmove
 
 from fastreg.kernels.dispatch cimport lanes, simd
-from fastreg.kernels.lasso.loops cimport fr_lasso_loops, fr_lasso_loops_for
+from fastreg.kernels.lasso.loops cimport aligned, fr_lasso_loops, fr_lasso_loops_for
 from fastreg.kernels.scratch cimport release, zeroed
 
 cdef const fr_lasso_loops* loops = fr_lasso_loops_for(lanes)
@@ -16,6 +16,18 @@ cdef double DEPENDENT = 1e-10, SMALLEST_PIVOT = 2e-15
 
 cdef enum:
     BLOCK = 8
+
+
+cdef inline double* new_row(Py_ssize_t length) noexcept nogil:
+    cdef void* memory = PyMem_RawMalloc((length + 8) * sizeof(double))
+    if memory == NULL:
+        return NULL
+    (<void**>aligned(memory))[-1] = memory
+    return aligned(memory)
+
+
+cdef inline void release_row(double* row) noexcept nogil:
+    release((<void**>row)[-1])
 
 
 cdef inline double rotate(double* cell, double carried, const double* rotation) noexcept nogil:
@@ -34,21 +46,21 @@ cdef class ActiveFactor:
     cdef int reserve(self, Py_ssize_t capacity) except -1:
         if capacity <= self.capacity:
             return 0
-        cdef int64_t* members = <int64_t*>zeroed(5 * capacity, 8)
+        cdef int64_t* members = <int64_t*>zeroed(5 * capacity + 8, 8)
         if self.size:
             memcpy(members, self.members, self.size * sizeof(int64_t))
             memcpy(members + capacity, self.rows, self.size * sizeof(double*))
         release(self.members)
         self.members, self.capacity = members, capacity
         self.rows = <double**>(members + capacity)
-        self.half = <double*>(members + 2 * capacity)
+        self.half = aligned(members + 2 * capacity)
         self.rotations = self.half + capacity
         return 0
 
     cdef void clear(self) noexcept nogil:
         while self.size:
             self.size -= 1
-            release(self.rows[self.size])
+            release_row(self.rows[self.size])
 
     cdef void forward(self, double** vectors, Py_ssize_t count) noexcept nogil:
         """Multiply up to `BATCH` vectors by L⁻¹, in place."""
@@ -80,12 +92,15 @@ cdef class ActiveFactor:
         """The solution for the carried right-hand side."""
         cdef Py_ssize_t stop = self.size, first, i, j
         cdef const double* row
+        cdef double[BLOCK] inverse
         memcpy(out, self.half, stop * sizeof(double))
         while stop:
-            first = (stop - 1) // 4 * 4
+            first = (stop - 1) // BLOCK * BLOCK
+            for i in range(first, stop):
+                inverse[i - first] = 1 / self.rows[i][i]
             for i in range(stop - 1, first - 1, -1):
                 row = self.rows[i]
-                out[i] *= 1 / row[i]
+                out[i] *= inverse[i - first]
                 for j in range(first, i):
                     out[j] -= out[i] * row[j]
             loops.subtract_multiples(<const double**>self.rows + first, out + first, stop - first,
@@ -106,10 +121,10 @@ cdef class ActiveFactor:
         cdef double* row
         for i in range(count):
             self.members[old + i] = entering[i]
-            fresh[i] = <double*>PyMem_RawMalloc((old + count) * sizeof(double))
+            fresh[i] = new_row(old + count)
             if fresh[i] == NULL:
                 for at in range(i):
-                    release(fresh[at])
+                    release_row(fresh[at])
                 with gil:
                     raise MemoryError("cannot hold the factor of the active columns")
         columns.cross(self.members, old + count, entering, count, fresh)
@@ -128,10 +143,10 @@ cdef class ActiveFactor:
                 self.size += 1
                 if pivot <= DEPENDENT * own:
                     for at in range(1, count):
-                        release(fresh[at])
+                        release_row(fresh[at])
                     return 1
             else:
-                release(row)
+                release_row(row)
         return 0
 
     cdef void remove(self, Py_ssize_t position) noexcept nogil:
@@ -143,7 +158,7 @@ cdef class ActiveFactor:
         cdef double length, a, b, c, d
         cdef double[2] rotation
         cdef double* row
-        release(rows[position])
+        release_row(rows[position])
         memmove(rows + position, rows + position + 1, later * sizeof(double*))
         memmove(self.members + position, self.members + position + 1, later * sizeof(int64_t))
         self.size -= 1

@@ -29,6 +29,7 @@ cdef class Columns:
 cdef class GramColumns(Columns):
     cdef const double[:, :, ::1] system
     cdef const double* products
+    cdef void* memory
     cdef double* coef
     cdef double* gradient
     cdef const double** runs
@@ -42,8 +43,11 @@ cdef class GramColumns(Columns):
 
 cdef class DenseColumns(Columns):
     cdef const double[::1] target
-    cdef double[::1] residual
+    cdef Py_ssize_t ld      # columns and the residual are padded to this with zeros
+    cdef double* residual
     cdef list stores
     cdef object addresses
     cdef double** column
     cdef const double** runs
+
+    cdef double* allocate(self, Py_ssize_t count) except NULL

@@ -5,7 +5,7 @@ import numpy as np
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport lanes, simd
-from fastreg.kernels.lasso.loops cimport fr_lasso_loops, fr_lasso_loops_for
+from fastreg.kernels.lasso.loops cimport aligned, fr_lasso_loops, fr_lasso_loops_for
 from fastreg.kernels.scratch cimport release, zeroed
 
 cdef const fr_lasso_loops* loops = fr_lasso_loops_for(lanes)
@@ -80,16 +80,17 @@ cdef class GramColumns(Columns):
         self.hold_norms(np.empty(p))
         for j in range(p):
             self.norm[j] = norms[j] if norms[j] > noise[j] else 0
-        self.coef = <double*>zeroed(5 * p, sizeof(double))
-        self.gradient, self.runs = self.coef + p, <const double**>(self.coef + 4 * p)
-        self.products = self.coef + 3 * p
+        self.memory = zeroed(5 * p + 16, sizeof(double))
+        self.coef = aligned(self.memory)
+        self.gradient = aligned(self.coef + p - 1)
+        self.products, self.runs = self.gradient + 2 * p, <const double**>(self.gradient + 3 * p)
         if norms[p + target] > noise[p + target]:
             self.products, self.target_squares = &system[0, p + target, 0], system[0, p + target, p]
         self.step_work, self.cross_work = p / 2.0, 8
         return 0
 
     def __dealloc__(self):
-        release(self.coef)
+        release(self.memory)
 
     cdef void reset(self, const int64_t* chosen, const double* values, Py_ssize_t count,
                     bint from_target) noexcept nogil:
@@ -107,7 +108,10 @@ cdef class GramColumns(Columns):
             if self.coef[j] != 0:
                 self.runs[count], values[count] = &self.system[0, j, 0], self.coef[j]
                 count += 1
-        loops.subtract_multiples(self.runs, values, count, p, self.gradient)
+        if 2 * count > p > 64:
+            loops.subtract_symmetric(&self.system[0, 0, 0], p + 1, p, self.coef, self.gradient)
+        else:
+            loops.subtract_multiples(self.runs, values, count, p, self.gradient)
         self.has_gradient = True
 
     cdef void move(self, Py_ssize_t j, double amount) noexcept nogil:
@@ -154,22 +158,29 @@ cdef class DenseColumns(Columns):
 
     def __init__(self, const double[::1] target):
         self.target, self.n_rows = target, target.shape[0]
-        self.residual = np.array(target)
         self.target_squares = simd.dot(&target[0], &target[0], self.n_rows)
-        self.stores = []
+        self.stores, self.ld = [], (self.n_rows + 7) // 8 * 8
+        self.residual = self.allocate(1)
         self.hold_norms(np.zeros(0))
         self.step_work = self.cross_work = self.n_rows
 
+    cdef double* allocate(self, Py_ssize_t count) except NULL:
+        cdef double[::1] store = np.empty(count * self.ld + 8)
+        cdef double* first = aligned(&store[0])
+        cdef Py_ssize_t j
+        for j in range(count):
+            memset(first + (j + 1) * self.ld - 8, 0, 8 * sizeof(double))
+        self.stores.append(store)
+        return first
+
     def grow(self, Py_ssize_t extra):
         """Add this many empty slots."""
-        cdef Py_ssize_t old = self.count, ld = (self.n_rows + 7) // 8 * 8, j
-        cdef double[::1] store = np.empty(extra * ld + 8)
-        cdef double* aligned = <double*>((<size_t>&store[0] + 63) // 64 * 64)
+        cdef Py_ssize_t old = self.count, j
+        cdef double* first = self.allocate(extra)
         cdef Py_ssize_t[::1] addresses = np.empty(2 * (old + extra) + 1, np.intp)
         cdef double** column = <double**>&addresses[0]
         for j in range(old + extra):
-            column[j] = self.column[j] if j < old else aligned + (j - old) * ld
-        self.stores.append(store)
+            column[j] = self.column[j] if j < old else first + (j - old) * self.ld
         self.hold_norms(np.concatenate([self.norms, np.zeros(extra)]))
         self.addresses, self.column = addresses, column
         self.runs = <const double**>(column + self.count)
@@ -178,29 +189,28 @@ cdef class DenseColumns(Columns):
                     bint from_target) noexcept nogil:
         cdef Py_ssize_t i
         if from_target:
-            memcpy(&self.residual[0], &self.target[0], self.n_rows * sizeof(double))
+            memcpy(self.residual, &self.target[0], self.n_rows * sizeof(double))
         else:
-            memset(&self.residual[0], 0, self.n_rows * sizeof(double))
+            memset(self.residual, 0, self.n_rows * sizeof(double))
         for i in range(count):
             self.runs[i] = self.column[chosen[i]]
-        loops.subtract_multiples(self.runs, values, count, self.n_rows, &self.residual[0])
+        loops.subtract_multiples(self.runs, values, count, self.ld, self.residual)
 
     cdef void move(self, Py_ssize_t j, double amount) noexcept nogil:
-        loops.subtract_multiples(<const double**>self.column + j, &amount, 1, self.n_rows,
-                                 &self.residual[0])
+        loops.subtract_multiples(<const double**>self.column + j, &amount, 1, self.ld, self.residual)
 
     cdef double slope(self, Py_ssize_t j) noexcept nogil:
-        return simd.dot(self.column[j], &self.residual[0], self.n_rows)
+        return simd.dot(self.column[j], self.residual, self.ld)
 
     cdef void slopes(self, const int64_t* chosen, Py_ssize_t count, double* out) noexcept nogil:
         cdef Py_ssize_t i
-        cdef const double* residual = &self.residual[0]
+        cdef const double* residual = self.residual
         for i in range(count):
             self.runs[i] = self.column[chosen[i]]
-        loops.dots(self.runs, count, &residual, 1, self.n_rows, &out)
+        loops.dots(self.runs, count, &residual, 1, self.ld, &out)
 
     cdef double rss(self) noexcept nogil:
-        return simd.dot(&self.residual[0], &self.residual[0], self.n_rows)
+        return simd.dot(self.residual, self.residual, self.ld)
 
     cdef void cross(self, const int64_t* among, Py_ssize_t n_among, const int64_t* some,
                     Py_ssize_t n_some, double** out) noexcept nogil:
@@ -212,8 +222,8 @@ cdef class DenseColumns(Columns):
             count = min(12, n_some - first)
             for i in range(count):
                 group[i] = self.column[some[first + i]]
-            loops.dots(self.runs, n_among, group, count, self.n_rows, out + first)
+            loops.dots(self.runs, n_among, group, count, self.ld, out + first)
             first += count
 
     cdef void copy_residual(self, double* out) noexcept nogil:
-        memcpy(out, &self.residual[0], self.n_rows * sizeof(double))
+        memcpy(out, self.residual, self.n_rows * sizeof(double))

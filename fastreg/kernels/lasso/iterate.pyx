@@ -1,8 +1,9 @@
 """A point on the way to an elastic-net solution, and the measures of how far it has to go."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport sqrt
+from libc.math cimport copysign, sqrt
 
+from fastreg.kernels.lasso.loops cimport aligned
 from fastreg.kernels.lasso.penalty_terms cimport clipped, cost, fenchel_gap
 from fastreg.kernels.scratch cimport release, zeroed
 
@@ -23,9 +24,9 @@ cdef class Iterate:
     def __init__(self, Columns columns, double tol, Py_ssize_t max_iter):
         cdef Py_ssize_t m = columns.count
         self.columns, self.norm, self.tol, self.max_iter = columns, columns.norm, tol, max_iter
-        self.slope = <double*>zeroed(10 * m, sizeof(double))
+        self.slope = <double*>zeroed(10 * m + 8, sizeof(double))
         self.order, self.chosen = <int64_t*>(self.slope + m), <int64_t*>(self.slope + 2 * m)
-        self.values, self.spare = self.slope + 3 * m, self.slope + 4 * m
+        self.values, self.spare = self.slope + 3 * m, aligned(self.slope + 4 * m)
 
     def __dealloc__(self):
         release(self.slope)
@@ -136,8 +137,14 @@ cdef class Iterate:
 
         Under a ridge penalty the gap is of second order in it, and so says less of the solution.
         """
-        cdef Py_ssize_t i
-        cdef double worst = self.doubt
+        cdef Py_ssize_t i, j
+        cdef double worst = self.doubt, pull
         for i in range(first, stop):
-            worst = max(worst, self.urgency(self.order[i]))
+            j = self.order[i]
+            # Most columns pass a test that has no branches to mispredict.
+            pull = self.slope[j] - self.l2 * self.terms[j].l2 * self.coef[j]
+            pull = fabs(pull - copysign(self.l1 * self.terms[j].l1, self.coef[j]))
+            pull = pull if self.coef[j] else fabs(self.slope[j]) - self.l1 * self.terms[j].l1
+            if pull > worst * self.norm[j]:
+                worst = max(worst, self.urgency(j))
         return (worst - self.doubt) / sqrt(self.unit)

@@ -26,6 +26,7 @@ cdef extern from "lasso.h" nogil:
                   double**) nogil
         void subtract_multiples(const double**, const double*, Py_ssize_t, Py_ssize_t,
                                 double*) nogil
+        void subtract_symmetric(const double*, Py_ssize_t, Py_ssize_t, const double*, double*) nogil
         void measure_rows(const fr_matrix*, const fr_screen*, const double*, double*,
                           double*) nogil
         void screen_rows(const fr_matrix*, const fr_screen*, const double*, const double*,
@@ -39,3 +40,8 @@ cdef extern from "lasso.h" nogil:
                            float*, Py_ssize_t) nogil
 
     const fr_lasso_loops* fr_lasso_loops_for(int lanes)
+
+
+cdef inline double* aligned(void* memory) noexcept nogil:
+    """The first cache line after this address. A load that straddles two costs double."""
+    return <double*>((<size_t>memory + 64) // 64 * 64)

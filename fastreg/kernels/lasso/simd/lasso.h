@@ -33,6 +33,10 @@ typedef struct {
     void (*subtract_multiples)(const double *const *runs, const double *factors, ptrdiff_t count,
                                ptrdiff_t n, double *total);
 
+    /* total -= matrix @ vector, from the lower triangle of a symmetric matrix of n rows. */
+    void (*subtract_symmetric)(const double *matrix, ptrdiff_t ld, ptrdiff_t n,
+                               const double *vector, double *total);
+
     /* Adds the weighted sum of (column j - shift[j]) to sums[j], and of its square to squares[j],
      * for aligned float64 or float32 with contiguous rows. */
     void (*measure_rows)(const fr_matrix *matrix, const fr_screen *job, const double *shift,

@@ -1,7 +1,7 @@
 /* Products over lists of runs that lie anywhere in memory and have any length. */
 #include "vector.h"
 
-enum { LIST_STEP = 4, MOST_RIGHT = 3 };
+enum { LIST_STEP = 4, MOST_RIGHT = FR_REGISTERS == 32 ? 6 : 3 };
 
 INLINE void dots_tile(const double *const *left, const double *const *right, ptrdiff_t n,
                       double *out, ptrdiff_t ld_out, int n_right)
@@ -22,6 +22,11 @@ INLINE void dots_tile(const double *const *left, const double *const *right, ptr
                     sum[r][l] = multiply_add(a, b[r], sum[r][l]);
             }
     }
+    if (depth == 2 && i + FR_LANES <= n) {
+        UNROLLED for (int l = 0; l < LIST_STEP; l++)
+            sum[0][l] = multiply_add(load(left[l] + i), load(right[0] + i), sum[0][l]);
+        i += FR_LANES;
+    }
     if (depth == 2) UNROLLED for (int l = 0; l < LIST_STEP; l++) sum[0][l] += sum[1][l];
     UNROLLED for (int r = 0; r < n_right; r++)
         UNROLLED for (int l = 0; l < LIST_STEP; l += 2) {
@@ -41,9 +46,12 @@ static void dots(const double *const *left, ptrdiff_t n_left, const double *cons
         UNROLLED for (int g = 0; g < LIST_STEP; g++) group[g] = left[smaller(l + g, n_left - 1)];
         for (ptrdiff_t r = 0; r < n_right; r += MOST_RIGHT) {
             ptrdiff_t count = smaller(MOST_RIGHT, n_right - r);
-            if (count == 1) dots_tile(group, right + r, n, tile, LIST_STEP, 1);
-            else if (count == 2) dots_tile(group, right + r, n, tile, LIST_STEP, 2);
-            else dots_tile(group, right + r, n, tile, LIST_STEP, MOST_RIGHT);
+            switch (count) {
+#define CASE(size) \
+    case size: dots_tile(group, right + r, n, tile, LIST_STEP, smaller(size, MOST_RIGHT)); break;
+                CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6)
+#undef CASE
+            }
             for (ptrdiff_t t = 0; t < count; t++)
                 UNROLLED for (int g = 0; g < LIST_STEP; g++)
                     if (l + g < n_left) out[r + t][l + g] = tile[t * LIST_STEP + g];
@@ -71,7 +79,43 @@ static void subtract_multiples(const double *const *runs, const double *factors,
                                ptrdiff_t n, double *total)
 {
     ptrdiff_t g = 0;
+    for (; g + 2 * LIST_STEP <= count; g += 2 * LIST_STEP)
+        subtract_group(runs + g, factors + g, n, total, 2 * LIST_STEP);
     for (; g + LIST_STEP <= count; g += LIST_STEP)
         subtract_group(runs + g, factors + g, n, total, LIST_STEP);
     for (; g < count; g++) subtract_group(runs + g, factors + g, n, total, 1);
+}
+
+static void subtract_symmetric(const double *matrix, ptrdiff_t ld, ptrdiff_t n,
+                               const double *vector, double *restrict total)
+{
+    for (ptrdiff_t first = 0; first < n; first += LIST_STEP) {
+        ptrdiff_t height = smaller(LIST_STEP, n - first), i = 0;
+        const double *rows = matrix + first * ld;
+        if (height == LIST_STEP) {
+            vec sum[LIST_STEP] = {{0}}, factor[LIST_STEP];
+            UNROLLED for (int r = 0; r < LIST_STEP; r++) factor[r] = splat(-vector[first + r]);
+            for (; i + FR_LANES <= first; i += FR_LANES) {
+                vec above = load(total + i), values = load(vector + i);
+                UNROLLED for (int r = 0; r < LIST_STEP; r++) {
+                    vec cells = load(rows + r * ld + i);
+                    IN_REGISTER(cells);
+                    above = multiply_add(cells, factor[r], above);
+                    sum[r] = multiply_add(cells, values, sum[r]);
+                }
+                store(total + i, above);
+            }
+            UNROLLED for (int r = 0; r < LIST_STEP; r += 2)
+                *(pair *)(total + first + r) -= lane_sums(sum[r], sum[r + 1]);
+        }
+        for (ptrdiff_t r = 0; r < height; r++) {
+            const double *row = rows + r * ld;
+            double own = row[first + r] * vector[first + r];
+            for (ptrdiff_t j = i; j < first + r; j++) {
+                total[j] -= row[j] * vector[first + r];
+                own += row[j] * vector[j];
+            }
+            total[first + r] -= own;
+        }
+    }
 }

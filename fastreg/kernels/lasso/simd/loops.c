@@ -8,6 +8,7 @@
 FR_DEFINE_LOOPS(fr_lasso_loops) = {
     .dots = dots,
     .subtract_multiples = subtract_multiples,
+    .subtract_symmetric = subtract_symmetric,
     .measure_rows = measure_rows,
     .screen_rows = screen_rows,
     .screen_columns = screen_columns,
