@@ -1,4 +1,6 @@
+import _thread
 import itertools
+import threading
 import tracemalloc
 from functools import partial
 
@@ -239,6 +241,29 @@ def test_threads_do_not_matter_and_x_is_not_copied():
         fr.set_num_threads(None)
     assert_array_equal(paths[0].coefs, paths[1].coefs)
     assert duality_gaps(X, y, paths[0].alphas, paths[0].coefs).max() <= 1e-9
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_many_tall_columns_with_weights_and_two_targets(fit_intercept):
+    X, y = correlated(900, 520)
+    Y, options = (
+        np.c_[y, y[::-1]] + 5,
+        {"sample_weight": np.arange(900) % 4.0, "fit_intercept": fit_intercept},
+    )
+    fit = fr.lasso(X + 1, Y, 0.05, **options)
+    for t in range(2):
+        assert violation(X + 1, Y[:, t], 0.05, fit.coef[t], fit.intercept[t], **options) < 1e-9
+
+
+def test_ctrl_c_stops_a_long_fit():
+    X, y = scattered(6000, 20_000, 0.002)
+    timer = threading.Timer(0.2, _thread.interrupt_main)
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fr.lasso(X, y, 1e-9)
+    finally:
+        timer.cancel()
 
 
 def test_weights_are_repeated_rows(data):

@@ -8,5 +8,6 @@ modules = [
   'active_set',
   'elastic_net',
   'extended',
+  'plain_sums',
   'small_net',
 ]

@@ -3,13 +3,19 @@
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
+
+from fastreg.data.passes import map_rows
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.lasso.columns import GramColumns
+from fastreg.kernels.lasso.plain_sums import PlainSums
+from fastreg.kernels.sums import first_out_of_range
+from fastreg.kernels.table import Table
 from fastreg.linear.lasso.penalty import Penalty
 from fastreg.linear.lasso.tracer import Stretch, Tracer
 from fastreg.linear.problem import Problem
-from fastreg.moments.accumulate import Plan, first_plan, own_squares, run_pass
+from fastreg.moments.accumulate import first_plan, most_threads, own_squares, pass_work
 from fastreg.moments.equations import Equations
 from fastreg.moments.running import MOST_KEPT_FEATURES
 from fastreg.moments.sums import Sums
@@ -50,6 +56,20 @@ class GramTracer(Tracer):
         return self.precise() if self.precise else self.equations, self.target
 
 
+def _plain_sums(table: Table, shift: Floats) -> Sums:
+    parts = map_rows(
+        table.n_rows,
+        pass_work(table, False),
+        lambda: PlainSums(table, shift),
+        PlainSums.add,
+        fewest_rows=1024,
+        most_threads=most_threads(table),
+    )
+    products = np.zeros((2, len(shift), table.n_features + 2))
+    n_obs, n_dropped, log_weights = zip(*(part.add_to(products) for part in parts), strict=True)
+    return Sums(shift, products, sum(n_obs), sum(n_dropped), sum(log_weights))
+
+
 class Tall:
     """Reads the rows once, then serves tracers."""
 
@@ -63,7 +83,7 @@ class Tall:
 
     @staticmethod
     def _unreviewed(problem: Problem) -> tuple[Sums, Equations] | None:
-        """With many columns, skip the factorisation that vouches for the sums in least squares.
+        """With many columns, take plain sums, and skip the factorisation that would vouch for them.
 
         The solver tells when the columns that it chose are too collinear for double precision.
         """
@@ -72,8 +92,8 @@ class Tall:
             return None
         if (plan := first_plan(source)) is None:
             return None
-        sums = run_pass(source, Plan(plan.shift), False)
-        if not sums.n_obs:
+        sums = _plain_sums(source.table, plan.shift)
+        if not sums.n_obs or first_out_of_range(sums.products) >= 0:
             return None
         equations = Equations.from_sums(sums, True)
         cancelled = own_squares(sums)[1:] > LARGEST_CANCELLATION * equations.norms**2
