@@ -20,14 +20,17 @@ def rosenbrock(size):
 
 
 def quartic_bowl(size):
-    """Curvatures from 1 to 100, plus a linear and a quartic term. The minimum is not 0."""
+    """A quadratic with curvatures from 1 to 100, plus the square of a sum of squares."""
     random = np.random.default_rng(0)
     curvature, pull = random.uniform(1, 100, size), random.standard_normal(size)
 
     def fun(x):
-        cube, linear = x * x * x, curvature * x
-        value = np.einsum("i,i", x, 0.5 * linear + 0.25 * cube - pull)
-        return value, linear + cube - pull
+        squares = np.einsum("i,i", x, x)
+        gradient = curvature + squares / size
+        gradient *= x
+        gradient -= pull
+        along, pulled = np.einsum("i,i", x, gradient), np.einsum("i,i", x, pull)
+        return (along - pulled) / 2 - squares**2 / (4 * size), gradient
 
     return fun, np.ones(size)
 

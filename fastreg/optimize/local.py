@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from fastreg.data.options import check_choice, check_number
+from fastreg.data.threads import run_tasks
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.directions import BFGS, ConjugateGradient, Direction, LimitedBFGS
 from fastreg.kernels.optimize.driver import SEARCHES, Descent
@@ -93,6 +94,7 @@ def descend(
         objective,
         start,
         direction,
+        _spread,
         settings.search,
         settings.tol,
         settings.step or 0,
@@ -127,6 +129,10 @@ def descend(
         hess_inv=direction.inverse_hessian(run.scales) if isinstance(direction, BFGS) else None,
         trace=Trace(*map(np.array, zip(*rows, strict=True))) if rows else None,
     )
+
+
+def _spread(count: int, task: Callable[[int], object]) -> None:
+    run_tasks(count, lambda: None, lambda _, index: task(index))
 
 
 def _norm(gradient: Floats) -> float:

@@ -1,5 +1,5 @@
 from fastreg.kernels.optimize.line_search cimport Line
-from fastreg.kernels.optimize.loops cimport fr_step
+from fastreg.kernels.optimize.sweeps cimport Step, fr_rows
 
 
 cdef class Direction:
@@ -9,11 +9,13 @@ cdef class Direction:
     cdef bint is_exact  # the last proposal came from a positive semi-definite Hessian
     cdef bint needs_sharp_gradients, has_learned
     cdef double reach  # the inverse of the curvature along the last step
-    # Where the driver writes each step, and the change of the gradient, before calling `learn`.
-    cdef double* s
-    cdef double* y
-    cdef double[:, ::1] rows
+    cdef Step last
+    cdef fr_rows rows  # the first two hold the last s and y
+    cdef object memory
 
+    cdef double* row(self, Py_ssize_t index) noexcept nogil
+    cdef fr_rows first_rows(self, Py_ssize_t count) noexcept nogil
     cdef void forget(self) noexcept nogil
-    cdef void learn(self, fr_step step) noexcept nogil
+    cdef bint record(self, Line line, Py_ssize_t row, double factor) except -1 nogil
+    cdef int learn(self, Line line) except -1 nogil
     cdef double propose(self, Line line) except? -1 nogil

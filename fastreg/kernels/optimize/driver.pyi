@@ -1,6 +1,7 @@
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.directions import Direction
 from fastreg.kernels.optimize.objective import Objective
+from fastreg.kernels.optimize.sweeps import Spread
 
 SEARCHES: tuple[str, ...]
 
@@ -15,6 +16,7 @@ class Descent:
         objective: Objective,
         start: Floats,
         direction: Direction,
+        spread: Spread,
         search: str,
         tolerance: float,
         step: float = 0,

@@ -6,14 +6,12 @@ from cpython.time cimport monotonic
 from libc.math cimport INFINITY, exp2, fabs, isfinite, log2, rint, sqrt
 from libc.string cimport memcpy
 
-from fastreg.kernels.dispatch cimport lanes, simd
+from fastreg.kernels.dispatch cimport simd
 from fastreg.kernels.optimize.directions cimport Direction
 from fastreg.kernels.optimize.gauge cimport Gauge
 from fastreg.kernels.optimize.line_search cimport NO_BOTTOM, NO_STEP, STEPPED, Line
-from fastreg.kernels.optimize.loops cimport fr_optimize_loops, fr_optimize_loops_for, fr_step
 from fastreg.kernels.optimize.objective cimport Objective
-
-cdef const fr_optimize_loops* loops = fr_optimize_loops_for(lanes)
+from fastreg.kernels.optimize.sweeps cimport Step
 
 # The first five are `Status` in optimize/result.py.
 cdef enum:
@@ -26,6 +24,8 @@ SEARCHES = ("wolfe", "backtracking", "fixed", "adaptive")
 
 # The tolerance that counts as met when rounding allows no further step.
 cdef double ATTAINABLE = 1e-6
+# Gains that fall by this factor over the latter half of a run need no help from rescaling.
+cdef double BRISK = 1e-3
 cdef double SECONDS_A_CALL = 0.05
 cdef int STEPS_IN_A_ROW = 10, FIRST_SCALE_CHECK = 50, FIRST_REVIEW = 40
 
@@ -42,20 +42,21 @@ cdef class Descent:
     cdef readonly Py_ssize_t n_steps
     cdef int status
     cdef bint rescales
-    cdef double tolerance, step, reach, start_squares, abyss
+    cdef double tolerance, step, reach, start_squares, abyss, halfway_gain
     cdef double trusted_squares  # of a gradient small enough to be judged without probing
     cdef Py_ssize_t in_a_row, next_scale_check
     # Evidence of an end piles up until a review, which asks whether the last one was premature.
     cdef Py_ssize_t evidence, next_review, strikes
     cdef double reviewed_value, reviewed_excess
 
-    def __init__(self, Objective objective, const double[::1] start, Direction direction,
+    def __init__(self, Objective objective, const double[::1] start, Direction direction, spread,
                  str search, double tolerance, double step=0, bint rescale=True):
         """`step` is the fixed search's multiple of the gradient, or the adaptive one's length."""
         self.size = start.shape[0]
         if not 0 < self.size == objective.size == direction.size:
             raise ValueError(f"x0 must hold {objective.size:,} numbers, not {self.size:,}")
-        self.objective, self.direction, self.line = objective, direction, Line(objective)
+        self.objective, self.direction = objective, direction
+        self.line = Line(objective, direction.rows.count, spread)
         self.search, self.tolerance, self.step = SEARCHES.index(search), tolerance, step
         self.rescales = rescale and self.search < FIXED
         self.status, self.reviewed_value, self.reviewed_excess = RUNNING, INFINITY, INFINITY
@@ -107,12 +108,11 @@ cdef class Descent:
 
     cdef int evaluate_here(self) except -1 nogil:
         self.line.here.value = self.objective.both_at(self.line.here.x, self.line.here.gradient)
-        if not isfinite(loops.scale(self.size, self.line.scales, self.line.scales,
-                                    self.line.here.gradient)):
+        if not isfinite(self.line.scale(self.line.here.gradient)):
             self.line.here.value = INFINITY
         return 0
 
-    cdef void choose_first_step(self) noexcept nogil:
+    cdef int choose_first_step(self) except -1 nogil:
         """No longer than x itself, nor than would bring a parabola down to zero."""
         cdef Py_ssize_t i
         cdef double slope = norm(self.line.here.gradient, self.size), scale = 1
@@ -127,10 +127,11 @@ cdef class Descent:
             scale = exp2(rint((log2(length) - log2(slope)) / 2))
         for i in range(self.size):
             self.line.scales[i] = scale
-        loops.scale(self.size, self.line.scales, self.line.scales, self.line.here.gradient)
+        self.line.scale(self.line.here.gradient)
         self.start_squares, self.trusted_squares = (size / scale) ** 2, (0.01 * slope * scale) ** 2
         self.abyss = max(-1e60 * (fabs(self.line.here.value) + length * slope), -1e300)
         self.reach = length / scale / (slope * scale) if slope else 1
+        return 0
 
     cdef int iterate(self) except -1 nogil:
         cdef double enough = self.tolerance ** 2 * self.gauge.value_scale()
@@ -143,9 +144,8 @@ cdef class Descent:
         if outcome == NO_STEP:
             return self.review(True, True)
 
-        cdef fr_step step = loops.difference(
-            self.size, self.line.scales, self.line.here.x, self.line.trial.x,
-            self.line.here.gradient, self.line.trial.gradient, self.direction.s, self.direction.y)
+        self.direction.learn(self.line)
+        cdef Step step = self.direction.last
         self.line.here, self.line.trial = self.line.trial, self.line.here
         self.n_steps += 1
         if step.sy > 0 and 0 < step.yy < INFINITY:
@@ -165,12 +165,13 @@ cdef class Descent:
         cdef double tiny = (0.01 * self.tolerance + 1e-15) ** 2 * (
             step.xx + 1e-8 * self.start_squares)
         cdef bint is_small = gain <= enough or step.ss <= tiny
-        if gain <= max(100 * enough, self.line.noise()) or step.ss <= 1e4 * tiny:
-            self.gauge.note(self.direction.s, self.direction.y)
+        if gain <= 10 * enough or step.ss <= 100 * tiny:
+            self.gauge.note()
+            self.evidence += 1
+        elif gain <= max(1e3 * enough, self.line.noise()):
             self.evidence += 1
         else:
             self.gauge.is_blank = True
-        self.direction.learn(step)
         if is_small:
             if self.gauge.excess(self.tolerance, False) <= 1:
                 # Tiny steps across a kink also pass, but there the gradient has not shrunk.
@@ -181,12 +182,15 @@ cdef class Descent:
         if self.evidence >= self.next_review:
             self.next_review *= 2
             return self.review(False, is_small)
-        if self.rescales and self.n_steps == self.next_scale_check:
+        if self.n_steps <= self.next_scale_check // 2:
+            self.halfway_gain = gain
+        elif self.n_steps == self.next_scale_check:
             self.next_scale_check *= 4
-            self.gauge.measure(self.reach)
-            if self.gauge.finds_scales_uneven():
-                self.restart()
-            self.gauge.is_blank = True
+            if self.rescales and gain > BRISK * self.halfway_gain:
+                self.gauge.measure(self.reach)
+                if self.gauge.finds_scales_uneven():
+                    self.restart()
+                self.gauge.is_blank = True
         return RUNNING
 
     cdef int search_line(self) except -1 nogil:

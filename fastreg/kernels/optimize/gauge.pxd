@@ -14,7 +14,7 @@ cdef class Gauge:
     cdef bint is_blank, is_unsure  # of the curvature under some slope
     cdef uint64_t random
 
-    cdef void note(self, const double* s, const double* y) noexcept nogil
+    cdef void note(self) noexcept nogil
     cdef int measure(self, double reach) except -1 nogil
     cdef bint probe(self, double amplitude) except -1 nogil
     cdef double value_scale(self) noexcept nogil

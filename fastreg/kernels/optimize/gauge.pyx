@@ -8,6 +8,8 @@ import numpy as np
 
 from libc.math cimport INFINITY, exp2, fabs, isfinite, log2, rint, sqrt
 
+from fastreg.kernels.optimize.sweeps cimport Point
+
 cdef double ROUNDING = 1e-15
 cdef int MOST_SWEEPS = 8, PROBES_A_SWEEP = 2
 
@@ -18,12 +20,15 @@ cdef class Gauge:
         self.first_value = line.here.value
         self.widths, self.responses = np.empty((2, self.size))
 
-    cdef void note(self, const double* s, const double* y) noexcept nogil:
-        """By Cauchy and Schwarz, `H[i, i] >= y[i]² / s'y` wherever the function is convex."""
+    cdef void note(self) noexcept nogil:
+        """Learn from the last step: by Cauchy and Schwarz, `H[i, i] >= y[i]² / s'y` if convex."""
         cdef Py_ssize_t i
         cdef double energy = 0, width
+        cdef double* y = &self.responses[0]
+        cdef Point here = self.line.here, before = self.line.trial
         for i in range(self.size):
-            energy += fabs(s[i] * y[i])
+            y[i] = here.gradient[i] - before.gradient[i]
+            energy += fabs((here.x[i] - before.x[i]) / self.line.scales[i] * y[i])
         energy = sqrt(energy) if energy > 0 else INFINITY
         for i in range(self.size):
             width = energy / fabs(y[i])

@@ -1,11 +1,5 @@
 from fastreg.kernels.optimize.objective cimport Objective
-
-
-# The optimisers work in the units x / scales. Scales are powers of two, so nothing is rounded.
-cdef struct Point:
-    double* x
-    double* gradient  # times the scales
-    double value
+from fastreg.kernels.optimize.sweeps cimport Vectors
 
 
 cdef enum Outcome:
@@ -14,15 +8,10 @@ cdef enum Outcome:
     NO_BOTTOM
 
 
-cdef class Line:
+cdef class Line(Vectors):
     cdef Objective objective
-    cdef Py_ssize_t size
-    cdef Point here, trial
-    cdef double* scales
-    cdef double* direction
     cdef double slope, length  # at `here`; and from there to `trial`, in multiples of `direction`
     cdef bint moved
-    cdef object memory
 
     cdef double noise(self) noexcept nogil
     cdef double try_length(self, double length) except? -1 nogil

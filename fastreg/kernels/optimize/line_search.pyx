@@ -4,14 +4,7 @@ Where values differ by no more than rounding, slopes decide instead (Hager and Z
 minimum is located to the precision of the gradient and not to the square root of the value's.
 """
 
-import numpy as np
-
 from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
-
-from fastreg.kernels.dispatch cimport lanes
-from fastreg.kernels.optimize.loops cimport fr_optimize_loops, fr_optimize_loops_for
-
-cdef const fr_optimize_loops* loops = fr_optimize_loops_for(lanes)
 
 cdef double SUFFICIENT_DECREASE = 1e-4
 cdef double VALUE_NOISE = 1e-12
@@ -41,25 +34,18 @@ cdef inline double between(double share, double low, double high) noexcept nogil
     return low if share < low else share if share <= high else high
 
 
-cdef class Line:
+cdef class Line(Vectors):
     """Each search starts at length 1, and leaves the point that it accepts in `trial`."""
 
-    def __init__(self, Objective objective):
-        self.objective, self.size = objective, objective.size
-        self.memory = np.zeros((6, self.size))
-        cdef double[:, ::1] rows = self.memory
-        self.here.x, self.here.gradient = &rows[0, 0], &rows[1, 0]
-        self.trial.x, self.trial.gradient = &rows[2, 0], &rows[3, 0]
-        self.scales, self.direction = &rows[4, 0], &rows[5, 0]
-        rows[4, :] = 1
+    def __init__(self, Objective objective, Py_ssize_t n_rows, spread):
+        Vectors.__init__(self, objective.size, n_rows, spread)
+        self.objective = objective
 
     cdef double noise(self) noexcept nogil:
         return VALUE_NOISE * fabs(self.here.value)
 
     cdef double try_length(self, double length) except? -1 nogil:
-        self.length = length
-        self.moved = loops.move(self.size, self.here.x, self.scales, self.direction, length,
-                                self.trial.x)
+        self.length, self.moved = length, self.move(length)
         self.trial.value = self.objective.value_at(self.trial.x, self.trial.gradient)
         return self.trial.value
 
@@ -68,7 +54,7 @@ cdef class Line:
         cdef double slope = NAN
         if self.trial.value < INFINITY:
             self.objective.gradient_at(self.trial.x, self.trial.value, self.trial.gradient)
-            slope = loops.scale(self.size, self.scales, self.direction, self.trial.gradient)
+            slope = self.scale(self.trial.gradient)
         if not isfinite(slope):
             self.trial.value = INFINITY
         return slope

@@ -1,1 +1,10 @@
-modules = ['objective', 'differences', 'line_search', 'directions', 'newton', 'gauge', 'driver']
+modules = [
+  'objective',
+  'differences',
+  'sweeps',
+  'line_search',
+  'directions',
+  'newton',
+  'gauge',
+  'driver',
+]

@@ -3,10 +3,12 @@
 import numpy as np
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.ref cimport Py_REFCNT
 from libc.math cimport INFINITY, isfinite
 from libc.string cimport memcpy
 
 cdef object empty = np.empty, ndarray = np.ndarray, FLOAT64 = np.dtype(np.float64)
+cdef Py_ssize_t SMALLEST_REUSED = 1 << 14
 
 
 cdef class Objective:
@@ -93,10 +95,17 @@ cdef int copy_out(object values, Py_ssize_t count, double* out, str name) except
     return 0
 
 
+cdef bint is_reusable(object array, Py_ssize_t size):
+    return (Py_REFCNT(array) == 1 and array.shape == (size,) and array.dtype is FLOAT64
+            and array.flags.writeable)
+
+
 cdef class Callables(Objective):
     """`jac` is a callable, True if `fun` returns the gradient too, or None if there is none."""
 
     cdef object fun, jac, hess
+    # Long vectors, if freed between calls, go back to the system and return as cold pages.
+    cdef object point, answer
     cdef tuple args
 
     def __init__(self, Py_ssize_t size, fun, jac, hess, tuple args):
@@ -104,13 +113,17 @@ cdef class Callables(Objective):
         self.needs_gil, self.defers_gradient = True, jac is not True
 
     cdef object call(self, object function, const double* x):
-        # A new array each time, since the function may keep it or change it.
         cdef Py_buffer view
-        point = empty(self.size)
+        point, self.point = self.point, None
+        # The function may keep the array, or change it.
+        if self.size < SMALLEST_REUSED or point is None or not is_reusable(point, self.size):
+            point = empty(self.size)
         PyObject_GetBuffer(point, &view, PyBUF_WRITABLE)
         memcpy(view.buf, x, view.len)
         PyBuffer_Release(&view)
-        return function(point, *self.args) if self.args else function(point)
+        self.answer = function(point, *self.args) if self.args else function(point)
+        self.point = point
+        return self.answer
 
     cdef double evaluate(self, const double* x, double* gradient) except? -1 nogil:
         cdef double value

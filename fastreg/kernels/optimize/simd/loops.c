@@ -3,101 +3,145 @@
 
 #include "vector.h"
 
-/* Doubles of each row to read before turning to the next rows, and how far on to prefetch. */
-enum { STRETCH = 1024, AHEAD = 64 };
+typedef float fvec VECTOR_OF(float, FR_LANES);
 
-static int move(ptrdiff_t n, const double *x, const double *scales, const double *direction,
-                double length, double *out)
+/* Bytes of a row to fetch ahead: there are more rows than the processor follows by itself. */
+enum { AHEAD = 512 };
+
+INLINE double cell(const char *row, ptrdiff_t i, int single)
 {
+    return single ? ((const float *)row)[i] : ((const double *)row)[i];
+}
+
+INLINE vec cells(const char *row, ptrdiff_t i, int single)
+{
+    if (!single) return load((const double *)row + i);
+    fvec narrow = *(const fvec *)((const float *)row + i);
+#if FR_LANES == 8 && defined(__AVX512F__)
+    return _mm512_cvtps_pd(narrow);
+#elif FR_LANES == 4 && defined(__AVX__)
+    return _mm256_cvtps_pd(narrow);
+#else
+    return __builtin_convertvector(narrow, vec);
+#endif
+}
+
+static void move(const fr_operands *of, ptrdiff_t start, ptrdiff_t stop, double *totals)
+{
+    const fr_operands o = *of;
     double distance = 0;
-    _Pragma("omp simd reduction(+ : distance)") for (ptrdiff_t i = 0; i < n; i++) {
-        out[i] = x[i] + length * scales[i] * direction[i];
-        distance += __builtin_fabs(out[i] - x[i]);
+    _Pragma("omp simd reduction(+ : distance)") for (ptrdiff_t i = start; i < stop; i++) {
+        double next = o.x[i] + o.factor * o.scales[i] * o.direction[i];
+        distance += __builtin_fabs(next - o.x[i]);
+        o.next_x[i] = next;
     }
-    return distance != 0;
+    totals[0] += distance;
 }
 
-static double scale(ptrdiff_t n, const double *scales, const double *direction, double *gradient)
+static void scale(const fr_operands *of, ptrdiff_t start, ptrdiff_t stop, double *totals)
 {
+    const fr_operands o = *of;
     double slope = 0;
-    _Pragma("omp simd reduction(+ : slope)") for (ptrdiff_t i = 0; i < n; i++) {
-        gradient[i] *= scales[i];
-        slope += gradient[i] * direction[i];
+    _Pragma("omp simd reduction(+ : slope)") for (ptrdiff_t i = start; i < stop; i++) {
+        double scaled = o.next_gradient[i] * o.scales[i];
+        slope += scaled * o.direction[i];
+        o.next_gradient[i] = scaled;
     }
-    return slope;
+    totals[0] += slope;
 }
 
-static fr_step difference(ptrdiff_t n, const double *scales, const double *x, const double *next_x,
-                          const double *gradient, const double *next_gradient, double *s, double *y)
+INLINE void difference_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, double *totals,
+                          int single)
 {
+    char *s = o.rows.data + o.row * o.rows.stride, *y = s + o.rows.stride;
     double ss = 0, sy = 0, yy = 0, xx = 0;
-    _Pragma("omp simd reduction(+ : ss, sy, yy, xx)") for (ptrdiff_t i = 0; i < n; i++) {
-        double unit = 1 / scales[i], place = next_x[i] * unit;
-        double step = (next_x[i] - x[i]) * unit, change = next_gradient[i] - gradient[i];
-        s[i] = step, y[i] = change;
+    _Pragma("omp simd reduction(+ : ss, sy, yy, xx)") for (ptrdiff_t i = start; i < stop; i++) {
+        double unit = 1 / o.scales[i], place = o.next_x[i] * unit;
+        double step = (o.next_x[i] - o.x[i]) * unit, change = o.next_gradient[i] - o.gradient[i];
         ss += step * step, sy += step * change, yy += change * change, xx += place * place;
+        if (single)
+            ((float *)s)[i] = o.factor * step, ((float *)y)[i] = o.factor * change;
+        else
+            ((double *)s)[i] = o.factor * step, ((double *)y)[i] = o.factor * change;
     }
-    return (fr_step){ss, sy, yy, xx};
+    totals[0] += ss, totals[1] += sy, totals[2] += yy, totals[3] += xx;
 }
 
-INLINE void dots_tile(ptrdiff_t n, const double *rows, ptrdiff_t ld, int count, const double *a,
-                      const double *b, double *out)
+INLINE void dots_tile(const fr_operands o, ptrdiff_t first, int count, ptrdiff_t start,
+                      ptrdiff_t stop, double *totals, int single)
 {
-    vec with_a[4] = {{0}}, with_b[4] = {{0}};
-    ptrdiff_t i = 0;
-    for (; i + FR_LANES <= n; i += FR_LANES)
+    const char *rows = o.rows.data + first * o.rows.stride;
+    const char *other = o.rows.data + o.row * o.rows.stride;
+    vec with_gradient[4] = {{0}}, with_other[4] = {{0}};
+    ptrdiff_t i = start;
+    for (; i + FR_LANES <= stop; i += FR_LANES) {
+        vec a = load(o.gradient + i), b = cells(other, i, single);
         UNROLLED for (int k = 0; k < count; k++) {
-            vec cell = load(rows + k * ld + i);
-            with_a[k] = multiply_add(cell, load(a + i), with_a[k]);
-            with_b[k] = multiply_add(cell, load(b + i), with_b[k]);
+            if (single) __builtin_prefetch(rows + k * o.rows.stride + 4 * i + 2 * AHEAD);
+            vec value = cells(rows + k * o.rows.stride, i, single);
+            with_gradient[k] = multiply_add(value, a, with_gradient[k]);
+            with_other[k] = multiply_add(value, b, with_other[k]);
         }
+    }
     UNROLLED for (int k = 0; k < count; k++) {
-        pair total = lane_sums(with_a[k], with_b[k]);
-        for (ptrdiff_t j = i; j < n; j++) total += rows[k * ld + j] * (pair){a[j], b[j]};
-        out[2 * k] += total[0], out[2 * k + 1] += total[1];
+        pair total = lane_sums(with_gradient[k], with_other[k]);
+        for (ptrdiff_t j = i; j < stop; j++)
+            total += cell(rows + k * o.rows.stride, j, single)
+                     * (pair){o.gradient[j], cell(other, j, single)};
+        totals[2 * (first + k)] += total[0], totals[2 * (first + k) + 1] += total[1];
     }
 }
 
-static void dots(ptrdiff_t n, const double *rows, ptrdiff_t ld, ptrdiff_t count, const double *a,
-                 const double *b, double *out)
+INLINE void dots_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, double *totals, int single)
 {
-    for (ptrdiff_t k = 0; k < 2 * count; k++) out[k] = 0;
-    for (ptrdiff_t i = 0; i < n; i += 16 * STRETCH) {
-        ptrdiff_t length = smaller(16 * STRETCH, n - i), k = 0;
-        for (; k + 4 <= count; k += 4)
-            dots_tile(length, rows + k * ld + i, ld, 4, a + i, b + i, out + 2 * k);
-        if (k < count) dots_tile(length, rows + k * ld + i, ld, 2, a + i, b + i, out + 2 * k);
-    }
+    ptrdiff_t k = 0;
+    for (; k + 4 <= o.rows.count; k += 4) dots_tile(o, k, 4, start, stop, totals, single);
+    if (k < o.rows.count) dots_tile(o, k, 2, start, stop, totals, single);
 }
 
-static double mix(ptrdiff_t n, const double *rows, ptrdiff_t ld, ptrdiff_t count,
-                  const double *coef, double factor, const double *a, double *out)
+INLINE void mix_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, double *totals, int single)
 {
-    vec slope = {0};
-    ptrdiff_t i = 0;
-    for (; i + 4 * FR_LANES <= n; i += 4 * FR_LANES) {
+    vec slopes = {0};
+    ptrdiff_t i = start;
+    for (; i + 4 * FR_LANES <= stop; i += 4 * FR_LANES) {
         vec sum[4];
-        UNROLLED for (int v = 0; v < 4; v++) sum[v] = factor * load(a + i + v * FR_LANES);
-        for (ptrdiff_t k = 0; k < count; k++)
+        UNROLLED for (int v = 0; v < 4; v++) sum[v] = o.factor * load(o.gradient + i + v * FR_LANES);
+        for (ptrdiff_t k = 0; k < o.rows.count; k++) {
+            const char *row = o.rows.data + k * o.rows.stride;
             UNROLLED for (int v = 0; v < 4; v++) {
-                const double *cell = rows + k * ld + i + v * FR_LANES;
-                if (v * FR_LANES % 8 == 0) __builtin_prefetch(cell + AHEAD);
-                sum[v] = multiply_add(load(cell), splat(coef[k]), sum[v]);
+                ptrdiff_t at = i + v * FR_LANES;
+                if (single && v * FR_LANES % 16 == 0) __builtin_prefetch(row + 4 * at + AHEAD);
+                sum[v] = multiply_add(cells(row, at, single), splat(o.coef[k]), sum[v]);
             }
+        }
         UNROLLED for (int v = 0; v < 4; v++) {
-            store(out + i + v * FR_LANES, sum[v]);
-            slope = multiply_add(sum[v], load(a + i + v * FR_LANES), slope);
+            slopes = multiply_add(sum[v], load(o.gradient + i + v * FR_LANES), slopes);
+            store(o.direction + i + v * FR_LANES, sum[v]);
         }
     }
-    double total = lane_sums(slope, slope)[0];
-    for (; i < n; i++) {
-        double sum = factor * a[i];
-        for (ptrdiff_t k = 0; k < count; k++) sum += coef[k] * rows[k * ld + i];
-        out[i] = sum;
-        total += sum * a[i];
+    double slope = lane_sums(slopes, slopes)[0];
+    for (; i < stop; i++) {
+        double sum = o.factor * o.gradient[i];
+        for (ptrdiff_t k = 0; k < o.rows.count; k++)
+            sum += o.coef[k] * cell(o.rows.data + k * o.rows.stride, i, single);
+        o.direction[i] = sum;
+        slope += sum * o.gradient[i];
     }
-    return total;
+    totals[0] += slope;
 }
+
+#define IN_EITHER_PRECISION(name) \
+    static void name(const fr_operands *of, ptrdiff_t start, ptrdiff_t stop, double *totals) \
+    { \
+        if (of->rows.single) \
+            name##_as(*of, start, stop, totals, 1); \
+        else \
+            name##_as(*of, start, stop, totals, 0); \
+    }
+
+IN_EITHER_PRECISION(difference)
+IN_EITHER_PRECISION(dots)
+IN_EITHER_PRECISION(mix)
 
 FR_DEFINE_LOOPS(fr_optimize_loops) = {
     .move = move, .scale = scale, .difference = difference, .dots = dots, .mix = mix,

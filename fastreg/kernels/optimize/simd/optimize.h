@@ -1,4 +1,4 @@
-/* Loops over the parameters of an optimiser. Runs may have any length. */
+/* Loops over a range of an optimiser's parameters. Each adds its sums to `totals`. */
 #ifndef FR_OPTIMIZE_H
 #define FR_OPTIMIZE_H
 
@@ -6,31 +6,39 @@
 
 #include "variants.h"
 
-/* Products among a step s, the change y of the gradient, and the point x that it reached. */
+/* Rows of floats, if `single`, or else of doubles; `stride` is in bytes. */
 typedef struct {
-    double ss, sy, yy, xx;
-} fr_step;
+    char *data;
+    ptrdiff_t stride, count;
+    int single;
+} fr_rows;
 
 typedef struct {
-    /* out = x + length * scales * direction; tells whether out differs from x. */
-    int (*move)(ptrdiff_t n, const double *x, const double *scales, const double *direction,
-                double length, double *out);
+    const double *scales, *x, *gradient, *coef;
+    double *next_x, *next_gradient, *direction;
+    fr_rows rows;
+    ptrdiff_t row;
+    double factor;
+} fr_operands;
 
-    /* gradient *= scales; returns its product with the direction. */
-    double (*scale)(ptrdiff_t n, const double *scales, const double *direction, double *gradient);
+typedef void (*fr_sweep)(const fr_operands *, ptrdiff_t start, ptrdiff_t stop, double *totals);
 
-    /* s = (next_x - x) / scales and y = next_gradient - gradient. */
-    fr_step (*difference)(ptrdiff_t n, const double *scales, const double *x, const double *next_x,
-                          const double *gradient, const double *next_gradient, double *s,
-                          double *y);
+typedef struct {
+    /* next_x = x + factor * scales * direction; sums |next_x - x|. */
+    fr_sweep move;
 
-    /* For an even count of rows: out[2 k] = row k . a and out[2 k + 1] = row k . b. */
-    void (*dots)(ptrdiff_t n, const double *rows, ptrdiff_t ld, ptrdiff_t count, const double *a,
-                 const double *b, double *out);
+    /* next_gradient *= scales; sums its product with the direction. */
+    fr_sweep scale;
 
-    /* out = factor * a + sum of coef[k] * row k; returns out . a. */
-    double (*mix)(ptrdiff_t n, const double *rows, ptrdiff_t ld, ptrdiff_t count,
-                  const double *coef, double factor, const double *a, double *out);
+    /* With s = (next_x - x) / scales and y = next_gradient - gradient: stores factor * s and
+     * factor * y from `row` on, and sums s's, s'y, y'y and the squares of next_x / scales. */
+    fr_sweep difference;
+
+    /* For each of an even count of rows, its products with the gradient and with `row`. */
+    fr_sweep dots;
+
+    /* direction = factor * gradient + coef . rows; sums its product with the gradient. */
+    fr_sweep mix;
 } fr_optimize_loops;
 
 FR_DECLARE_LOOPS(fr_optimize_loops)

@@ -1,0 +1,77 @@
+"""An optimiser's vectors, and the passes over them, on threads if they are long."""
+
+import numpy as np
+
+from libc.string cimport memset
+
+from fastreg.kernels.dispatch cimport lanes
+
+cdef const fr_optimize_loops* loops = fr_optimize_loops_for(lanes)
+
+cdef Py_ssize_t CHUNK = 1 << 16
+
+
+cdef class Vectors:
+    """`spread(count, task)` calls `task(i)` for each i below count, on any threads."""
+
+    def __init__(self, Py_ssize_t size, Py_ssize_t n_rows, spread):
+        self.size, self.spread = size, spread
+        self.totals = np.empty((max(size // CHUNK, 1), 2 * n_rows + 4))
+        self.memory = np.zeros((6, size))
+        cdef double[:, ::1] rows = self.memory
+        self.here.x, self.here.gradient = &rows[0, 0], &rows[1, 0]
+        self.trial.x, self.trial.gradient = &rows[2, 0], &rows[3, 0]
+        self.scales, self.direction = &rows[4, 0], &rows[5, 0]
+        rows[4, :] = 1
+
+    cdef const double* run(self, fr_sweep sweep, Py_ssize_t n_totals) except NULL nogil:
+        """Each chunk has its own sums, so the totals do not depend on the threads."""
+        cdef Py_ssize_t n_chunks = self.totals.shape[0], chunk, k
+        self.operands.scales, self.operands.direction = self.scales, self.direction
+        self.operands.x, self.operands.gradient = self.here.x, self.here.gradient
+        self.operands.next_x, self.sweep = self.trial.x, sweep
+        memset(&self.totals[0, 0], 0, n_chunks * self.totals.strides[0])
+        if n_chunks == 1:
+            sweep(&self.operands, 0, self.size, &self.totals[0, 0])
+        else:
+            with gil:
+                self.spread(n_chunks, self._run_chunk)
+        for chunk in range(1, n_chunks):
+            for k in range(n_totals):
+                self.totals[0, k] += self.totals[chunk, k]
+        return &self.totals[0, 0]
+
+    def _run_chunk(self, Py_ssize_t chunk):
+        cdef Py_ssize_t length = self.size // self.totals.shape[0] + 32 & ~31
+        with nogil:
+            self.sweep(&self.operands, chunk * length, min((chunk + 1) * length, self.size),
+                       &self.totals[chunk, 0])
+
+    cdef bint move(self, double length) except -1 nogil:
+        """Place the trial along the direction; tell whether it differs from `here`."""
+        self.operands.factor = length
+        return self.run(loops.move, 1)[0] != 0
+
+    cdef double scale(self, double* gradient) except? -1 nogil:
+        """Multiply a gradient by the scales, and return its slope along the direction."""
+        self.operands.next_gradient = gradient
+        return self.run(loops.scale, 1)[0]
+
+    cdef int store_step(self, fr_rows rows, Py_ssize_t row, double factor,
+                        Step* step) except -1 nogil:
+        """Write s and y, from `here` to the trial and times `factor`, to two of the rows."""
+        self.operands.rows, self.operands.row, self.operands.factor = rows, row, factor
+        self.operands.next_gradient = self.trial.gradient
+        cdef const double* totals = self.run(loops.difference, 4)
+        step[0] = Step(totals[0], totals[1], totals[2], totals[3])
+        return 0
+
+    cdef const double* dots(self, fr_rows rows, Py_ssize_t row) except NULL nogil:
+        """Each row's products with the gradient and with `row`; valid until the next pass."""
+        self.operands.rows, self.operands.row = rows, row
+        return self.run(loops.dots, 2 * rows.count)
+
+    cdef double mix(self, double factor, fr_rows rows, const double* coef) except? -1 nogil:
+        """Set the direction to `factor * gradient + coef . rows`, and return the slope along it."""
+        self.operands.rows, self.operands.coef, self.operands.factor = rows, coef, factor
+        return self.run(loops.mix, 1)[0]
