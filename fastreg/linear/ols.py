@@ -11,7 +11,7 @@ from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Reader
 from fastreg.linear.geometry import Geometry
-from fastreg.linear.iterative import solve_iteratively
+from fastreg.linear.iterative import ITERATIVE_SOLVERS, solve_iteratively
 from fastreg.linear.ols_result import OLSResult
 from fastreg.linear.primal import (
     factor_by_svd,
@@ -20,7 +20,7 @@ from fastreg.linear.primal import (
     solve_on_supports,
     solve_positive,
 )
-from fastreg.linear.problem import LARGEST_EASY_FACTOR, Problem
+from fastreg.linear.problem import LARGEST_EASY_FACTOR, Problem, Route
 from fastreg.linear.sandwich import COV_TYPES, CovType, read_groups, sandwich
 from fastreg.linear.small import small_ols
 from fastreg.moments.coding import Coding, References, against_references
@@ -28,10 +28,12 @@ from fastreg.moments.equations import Equations
 from fastreg.moments.running import Training
 from fastreg.moments.sums import Sums
 
-Solver: TypeAlias = Literal["auto", "cholesky", "qr", "svd"]
+Solver: TypeAlias = Literal[
+    "auto", "cholesky", "qr", "svd", "newton", "cg", "lsmr", "lbfgs", "bfgs", "gd"
+]
 WeightType: TypeAlias = Literal["precision", "frequency"]
 
-SOLVERS = ("auto", "cholesky", "qr", "svd")
+SOLVERS = ("auto", "cholesky", "qr", "svd", "newton", *ITERATIVE_SOLVERS)
 DEFAULT_CHOICES = ("auto", "classical", "precision", "error", "average")
 
 
@@ -62,10 +64,11 @@ def ols(
     y : array of shape (n,) or (n, k), or the name of a column of X
     sample_weight : array of shape (n,), or the name of a column of X
     fit_intercept : bool
-    solver : {"auto", "cholesky", "qr", "svd"}
+    solver : {"auto", "cholesky", "qr", "svd", "newton", "cg", "lsmr", "lbfgs", "bfgs", "gd"}
         "cholesky" factors the cross-products, in double-double precision if X is ill conditioned.
         "qr" first compresses the rows by Householder reflections, and "svd" then decomposes that
-        factor. "auto" is "cholesky", or LSMR where X is too large to factor.
+        factor. "auto" is "cholesky", or LSMR where X is too large to factor. "newton" is
+        "cholesky" too, being one step here. The others iterate, and give no standard errors.
     positive : bool
         Allow no negative coefficient.
     cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster"}
@@ -113,7 +116,7 @@ def ols(
             clusters = read_groups(groups, X, rows.table.n_rows)
     settings = Settings(problem, solver, check_flag("positive", positive), weight_type, reference)
 
-    route = problem.route(direct=solver != "auto" or positive or cov_type != "classical")
+    route = choose_route(problem, solver, "positive=True" if positive else robust)
     fit = None if route == "primal" else _fit_without_cross_products(settings, route == "dual")
     if fit is None:
         summary = problem.summary(by_qr=solver in ("qr", "svd"))
@@ -122,6 +125,16 @@ def ols(
     if cov_type == "classical" or fit.geometry is None:
         return fit
     return replace(fit, robust=sandwich(fit, rows, cov_type, clusters))
+
+
+def choose_route(problem: Problem, solver: Solver, needs_factor: str | None) -> Route:
+    """`needs_factor` names an option that no iterative solver provides."""
+    if solver not in ITERATIVE_SOLVERS:
+        return problem.route(direct=solver != "auto" or needs_factor is not None)
+    if needs_factor is not None:
+        raise ValueError(f'{needs_factor} needs a direct solver such as "auto", not {solver!r}')
+    problem.rows(f"solver={solver!r}")
+    return "iterative"
 
 
 class Settings:
@@ -194,6 +207,7 @@ AT_A_BOUND = (
     "fit the other columns without it for errors that are conditional on that choice"
 )
 NOT_FACTORED = 'X has too many columns to factor by default; solver="cholesky" does so'
+ITERATED = 'an iterative solver does not factor X; solver="cholesky" does so'
 TOO_WIDE = "X has more columns than rows, and too many to factor"
 
 
@@ -208,8 +222,10 @@ def _fit_without_cross_products(settings: Settings, is_wide: bool) -> OLSResult 
     rank: int | None = None
     coefs: Floats
     if not is_wide:
-        coefs = solve_iteratively(design, np.zeros(design.n_features), scales > 0)[0]
-        reason = NOT_FACTORED
+        is_chosen = settings.solver != "auto"
+        solver = settings.solver if is_chosen else "lsmr"
+        coefs = solve_iteratively(design, np.zeros(design.n_features), scales > 0, solver)
+        reason = ITERATED if is_chosen else NOT_FACTORED
     elif settings.positive:
         dual = Dual(design, scales)
         matrix = dual.matrix()

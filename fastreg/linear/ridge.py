@@ -1,6 +1,7 @@
 """Ridge regression: `|y - intercept - X @ coef|² + alpha |coef|²`, rows weighted."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -9,18 +10,24 @@ import numpy as np
 from fastreg.data.arrays import as_numbers
 from fastreg.data.design import Design
 from fastreg.data.options import check_choice, check_flag
-from fastreg.data.source import ColumnNames, Missing, Unknown
+from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import LinearFit, Path, Reader
-from fastreg.linear.iterative import solve_iteratively
-from fastreg.linear.ols import SOLVERS, Solver
+from fastreg.linear.iterative import (
+    FEWEST_PASSES,
+    MOST_PASSES,
+    passes_for_a_factor,
+    solve_if_easy,
+    solve_iteratively,
+)
+from fastreg.linear.ols import SOLVERS, Solver, choose_route
 from fastreg.linear.primal import positive_supports, solve, solve_on_supports
-from fastreg.linear.problem import Problem
+from fastreg.linear.problem import Problem, Route
 from fastreg.linear.scaling import design_deviations, deviations
 from fastreg.linear.small import small_ridge
 from fastreg.linear.spectrum import Spectrum
 from fastreg.moments.coding import all_levels
-from fastreg.moments.running import Training
+from fastreg.moments.running import MOST_KEPT_FEATURES, Training
 
 # A default grid runs from this many times the largest eigenvalue of X'X to as far below the least.
 GRID_MARGIN = 1e3
@@ -61,6 +68,9 @@ def ridge(
 
     `standardize` penalises each coefficient as if its column had unit variance; the result is in
     the user's units either way. Every level of a category gets a coefficient.
+
+    Where factoring would be slow, "auto" first tries conjugate gradients, and keeps their answer
+    only if its relative error is proven to be about 1e-9 or less.
     """
     if (
         standardize is positive is False
@@ -76,54 +86,100 @@ def ridge(
     n_targets = problem.schema.n_targets
     if len(alphas) not in (1, n_targets):
         raise ValueError(f"alpha has {len(alphas)} values, but y has {n_targets} column(s)")
-    route = "primal" if check_flag("positive", positive) else problem.route(solver != "auto")
-    stable = solver in ("qr", "svd")
+    route = choose_route(
+        problem, solver, "positive=True" if check_flag("positive", positive) else None
+    )
 
-    rows: Any
-    if route == "primal":
-        summary = problem.summary(by_qr=stable)
-        rows, coding = summary.sums, all_levels(problem.schema, summary.sums.means)
-        equations = problem.equations(summary, coding)
-        units = deviations(rows, coding) if standardize else np.ones(equations.n_features)
-
-        # Householder's rounding sets duplicates apart, so aliases are found before penalising.
-        spectrum = Spectrum.of(equations, units) if stable and not positive else None
-
-        def fit(alpha: float) -> tuple[Floats, Floats]:
-            if spectrum is not None:
-                coefs = spectrum.coefs(np.array([alpha]))[0]
-                return coefs, equations.intercepts(coefs)
-            penalised = equations.penalised(alpha * units**2)
-            if positive:
-                return solve_on_supports(penalised, positive_supports(penalised))[:2]
-            return solve(penalised, penalised.factor)[:2]
+    method: _Primal | _FromRows
+    if solver == "auto" and not positive and (passes := _passes_to_try(problem, route)):
+        method = _FromRows(problem, standardize, solver, route, passes)
+    elif route == "primal" or positive:
+        method = _Primal(problem, standardize, solver, positive)
     else:
-        from fastreg.linear.dual import Dual
-
-        rows = Design(problem.rows("this solver"), problem.fit_intercept)
-        coding = all_levels(problem.schema, rows.means)
-        units = design_deviations(rows) if standardize else np.ones(rows.n_features)
-        dual = Dual(rows, 1 / units) if route == "dual" else None
-
-        def fit(alpha: float) -> tuple[Floats, Floats]:
-            if dual is None:
-                coefs = solve_iteratively(rows, alpha * units**2)[0]
-            else:
-                coefs = dual.solve(alpha, stable)[0]
-            return coding.select(coefs), rows.intercepts(coefs)
-
-    coefs, intercepts = fit(alphas[0])
+        method = _FromRows(problem, standardize, solver, route)
+    coefs, intercepts = method.fit(alphas[0])
     for other in set(alphas[1:]) - {alphas[0]}:
         chosen = alphas == other
-        coefs[chosen], intercepts[chosen] = (values[chosen] for values in fit(other))
+        coefs[chosen], intercepts[chosen] = (values[chosen] for values in method.fit(other))
     return LinearFit(
         coefs=coefs,
         intercepts=intercepts,
-        reader=Reader(coding, problem.drops_missing, unknown),
-        n_obs=rows.n_obs,
-        n_dropped=rows.n_dropped,
-        training=Training.kept(problem.schema, rows, problem.weighted),
+        reader=Reader(method.coding, problem.drops_missing, unknown),
+        n_obs=method.rows.n_obs,
+        n_dropped=method.rows.n_dropped,
+        training=Training.kept(problem.schema, method.rows, problem.weighted),
     )
+
+
+def _passes_to_try(problem: Problem, route: Route) -> float:
+    """Of conjugate gradients: as many as the alternative would cost, or none if those are few."""
+    source = problem.data
+    if route == "iterative":
+        return MOST_PASSES
+    if route == "dual" or not isinstance(source, Source):
+        return 0
+    # A narrow fit keeps its sums, for partial_fit.
+    passes = passes_for_a_factor(source) if source.table.n_features > MOST_KEPT_FEATURES else 0
+    return min(passes, MOST_PASSES) if passes >= FEWEST_PASSES else 0
+
+
+class _Primal:
+    """Factors the penalised cross-products."""
+
+    def __init__(self, problem: Problem, standardize: bool, solver: Solver, positive: bool) -> None:
+        stable = solver in ("qr", "svd")
+        summary = problem.summary(by_qr=stable)
+        self.rows, self.coding = summary.sums, all_levels(problem.schema, summary.sums.means)
+        self.equations, self.positive = problem.equations(summary, self.coding), positive
+        p = self.equations.n_features
+        self.units = deviations(self.rows, self.coding) if standardize else np.ones(p)
+        # Householder's rounding sets duplicates apart, so aliases are found before penalising.
+        self.spectrum = Spectrum.of(self.equations, self.units) if stable and not positive else None
+
+    def fit(self, alpha: float) -> tuple[Floats, Floats]:
+        if self.spectrum is not None:
+            coefs = self.spectrum.coefs(np.array([alpha]))[0]
+            return coefs, self.equations.intercepts(coefs)
+        penalised = self.equations.penalised(alpha * self.units**2)
+        if self.positive:
+            return solve_on_supports(penalised, positive_supports(penalised))[:2]
+        return solve(penalised, penalised.factor)[:2]
+
+
+class _FromRows:
+    """Tries so many `passes` of conjugate gradients, and then takes the route."""
+
+    def __init__(
+        self, problem: Problem, standardize: bool, solver: Solver, route: Route, passes: float = 0
+    ) -> None:
+        self.problem, self.standardize = problem, standardize
+        self.solver, self.route, self.passes = solver, route, passes
+        rows = self.rows = Design(problem.rows("this solver"), problem.fit_intercept)
+        self.coding = all_levels(problem.schema, rows.means)
+        self.units = design_deviations(rows) if standardize else np.ones(rows.n_features)
+
+    @cached_property
+    def primal(self) -> _Primal:
+        return _Primal(self.problem, self.standardize, self.solver, False)
+
+    @cached_property
+    def dual(self) -> Any:
+        from fastreg.linear.dual import Dual
+
+        return Dual(self.rows, 1 / self.units)
+
+    def fit(self, alpha: float) -> tuple[Floats, Floats]:
+        penalties = alpha * self.units**2
+        coefs = solve_if_easy(self.rows, penalties, self.passes) if self.passes else None
+        if coefs is None:
+            if self.route == "primal":
+                return self.primal.fit(alpha)
+            if self.route == "dual":
+                coefs = self.dual.solve(alpha, self.solver in ("qr", "svd"))[0]
+            else:
+                solver = "lsmr" if self.solver == "auto" else self.solver
+                coefs = solve_iteratively(self.rows, penalties, solver=solver)
+        return self.coding.select(coefs), self.rows.intercepts(coefs)
 
 
 def default_alphas(eigenvalues: Floats, count: int) -> Floats:

@@ -86,15 +86,16 @@ def descend(
     start: Floats,
     settings: Settings,
     watch: Callable[[Iterate], object] | None = None,
+    every: int = 1,
 ) -> Minimum:
-    """Minimise from `start`. `watch` sees each iterate, and may raise `StopIteration`."""
+    """Minimise from `start`. `watch` sees every so many iterates, and may raise `StopIteration`."""
     counts = objective.n_values, objective.n_gradients, objective.n_hessians
     direction = settings.direction(len(start))
     run = Descent(
         objective,
         start,
         direction,
-        _spread,
+        spread,
         settings.search,
         settings.tol,
         settings.step or 0,
@@ -107,8 +108,9 @@ def descend(
     is_watched = settings.trace or watch is not None
     status = None
     while status is None and (taken := run.n_steps) < settings.max_iter:
-        status = run.advance(1 if is_watched else min(settings.max_iter - taken, 1 << 30))
-        if is_watched and run.n_steps > taken:
+        stride = every - taken % every if is_watched else 1 << 30
+        status = run.advance(min(settings.max_iter - taken, stride))
+        if is_watched and run.n_steps == taken + stride:
             if settings.trace:
                 rows.append((run.x, run.value, _norm(run.gradient)))
             try:
@@ -131,7 +133,8 @@ def descend(
     )
 
 
-def _spread(count: int, task: Callable[[int], object]) -> None:
+def spread(count: int, task: Callable[[int], object]) -> None:
+    """How compiled code runs `task(0)` to `task(count - 1)` on threads."""
     run_tasks(count, lambda: None, lambda _, index: task(index))
 
 

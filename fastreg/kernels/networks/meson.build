@@ -1,1 +1,1 @@
-modules = []
+modules = ['hidden_layer']

@@ -11,7 +11,7 @@ from fastreg.kernels.optimize.objective cimport Objective
 cdef double FORWARD = 1.5e-8, CENTRAL = 6e-6
 # A step within this factor of the ideal one is not worth two more evaluations.
 cdef double NEAR_ENOUGH = 30
-cdef int MOST_ATTEMPTS = 6
+cdef int MOST_ATTEMPTS = 6, MOST_FIRST_ATTEMPTS = 40
 
 
 cdef class Differenced(Objective):
@@ -22,7 +22,7 @@ cdef class Differenced(Objective):
     """
 
     cdef Objective inner
-    cdef double[::1] steps, largest, point, unused
+    cdef double[::1] steps, start, recent, point, unused
     cdef double first_value
     cdef bint central, calibrated
 
@@ -30,7 +30,8 @@ cdef class Differenced(Objective):
         self.inner, self.size, self.needs_gil = inner, inner.size, inner.needs_gil
         self.defers_gradient = True
         sizes = np.abs(start)
-        self.largest, self.steps = sizes, CENTRAL * np.where(sizes > 0, sizes, 1)
+        self.start, self.recent = sizes, sizes.copy()
+        self.steps = CENTRAL * np.where(sizes > 0, sizes, 1)
         self.point, self.unused = np.empty((2, self.size))
 
     cdef double evaluate(self, const double* x, double* gradient) except? -1 nogil:
@@ -51,7 +52,8 @@ cdef class Differenced(Objective):
             shrinkage *= sqrt(fabs(value) / self.first_value)
         memcpy(&self.point[0], x, self.size * sizeof(double))
         for i in range(self.size):
-            least, self.largest[i] = FORWARD * fabs(x[i]), max(self.largest[i], fabs(x[i]))
+            least = FORWARD * fabs(x[i])
+            self.recent[i] = max(self.recent[i] / 2, self.start[i], fabs(x[i]))
             gradient[i] = INFINITY
             if self.calibrated and not self.central:
                 step = (x[i] + max(shrinkage * self.steps[i], least)) - x[i]
@@ -72,9 +74,13 @@ cdef class Differenced(Objective):
     cdef double central_slope(self, Py_ssize_t i, double value, double least) except? -1 nogil:
         """Adjusts the step until the value changes by far more than rounding, but no more."""
         cdef double centre = self.point[i], slope = NAN, wanted = max(self.steps[i], least)
-        cdef double step, above, below, change, most = 1e3 * max(fabs(centre), 1)
+        cdef double step, above, below, change, most = 1e3 * max(fabs(centre), self.steps[i], 1)
         cdef bint grew = False
-        for _ in range(MOST_ATTEMPTS):
+        # A start of zero says nothing of a parameter's scale.
+        cdef bint is_unknown = centre == 0 and not self.calibrated
+        if is_unknown:
+            most = INFINITY
+        for _ in range(MOST_FIRST_ATTEMPTS if is_unknown else MOST_ATTEMPTS):
             step = (centre + wanted) - centre
             if step == 0:
                 break
@@ -92,9 +98,11 @@ cdef class Differenced(Objective):
             wanted = min(max(wanted, 1e-4 * step, least), 1e3 * step, most)
             if grew and wanted * NEAR_ENOUGH < step:  # it has left a plateau
                 break
-            slope, self.steps[i] = (above - below) / (2 * step), step
+            slope = (above - below) / (2 * step)
+            if change:
+                self.steps[i] = step
             if step <= wanted * NEAR_ENOUGH and wanted <= step * NEAR_ENOUGH:
-                self.steps[i] = wanted
+                self.steps[i] = wanted if change else self.steps[i]
                 break
             grew = wanted > step
         return slope
@@ -105,4 +113,4 @@ cdef class Differenced(Objective):
         # A constant in the value would make it too long,
         step = min(step, max(0.1 * step, 10 * CENTRAL * fabs(self.point[i])))
         # and a value that cancels to zero too short, being noisier than its size suggests.
-        return max(step, min(FORWARD * self.largest[i], width * sqrt(1e-13 * self.first_value)))
+        return max(step, min(FORWARD * self.recent[i], width * sqrt(1e-13 * self.first_value)))

@@ -11,11 +11,9 @@ from fastreg.kernels.optimize.directions cimport Direction
 from fastreg.kernels.optimize.gauge cimport Gauge
 from fastreg.kernels.optimize.line_search cimport NO_BOTTOM, NO_STEP, STEPPED, Line
 from fastreg.kernels.optimize.objective cimport Objective
+from fastreg.kernels.optimize.status cimport (AT_ROUNDING, CONVERGED, DIVERGED, RUNNING, STALLED,
+                                              UNBOUNDED)
 from fastreg.kernels.optimize.sweeps cimport Step
-
-# The first five are `Status` in optimize/result.py.
-cdef enum:
-    CONVERGED, AT_ROUNDING, STALLED, UNBOUNDED, DIVERGED, RUNNING
 
 cdef enum Search:
     WOLFE, BACKTRACKING, FIXED, ADAPTIVE

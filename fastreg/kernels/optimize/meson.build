@@ -7,4 +7,7 @@ modules = [
   'newton',
   'gauge',
   'driver',
+  'model_residuals',
+  'marquardt',
+  'normal_product',
 ]

@@ -104,6 +104,8 @@ cdef class Newton(Direction):
                 if 0.01 * step <= wanted <= 100 * step:
                     break
             x[i], self.steps[i] = line.here.x[i], wanted
+            if row[i] == 0 == line.here.gradient[i]:  # unused, so its row is only noise
+                self.curvature[i, :] = 0
         for i in range(n):
             for j in range(i):
                 self.curvature[j, i] = (self.curvature[j, i] + self.curvature[i, j]) / 2

@@ -21,6 +21,8 @@ cdef extern from "optimize.h" nogil:
 
     ctypedef struct fr_optimize_loops:
         fr_sweep move, scale, difference, dots, mix
+        void normal_product(fr_rows, Py_ssize_t, const double*, const double*, const double*,
+                            const double*, double*) nogil
 
     const fr_optimize_loops* fr_optimize_loops_for(int lanes)
 

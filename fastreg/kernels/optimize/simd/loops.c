@@ -130,6 +130,68 @@ INLINE void mix_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, double 
     totals[0] += slope;
 }
 
+/* The products of `count` rows with coef, fetched from memory; then their sum, from the cache. */
+INLINE void normal_tile(const char *const *rows, const double *roots, const double *targets,
+                        int count, ptrdiff_t width, const double *origins, const double *coef,
+                        double *totals, ptrdiff_t to_next, int single)
+{
+    ptrdiff_t whole = width - width % FR_LANES;
+    vec sum[4] = {{0}};
+    double factor[4];
+    for (ptrdiff_t j = 0; j < whole; j += FR_LANES)
+        UNROLLED for (int k = 0; k < count; k++)
+            sum[k] = multiply_add(cells(rows[k], j, single) - load(origins + j), load(coef + j),
+                                  sum[k]);
+    UNROLLED for (int k = 0; k < count; k++) {
+        double fitted = lane_sums(sum[k], sum[k])[0];
+        for (ptrdiff_t j = whole; j < width; j++)
+            fitted += (cell(rows[k], j, single) - origins[j]) * coef[j];
+        double residual = roots[k] * fitted - targets[k];
+        totals[width] += residual * residual;
+        factor[k] = roots[k] * residual;
+        for (ptrdiff_t j = whole; j < width; j++)
+            totals[j] += (cell(rows[k], j, single) - origins[j]) * factor[k];
+    }
+    for (ptrdiff_t j = 0; j < whole; j += FR_LANES) {
+        vec total = load(totals + j), origin = load(origins + j);
+        UNROLLED for (int k = 0; k < count; k++) {
+            __builtin_prefetch(rows[k] + to_next + j * (single ? 4 : 8), 0, 2);
+            total = multiply_add(cells(rows[k], j, single) - origin, splat(factor[k]), total);
+        }
+        store(totals + j, total);
+    }
+}
+
+INLINE void normal_product_as(fr_rows rows, ptrdiff_t width, const double *origins,
+                              const double *roots, const double *targets, const double *coef,
+                              double *totals, int single)
+{
+    const char *held[4];
+    double held_roots[4], held_targets[4];
+    int count = 0;
+    for (ptrdiff_t r = 0; r < rows.count; r++) {
+        if (roots[r] == 0) continue;
+        held[count] = rows.data + r * rows.stride;
+        held_roots[count] = roots[r], held_targets[count] = targets[r];
+        if (++count < 4) continue;
+        normal_tile(held, held_roots, held_targets, 4, width, origins, coef, totals,
+                    4 * rows.stride, single);
+        count = 0;
+    }
+    for (int k = 0; k < count; k++)
+        normal_tile(held + k, held_roots + k, held_targets + k, 1, width, origins, coef, totals, 0,
+                    single);
+}
+
+static void normal_product(fr_rows rows, ptrdiff_t width, const double *origins, const double *roots,
+                           const double *targets, const double *coef, double *totals)
+{
+    if (rows.single)
+        normal_product_as(rows, width, origins, roots, targets, coef, totals, 1);
+    else
+        normal_product_as(rows, width, origins, roots, targets, coef, totals, 0);
+}
+
 #define IN_EITHER_PRECISION(name) \
     static void name(const fr_operands *of, ptrdiff_t start, ptrdiff_t stop, double *totals) \
     { \
@@ -145,4 +207,5 @@ IN_EITHER_PRECISION(mix)
 
 FR_DEFINE_LOOPS(fr_optimize_loops) = {
     .move = move, .scale = scale, .difference = difference, .dots = dots, .mix = mix,
+    .normal_product = normal_product,
 };

@@ -39,6 +39,11 @@ typedef struct {
 
     /* direction = factor * gradient + coef . rows; sums its product with the gradient. */
     fr_sweep mix;
+
+    /* Over the rows of non-zero root, with a = root * (row - origins) and r = a . coef - target:
+     * sums r * a, and then r * r. */
+    void (*normal_product)(fr_rows rows, ptrdiff_t width, const double *origins, const double *roots,
+                           const double *targets, const double *coef, double *totals);
 } fr_optimize_loops;
 
 FR_DECLARE_LOOPS(fr_optimize_loops)

@@ -1,0 +1,273 @@
+"""A nonlinear least-squares fit, with the inference of the model linearised at its solution."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Self, overload
+
+import numpy as np
+
+from fastreg.data.faults import check_weights
+from fastreg.data.frames import as_frame
+from fastreg.data.inputs import read_weights, whole
+from fastreg.data.options import check_choice, check_level
+from fastreg.iterative.nonlinear_model import Function, Model, Observations
+from fastreg.kernels.arrays import Flags, Floats
+from fastreg.linear.fit import frozen
+from fastreg.linear.ols_result import Prediction
+from fastreg.linear.summary import Section, Summary, number
+from fastreg.optimize.result import MESSAGES, Status
+from fastreg.storage import Saveable
+
+# Singular values of the unit-length Jacobian that its own error could explain.
+NOISE_OF_DIFFERENCES, NOISE_OF_FORMULAS = 3e-9, 1e-13
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class NonlinearFit(Saveable):
+    """Inference is NaN for a parameter that is not identified, or that lies on a bound.
+
+    `start_rss` lists the residual sum of squares that each start led to.
+    """
+
+    model: Function
+    unpacks: bool  # the parameters, into the model's arguments
+    is_differenced: bool
+    names: tuple[str, ...]
+    target_name: str
+    params: Floats
+    triangle: Floats  # of the weighted Jacobian's QR factorisation
+    at_bound: Flags
+    rss: float
+    total_squares: float
+    start_rss: Floats
+    n_obs: float
+    n_dropped: int
+    weight_type: str | None
+    log_weights: float
+    nit: int
+    nfev: int
+    status: int
+
+    @classmethod
+    def of(
+        cls, rows: Observations, weight_type: str, triangle: Floats, at_bound: Flags, **fitted: Any
+    ) -> Self:
+        targets, weights, n_obs, log_weights = rows.targets, None, rows.n_obs, 0.0
+        if rows.roots is not None:
+            targets, weights = targets[rows.roots > 0], rows.roots[rows.roots > 0] ** 2
+            if weight_type == "frequency":
+                n_obs = round(float(weights.sum()), 9)
+            else:
+                log_weights = float(np.log(weights).sum())
+        deviations = targets - targets[0]
+        deviations -= deviations.mean() if weights is None else np.average(deviations, 0, weights)
+        weighted = deviations if weights is None else weights * deviations
+        return cls(
+            target_name=rows.name,
+            triangle=triangle,
+            at_bound=np.array(at_bound),
+            total_squares=float(np.einsum("i,i", weighted, deviations)),
+            n_obs=int(n_obs) if n_obs % 1 == 0 else n_obs,
+            n_dropped=rows.n_dropped,
+            weight_type=weight_type if rows.weighted else None,
+            log_weights=log_weights,
+            **fitted,
+        )
+
+    def __post_init__(self) -> None:
+        frozen(self.params)
+
+    @property
+    def success(self) -> bool:
+        return self.status <= Status.AT_ROUNDING
+
+    @property
+    def message(self) -> str:
+        return MESSAGES[Status(self.status)]
+
+    @cached_property
+    def _decomposition(self) -> tuple[Floats, Floats, Floats]:
+        """A root of the inverse of J'J; the directions that change no fit; the singular values."""
+        norms = np.sqrt(np.einsum("ij,ij->j", self.triangle, self.triangle))
+        units = 1 / np.where(norms > 0, norms, 1)
+        free = ~self.at_bound
+        _, values, part = np.linalg.svd((self.triangle * units)[:, free], full_matrices=False)
+        vectors = np.zeros((len(values), len(units)))
+        vectors[:, free] = part
+        kept = values > (NOISE_OF_DIFFERENCES if self.is_differenced else NOISE_OF_FORMULAS)
+        null = np.where(np.abs(vectors[~kept]) > 1e-6, vectors[~kept], 0)
+        return (vectors[kept] * units).T / values[kept], null * units, values
+
+    @property
+    def rank(self) -> int:
+        """Of the Jacobian, without the parameters that lie on a bound."""
+        return int(self._decomposition[0].shape[1])
+
+    @property
+    def condition_number(self) -> float:
+        """Of the Jacobian with unit-length columns."""
+        values = self._decomposition[2]
+        return float(values[0] / values[-1]) if len(values) and values[-1] else math.inf
+
+    @property
+    def aliased(self) -> tuple[str, ...]:
+        """The parameters that the data do not determine."""
+        return self._named(self._decomposition[1].any(axis=0))
+
+    def _named(self, flags: Any) -> tuple[str, ...]:
+        return tuple(name for name, flag in zip(self.names, flags, strict=True) if flag)
+
+    @property
+    def df_resid(self) -> float:
+        return self.n_obs - self.rank
+
+    @property
+    def sigma(self) -> float:
+        return math.sqrt(self.rss / self.df_resid) if self.df_resid > 0 else math.nan
+
+    @property
+    def r2(self) -> float:
+        """`1 - rss / (squares of y about its mean)`, which may be negative."""
+        return 1 - self.rss / self.total_squares if self.total_squares > 0 else math.nan
+
+    @property
+    def loglik(self) -> float:
+        log_variance = math.log(2 * math.pi * self.rss / self.n_obs) if self.rss else -math.inf
+        return (self.log_weights - self.n_obs * (log_variance + 1)) / 2
+
+    @property
+    def aic(self) -> float:
+        """`2 rank - 2 loglik`; as in `ols`, sigma is not counted."""
+        return 2 * self.rank - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.n_obs) * self.rank - 2 * self.loglik
+
+    def cov(self) -> Floats:
+        root, null, _ = self._decomposition
+        covariance, unknown = self.sigma**2 * (root @ root.T), null.any(axis=0) | self.at_bound
+        covariance[unknown] = covariance[:, unknown] = np.nan
+        return covariance
+
+    @cached_property
+    def stderr(self) -> Floats:
+        return frozen(np.sqrt(np.diagonal(self.cov())))
+
+    @property
+    def tvalues(self) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.params / self.stderr
+
+    @property
+    def pvalues(self) -> Floats:
+        """Two-sided, from Student's t."""
+        from scipy.special import stdtr
+
+        return 2 * np.asarray(stdtr(self.df_resid, -np.abs(self.tvalues)), float)
+
+    def _quantile(self, level: float) -> float:
+        from scipy.special import stdtrit
+
+        return -float(stdtrit(self.df_resid, (1 - check_level(level)) / 2))
+
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """Wald limits, of shape (p, 2)."""
+        margin = self._quantile(level) * self.stderr
+        return np.column_stack([self.params - margin, self.params + margin])
+
+    @overload
+    def predict(self, X: Any, interval: None = None) -> Floats: ...
+
+    @overload
+    def predict(
+        self,
+        X: Any,
+        interval: Literal["confidence", "prediction"],
+        *,
+        level: float = 0.95,
+        sample_weight: Any = None,
+    ) -> Prediction: ...
+
+    def predict(
+        self, X: Any, interval: str | None = None, *, level: float = 0.95, sample_weight: Any = None
+    ) -> Floats | Prediction:
+        """The model at the fitted parameters, or `(mean, lower, upper)` by the delta method."""
+        model = Model(self.model, None, self.unpacks, X)
+        mean = model.values(self.params.copy()).copy()
+        if interval is None:
+            return mean
+        check_choice("interval", interval, ("confidence", "prediction"))
+        root, null, _ = self._decomposition
+
+        def slope(direction: Floats) -> Floats:
+            """Per unit of the direction, which changes the weighted fit by about 1."""
+            step = 1e-4 * math.sqrt(self.rss / self.n_obs) + 1e-9 * size
+            ahead = model.values(self.params + step * direction).copy()
+            return (ahead - model.values(self.params - step * direction)) / (2 * step)
+
+        size = float(np.linalg.norm(self.triangle * self.params)) or 1.0
+        variance = sum((slope(column) ** 2 for column in root.T), np.zeros_like(mean))
+        for direction in null:
+            variance[slope(direction) ** 2 > 1e-6 * variance] = np.nan
+        if interval == "prediction":
+            precision: Any = 1
+            if sample_weight is not None:
+                precision = whole(read_weights(sample_weight, as_frame(X), len(mean)))
+                check_weights(precision, allow_nan=False)
+            with np.errstate(divide="ignore"):
+                variance += 1 / precision
+        margin = self._quantile(level) * self.sigma * np.sqrt(variance)
+        return Prediction(mean, mean - margin, mean + margin)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """A table of the parameters, with the statistics of the fit. Print it, or display it."""
+        limits, tail = self.conf_int(level), 50 * (1 - level)
+        columns = {
+            "coef": ("coef", self.params),
+            "stderr": ("std err", self.stderr),
+            "t": ("t", self.tvalues),
+            "pvalue": ("p", self.pvalues),
+            "lower": (f"{tail:.4g}%", limits[:, 0]),
+            "upper": (f"{100 - tail:.4g}%", limits[:, 1]),
+        }
+        criteria = f"AIC {number(self.aic, 6)}, BIC {number(self.bic, 6)}"
+        statistics = [
+            ("R-squared", number(self.r2, 4)),
+            ("Residual std error", f"{number(self.sigma)} on {self.df_resid:,} degrees of freedom"),
+            ("Log-likelihood", f"{number(self.loglik, 6)} ({criteria})"),
+            ("Condition number", number(self.condition_number, 3)),
+            ("Iterations", f"{self.nit:,}"),
+        ]
+        title = f"Nonlinear least squares for {self.target_name}: {self.n_obs:,} rows"
+        section = Section(self.target_name, title, self.names, columns, statistics)
+        return Summary([section], list(self._notes()))
+
+    def _notes(self) -> Iterator[str]:
+        if not self.success:
+            yield f"Not converged: {self.message}."
+        if self.n_dropped:
+            yield f"Rows dropped for a missing value: {self.n_dropped:,}."
+        if self.weight_type:
+            kind = "frequencies" if self.weight_type == "frequency" else "precisions"
+            yield f"Weights are {kind}."
+        if len(self.start_rss) > 1:
+            count = np.count_nonzero(self.start_rss <= self.rss * (1 + 1e-6))
+            yield f"{count:,} of {len(self.start_rss):,} starts reached this fit."
+        if self.df_resid <= 0:
+            yield "No degrees of freedom are left to estimate errors."
+        if self.at_bound.any():
+            yield f"On a bound, and taken as known: {', '.join(self._named(self.at_bound))}."
+        if self.aliased:
+            yield (
+                f"Not identified at this point: {', '.join(self.aliased)}. The model has "
+                "parameters to spare, or the fit ended on a plateau and needs another start."
+            )
+
+    def __repr__(self) -> str:
+        values = ", ".join(
+            f"{n}={v:.6g}" for n, v in zip(self.names[:8], self.params, strict=False)
+        )
+        return f"NonlinearFit({self.n_obs:,} rows, {values}{', ...' * (len(self.names) > 8)})"

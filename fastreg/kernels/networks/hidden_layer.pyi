@@ -1,0 +1,35 @@
+from collections.abc import Sequence
+
+from fastreg.kernels.arrays import Floats
+from fastreg.kernels.optimize.objective import Objective
+from fastreg.kernels.optimize.sweeps import Spread
+from fastreg.kernels.table import Table
+
+ACTIVATIONS: tuple[str, ...]
+
+class Band:
+    def __init__(
+        self,
+        table: Table,
+        shift: Floats | None,
+        start: int,
+        stop: int,
+        activation: str,
+        inner: Floats,
+        outer: Floats,
+    ) -> None: ...
+    def predict(self, out: Floats) -> None: ...
+
+class NetworkLoss(Objective):
+    def __init__(
+        self,
+        table: Table,
+        origins: Floats,
+        factors: Floats,
+        n_units: int,
+        activation: str,
+        alpha: float,
+        total_weight: float,
+        edges: Sequence[int],
+        spread: Spread,
+    ) -> None: ...

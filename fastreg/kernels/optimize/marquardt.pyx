@@ -1,0 +1,174 @@
+"""The method of Levenberg and Marquardt, with the scaled trust region of Moré (1978)."""
+
+import numpy as np
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.string cimport memcpy
+
+from fastreg.kernels.blas cimport trsv
+from fastreg.kernels.dispatch cimport simd
+from fastreg.kernels.lapack cimport qr_update
+from fastreg.kernels.optimize.model_residuals cimport Residuals
+from fastreg.kernels.optimize.status cimport (AT_ROUNDING, CONVERGED, ITERATION_LIMIT, RUNNING,
+                                              STALLED)
+
+cdef double ROUNDING = 2.2e-16
+cdef double LEAST_DAMPING = 1e-28
+# Forward differences serve until the offset is this small.
+cdef double ROUGH_TOLERANCE = 1e-5
+cdef double ATTAINABLE = 1e-6
+
+
+cdef inline double norm(const double* values, Py_ssize_t n) noexcept:
+    return sqrt(simd.dot(values, values, n))
+
+
+cdef class Marquardt:
+    """Converges when the part of the residuals that a step could remove is `tolerance` of them.
+
+    That is the relative offset of Bates and Watts (1981).
+    """
+
+    cdef Residuals residuals
+    cdef Py_ssize_t size
+    cdef readonly Py_ssize_t n_steps
+    cdef readonly double value
+    cdef double[::1] here, trial, gradient, scales, step, work
+    cdef double[::1, :] damped, extra
+    cdef double radius, last_offset
+
+    def __init__(self, Residuals residuals, const double[::1] start):
+        cdef Py_ssize_t p = residuals.size
+        if start.shape[0] != p:
+            raise ValueError("start does not match the residuals")
+        self.residuals, self.size, self.here = residuals, p, np.array(start)
+        self.trial, self.gradient, self.scales = np.zeros(p), np.zeros(p), np.zeros(p)
+        self.step, self.work = np.zeros(p), np.empty(2 * p + 2)
+        self.damped, self.extra = np.empty((p + 1, p + 1), order="F"), np.empty((p + 1, p)).T
+        self.value = residuals.both_at(&self.here[0], &self.gradient[0])
+        if not self.has_finite_gradient():
+            self.value = INFINITY
+        self.last_offset = INFINITY
+
+    @property
+    def x(self):
+        return np.array(self.here)
+
+    cdef bint has_finite_gradient(self) noexcept:
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            if not isfinite(self.gradient[j]):
+                return False
+        return True
+
+    def run(self, double tolerance, Py_ssize_t most_steps):
+        """Return the reason for stopping."""
+        cdef int status
+        while True:
+            PyErr_CheckSignals()
+            status = self.iterate(tolerance, self.n_steps < most_steps)
+            if status == RUNNING:
+                continue
+            if status == ITERATION_LIMIT or not self.residuals.sharpen():
+                return status
+            self.residuals.both_at(&self.here[0], &self.gradient[0])
+            self.radius, self.last_offset = 0, INFINITY
+
+    cdef int iterate(self, double tolerance, bint may_step) except -1:
+        cdef Residuals residuals = self.residuals
+        cdef Py_ssize_t p = self.size, j
+        cdef double length = sqrt(2 * self.value), offset = norm(&residuals.factor[0, p], p)
+        cdef double blur = ROUNDING * residuals.fitted_norm, size = 0
+        if not residuals.central:
+            tolerance = max(tolerance, ROUGH_TOLERANCE)
+        if offset <= tolerance * length + blur:
+            return CONVERGED
+        if not may_step:
+            return ITERATION_LIMIT
+        for j in range(p):
+            self.scales[j] = max(self.scales[j], norm(&residuals.factor[0, j], j + 1))
+            size += (self.scales[j] * self.here[j]) ** 2
+        size = sqrt(size)
+        if not self.radius:
+            self.radius = size if size > 1e-3 * length else length
+
+        cdef double noise = 8 * (blur + ROUNDING * length) * length, promised, value, distance
+        while True:
+            distance = self.step_within_radius()
+            promised = self.promise()
+            if not distance > ROUNDING * size or not promised > 0:
+                return self.verdict(length)
+            # Within noise, go on only while the offset falls.
+            if promised <= noise and offset > 0.95 * self.last_offset:
+                return self.verdict(length)
+            value = residuals.value_at(&self.trial[0], NULL)
+            if self.value - value >= (1e-4 * promised if promised > noise else -noise):
+                residuals.gradient_at(&self.trial[0], value, &self.gradient[0])
+                if self.has_finite_gradient():
+                    break
+                residuals.both_at(&self.here[0], &self.gradient[0])
+            elif promised <= noise:
+                return self.verdict(length)
+            self.radius = distance * (0.5 if value < 2 * self.value else 0.2)
+        if promised > noise and self.value - value < 0.25 * promised:
+            self.radius = 0.5 * distance
+        elif self.value - value > 0.75 * promised:
+            self.radius = max(self.radius, 2 * distance)
+        self.here, self.trial, self.value = self.trial, self.here, value
+        self.n_steps, self.last_offset = self.n_steps + 1, offset
+        return RUNNING
+
+    cdef int verdict(self, double length) noexcept:
+        """No step helps: are the residuals orthogonal to each column, as far as one can tell?"""
+        cdef Py_ssize_t j
+        cdef double limit = ATTAINABLE * (length + ATTAINABLE * self.residuals.fitted_norm)
+        cdef double[::1, :] factor = self.residuals.factor
+        for j in range(self.size):
+            if not fabs(simd.dot(&factor[0, j], &factor[0, self.size], j + 1)) <= (
+                    limit * norm(&factor[0, j], j + 1)):
+                return STALLED
+        return AT_ROUNDING
+
+    cdef double step_within_radius(self) noexcept:
+        """Find the damping by Newton's method on 1 / distance; set the trial; return the distance."""
+        cdef Py_ssize_t p = self.size, j
+        cdef double damping = LEAST_DAMPING, distance = 0
+        for _ in range(30):
+            distance = self.solve(damping)
+            if not distance > 1.1 * self.radius:
+                break
+            memcpy(&self.work[0], &self.step[0], p * sizeof(double))
+            trsv(b"U", b"T", p, &self.damped[0, 0], p + 1, &self.work[0])
+            damping += (distance / norm(&self.work[0], p)) ** 2 * (distance / self.radius - 1)
+        for j in range(p):
+            self.step[j] = -self.step[j] / self.scales[j] if self.scales[j] else 0
+            self.trial[j] = self.here[j] + self.step[j]
+        return distance
+
+    cdef double solve(self, double damping) noexcept:
+        """Minimise `|R step / scales - z|² + damping |step|²`, and return `|step|`."""
+        cdef Py_ssize_t p = self.size, i, j
+        cdef double unit
+        self.extra[:, :] = 0
+        for j in range(p + 1):
+            unit = 1 / self.scales[j] if j < p and self.scales[j] else 1
+            for i in range(j + 1):
+                self.damped[i, j] = self.residuals.factor[i, j] * unit
+            if j < p:
+                self.extra[j, j] = sqrt(damping)
+        qr_update(p, p + 1, 1, &self.damped[0, 0], &self.extra[0, 0], p, &self.work[0])
+        memcpy(&self.step[0], &self.damped[0, p], p * sizeof(double))
+        trsv(b"U", b"N", p, &self.damped[0, 0], p + 1, &self.step[0])
+        return norm(&self.step[0], p)
+
+    cdef double promise(self) noexcept:
+        """How far the value would fall if the model were linear."""
+        cdef Py_ssize_t p = self.size, i, j
+        cdef double total = 0, change
+        for i in range(p):
+            change = 0
+            for j in range(i, p):
+                change += self.residuals.factor[i, j] * self.step[j]
+            total -= change * (self.residuals.factor[i, p] + change / 2)
+        return total

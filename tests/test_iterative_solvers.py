@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import fastreg as fr
+from fastreg.linear import iterative, ridge
+
+each_solver = pytest.mark.parametrize("solver", ["cg", "lsmr", "lbfgs", "bfgs", "gd", "newton"])
+
+
+def data(n=203, p=11):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((n, p)).astype(np.float32).astype(float)
+    return X, X @ random.uniform(1, 2, p) + random.standard_normal(n), random.integers(0, 4, n)
+
+
+def expected_coef(X, y, weights, alpha):
+    roots = np.sqrt(weights)
+    A = (X - np.average(X, 0, weights)) * roots[:, None]
+    norms = np.linalg.norm(A, axis=0)
+    stacked = np.r_[A, np.sqrt(alpha) * np.eye(X.shape[1])] / norms
+    return np.linalg.lstsq(stacked, np.r_[y * roots, 0 * norms])[0] / norms
+
+
+@pytest.mark.kernels
+@each_solver
+@pytest.mark.parametrize("form", [np.asarray, np.float32, np.asfortranarray, sparse.csr_array])
+def test_each_solver_finds_the_direct_answer(solver, form):
+    X, y, weights = data()
+    fit = fr.ridge(form(X), np.c_[y, -y], [5, 0.1], sample_weight=weights, solver=solver)
+    expected = [expected_coef(X, y, weights, 5), -expected_coef(X, y, weights, 0.1)]
+    assert_allclose(fit.coef, expected, rtol=1e-9)
+
+
+@each_solver
+@pytest.mark.parametrize("unit", [1, 1e-4])
+def test_scales_offsets_constants_and_missing_rows(solver, unit):
+    X, y, _ = data(p=3)
+    X, y = unit * (X * [1e6, 1, 1e-3] + [1.7e9, 2020, 0]), unit * y
+    expected = expected_coef(X[1:], y[1:], np.ones(202), 0)
+    X[0, 1] = np.nan
+    fit = fr.ols(np.c_[X, np.full(203, 0.1)], np.c_[y, 0 * y], solver=solver, missing="drop")
+    assert_allclose(fit.coef, [[*expected, 0], [0] * 4], rtol=1e-8)
+
+
+def test_iterative_solvers_refuse_what_needs_a_factor():
+    X, y, _ = data()
+    assert "does not factor X" in repr(fr.ols(X, y, solver="cg").summary())
+    for options in ({"positive": True}, {"cov_type": "HC1"}):
+        with pytest.raises(ValueError, match="needs a direct solver"):
+            fr.ols(X, y, solver="cg", **options)
+    with pytest.raises(ValueError, match="solver='lbfgs' needs the rows"):
+        fr.ridge(fr.Moments().update(X, y), solver="lbfgs")
+
+
+@pytest.mark.parametrize("solver", iterative.ITERATIVE_SOLVERS)
+def test_stopping_short_warns(solver, monkeypatch):
+    monkeypatch.setattr(iterative, "MOST_ITERATIONS", 2)
+    with pytest.warns(fr.ConvergenceWarning, match="relative gradient of"):
+        fr.ridge(*data()[:2], solver=solver)
+
+
+@pytest.mark.parametrize("case", ["easy", "correlated", "faint penalty"])
+def test_auto_iterates_only_where_it_can_prove_the_answer_quickly(case, monkeypatch):
+    random = np.random.default_rng(1)
+    X = sparse.random_array((4000, 900), density=0.005, format="csc", rng=random)
+    if case == "correlated":
+        X = X @ sparse.diags_array([1.0, 2.0, 1.0], offsets=[0, 1, 2], shape=(900, 900))
+    y, alpha = random.standard_normal(4000), {"easy": 1, "correlated": 1e-3}.get(case, 1e-9)
+    answers, solve = [], ridge.solve_if_easy
+    monkeypatch.setattr(ridge, "solve_if_easy", lambda *a: answers.append(solve(*a)) or answers[-1])
+    coef, direct = (fr.ridge(X, y, alpha, solver=solver).coef for solver in ("auto", "cholesky"))
+    assert [answer is not None for answer in answers] == [case == "easy"]
+    if case == "easy":
+        assert np.linalg.norm(coef - direct) < 2e-9 * np.linalg.norm(direct)
+    else:
+        assert_array_equal(coef, direct)

@@ -1,0 +1,194 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import curve_fit
+
+import fastreg as fr
+
+START = [1.0, 1.0, 0.0]
+
+
+def decay(x, height, rate, floor):
+    return height * np.exp(-rate * x) + floor
+
+
+def data(n=60):
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 5, n)
+    return x, decay(x, 3, 0.7, 1) + 0.05 * random.standard_normal(n), random.integers(0, 4, n)
+
+
+def assert_same(fit, other, rtol=1e-6):
+    assert_allclose([fit.params, fit.stderr], [other.params, other.stderr], rtol=rtol)
+
+
+@pytest.mark.parametrize("method", ["auto", "trf", "newton", "bfgs", "lbfgs", "cg", "gd"])
+def test_every_method_agrees_with_minpack(method):
+    x, y, _ = data(1500)
+    params, covariance = curve_fit(decay, x, y, START, xtol=1e-14, ftol=1e-14)
+    fit = fr.nonlinear_fit(decay, x, y, START, method=method)
+    assert fit.success and fit.names == ("height", "rate", "floor")
+    assert_allclose(fit.params, params, rtol=1e-6)
+    assert_allclose(fit.cov(), covariance, rtol=1e-5)
+
+
+@pytest.mark.parametrize("weight_type", ["precision", "frequency"])
+def test_a_linear_model_gets_the_inference_of_ols(weight_type):
+    x, y, weights = data()
+    X, options = np.c_[x, x**2], {"sample_weight": weights, "weight_type": weight_type}
+    fit = fr.nonlinear_fit(lambda X, b: b[0] + X @ b[1:], X, y, np.zeros(3), **options)
+    ols = fr.ols(X, y, **options)
+    assert_allclose(fit.summary().to_frame(), ols.summary().to_frame(), rtol=1e-5)
+    assert list(fit.summary().to_frame()) == list(ols.summary().to_frame())
+    for name in ("rss", "sigma", "r2", "loglik", "aic", "bic", "df_resid", "n_obs"):
+        assert getattr(fit, name) == pytest.approx(getattr(ols, name))
+    for interval in ("confidence", "prediction"):
+        assert_allclose(*(f.predict(2 * X, interval, level=0.9) for f in (fit, ols)), rtol=1e-6)
+
+
+def test_weights_are_repeats_and_zero_drops_a_row():
+    x, y, weights = data()
+    repeated = fr.nonlinear_fit(decay, x.repeat(weights), y.repeat(weights), START)
+    x[weights == 0], y[weights == 0] = np.nan, np.inf
+    fit = fr.nonlinear_fit(decay, x, y, START, sample_weight=weights, weight_type="frequency")
+    assert_same(fit, repeated)
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e9, 1e-9), (1e-9, 1e40)])
+@pytest.mark.parametrize("method", ["lm", "trf"])
+def test_units_do_not_matter(x_unit, y_unit, method):
+    x, y, _ = data()
+    units = np.array([y_unit, 1 / x_unit, y_unit])
+    plain = fr.nonlinear_fit(decay, x, y, START)
+    fit = fr.nonlinear_fit(decay, x * x_unit, y * y_unit, START * units, method=method)
+    assert_allclose([fit.params, fit.stderr] / units, [plain.params, plain.stderr], rtol=1e-6)
+
+
+def test_offsets_and_parameters_near_zero():
+    def peak(t, height, centre, width):
+        return height * np.exp(-(((t - centre) / width) ** 2))
+
+    t = np.linspace(-300, 300, 101)
+    y = peak(t, 2, 0, 100) + 0.05 * np.cos(t)
+    plain = fr.nonlinear_fit(peak, t, y, [1, 30, 60])
+    late = fr.nonlinear_fit(peak, t + 1.7e9, y, [1, 1.7e9 + 30, 60])
+    assert abs(plain.params[1]) < 1e-6
+    assert_allclose(late.params - [0, 1.7e9, 0], plain.params, atol=1e-3)
+    assert_allclose(late.stderr, plain.stderr, rtol=1e-4)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_names_and_missing_values(frame):
+    x, y, weights = data()
+    expected = fr.nonlinear_fit(decay, x[2:], y[2:], START, sample_weight=weights[2:] + 1)
+    x[0], y[1] = np.nan, np.nan
+    table = frame({"t": x, "level": y, "w": weights + 1, "unused": np.full(60, np.nan)})
+
+    def model(rows, b):
+        return decay(rows["t"].to_numpy(), *b)
+
+    start = {"<h>": 1, "k": 1, "c": 0}
+    fit = fr.nonlinear_fit(model, table, "level", start, sample_weight="w", missing="drop")
+    assert_same(fit, expected)
+    assert (fit.names, fit.n_dropped) == (("<h>", "k", "c"), 2)
+    assert "for level: 58 rows" in repr(fit.summary()) and "<h>" not in fit.summary()._repr_html_()
+    assert_array_equal(np.isnan(fit.predict(table)), np.isnan(x))
+    with pytest.raises(ValueError, match="X contains NaN in column 't', row 0"):
+        fr.nonlinear_fit(model, table, np.nan_to_num(y), start)
+
+
+def test_forms_of_the_model():
+    x, y, _ = data()
+    expected = fr.nonlinear_fit(decay, x, y, START)
+    assert_same(fr.nonlinear_fit(lambda x, *b: decay(x, *b), list(x), list(y), START), expected)
+    assert_same(fr.nonlinear_fit(decay, x, y, {"floor": 0, "rate": 1, "height": 1}), expected)
+    assert_same(fr.nonlinear_fit(lambda X, b: decay(X[0], *b), (x, x), y, START), expected)
+    buffer = np.empty(60)
+    reusing = fr.nonlinear_fit(lambda x, b: np.add(decay(x, *b), 0, out=buffer), x, y, START)
+    assert_same(reusing, expected)
+    for slope in (lambda x, a: a * x, lambda x, b: b[0] * x):
+        assert_allclose(fr.nonlinear_fit(slope, x, y, 1).params, x @ y / (x @ x))
+    assert_allclose(fr.nonlinear_fit(lambda x, b: b[0], x, y, 0).stderr, y.std(ddof=1) / 60**0.5)
+
+
+def test_only_parameters_that_are_not_identified_lose_their_errors():
+    x, y, _ = data()
+    expected = fr.nonlinear_fit(decay, x, y, START)
+    fit = fr.nonlinear_fit(lambda x, a, b, k, c: decay(x, a * b, k, c), x, y, [1, 2, 1, 0])
+    assert (fit.success, fit.rank, fit.aliased) == (True, 3, ("a", "b"))
+    assert_allclose(fit.stderr, [np.nan, np.nan, *expected.stderr[1:]], rtol=1e-5)
+    assert_allclose(fit.predict(x, "confidence"), expected.predict(x, "confidence"), rtol=1e-5)
+    assert "Not identified" in repr(fit.summary())
+
+
+def test_a_parameter_on_its_bound_is_taken_as_known():
+    x, y, _ = data()
+    fit = fr.nonlinear_fit(decay, x, y, START, bounds={"floor": (None, 0.8)})
+    held = fr.nonlinear_fit(lambda x, h, k: decay(x, h, k, 0.8), x, y, [1, 1])
+    assert_allclose([fit.params, fit.stderr], [[*held.params, 0.8], [*held.stderr, np.nan]], 1e-6)
+    loose = fr.nonlinear_fit(decay, x, y, START, bounds=[(0, None)] * 3)
+    assert_same(loose, fr.nonlinear_fit(decay, x, y, START))
+
+
+def test_several_starts_find_the_frequency():
+    x = np.linspace(0, 10, 80)
+    y = 2 * np.sin(3 * x) + 0.01 * np.cos(40 * x)
+
+    def wave(x, height, frequency):
+        return height * np.sin(frequency * x)
+
+    assert fr.nonlinear_fit(wave, x, y, [1, 1]).rss > 100
+    fit = fr.nonlinear_fit(wave, x, y, [1, 1], starts=20, bounds=[(0, 5), (0.5, 5)])
+    assert_allclose(fit.params, [2, 3], rtol=1e-3)
+    assert len(fit.start_rss) == 20 and fit.rss == fit.start_rss.min()
+
+
+def test_exact_data_and_too_few_rows():
+    x = data()[0]
+    assert_allclose(fr.nonlinear_fit(decay, x, decay(x, 3, 2, 1), START).params, [3, 2, 1], 1e-12)
+    fit = fr.nonlinear_fit(decay, x[:2], decay(x[:2], 3, 0.5, 1), START)
+    assert fit.rss < 1e-25 and np.isnan(fit.stderr).all()
+    assert "No degrees of freedom" in repr(fit.summary())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_iter": 1},
+        {"max_iter": 1, "method": "trf"},
+        {"jac": lambda x, *b: -np.c_[x, x**2, x**0]},
+    ],
+)
+def test_stopping_short_warns(options):
+    with pytest.warns(fr.ConvergenceWarning, match="did not converge"):
+        fit = fr.nonlinear_fit(decay, *data()[:2], START, **options)
+    assert not fit.success and "Not converged" in repr(fit.summary())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"start": [1, 1]}, "start holds 2 value"),
+        ({"start": {"a": 1, "b": 1, "c": 1}}, "but f takes"),
+        ({"start": [1, -1e6, 0]}, "f is inf at start, in row 0"),
+        ({"y": np.ones(5)}, "y has 5 rows, but X has 60"),
+        ({"y": np.ones((60, 2))}, "y must be one column"),
+        ({"y": np.r_[np.nan, np.ones(59)]}, "y contains NaN in row 0"),
+        ({"X": np.r_[1, np.inf, np.ones(58)]}, "X contains infinity in column 0, row 1"),
+        ({"X": [], "y": []}, "no rows"),
+        ({"sample_weight": -np.ones(60)}, "sample_weight must be finite and not negative"),
+        ({"sample_weight": np.zeros(60)}, "every sample_weight is zero"),
+        ({"f": lambda x, b: x[:3]}, "each of the 60 rows"),
+        ({"f": lambda x, b: None}, "f returned None"),
+        ({"f": lambda x, b: np.multiply(x, 2, out=x)}, "read-only"),
+        ({"jac": lambda x, *b: np.ones((3, 60))}, r"jac must return shape \(60, 3\)"),
+        ({"bounds": {"speed": (0, 1)}}, "bounds names 'speed'"),
+        ({"bounds": [(0, 9)] * 3, "method": "lm"}, "bounds need"),
+    ],
+)
+def test_bad_arguments(options, message):
+    x, y, _ = data()
+    with pytest.raises((TypeError, ValueError), match=message):
+        fr.nonlinear_fit(**{"f": decay, "X": x, "y": y, "start": START} | options)
