@@ -10,7 +10,7 @@ from fastreg.data.categories import Coded
 from fastreg.data.inputs import Numeric, Panel, whole
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Flags, Numbers
-from fastreg.kernels.table import CompressedRows
+from fastreg.kernels.table import CompressedRows, Derived
 
 CELLS_AT_ONCE = 1 << 20
 MOST_COLUMNS_LISTED = 20
@@ -41,6 +41,12 @@ def _faults(panel: Panel, ignored: Flags, allow_nan: bool) -> Iterator[tuple[int
             yield start + row, column, block[row, column]
 
 
+def _as_given(source: Source) -> Source:
+    """The user's own columns, if a basis has expanded them."""
+    last = source.features[-1] if source.features else None
+    return last.origin if isinstance(last, Derived) else source
+
+
 def check_weights(weights: Numeric, allow_nan: bool, first_row: int = 0) -> Flags:
     values = whole(weights)
     wrong = (values < 0) | np.isinf(values) | (np.isnan(values) & (not allow_nan))
@@ -55,6 +61,7 @@ def check_weights(weights: Numeric, allow_nan: bool, first_row: int = 0) -> Flag
 
 def check_values(source: Source, *, fitting: bool = True) -> None:
     """Raise an error that names the first NaN, infinity or negative weight, if there is one."""
+    source = _as_given(source)
     schema, allow_nan = source.schema, source.table.drop_missing
     ignored = np.zeros(source.table.n_rows, bool)
     if source.weights is not None:
@@ -78,6 +85,7 @@ def check_values(source: Source, *, fitting: bool = True) -> None:
 
 def count_missing(source: Source) -> Counter[str]:
     """The NaNs in each column that has any."""
+    source = _as_given(source)
     schema, counts = source.schema, Counter[str]()
     weights = [] if source.weights is None else [source.weights]
     for panels, names in (

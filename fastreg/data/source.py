@@ -143,6 +143,8 @@ def training_source(
 
     A batch of a stream may be empty, and is too small a sample to judge its text columns by.
     """
+    if isinstance(X, Source):  # from a basis
+        return X
     check_choice("missing", missing, ("error", "drop"))
     frame = as_frame(X)
     if frame is None:

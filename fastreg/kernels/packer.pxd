@@ -17,6 +17,7 @@ cdef struct Entry:
 
 cdef class Packer:
     cdef Table table
+    cdef Packer inputs  # of the table's derived columns
     cdef bint scatter
     cdef bint reads_ahead  # for callers with too little arithmetic to hide `plan_fetch` behind
     cdef Py_ssize_t width, lead, capacity, ld

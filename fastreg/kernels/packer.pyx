@@ -86,6 +86,8 @@ cdef class Packer:
         self.entries = <Entry*>zeroed(min(table.n_sparse, <Py_ssize_t>table.n_stored),
                                       sizeof(Entry))
         self.spans = <fr_span*>zeroed(self.width + n_coded + self.capacity, sizeof(fr_span))
+        if table.derived is not None:
+            self.inputs = Packer(table.derived.inputs, None, False, capacity)
 
     def __dealloc__(self):
         release(self.memory)
@@ -155,6 +157,13 @@ cdef class Packer:
         cdef const int64_t* numbers = self.row_numbers
         cdef const int64_t* chunk
         cdef Py_ssize_t done = 0, end
+        cdef Rows rows
+        if panel.is_derived:
+            rows.numbers, rows.start = numbers, 0 if numbers else self.first_row
+            rows.stop, self.inputs.reads_ahead = rows.start + self.n_rows, self.reads_ahead
+            self.inputs.advance(&rows)
+            self.table.derived.fill(self.inputs.block, self.n_padded, shift, out, self.ld)
+            return
         if not panel.n_chunks:
             if self.reads_ahead and not numbers and (
                     matrix.row_stride == matrix.width * matrix.column_stride):
@@ -254,6 +263,8 @@ cdef class Packer:
         cdef const Panel* panel
         cdef fr_matrix matrix
         cdef fr_upcoming* upcoming = &self.upcoming
+        if self.inputs is not None:
+            return self.inputs.plan_fetch(rows)
         upcoming[0] = fr_upcoming(self.spans, 0, 0)
         for index in range(self.table.n_panels + self.table.weighted if n_rows else 0):
             panel = self.table.panels + index if index < self.table.n_panels else (

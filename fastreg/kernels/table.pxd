@@ -19,6 +19,19 @@ cdef struct Panel:
     const int64_t* lookup       # CODES: the column of raw code c is lookup[c + 1]
     Py_ssize_t n_codes
     fr_matrix row_starts, columns  # COMPRESSED_ROWS
+    bint is_derived             # NUMBERS that only a packer can read; `matrix` holds NaN
+
+
+cdef class Table
+
+
+cdef class Derived:
+    cdef readonly Table inputs
+    cdef readonly Py_ssize_t width
+    cdef readonly object origin
+
+    cdef void fill(self, const double* inputs, Py_ssize_t n_rows, const double* shift,
+                   double* out, Py_ssize_t ld) noexcept nogil
 
 
 cdef class Table:
@@ -28,6 +41,7 @@ cdef class Table:
     cdef Panel* panels
     cdef Py_ssize_t n_panels
     cdef Panel weights
+    cdef Derived derived
     cdef list owners
 
     cdef int describe(self, Panel* panel, object columns) except -1

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from fastreg.kernels.arrays import Floats, Integers, Numbers
 
@@ -18,7 +18,12 @@ class CompressedRows:
         self, values: Floats, columns: Numbers, row_starts: Numbers, width: int
     ) -> None: ...
 
-_Panel: TypeAlias = Numbers | list[Numbers] | Codes | CompressedRows
+class Derived:
+    inputs: Table
+    width: int
+    origin: Any
+
+_Panel: TypeAlias = Numbers | list[Numbers] | Codes | CompressedRows | Derived
 
 class Table:
     n_rows: int

@@ -3,9 +3,12 @@
 import numpy as np
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport NAN
 
 from fastreg.kernels.dispatch cimport FR_FLOAT32, FR_FLOAT64, FR_INT8, FR_UINT8, fr_dtype
 from fastreg.kernels.scratch cimport release, zeroed
+
+cdef double NOT_STORED = NAN
 
 
 cdef class Codes:
@@ -28,6 +31,20 @@ cdef class CompressedRows:
         self.values, self.columns, self.row_starts, self.width = values, columns, row_starts, width
 
 
+cdef class Derived:
+    """Columns that are computed from those of `inputs`, a block at a time; a table may have one.
+
+    `origin` is where to look for the cause of a value that is not finite.
+    """
+
+    def __init__(self, Table inputs not None, Py_ssize_t width, origin):
+        self.inputs, self.width, self.origin = inputs, width, origin
+
+    cdef void fill(self, const double* inputs, Py_ssize_t n_rows, const double* shift,
+                   double* out, Py_ssize_t ld) noexcept nogil:
+        """Turn a padded block of `[1, inputs]` into one of these columns, less `shift`."""
+
+
 cdef fr_dtype dtype_of(const Py_buffer* view) except *:
     cdef char code = view.format[1] if view.format[0] in b"=@" else view.format[0]
     cdef int log_size = (view.itemsize > 1) + (view.itemsize > 2) + (view.itemsize > 4)
@@ -46,6 +63,7 @@ cdef bint extend(Panel* panel, const Panel* after) noexcept:
     """Join evenly spaced columns, so that a frame over a matrix is read as that matrix."""
     cdef Py_ssize_t gap = after.matrix.data - panel.matrix.data
     if (panel.kind != NUMBERS or after.kind != NUMBERS or panel.n_chunks or after.n_chunks
+            or panel.is_derived or after.is_derived
             or after.width != 1 or panel.matrix.dtype != after.matrix.dtype
             or panel.matrix.row_stride != after.matrix.row_stride):
         return False
@@ -61,8 +79,8 @@ cdef bint extend(Panel* panel, const Panel* after) noexcept:
 cdef class Table:
     """Rows of `[1, features, targets]` with optional weights.
 
-    A feature or target is a 1-D or 2-D array, a list of contiguous 1-D pieces, `Codes` or
-    `CompressedRows`. With `drop_missing`, a row that holds a NaN gets weight zero.
+    A feature or target is a 1-D or 2-D array, a list of contiguous 1-D pieces, `Codes`,
+    `CompressedRows` or `Derived`. With `drop_missing`, a row that holds a NaN gets weight zero.
     """
 
     def __init__(self, Py_ssize_t n_rows, features, targets=(), weights=None,
@@ -87,6 +105,7 @@ cdef class Table:
             index += 1
         self.row_major = self.panels.matrix.width > 1 and (
             abs(self.panels.matrix.column_stride) < abs(self.panels.matrix.row_stride))
+        self.row_major |= self.derived is not None  # its columns can only be packed together
         if weights is not None:
             self.weighted = True
             self.describe(&self.weights, weights)
@@ -110,6 +129,11 @@ cdef class Table:
             self.describe_array(&panel.row_starts, columns.row_starts, self.n_rows + 1)
             self.n_sparse += panel.width
             self.n_stored += len(columns.values)
+        elif isinstance(columns, Derived):
+            if self.derived is not None or columns.inputs.n_rows != self.n_rows:
+                raise ValueError("the derived columns do not match the table")
+            self.derived, panel.is_derived, panel.width = columns, True, columns.width
+            panel.matrix = fr_matrix(<const char*>&NOT_STORED, 0, 0, panel.width, FR_FLOAT64, 0)
         elif type(columns) is list:
             chunks, first_row = [], 0
             for piece in columns:

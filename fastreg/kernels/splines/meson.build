@@ -1,1 +1,1 @@
-modules = []
+modules = ['bands']

@@ -1,0 +1,133 @@
+#include "basis.h"
+
+#include "../losses/simd/elementary.h"
+#include "locate.h"
+
+#define EACH_VECTOR(r, n_rows) \
+    for (ptrdiff_t run = 0; run < (n_rows); run += FR_ROW_STEP) \
+        UNROLLED for (ptrdiff_t r = run; r < run + FR_ROW_STEP; r += FR_LANES)
+
+static void powers(const fr_step *steps, ptrdiff_t n_terms, ptrdiff_t n_parents,
+                   const double *inputs, ptrdiff_t n_rows, const double *shift, double *out,
+                   ptrdiff_t ld)
+{
+    for (ptrdiff_t t = 0; t < n_terms; t++) {
+        fr_step step = steps[t];
+        const double *left = step.left < 0 ? inputs : out + step.left * ld;
+        const double *right = step.right < 0 ? inputs : out + step.right * ld;
+        const double *x = inputs + step.column * ld;
+        double *term = out + t * ld, origin = t < n_parents ? 0 : shift[t];
+        if (step.column) {
+            EACH_VECTOR(r, n_rows) {
+                vec u = (load(x + r) - step.centre) * step.scale;
+                store(term + r,
+                      multiply_add(u, load(left + r), -step.carry * load(right + r)) - origin);
+            }
+        } else {
+            EACH_VECTOR(r, n_rows) store(term + r, load(left + r) * load(right + r) - origin);
+        }
+    }
+    for (ptrdiff_t t = 0; t < n_parents; t++) {
+        double *term = out + t * ld, origin = shift[t];
+        if (origin != 0) EACH_VECTOR(r, n_rows) store(term + r, load(term + r) - origin);
+    }
+}
+
+INLINE void add_pieces_of(fr_pieces pieces, ptrdiff_t order, ptrdiff_t n_local, const double *x,
+                          ptrdiff_t n_rows, double *out, ptrdiff_t ld)
+{
+    int64_t found[FR_ROW_STEP];
+    for (ptrdiff_t run = 0; run < n_rows; run += FR_ROW_STEP) {
+        locate(&pieces, x + run, found);
+        for (ptrdiff_t r = run; r < run + FR_ROW_STEP; r++) {
+            int64_t i = found[r - run];
+            double u = (x[r] - pieces.origins[i]) * pieces.scales[i];
+            const double *coefs = pieces.coefs + i * order * n_local;
+            double *local = out + pieces.first[i] * ld + r;
+            for (ptrdiff_t j = 0; j < n_local; j++) {
+                double value = coefs[(order - 1) * n_local + j];
+                for (ptrdiff_t p = order - 2; p >= 0; p--)
+                    value = value * u + coefs[p * n_local + j];
+                local[j * ld] += value;
+            }
+        }
+    }
+}
+
+static void add_pieces(const fr_pieces *pieces, const double *x, ptrdiff_t n_rows, double *out,
+                       ptrdiff_t ld)
+{
+    if (pieces->order == 4 && pieces->n_local == 1)
+        add_pieces_of(*pieces, 4, 1, x, n_rows, out, ld);
+    else if (pieces->order == 4 && pieces->n_local == 4)
+        add_pieces_of(*pieces, 4, 4, x, n_rows, out, ld);
+    else
+        add_pieces_of(*pieces, pieces->order, pieces->n_local, x, n_rows, out, ld);
+}
+
+static void bumps(const double *centres, const double *scales, ptrdiff_t n_terms,
+                  ptrdiff_t n_inputs, const double *x, ptrdiff_t n_rows, const double *shift,
+                  double *out, ptrdiff_t ld)
+{
+    for (ptrdiff_t t = 0; t < n_terms; t++, centres += n_inputs, scales += n_inputs) {
+        for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) {
+            vec square = {0};
+            for (ptrdiff_t j = 0; j < n_inputs; j++) {
+                vec gap = (load(x + j * ld + r) - centres[j]) * scales[j];
+                square = multiply_add(gap, gap, square);
+            }
+            /* Cutting the tail spares the products subnormal numbers; infinity turns to NaN. */
+            vec bump = keep_where(square < 200, vec_exp(-clamp(square, 0, 200))) + 0 * square;
+            store(out + t * ld + r, bump - shift[t]);
+        }
+    }
+}
+
+static int widen(const double *x, const double *roots, ptrdiff_t n_rows, double *range)
+{
+    vec low = splat(range[0]), high = splat(range[1]), spoilt = {0};
+    for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) {
+        vec value = load(x + r);
+        ivec used = load(roots + r) != 0;
+        low = choose(used & (value < low), value, low);
+        high = choose(used & (value > high), value, high);
+        spoilt += keep_where(used, 0 * value);
+    }
+    for (int lane = 0; lane < FR_LANES; lane++) {
+        range[0] = low[lane] < range[0] ? low[lane] : range[0];
+        range[1] = high[lane] > range[1] ? high[lane] : range[1];
+    }
+    return lane_sums(spoilt, spoilt)[0] == 0;
+}
+
+/* Cells widen as the root of the distance from low, since most skewed columns lean that way. The
+ * odd offset keeps round numbers off their edges, where rounding would decide. */
+static void count(const double *x, const double *roots, ptrdiff_t n_rows, double low, double high,
+                  ptrdiff_t n_cells, double *cells)
+{
+    double scale = 1 / (high - low), last = n_cells - 1;
+    int32_t found[FR_ROW_STEP];
+    for (ptrdiff_t run = 0; run < n_rows; run += FR_ROW_STEP, x += FR_ROW_STEP) {
+#pragma omp simd
+        for (int r = 0; r < FR_ROW_STEP; r++) {
+            double place = sqrt(fabs(x[r] - low) * scale) * last + M_1_PI;
+            int inside = (x[r] >= low) & (x[r] <= high) & (roots[run + r] > 0) & (place < n_cells);
+            found[r] = (int32_t)(inside ? place : -1);
+        }
+        for (int r = 0; r < FR_ROW_STEP; r++) {
+            if (found[r] < 0) continue;
+            double *cell = cells + 4 * found[r], value = x[r];
+            cell[0] += roots[run + r] * roots[run + r];
+            cell[1] = cell[1] < value ? cell[1] : value;
+            cell[2] = cell[2] > value ? cell[2] : value;
+        }
+    }
+}
+
+FR_DEFINE_LOOPS(fr_basis_loops) = {
+    .powers = powers,
+    .add_pieces = add_pieces,
+    .bumps = bumps,
+    .widen = widen,
+    .count = count,
+};
