@@ -1,0 +1,313 @@
+"""Polynomial regression, against published tables and explicit matrices."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from reference_data import correct_digits, nist_linear, real
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastreg as fr
+
+
+def curved(n=300, p=3, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((n, p)) + 1
+    y = 1 + X[:, 0] - 2 * X[:, 0] * X[:, -1] + X[:, -1] ** 2 + 0.3 * random.standard_normal(n)
+    return X, y, random.uniform(0.5, 2, n)
+
+
+def powers(X, degree, **options):
+    return PolynomialFeatures(degree, include_bias=False, **options).fit_transform(X)
+
+
+def parameters(fit):
+    return np.r_[fit.intercept, fit.coef]
+
+
+def mixed_frame(n=400):
+    X, y, _ = curved(n, 2)
+    group = np.random.default_rng(1).choice(["p", "q", "r"], n)
+    return pd.DataFrame({"a": X[:, 0], "g": group, "b": X[:, 1], "y": y + 3 * (group == "q")})
+
+
+@parametrize_with_checks(
+    [fr.PolynomialRegression(), fr.PolynomialRegression(estimator=fr.Ridge(), missing="drop")]
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_bishops_table():
+    data = real("prml_curvefitting")
+    published = {0: [0.19], 1: [0.82, -1.27], 3: [0.31, 7.99, -25.43, 17.37]}
+    published[9] = [0.35, 232.37, -5321.83, 48568.31, -231639.30, 640042.26]
+    published[9] += [-1061800.52, 1042400.18, -557682.99, 125201.43]
+    for degree, expected in published.items():
+        found = parameters(fr.polynomial(data.x, data.t, degree))
+        assert_allclose(found, expected, rtol=1e-5, atol=0.005)
+    assert fr.polynomial(data.x, data.t, "cv").degree == 3
+
+
+@pytest.mark.parametrize("name", ["Filip", "Pontius"])
+def test_nist_to_twelve_digits(name):
+    certified = nist_linear(name)
+    model = fr.PolynomialRegression(len(certified.parameters) - 1)
+    fit = model.fit(certified.X[:, :1], certified.y).result_
+    assert correct_digits(np.r_[model.intercept_, model.coef_], certified.parameters) >= 12
+    assert correct_digits(np.r_[fit.intercept_stderr, fit.stderr], certified.errors) >= 12
+    assert correct_digits(fit.sigma, certified.sigma) >= 12
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    ("n", "degree", "only"), [(70, 3, False), (9001, 3, False), (300, 3, True)]
+)
+def test_inference_is_that_of_the_expanded_matrix(n, degree, only):
+    X, y, weights = curved(n, 4)
+    fit = fr.polynomial(X, y, degree, weights, interaction_only=only)
+    matrix = sm.add_constant(powers(X, degree, interaction_only=only))
+    expected = sm.WLS(y, matrix, weights).fit()
+    assert_allclose(fit.transform(X), matrix[:, 1:], rtol=1e-13)
+    assert_allclose(parameters(fit), expected.params, atol=1e-9)
+    assert_allclose(fit.cov(intercept=True), expected.cov_params(), rtol=1e-6, atol=1e-12)
+    assert_allclose([fit.r2, fit.aic], [expected.rsquared, expected.aic])
+    band = expected.get_prediction(matrix[:9], weights=weights[:9]).conf_int(obs=True)
+    found = fit.predict(X[:9], "prediction", sample_weight=weights[:9])
+    assert_allclose(np.transpose(found[1:]), band)
+    higher = np.eye(matrix.shape[1])[5:]
+    assert_allclose(fit.f_test(fit.names[4:]).statistic, expected.f_test(higher).fvalue)
+    plain = fr.ols(matrix[:, 1:], y, weights)
+    assert_allclose(fit.vif, plain.vif, rtol=1e-6)
+    assert_allclose(
+        fit.influence(X, y, weights).leverage, plain.influence(matrix[:, 1:], y, weights).leverage
+    )
+
+
+def test_names_and_categories():
+    frame = mixed_frame()
+    fit = fr.polynomial(frame, "y", 2)
+    assert fit.names == ("g[q]", "g[r]", "a", "b", "a^2", "a*b", "b^2")
+    matrix = np.c_[frame.g == "q", frame.g == "r", powers(frame[["a", "b"]], 2)]
+    expected = sm.OLS(frame.y, sm.add_constant(matrix)).fit()
+    assert_allclose(parameters(fit), expected.params)
+    assert_allclose(fit.predict(frame[["b", "y", "g", "a"]]), expected.fittedvalues)
+    assert "a*b" in str(fit.summary())
+    with pytest.warns(fr.UnseenLevelWarning):
+        fit.predict(frame.assign(g="new"))
+    with pytest.raises(ValueError, match="not fitted on"):
+        fr.polynomial(frame, "y", unknown="error").predict(frame.assign(g="new"))
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 1990), (3e7, 1.7e9), (1e-9, 0)])
+def test_units_and_offsets(scale, offset):
+    x = np.arange(35.0)
+    y = np.sin(x / 5)
+    expected = np.polynomial.Legendre.fit(x, y, 8)(x + 0.5)
+    fit = fr.polynomial(x * scale + offset, y, 8)
+    assert_allclose(fit.predict((x + 0.5) * scale + offset), expected, atol=1e-11)
+
+
+def test_an_outlier_costs_no_accuracy():
+    import mpmath
+
+    x = np.r_[np.linspace(0, 1, 30), 300]
+    y = np.cos(3 * x)
+    with mpmath.workdps(120):
+        matrix = mpmath.matrix([[mpmath.mpf(v) ** k for k in range(6)] for v in x])
+        exact = mpmath.lu_solve(matrix.T * matrix, matrix.T * mpmath.matrix(y))
+        expected = np.array((matrix * exact).tolist(), float)[:-1, 0]
+    assert_allclose(fr.polynomial(x, y, 5).predict(x[:-1]), expected, atol=1e-6)
+
+
+def test_an_outlier_that_hides_the_higher_powers_leaves_the_lower_ones():
+    x = np.r_[np.linspace(0, 1, 3000), 1e4]
+    y = np.cos(3 * x)
+    fit = fr.polynomial(x, y, 8)
+    assert fit.aliased
+    assert np.square(fit.predict(x) - y).sum() <= 1.01 * fr.polynomial(x, y, 3).rss
+
+
+@pytest.mark.parametrize("values", [(0, 1), (0.1, 0.7), (-1, 1)])
+def test_a_two_valued_column_is_aliased_with_its_square(values):
+    X, y, _ = curved(5000, 2)
+    X[:, 1] = np.where(X[:, 1] > 1, *values)
+    fit, plain = fr.polynomial(X, y), fr.ols(powers(X, 2), y)
+    assert_allclose(parameters(fit), parameters(plain), atol=1e-9)
+    assert_allclose(fit.stderr, plain.stderr)
+    assert "x1^2" in fit.aliased
+
+
+def test_more_terms_than_rows():
+    for n, p in (8, 3), (20, 25):
+        X, y, _ = curved(n, p)
+        matrix = powers(X, 2)
+        expected = np.linalg.lstsq(matrix - matrix.mean(axis=0), y - y.mean())[0]
+        assert_allclose(fr.polynomial(X, y).coef, expected, atol=1e-9)
+
+
+def test_any_storage_and_several_targets():
+    X, y, _ = curved()
+    X = np.round(4 * X)
+    expected = fr.polynomial(X, y).coef
+    for stored in np.asfortranarray(X, "f4"), X.astype("i2"), sparse.csr_array(X), pd.DataFrame(X):
+        assert_allclose(fr.polynomial(stored, y).coef, expected, atol=1e-12)
+    assert_allclose(fr.polynomial(X, np.c_[y, 2 * y]).coef, [expected, 2 * expected], atol=1e-12)
+
+
+@pytest.mark.parametrize("degree", [0, 3, "cv"])
+def test_missing_values(degree):
+    frame = mixed_frame()
+    frame.loc[399, "b"] = np.nan
+    with pytest.raises(ValueError, match="NaN in column 'b', row 399"):
+        fr.polynomial(frame, "y", degree)
+    fit = fr.polynomial(frame, "y", degree, missing="drop")
+    assert_allclose(parameters(fit), parameters(fr.polynomial(frame[:399], "y", degree)))
+    assert fit.n_dropped == 1
+    assert np.isnan(fit.predict(frame)).sum() == (degree != 0)
+    frame.loc[3, "a"] = np.inf
+    with pytest.raises(ValueError, match="infinity in column 'a', row 3"):
+        fr.polynomial(frame, "y", degree, missing="drop")
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        fr.Ridge(3.0),
+        fr.RidgeCV(),
+        fr.Lasso(0.05),
+        fr.LassoCV(),
+        fr.LassoCV(cv=KFold(4)),
+        fr.LinearRegression(fit_intercept=False, cov_type="HC3"),
+        fr.SubsetRegression(),
+        fr.SubsetRegression(method="forward", cv=5),
+        linear_model.BayesianRidge(),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("n", [10, 2000])
+def test_an_estimator_sees_the_plain_powers(estimator, n):
+    frame = mixed_frame(2000)[:n]
+    X, y = frame[["a", "b"]], frame.y
+    expected = make_pipeline(PolynomialFeatures(3, include_bias=False), clone(estimator)).fit(X, y)
+    model = fr.PolynomialRegression(3, estimator).fit(X, y)
+    assert_allclose(model.predict(X[::-1]), expected.predict(X[::-1]), atol=1e-6)
+    assert not hasattr(estimator, "coef_")
+
+    terms = pd.DataFrame(powers(X, 3)).rename(columns=str)
+    is_ours = type(estimator).__module__.startswith("fastreg")
+    terms = pd.concat([frame.g if is_ours else pd.get_dummies(frame.g), terms], axis=1)
+    model.fit(frame.drop(columns="y"), y)
+    assert_allclose(model.predict(frame), clone(estimator).fit(terms, y).predict(terms), atol=1e-6)
+
+
+def test_selectors_find_the_useful_terms():
+    X, y, _ = curved(3000, 5)
+    model = fr.PolynomialRegression(2, fr.SubsetRegression()).fit(X, y)
+    assert model.term_names_.tolist() == ["x0", "x0*x4", "x4^2"]
+    assert_allclose(model.coef_, [1, -2, 1], atol=0.03)
+    assert np.isfinite(model.result_.predict(X[:3], "confidence")).all()
+    model = fr.PolynomialRegression(2, fr.LassoCV(rule="1se")).fit(X, y)
+    assert model.term_names_[np.abs(model.coef_) > 0.2].tolist() == ["x0", "x0*x4", "x4^2"]
+
+
+@pytest.mark.parametrize("estimator", [None, fr.Ridge(0.1)])
+@pytest.mark.parametrize("cv", [None, KFold(3)])
+def test_degrees_are_scored_as_by_refits(estimator, cv):
+    frame = mixed_frame()
+    X, y = frame.drop(columns="y"), frame.y
+    model = fr.PolynomialRegression("cv", estimator, max_degree=4, cv=cv).fit(X, y)
+    for degree, errors in enumerate(model.result_.degrees.fold_errors):
+        refit = fr.PolynomialRegression(degree, estimator)
+        scores = cross_val_score(
+            refit, X, y, cv=cv or fr.Folds(10), scoring="neg_mean_squared_error"
+        )
+        assert_allclose(errors, -scores, rtol=1e-7)
+    best = fr.PolynomialRegression(model.degree_, estimator).fit(X, y)
+    assert model.degree_ == np.argmin(model.result_.degrees.mean)
+    assert_allclose(model.coef_, best.coef_)
+
+
+def test_degree_with_an_estimator_that_cross_validates_too():
+    X, y, _ = curved()
+    for estimator in fr.LassoCV(alphas=10), fr.SubsetRegression():
+        model = fr.PolynomialRegression("cv", estimator, max_degree=3, cv=4, rule="1se").fit(X, y)
+        assert model.degree_ == 2
+        assert model.score(X, y) > 0.98
+
+
+def test_exact_data_get_their_own_degree():
+    x = np.linspace(-3, 5, 60)
+    assert [fr.polynomial(x, 1 + x**degree, "cv").degree for degree in range(5)] == list(range(5))
+
+
+@pytest.mark.parametrize(("degree", "estimator"), [(3, None), ("cv", None), (2, fr.LassoCV())])
+def test_scans(degree, estimator):
+    import dask.dataframe as dd
+
+    frame = mixed_frame(120_000).sort_values(["g", "a"], ignore_index=True)
+    model = fr.PolynomialRegression(degree, estimator, max_degree=3)
+    expected = clone(model).fit(frame, "y")
+    batches = [frame[:50_000], frame[50_000:50_001], frame[50_001:][["b", "y", "a", "g"]]]
+    for rows in iter(batches), batches, dd.from_pandas(frame, npartitions=3):
+        model.fit(fr.scan(rows, target="y"))
+        assert_allclose(model.coef_, expected.coef_, atol=1e-8)
+    assert_allclose(model.predict(fr.scan(batches)), expected.predict(frame), atol=1e-8)
+
+
+def test_memory_does_not_grow_with_the_rows():
+    X, y, _ = curved(200_000, 6)
+    fr.polynomial(X[:999], y[:999]).predict(X[:9])
+    tracemalloc.start()
+    fr.PolynomialRegression(2, fr.Ridge()).fit(X, y)
+    assert fr.polynomial(X, y, "cv", max_degree=2).degree == 2
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes
+
+
+def test_a_huge_expansion_is_refused_with_its_size():
+    with pytest.raises(ValueError, match=r"96,560,645 terms.* 149 PB.* 7\.72 GB"):
+        fr.polynomial(np.ones((10, 100)), np.ones(10), 5)
+    with pytest.raises(ValueError, match=r"over 10\^18 terms"):
+        fr.polynomial(np.ones((10, 10_000)), np.ones(10), 100)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"degree": -1}, "degree must be a whole number"),
+        ({"degree": 2.5}, "degree must be a whole number"),
+        ({"degree": "auto"}, 'or "cv"'),
+        ({"degree": "cv", "max_degree": 0}, "max_degree"),
+        ({"estimator": fr.Ridge}, "estimator must be None or"),
+        ({"estimator": DecisionTreeRegressor()}, "must be linear"),
+        ({"estimator": fr.SplineRegression()}, "must be linear"),
+        ({"estimator": linear_model.PoissonRegressor()}, "must be linear"),
+        ({"estimator": linear_model.Ridge(), "degree": "cv"}, "GridSearchCV"),
+    ],
+)
+def test_bad_options(options, message):
+    X, y, _ = curved()
+    with pytest.raises((ValueError, TypeError), match=message):
+        fr.PolynomialRegression(**options).fit(X, np.abs(y))
+
+
+def test_grid_search_and_pickle():
+    X, y, _ = curved()
+    grid = {"degree": [1, 2], "estimator__alpha": [0.1, 1000]}
+    search = GridSearchCV(fr.PolynomialRegression(estimator=fr.Ridge()), grid, cv=3).fit(X, y)
+    assert search.best_params_ == {"degree": 2, "estimator__alpha": 0.1}
+    fit = fr.polynomial(X, y)
+    assert str(fit.summary()) == str(pickle.loads(pickle.dumps(fit)).summary())
