@@ -61,7 +61,9 @@ def race_paths(race, tmp_path):
 def test_wide_path(race_paths, limit, tiny, n, p, correlation, accuracy, target):
     X, y = centred_problem(*((10, 260) if tiny else (n, p)), correlation)
     job = f"`lasso_path`, {n} x {p:,}, correlation {correlation}, rival at {accuracy} gap"
-    race_paths(job, X, y, accuracy, target, limit(X.nbytes))
+    # scikit-learn needs about as long for its default gap as the others for the small one.
+    leave_out = [] if accuracy == "default" else ["scikit-learn"]
+    race_paths(job, X, y, accuracy, target, limit(X.nbytes), leave_out)
 
 
 @pytest.mark.parametrize(("n", "p", "target"), [(200_000, 100, 3), (5000, 1000, 2)])

@@ -341,6 +341,7 @@ def test_grid_starts_after_the_unpenalised_fit(data):
     path = fr.lasso_path(X, y, 2, eps=0.999999, penalty_factor={0: 0, 1: 0, 2: np.inf})
     assert_array_equal(path.df, [2, 3])
     agree(path.coefs[0, :2], np.linalg.lstsq(np.c_[dense(X)[:, :2], y * 0 + 1], y)[0][:2])
+    agree(fr.lasso(X, y, 1e308, penalty_factor={0: 0, 1: 0}).coef, path.coefs[0])
     assert fr.lasso(X, y, 1e-3, penalty_factor={2: np.inf}).coef[2] == 0
 
 

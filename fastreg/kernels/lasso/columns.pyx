@@ -197,7 +197,8 @@ cdef class DenseColumns(Columns):
         loops.subtract_multiples(self.runs, values, count, self.ld, self.residual)
 
     cdef void move(self, Py_ssize_t j, double amount) noexcept nogil:
-        loops.subtract_multiples(<const double**>self.column + j, &amount, 1, self.ld, self.residual)
+        loops.subtract_multiples(<const double**>self.column + j, &amount, 1, self.ld,
+                                 self.residual)
 
     cdef double slope(self, Py_ssize_t j) noexcept nogil:
         return simd.dot(self.column[j], self.residual, self.ld)

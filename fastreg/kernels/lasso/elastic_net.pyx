@@ -19,6 +19,8 @@ from fastreg.kernels.lasso.penalty_terms cimport clipped, segment
 cdef double FEWEST_SWEEPS = 40
 cdef Py_ssize_t LARGEST_FACTOR = 8192
 cdef Py_ssize_t MOST_STALLS = 3
+# Above any slope, yet finite, so that a penalty factor of zero still cancels it.
+cdef double LARGEST_PENALTY = 1e295
 
 cdef object empty = np.empty, int64 = np.int64
 
@@ -91,6 +93,7 @@ cdef class Solver:
     cdef double solve(self, Iterate point, double l1, double l2, const double* earlier,
                       double stride) except -1 nogil:
         """Move to these penalties, and return the gap. All slopes are current before and after."""
+        l1, l2 = min(l1, LARGEST_PENALTY), min(l2, LARGEST_PENALTY)
         cdef double share = min(max(2 - point.l1 / l1, 0.8), 0.99) if l1 > 0 else 1
         point.l1, point.l2, point.n_iter = l1, l2, 0
         point.choose_candidates(share)

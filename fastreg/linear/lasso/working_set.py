@@ -129,7 +129,7 @@ class WorkingSetTracer(Tracer):
 
     def _limit(self, alpha: float) -> float:
         """The score above which a column enters."""
-        return min(alpha * self.l1_scale / self.reach_unit, 1e30)
+        return min(float(alpha) * float(self.l1_scale) / float(self.reach_unit), 1e30)
 
     def _predict(self, alpha: float) -> Numbers:
         """Scores that say how near each column comes to entering, from here down to `alpha`."""

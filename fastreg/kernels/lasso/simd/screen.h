@@ -45,7 +45,7 @@ INLINE fvec narrow(vec low, vec high)
 #elif FR_LANES == 4 && defined(__AVX__)
     return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
 #else
-    fvec both;
+    fvec both = {0};
     UNROLLED for (int lane = 0; lane < FR_LANES; lane++)
         both[lane] = (float)low[lane], both[FR_LANES + lane] = (float)high[lane];
     return both;
