@@ -16,12 +16,3 @@ class Window:
         leaves_out: bool,
         wants_variance: bool,
     ) -> None: ...
-    def fit_each(
-        self,
-        points: Floats,
-        queries: Floats,
-        mass: float,
-        radii: Floats,
-        stretch: float,
-        out: Floats,
-    ) -> None: ...

@@ -45,24 +45,6 @@ cdef class Window:
         self.solution = self.terms + size
         self.centre = self.solution + size
 
-    def fit_each(self, const double[:, ::1] points, const double[:, ::1] queries, double mass,
-                 double[::1] radii, double stretch, double[:, ::1] out):
-        """Set a row of `out` for each query. A positive `mass` sets the radii, before `stretch`."""
-        cdef Py_ssize_t ld = points.shape[1], n = ld - FR_ROW_STEP, q
-        cdef double radius = 0
-        if (not 0 <= n <= self.capacity or points.shape[0] != COORDINATES + self.n_dims
-                or queries.shape[1] != self.n_dims or out.shape[1] != 3
-                or not queries.shape[0] == radii.shape[0] == out.shape[0]):
-            raise ValueError("the arrays do not match the window")
-        with nogil:
-            for q in range(queries.shape[0]):
-                self.measure(&points[0, 0], ld, n, &queries[q, 0])
-                if mass > 0:
-                    radius = self.radius_holding(&points[MASSES, 0], n, mass, radius)
-                    radii[q] = radius * stretch
-                (<Estimate*>&out[q, 0])[0] = self.fit(&points[0, 0], ld, n, &queries[q, 0],
-                                                      radii[q])
-
     cdef void measure(self, const double* points, Py_ssize_t ld, Py_ssize_t n,
                       const double* query) noexcept nogil:
         loops.distances(points + COORDINATES * ld, ld, self.n_dims, n, query, self.squares)

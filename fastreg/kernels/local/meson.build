@@ -1,1 +1,1 @@
-modules = ['local_window', 'local_sweep']
+modules = ['local_window', 'local_sweep', 'local_tree']

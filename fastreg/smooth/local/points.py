@@ -8,17 +8,19 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.local.local_tree import flatten
 from fastreg.kernels.local.local_window import PADDING
 
 MASSES, WEIGHTS, TARGETS, COORDINATES = range(4)
 # The fourth power of a scaled coordinate must not overflow.
 WIDEST = 1e30
+LEAF_SIZE = 24
 
 
-def kd_tree(coordinates: Floats, leaf_size: int = 16) -> Any:
+def kd_tree(coordinates: Floats) -> Any:
     from scipy.spatial import cKDTree
 
-    return cKDTree(coordinates, leaf_size)
+    return cKDTree(coordinates, LEAF_SIZE)
 
 
 class Points:
@@ -31,7 +33,9 @@ class Points:
     def __init__(self, x: Floats, y: Floats, weights: Floats, units: Floats) -> None:
         self.y, self.row_masses, self.units = y, weights, units
         self.n_dims = x.shape[1]
-        self.order = np.argsort(x[:, 0]) if self.n_dims == 1 else np.lexsort(x.T[::-1])
+        self.order = np.argsort(x[:, 0])
+        if self.n_dims > 1 and not np.diff(x[:, 0].take(self.order)).all():
+            self.order = np.lexsort(x.T[::-1])
         ordered = x.take(self.order, axis=0)
         self.is_first = np.ones(len(x), bool)
         np.any(ordered[1:] != ordered[:-1], axis=1, out=self.is_first[1:])
@@ -93,6 +97,10 @@ class Points:
     @cached_property
     def tree(self) -> Any:
         return kd_tree(self.coordinates)
+
+    @cached_property
+    def nodes(self) -> Floats:
+        return flatten(self.tree)
 
     @cached_property
     def cumulative_mass(self) -> Floats:

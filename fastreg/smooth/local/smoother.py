@@ -1,17 +1,16 @@
 """Evaluates local fits: by running sums along one column, and through a k-d tree in several."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from fastreg.data.passes import map_rows
-from fastreg.data.threads import run_tasks
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.local.local_sweep import fit_along, shortest_runs, span_radii
+from fastreg.kernels.local.local_tree import Neighbourhood, cuts, flatten
 from fastreg.kernels.local.local_window import EDGE, GAUSSIAN_END, PADDING, Window, count_terms
-from fastreg.smooth.local.points import COORDINATES, MASSES, WEIGHTS, Points, kd_tree
+from fastreg.smooth.local.points import COORDINATES, LEAF_SIZE, MASSES, WEIGHTS, Points, kd_tree
 
 Kernel: TypeAlias = Literal[
     "tricube", "biweight", "epanechnikov", "triangular", "uniform", "gaussian"
@@ -28,7 +27,7 @@ SHAPES = {
 # Under a span, the Gaussian's standard deviation is the radius over this, as in Loader's locfit.
 GAUSSIAN_RADIUS = 2.5
 SWEEP_WORK = 2000
-PAIR_TERMS_A_CALL = 2e8
+LARGEST_CLUSTER = 128
 VALUE, LEVERAGE, VARIANCE = range(3)
 
 
@@ -84,7 +83,14 @@ class Smoother:
         if not len(queries):
             return np.empty((0, 3))
         if points.n_dims > 1:
-            order, edges = _clusters(queries, self._cluster_size(points))
+            is_own = np.array_equal(queries, points.coordinates)
+            tree = points.tree if is_own else kd_tree(queries)
+            share = min(self.width, 1) if self.is_span else 0
+            size = np.clip(share * tree.n / 8, LEAF_SIZE, LARGEST_CLUSTER)
+            # Equal queries share one leaf, however many they are.
+            regular = np.r_[0 : tree.n : 8 * LARGEST_CLUSTER, tree.n]
+            edges = np.union1d(cuts(points.nodes if is_own else flatten(tree), size), regular)
+            order = tree.indices
             found = self._in_clusters(points, queries[order], radii[order], edges, options)
         elif ordered:
             return self._along(points, np.ascontiguousarray(queries[:, 0]), radii, options)
@@ -115,64 +121,49 @@ class Smoother:
         lightest_first = np.sort(points.masses).cumsum()
         return min(int(np.searchsorted(lightest_first, points.mass_of(self.width))) + 1, points.n)
 
-    def _cluster_size(self, points: Points) -> int:
-        return 64 if self.is_span and self.width * points.n > 400 else 32
+    def _reaches(
+        self, points: Points, centres: Floats, spreads: Floats, radii: Floats, k: int
+    ) -> Floats:
+        """The radii of balls that cover every window within `spreads` of the centres."""
+        if 4 * k > points.n:
+            return np.full(len(centres), np.inf)
+        if self.is_span:
+            radii = (points.tree.query(centres, [k])[0][:, 0] + spreads) * self._stretch(1)
+        if self.kernel == "gaussian":
+            gaps = points.tree.query(centres, [2])[0][:, 0] + spreads
+            radii = np.hypot(gaps, GAUSSIAN_END**0.5 * radii)
+        return (radii + spreads) * (1 + 4 * EDGE)
 
     def _in_clusters(
-        self, points: Points, queries: Floats, radii: Floats, edges: list[int], options: "Options"
+        self, points: Points, queries: Floats, radii: Floats, edges: Integers, options: "Options"
     ) -> Floats:
-        """Queries that lie close share one search, for a ball that covers all their windows."""
+        """The queries between two edges lie close, and share one search."""
         out, stretch = np.empty((len(queries), 3)), self._stretch(points.n_dims)
         mass = points.mass_of(self.width) if self.is_span else 0
-        n_neighbours = self._n_neighbours(points) if self.is_span else 0
-        tree = points.tree if 4 * n_neighbours < points.n > 256 else None
-        pair_work = points.n_dims + count_terms(points.n_dims, self.degree) ** 2
+        k = self._n_neighbours(points) if self.is_span else 0
+        table = points.table.take(np.r_[points.tree.indices, [-1] * PADDING], axis=1)
+        starts, nodes = edges[:-1], points.nodes
+        low, high = np.minimum.reduceat(queries, starts), np.maximum.reduceat(queries, starts)
+        centres = (low + high) / 2
+        squares = np.square(queries - centres.repeat(np.diff(edges), axis=0)).sum(axis=1)
+        spreads = np.sqrt(np.maximum.reduceat(squares, starts))
+        widest = np.maximum.reduceat(radii, starts)
 
-        def candidates(cluster: slice) -> Floats:
-            if tree is None:
-                return points.table
-            centre = (queries[cluster].min(axis=0) + queries[cluster].max(axis=0)) / 2
-            spread = np.sqrt(np.square(queries[cluster] - centre).sum(axis=1).max())
-            if self.is_span:
-                reach = (tree.query(centre, [n_neighbours])[0][0] + spread) * max(stretch, 1)
-            else:
-                reach = radii[cluster].max()
-            if self.kernel == "gaussian":
-                deviation = reach / GAUSSIAN_RADIUS if self.is_span else reach
-                gap = tree.query(centre, [2])[0][0] + spread
-                reach = np.hypot(gap, GAUSSIAN_END**0.5 * deviation)
-            reach = (reach + spread) * (1 + 4 * EDGE)
-            if np.square(np.maximum(centre - tree.mins, tree.maxes - centre)).sum() < 2 * reach**2:
-                return points.table
-            inside = tree.query_ball_point(centre, reach, return_sorted=False)
-            return points.table.take(np.array(inside + [-1] * PADDING), axis=1)
+        def step(near: Neighbourhood, start: int, stop: int) -> None:
+            part = slice(start, stop)
+            reaches = self._reaches(points, centres[part], spreads[part], widest[part], k)
+            near.fit(
+                queries, edges[start : stop + 1], centres[part], reaches, mass, stretch, radii, out
+            )
 
-        def step(window: Window, index: int) -> None:
-            table = candidates(slice(*edges[index : index + 2]))
-            size = int(PAIR_TERMS_A_CALL / (table.shape[1] * pair_work)) + 1
-            for start in range(edges[index], edges[index + 1], size):
-                part = slice(start, min(start + size, edges[index + 1]))
-                window.fit_each(table, queries[part], mass, radii[part], stretch, out[part])
-
-        run_tasks(len(edges) - 1, lambda: Window(*options), step)
+        # The most that a cluster can cost, so that Ctrl-C is never long in coming.
+        pair_work = 10 + points.n_dims + count_terms(points.n_dims, self.degree) ** 2
+        work = len(queries) / len(starts) * pair_work * max(k, points.n / 30, 100)
+        map_rows(len(starts), work, lambda: Neighbourhood(Window(*options), table, nodes), step)
         return out
 
 
 Options: TypeAlias = tuple[tuple[int, int], int, int, int, bool, bool]
-
-
-def _clusters(queries: Floats, size: int) -> tuple[Integers, list[int]]:
-    """An order of the queries, and the edges of its runs of close ones."""
-    tree = kd_tree(queries, size)
-
-    def leaf_ends(node: Any) -> Iterator[int]:
-        if node.split_dim < 0:
-            yield node.end_idx
-        else:
-            yield from leaf_ends(node.lesser)
-            yield from leaf_ends(node.greater)
-
-    return tree.indices, [0, *leaf_ends(tree.tree)]
 
 
 def _nearest_distances(points: Points, queries: Floats, leave_out: bool) -> Floats:
