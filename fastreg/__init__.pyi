@@ -40,7 +40,12 @@ from .iterative.glm import SeparationWarning as SeparationWarning
 from .iterative.glm import glm as glm
 from .iterative.huber import HuberFit as HuberFit
 from .iterative.huber import huber as huber
+from .iterative.network import NetworkFit as NetworkFit
+from .iterative.network import neural_fit as neural_fit
 from .iterative.nonlinear import nonlinear_fit as nonlinear_fit
+from .iterative.nonlinear_result import NonlinearFit as NonlinearFit
+from .iterative.pursuit import PursuitFit as PursuitFit
+from .iterative.pursuit import projection_pursuit as projection_pursuit
 from .iterative.quantile import QuantileFit as QuantileFit
 from .iterative.quantile import quantile as quantile
 from .iterative.sgd import DivergenceError as DivergenceError
@@ -61,16 +66,19 @@ from .linear.ridge import ridge_path as ridge_path
 from .linear.subsets.result import SubsetResult as SubsetResult
 from .moments.moments import Moments as Moments
 from .optimize import minimize as minimize
+from .optimize.result import Minimum as Minimum
 from .selection.curve import CVCurve as CVCurve
 from .selection.fit import CVFit as CVFit
 from .selection.fit import UnequalScalesWarning as UnequalScalesWarning
 from .selection.lasso import lasso_cv as lasso_cv
+from .selection.polynomial import BasisFit as BasisFit
 from .selection.polynomial import polynomial as polynomial
 from .selection.ridge import ridge_cv as ridge_cv
 from .selection.subsets import best_subset as best_subset
 from .smooth.local import LocalFit as LocalFit
 from .smooth.local import kernel_regression as kernel_regression
 from .smooth.local import local_regression as local_regression
+from .smooth.splines import SplineFit as SplineFit
 from .smooth.splines import spline as spline
 from .storage import load as load
 

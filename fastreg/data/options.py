@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Real
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -26,6 +26,13 @@ def check_number(argument: str, value: object, low: float = 0, high: float = mat
         bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
         raise ValueError(f"{argument} must be a finite number, {bounds}, not {value!r}")
     return float(value)
+
+
+def check_count(argument: str, value: object, low: int, high: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        bounds = f"at least {low}" if high == math.inf else f"from {low} to {high:,}"
+        raise ValueError(f"{argument} must be a whole number, {bounds}, not {value!r}")
+    return int(value)
 
 
 def check_level(level: object) -> float:

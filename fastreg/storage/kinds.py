@@ -5,19 +5,31 @@ from typing import Any
 
 _CLASSES = {
     "assess.results": "BiasVariance ComplexityCurve CrossValidation LearningCurve",
+    "basis.custom": "Custom",
+    "basis.pieces": "Pieces",
+    "basis.polynomial": "Polynomial Powers",
+    "basis.radial": "Bumps Radial",
+    "basis.splines": "BSpline NaturalSpline Splines",
     "data.schema": "Category Schema",
     "data.splits": "Folds",
+    "estimators.basis": "BasisRegression PolynomialRegression",
     "estimators.cross_validated": "ElasticNetCV LassoCV RidgeCV",
     "estimators.glm": "GLM",
     "estimators.lasso": "ElasticNet Lasso",
     "estimators.least_squares": "LinearRegression Ridge",
     "estimators.local": "KernelRegression LocalRegression",
+    "estimators.networks": "NeuralRegressor",
+    "estimators.pursuit": "ProjectionPursuit",
     "estimators.robust": "HuberRegressor QuantileRegressor",
     "estimators.sgd": "SGDRegressor",
+    "estimators.splines": "SplineRegression",
     "estimators.subsets": "SubsetRegression",
     "iterative.glm.result": "GLMResult",
     "iterative.huber": "HuberFit",
     "iterative.losses": "Loss",
+    "iterative.network": "NetworkFit",
+    "iterative.nonlinear_result": "NonlinearFit",
+    "iterative.pursuit": "PursuitFit",
     "iterative.quantile.fitting": "QuantileFit",
     "iterative.sgd.curvature": "Curvature Sketch",
     "iterative.sgd.layout": "Layout",
@@ -39,12 +51,16 @@ _CLASSES = {
     "moments.sums": "Sums",
     "selection.curve": "CVCurve",
     "selection.fit": "CVFit",
+    "selection.polynomial.degrees": "DegreeCurve",
+    "selection.polynomial.result": "BasisFit",
     "smooth.local.result": "LocalFit",
     "smooth.local.smoother": "Smoother",
+    "smooth.splines.result": "SplineFit",
+    "smooth.splines.terms": "Term",
 }
 MODULES = {name: f"fastreg.{path}" for path, names in _CLASSES.items() for name in names.split()}
 # These differ from the class that they are saved as only in when they compute.
-STAND_INS = {"DeferredGeometry": "Geometry"}
+STAND_INS = {"DeferredGeometry": "Geometry", "OrdinaryGeometry": "Geometry"}
 
 
 def name_of(kind: type) -> str | None:
