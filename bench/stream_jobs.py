@@ -1,4 +1,4 @@
-"""Fits whose peak memory is measured, each in a process of its own: `python stream_jobs.py JOB ARG`."""
+"""Fits whose peak memory is measured in a new process: `python stream_jobs.py JOB ARGUMENT`."""
 
 import json
 import re
@@ -42,8 +42,8 @@ def fit_generated(n_rows):
 
 
 def fit_file(path):
-    model = fr.LassoCV(cv=10).fit(fr.scan(path, "y"))
-    return {"n_obs": model.result_.n_obs, "coef": model.coef_.tolist()}
+    fit = fr.lasso_cv(fr.scan(path, "y"))
+    return {"n_obs": fit.n_obs, "coef": fit.coef.tolist()}
 
 
 if __name__ == "__main__":

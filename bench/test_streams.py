@@ -94,12 +94,18 @@ def in_a_new_process(job, argument):
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def add_growth(race, job, small, large, note=""):
-    """Each side is run once. The small job's time is scaled up to the large one's rows."""
-    factor = large["n_obs"] // small["n_obs"]
+def growth(race, job, small_argument, large_argument):
+    """Each size is run once."""
+    small = in_a_new_process(job, small_argument)
+    large = race.benchmark.pedantic(in_a_new_process, (job, large_argument()), rounds=1)
     assert large["megabytes"] < min(MOST_MEGABYTES, 1.25 * small["megabytes"])
+    return small, large
+
+
+def add_row(race, job, small, large, note=""):
+    factor = large["n_obs"] // small["n_obs"]
     note = f"peak memory {small['megabytes']} MB, then {large['megabytes']} MB{note}"
-    rival = f"{factor} runs on 1/{factor} of the rows"
+    rival = f"{factor} times the time for 1/{factor} of the rows"
     race.rows.append(Row(job, large["seconds"], rival, factor * small["seconds"], None, None, note))
 
 
@@ -107,19 +113,20 @@ def add_growth(race, job, small, large, note=""):
 @pytest.mark.parametrize(("kind", "n_rows"), [("CSV", 1_820_000), ("snappy Parquet", 2_320_000)])
 def test_memory_is_flat(race, path, tiny, kind, n_rows):
     table = sample(500 if tiny else n_rows)
-    small, large = (in_a_new_process("fit_file", write(path, table, kind, k)) for k in (1, 10))
+    write(path, table, kind)
+    small, large = growth(race, "fit_file", path, lambda: write(path, table, kind, 10))
     assert large["n_obs"] == 10 * len(table)
     assert_allclose(large["coef"], stream_jobs.COEF, atol=10 / len(table) ** 0.5)
-    add_growth(race, f"{kind} to `LassoCV`, {path.stat().st_size / 1e9:.1f} GB", small, large)
+    add_row(race, f"{kind} to `lasso_cv`, {path.stat().st_size / 1e9:.1f} GB", small, large)
 
 
 @on_linux
 def test_a_billion_rows(race, tiny):
     n_rows = 200_000 if tiny else 1_000_000_000
-    small, large = (in_a_new_process("fit_generated", n) for n in (n_rows // 100, n_rows))
+    small, large = growth(race, "fit_generated", n_rows // (2 if tiny else 100), lambda: n_rows)
     assert (large["n_obs"], large["covered_jointly"]) == (n_rows, 21)
     note = (
         f"; all 21 true values in their joint 95% intervals, {large['covered']} in their own; "
         f"largest error {large['error']:.0e}"
     )
-    add_growth(race, f"`ols`, {n_rows:,} generated rows x 20", small, large, note)
+    add_row(race, f"`ols`, {n_rows:,} generated rows x 20", small, large, note)
