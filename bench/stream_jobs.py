@@ -12,16 +12,18 @@ from threadpoolctl import threadpool_limits
 import fastreg as fr
 
 COEF = np.arange(-10, 10, dtype=np.float32) / 4
-INTERCEPT = 3
-BATCH_ROWS = 50_000
+INTERCEPT, NOISE = 3000, 20_000
+BATCH_ROWS = 20_000
 
 
 def generated(n_rows):
+    """Uniform whole numbers, since drawing floats would take several times as long as the fit."""
     random = np.random.Generator(np.random.SFC64(0))
-    X = np.empty((BATCH_ROWS, len(COEF)), np.float32)
     for start in range(0, n_rows, BATCH_ROWS):
-        rows = random.random(dtype=np.float32, out=X[: n_rows - start])
-        yield rows, INTERCEPT + rows @ COEF + random.standard_normal(len(rows))
+        size = min(BATCH_ROWS, n_rows - start)
+        X = random.bit_generator.random_raw(5 * size).view(np.int16).reshape(size, 20)
+        X = X.astype(np.float32)
+        yield X, INTERCEPT + X @ COEF + NOISE * random.standard_normal(size)
 
 
 def fit_generated(n_rows):

@@ -19,6 +19,7 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "cv": ("--cv", {"type": int, "metavar": "FOLDS", "help": "the number of folds"}),
     "rule": ("--rule", {"help": "min, or 1se for the simplest model within a standard error"}),
+    "loss": ("--loss", {"help": "squared (default), absolute or huber"}),
     "method": ("--method", {"help": "exhaustive (default), forward, backward or stepwise"}),
     "criterion": ("--criterion", {"help": "bic (default), ebic, aic, cp, adjr2 or cv"}),
     "size": ("--size", {"type": int, "help": "choose this many columns"}),
@@ -63,5 +64,6 @@ MODELS = {
     "elastic-net": Model(
         "Elastic net", "lasso", (*PENALISED, "l1_ratio"), SCALED | {"l1_ratio": 0.5}, "lasso_cv"
     ),
+    "sgd": Model("Stochastic gradient descent", "sgd", ("loss",), {"random_state": 0}),
     "subset": Model("Best subset", "best_subset", (*SEARCH, *TUNING), part="best"),
 }
