@@ -76,8 +76,8 @@ def test_tall_path(race_paths, limit, tiny, n, p, target):
 def test_sparse_path(race_paths, tiny):
     X, y = scattered(*((20, 260, 0.2) if tiny else (20_000, 100_000, 0.001)))
     job = "`lasso_path`, sparse 20,000 x 100,000 at 0.1%, equal gap"
-    # scikit-learn takes longer than all the others together.
-    race_paths(job, X, y - y.mean(), "1e-9", 2, leave_out=["scikit-learn"])
+    # scikit-learn and celer are too slow here to wait for.
+    race_paths(job, X, y - y.mean(), "1e-9", 2, leave_out=["scikit-learn", "celer"])
 
 
 def race_fits(race, job, X, y, alpha, target=None):
