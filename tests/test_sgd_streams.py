@@ -173,6 +173,15 @@ def test_a_refused_batch_changes_nothing(is_sparse):
     assert_allclose(fed(model, parts[1:]).coef_, fed(fr.SGDRegressor(), parts).coef_)
 
 
+def test_parameters_may_change_between_batches():
+    X, y, _ = problem(6000)
+    model = fr.SGDRegressor().partial_fit(X[:100], y[:100])
+    fed(model.set_params(loss="quantile", quantile=0.9), batches(X, y, 100))
+    assert abs(np.mean(y < model.predict(X)) - 0.9) < 0.015
+    with pytest.raises(ValueError, match="fit_intercept cannot change"):
+        model.set_params(fit_intercept=False).partial_fit(X, y)
+
+
 def test_divergence_leaves_no_model():
     X, y, _ = problem(200)
     model = fr.SGDRegressor(learning_rate="constant", eta0=0.01).partial_fit(X, y)

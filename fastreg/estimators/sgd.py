@@ -1,6 +1,8 @@
 """`SGDRegressor`."""
 
 import warnings
+from dataclasses import fields
+from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -31,6 +33,8 @@ LOSSES: dict[str, Any] = {
 # scikit-learn's default, for the losses that it has.
 USUAL_ALPHA = {"squared": 1e-4, "huber": 1e-4}
 RESULT_ATTRIBUTES = ("result_", "coef_", "intercept_", "n_iter_", "t_")
+
+_values_of = attrgetter(*(field.name for field in fields(Settings)))
 
 
 def _one_dimensional(y: Any) -> Any:
@@ -124,7 +128,7 @@ class SGDRegressor(LinearEstimator):
             alpha = USUAL_ALPHA.get(loss, 0.0) if self.alpha is None else self.alpha
             l1_ratio = {"l2": 0.0, "l1": 1.0}.get(self.penalty, self.l1_ratio)
         schedule: Any = "adaptive" if self.learning_rate == "optimal" else self.learning_rate
-        return Settings(
+        values = (
             loss,
             alpha,
             l1_ratio,
@@ -140,6 +144,10 @@ class SGDRegressor(LinearEstimator):
             self.shuffle,
             as_seed(self.random_state),
         )
+        # Checking them again would take a good part of a small batch's time.
+        if self._learner and all(map(is_, values, _values_of(self._last_settings))):
+            return self._last_settings
+        return Settings(*values)
 
     def fit(
         self,

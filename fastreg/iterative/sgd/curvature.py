@@ -12,16 +12,17 @@ from fastreg.data.faults import refuse_values
 from fastreg.data.passes import reading_work, sum_rows
 from fastreg.data.source import Source
 from fastreg.data.threads import blas_for, serial_blas
-from fastreg.iterative.sgd.layout import SAMPLE_CELLS, Layout, spread_rows
+from fastreg.iterative.sgd.layout import Layout, spread_rows
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.sgd.metric import VARIANCE_NOISE, Metric, full_metric
 
-SAMPLE_ROWS = 2048
+SAMPLE_ROWS = 1024
 SAMPLE_ROWS_PER_COLUMN = 16
 # A sample is trusted if each half holds this share of its variance, in every direction.
 LEAST_SHARE = 0.15
 
-SKETCH_ROWS, FEWEST_SKETCH_ROWS = 1024, 16
+SKETCH_ROWS, FEWEST_SKETCH_ROWS = 256, 16
+SKETCH_CELLS = 1_000_000
 SKETCH_RANK = 32
 SMALLEST_EIGENVALUE = 1e-6
 # The BLAS factors smaller matrices on one thread anyway.
@@ -128,7 +129,7 @@ class Curvature:
 
     def _sketch(self, source: Source, layout: Layout, has_intercept: bool) -> Sketch | None:
         """Half a sample finds the directions and the other half sizes them, so chance adds none."""
-        count = min(SKETCH_ROWS, max(SAMPLE_CELLS // layout.width, 8 * FEWEST_SKETCH_ROWS))
+        count = min(SKETCH_ROWS, max(SKETCH_CELLS // layout.width, 8 * FEWEST_SKETCH_ROWS))
         weights, block, _ = layout.sample(source.table, spread_rows(source.table.n_rows, count))
         if len(weights) < FEWEST_SKETCH_ROWS:
             return self.sketch

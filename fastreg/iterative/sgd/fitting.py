@@ -164,6 +164,8 @@ def learn(
     if learner is None:
         learner = Learner.begin(source, settings, widest_full, start)
     else:
+        if learner.has_intercept != settings.fit_intercept:
+            raise ValueError("fit_intercept cannot change between calls of partial_fit")
         if learner.layout.has_sparse:
             check_values(source)  # since steps on sparse columns cannot be taken back
         source = learner.conform(source)

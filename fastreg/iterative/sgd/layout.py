@@ -19,7 +19,7 @@ FREQUENT_SHARE = 1 / 8
 MOST_FREQUENT = 128
 
 FIRST_SAMPLE_ROWS = 1024
-SAMPLE_CELLS = 4_000_000
+FIRST_SAMPLE_CELLS = 8192
 ORIGIN_ROWS = 33
 BLOCK_CELLS = 4096
 NO_SLOTS = np.zeros(0, np.int16)
@@ -74,9 +74,13 @@ class Layout:
     def sample(self, table: Table, rows: Integers) -> tuple[Floats, Floats, Integers]:
         """Of the rows that have weight: the weights, the block, and the other entries' columns."""
         block, columns = self.blocks(table, len(rows)).read(rows)
-        block = block[block[:, 0] != 0]
+        if not block[:, 0].all():
+            block = block[block[:, 0] != 0]
+        roots = block[:, 0].copy()
         with np.errstate(invalid="ignore", over="ignore"):
-            return block[:, 0] ** 2, block / block[:, :1], columns
+            if table.weighted:
+                block /= roots[:, None]
+            return roots**2, block, columns
 
     def promoting(self, features: Integers) -> "Layout":
         return replace(
@@ -109,8 +113,8 @@ def first_layout(source: Source, fit_intercept: bool) -> tuple[Layout, Floats, F
     if layout.has_sparse and table.n_features <= FEW_FEATURES:
         layout = layout.promoting(np.flatnonzero(~numeric))
 
-    count = min(FIRST_SAMPLE_ROWS, max(SAMPLE_CELLS // layout.width, ORIGIN_ROWS))
-    rows = spread_rows(table.n_rows, count)
+    count = min(FIRST_SAMPLE_ROWS, max(FIRST_SAMPLE_CELLS // layout.width, 2 * ORIGIN_ROWS))
+    rows = spread_rows(table.n_rows, FIRST_SAMPLE_ROWS if layout.has_sparse else count)
     weights, block, columns = layout.sample(table, rows)
     if len(weights) < ORIGIN_ROWS and len(rows) < table.n_rows:
         used = np.flatnonzero(row_roots(table)[0])

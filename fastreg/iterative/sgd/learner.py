@@ -66,6 +66,7 @@ class Learner:
     curvature: Curvature
     state: Floats
     records: Floats
+    has_intercept: bool
     n_rows: int = 0  # distinct, with those of weight zero
     n_obs: int = 0
     n_dropped: int = 0
@@ -99,10 +100,10 @@ class Learner:
             Curvature.empty(layout.width, len(layout.dense) <= widest_full),
             np.zeros(N_NUMBERS + kernel.N_VECTORS * layout.width),
             empty_records(layout.has_sparse * layout.n_features),
+            settings.fit_intercept,
         )
-        learner.state[[REACH, MEDIAN]] = (settings.loss != "squared") and (
-            typical_size(targets - layout.origins[-1], weights) or abs(targets[0]) or 1
-        )
+        size = typical_size(targets - layout.origins[-1], weights)
+        learner.state[[REACH, MEDIAN]] = size or abs(targets[0]) or 1
         if start is not None:
             learner._place(*start, settings)
             learner.start_error = learner._mean_error(source, settings, learner.state)

@@ -18,6 +18,8 @@ SPARSE_BATCH_ROWS = 512
 MOST_ROWS_TOGETHER = 4096
 
 FULL_SWEEP = 64.0
+# No later epoch removes the bias that noisy iterates give a quantile.
+STREAM_SWEEP = 16.0
 # A sketch leaves some directions far flatter than it says.
 WIDE_SWEEP = 2048.0
 NEW_SPARSE_SWEEP, SPARSE_SWEEP = 3.0, 16.0
@@ -83,14 +85,15 @@ def stable_step(batch: float, shape: Shape) -> float:
 
 def paced(plan: Plan, settings: Settings, shape: Shape, cut: float = 1.0) -> Plan:
     """With minibatches and steps, `cut` times slower than at first."""
-    batch = smallest_batch(settings, shape)
+    batch, sweep = smallest_batch(settings, shape), WIDE_SWEEP
+    if shape.is_full:
+        sweep = STREAM_SWEEP if plan.is_new and plan.clock else FULL_SWEEP
     if settings.batch_size is not None:
         batch = settings.batch_size
     elif settings.is_automatic and shape.n_sparse:
         # The intercept must keep up with the sparse columns, which are not centred.
         batch = max(batch, min(max(shape.n_rows / SPARSE_BATCH_ROWS, 64), SPARSE_BATCH_ROWS))
     elif settings.is_automatic:
-        sweep = FULL_SWEEP if shape.is_full else WIDE_SWEEP
         batch = max(batch, LONGEST_STEP * shape.n_rows / sweep)
     elif settings.eta0 is not None:
         batch = max(batch, min(LONGEST_STEP / settings.eta0 / 2, shape.n_rows / FULL_SWEEP))
@@ -105,7 +108,7 @@ def paced(plan: Plan, settings: Settings, shape: Shape, cut: float = 1.0) -> Pla
     elif settings.eta0 is not None:
         step = settings.eta0
     elif settings.batch_size is not None and settings.learning_rate == "adaptive":
-        step = min(step, (FULL_SWEEP if shape.is_full else WIDE_SWEEP) * batch / shape.n_rows)
+        step = min(step, sweep * batch / shape.n_rows)
     sparse_sweep = step * shape.n_rows / batch
     if settings.eta0 is None and settings.learning_rate == "adaptive":
         sparse_sweep = NEW_SPARSE_SWEEP if plan.is_new else SPARSE_SWEEP

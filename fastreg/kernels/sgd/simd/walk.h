@@ -5,7 +5,7 @@
 
 enum { POSITION_AND_SQUARES, PEAK_AND_LAG };
 /* How many entries ahead the rows are requested, and then the records that they name. */
-enum { ENTRIES_AHEAD = 384, RECORDS_AHEAD = 64 };
+enum { ENTRIES_AHEAD = 384, RECORDS_AHEAD = 128 };
 
 typedef struct {
     vec first, second;
@@ -97,25 +97,29 @@ INLINE void step_on(const fr_sparse_step *step, entries some, double root, doubl
     vec crowding = peak * (double)step->together;
     if (step->together > 1 && !step->is_new) /* no minibatch holds more than the whole column */
         crowding = -larger(-crowding, -larger(peak, squares * usual_length));
-    vec stiffness = ((squares + step->l2) * (1 / step->sweep) + crowding) * (1 / step->scale) + decay;
+    vec stiffness =
+        ((squares + step->l2) * (1 / step->sweep) + crowding) * (1 / step->scale) + decay;
     position -= keep_where(square > 0, gradient / stiffness);
     scatter(some.records, POSITION_AND_SQUARES, position, squares);
-    scatter(some.records, PEAK_AND_LAG, peak,
-            tail.second + step->averaged * (position - head.first));
+    if (step->is_new || step->averaged)
+        scatter(some.records, PEAK_AND_LAG, peak,
+                tail.second + step->averaged * (position - head.first));
 }
 
 /* Requests the records of a later row's entries from `at` on, as far as it has any. */
 INLINE void request_records(const fr_record *records, fr_row later, ptrdiff_t at, int count)
 {
-    if (later.length)
+    if (at + count <= later.length)
+        UNROLLED for (int lane = 0; lane < count; lane++)
+            __builtin_prefetch(records + later.columns[at + lane]);
+    else if (at < later.length)
         UNROLLED for (int lane = 0; lane < count; lane++)
             __builtin_prefetch(records + later.columns[smaller(at + lane, later.length - 1)]);
 }
 
-static void walk(const fr_sparse_step *given, fr_record *records, const fr_row *rows,
-                 ptrdiff_t n_rows, const double *roots, double *errors)
+INLINE void walk_as(const fr_sparse_step step, fr_record *records, const fr_row *rows,
+                    ptrdiff_t n_rows, const double *roots, double *errors)
 {
-    const fr_sparse_step step = *given;
     if (step.loss.kind > FR_HUBER) __builtin_unreachable();
     ptrdiff_t n_entries = 1, at;
     double usual_length = 0; /* of the row that a random entry is in */
@@ -158,6 +162,19 @@ static void walk(const fr_sparse_step *given, fr_record *records, const fr_row *
                 step_on(&step, read_entries(records, row, at, 1), root, slope, row.length,
                         usual_length);
         }
+    }
+}
+
+static void walk(const fr_sparse_step *given, fr_record *records, const fr_row *rows,
+                 ptrdiff_t n_rows, const double *roots, double *errors)
+{
+    fr_sparse_step step = *given;
+    /* The compiler gives the usual first pass a copy of the loops without its tests. */
+    if (step.scale > 0 && !(step.l1 > 0) && step.together == 1 && step.is_new && step.rescales) {
+        step.l1 = 0, step.together = 1, step.is_new = step.rescales = 1;
+        walk_as(step, records, rows, n_rows, roots, errors);
+    } else {
+        walk_as(step, records, rows, n_rows, roots, errors);
     }
 }
 
