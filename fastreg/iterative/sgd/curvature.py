@@ -148,7 +148,8 @@ class Curvature:
             projected = judge @ basis
             values, turns = np.linalg.eigh(projected.T @ projected)
             outside = np.einsum("ij,ij->", judge, judge) - values.sum()
-            remainder = max(float(outside) / max(np.count_nonzero(spreads), 1), SMALLEST_EIGENVALUE)
+            n_varying = int(np.count_nonzero(spreads)) or 1
+            remainder = max(float(outside) / n_varying, SMALLEST_EIGENVALUE)
             level = max(float(values[0]), remainder)
             root = basis @ (turns * np.sqrt(np.maximum(values - level, 0)))
         return Sketch(root, level, remainder, self.weight)

@@ -114,6 +114,7 @@ def run_pass(
     return Outcome(
         sum(descent.total_loss for descent in descents),
         sum(descent.weight for descent in descents),
-        *tallies.sum(axis=0).tolist(),
+        int(tallies[:, 0].sum()),
+        int(tallies[:, 1].sum()),
         sum(descent.n_surprises for descent in descents),
     )
