@@ -1,6 +1,7 @@
 """What the estimators share."""
 
 from collections.abc import Callable
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -73,8 +74,12 @@ class Estimator(Saveable, RegressorMixin, BaseEstimator):
         tags.input_tags.allow_nan = getattr(self, "missing", None) == "drop"
         return tags
 
-    def _saved_state(self) -> dict[str, Any]:
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to a file for `fastreg.load`."""
         self._fitted()
+        super().save(path)
+
+    def _saved_state(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name.endswith("_")}
 
 

@@ -71,9 +71,9 @@ class IncrementalEstimator(LinearEstimator):
         return super()._keep(result)
 
     def _saved_state(self) -> dict[str, Any]:
-        state = super()._saved_state()
         # Sums too large for a result to keep are still needed to go on.
-        return state if self.result_.training else state | {"_running": self._running}
+        apart = self._running is not None and self.result_.training is None
+        return super()._saved_state() | ({"_running": self._running} if apart else {})
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._is_stale or "result_" in vars(self)
