@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -38,6 +39,8 @@ def write(path, table, kind, copies=1):
         pl.concat([table] * copies).write_parquet(path)
     else:
         pq.write_table(pl.concat([table] * copies).to_arrow(), path)
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())  # or the first contestant shares its cores with the writing back
     return path
 
 
