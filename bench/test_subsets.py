@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from racing import Row
+from racing import Row, timed
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression, OrthogonalMatchingPursuit
 
@@ -46,7 +46,8 @@ def leaps(tmp_path_factory):
 
 def against_leaps(race, job, ours, rival, seconds, target):
     """R times itself, so that its start and the file count for nothing."""
-    found = race.benchmark.pedantic(ours, rounds=1 if race.tiny else 5, warmup_rounds=1)
+    first = timed(ours)[0]
+    found = race.benchmark.pedantic(ours, rounds=1 if race.tiny else min(int(1 / first) + 1, 200))
     assert found.optimal
     race.rows.append(Row(job, race.benchmark.stats.stats.min, rival, seconds, target, None))
     return found

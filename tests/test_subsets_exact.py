@@ -136,3 +136,15 @@ def test_an_exact_fit_chooses_the_true_columns():
     for criterion in [None, *CRITERIA]:
         found = fr.best_subset(X, y, criterion=criterion)
         assert (found.chosen.columns, found.optimal) == ((3, 17, 40), True)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_few_rows_with_columns_that_are_nearly_aliases(seed):
+    """The aliases of an ill-conditioned basis must not hide the small pivots of other subsets."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((8, 10)) + 1e3 * rng.standard_normal((8, 2)) @ rng.random((2, 10))
+    X[:, 1] = X[:, 0] + 1e-5 * X[:, 1]
+    y = X[:, :5] @ rng.standard_normal(5) + rng.standard_normal(8)
+    found, oracle = fr.best_subset(X, y, max_size=5), Enumeration(X, y)
+    expected = [oracle.of_size(size)[0][0] for size in range(6)]
+    assert_allclose(list(found.rss.values()), expected, rtol=1e-4)

@@ -27,7 +27,7 @@ from fastreg.selection.fit import check_training, fold_sums, mean_squares, split
 
 # Passes over the rows beat cross-products if there are this many columns for each one wanted.
 COLUMNS_FOR_EACH_STEP = 64
-MOST_COLUMNS_FOR_NOISE = 1000
+FEWEST_COLUMNS_FOR_PASSES = 1000
 
 
 class Candidates:
@@ -165,7 +165,7 @@ def is_wide(candidates: Candidates, plan: Plan) -> bool:
         return False
     if n_numeric >= candidates.data.table.n_rows or plan.n_candidates > MOST_TABLEAU_COLUMNS:
         return True
-    is_short = n_numeric > max(COLUMNS_FOR_EACH_STEP * plan.sizes[-1], MOST_COLUMNS_FOR_NOISE)
+    is_short = n_numeric > max(COLUMNS_FOR_EACH_STEP * plan.sizes[-1], FEWEST_COLUMNS_FOR_PASSES)
     return is_short and plan.formula != "cp"
 
 
@@ -215,7 +215,8 @@ def run_least_squares(
     if holdout.criterion == "validation":
         schema, sums = holdout.validation_rows(candidates, searched.columns)
         errors = searched.errors(sums, schema)[:, None]
-    if not wide and plan.formula != "cp" and plan.n_candidates <= MOST_COLUMNS_FOR_NOISE:
+    # So that the result can give Cp, unless the full model would cost far more than the search.
+    if not wide and plan.n_candidates <= max(FEW_FEATURES, 4 * plan.sizes[-1]):
         searched.search.measure_noise()
     return searched.outcome(errors)
 

@@ -20,8 +20,9 @@ from fastreg.linear.ols import WeightType
 from fastreg.linear.problem import Problem
 from fastreg.linear.subsets.clock import Clock
 from fastreg.linear.subsets.criteria import FORMULAS, Formula
+from fastreg.linear.subsets.exact import Fitted
 from fastreg.linear.subsets.result import HeldOut, Shortlist, Subset, SubsetResult, best_by
-from fastreg.linear.subsets.search import METHODS, MOST_TABLEAU_COLUMNS, Fitted, Method, Plan
+from fastreg.linear.subsets.search import METHODS, MOST_TABLEAU_COLUMNS, Method, Plan
 from fastreg.moments.coding import References
 from fastreg.selection.curve import RULES, Rule, choose, mean_and_error
 from fastreg.selection.fit import DEFAULT_FOLDS

@@ -30,6 +30,7 @@ cdef extern from "subsets.h" nogil:
     ctypedef struct fr_subset_loops:
         void subtract_rows(const double*, const double*, Py_ssize_t, const double*, Py_ssize_t,
                            Py_ssize_t, double*) nogil
+        void add_outer(double*, Py_ssize_t, Py_ssize_t, const double*, double) nogil
         double rotate_in(double*, double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*, double,
                          double) nogil
         void column_sums(const double*, const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*,

@@ -15,7 +15,6 @@ columns keeps G - S positive definite, so one S serves the whole subtree.
 """
 
 cimport cython
-from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
@@ -29,7 +28,14 @@ from fastreg.kernels.subsets.loops cimport (
 cdef const fr_subset_loops* loops = fr_subset_loops_for(lanes)
 
 cdef enum:
-    POWER_STEPS = 16
+    SPARE_SWEEPS = 6
+    AIMS_WHEN_DEFERRING = 8
+# In `find_spare`: the first weight of an important column, and of a useless one.
+cdef double FIRST_WEIGHT = 0.5, LEAST_WEIGHT = 0.12
+# Worths under this share of a typical one are rounded up to it, which saves sorting them.
+cdef double SMALL_WORTH = 0.02
+# A bound that overrates the possible gain by less than this factor is worth steering by.
+cdef double NEAR_BOUND = 1.5
 
 
 @cython.final
@@ -90,52 +96,40 @@ cdef class Pivoting:
         return True
 
     cdef void find_spare(self) noexcept nogil:
-        """Make S nearly the largest multiple of the columns' partial variances that G allows."""
-        cdef Py_ssize_t m = self.m, ld = self.columns.ld, j, _
-        cdef double* spare = self.columns.spare
-        cdef double* vector = self.scratch
-        cdef double* image = self.ranked
-        cdef double norm = 1, share, margin = 0.98
-        self.task.budget -= m * m * (2 + m / 32.0)
-        for j in range(m):
-            spare[j] = 1 / self.dropping.levels[j]
-            vector[j] = sqrt(spare[j]) * (j * 0.6180339887498949 % 1 - 0.4)
-        for _ in range(POWER_STEPS):
-            memset(image, 0, ld * sizeof(double))
-            loops.subtract_rows(image, self.dropping.matrix, ld, vector, m, ld, image)
-            for j in range(m):
-                vector[j] = image[j] * spare[j]
-            norm = sqrt(simd.dot(vector, image, m))
-            share = 1 / norm
-            for j in range(m):
-                vector[j] *= share
-        while True:
-            for j in range(m):
-                spare[j] *= share * margin
-                self.columns.spare_inverse[j] = 1 / spare[j]
-            if self.is_spare():
-                return
-            share, margin = 1, margin * margin
+        """Raise S by coordinate ascent on sum(weights * log S) + log det(G - S).
 
-    cdef bint is_spare(self) noexcept nogil:
-        """Whether G - S has a Cholesky factor."""
-        cdef Py_ssize_t m = self.m, ld = self.columns.ld, j, done = 0
-        cdef double* levels = self.adding.levels
+        The weights grow from sweep to sweep, and favour the columns that matter to the fit.
+        """
+        cdef Py_ssize_t m = self.m, ld = self.columns.ld, j, _
+        cdef const double* variances = self.dropping.levels
+        cdef double* inverse = self.dropping.levels + 3 * ld  # of G - S
+        cdef double* spare = self.columns.spare
+        cdef double* weights = self.ranked
+        cdef double typical = 1e-290, own, step
+        self.task.budget -= SPARE_SWEEPS * m * m * (1 + m / 32.0)
+        memcpy(inverse, self.dropping.matrix, m * ld * sizeof(double))
         for j in range(m):
-            levels[j] -= self.columns.spare[j]
-        while done < m and levels[3 * ld * done + done] > 0:
-            loops.eliminate(&self.adding, done, done)
-            done += 1
+            weights[j] = variances[ld + j] * variances[ld + j] / variances[j]
+            typical += weights[j] / m
         for j in range(m):
-            levels[j] = self.adding.matrix[j * ld + j]
-        return done == m
+            weights[j] = LEAST_WEIGHT + FIRST_WEIGHT * min(1, weights[j] / typical)
+        for _ in range(SPARE_SWEEPS):
+            for j in range(m):
+                own = inverse[j * ld + j]
+                step = (spare[j] + 1 / own) * weights[j] / (1 + weights[j]) - spare[j]
+                spare[j] += step
+                weights[j] *= 2
+                memcpy(self.scratch, inverse + j * ld, ld * sizeof(double))
+                loops.add_outer(inverse, ld, m, self.scratch, step / (1 - step * own))
+        for j in range(m):
+            self.columns.spare_inverse[j] = 1 / spare[j]
 
     cdef int search(self, Node node, const int64_t* terms) except -1 nogil:
         """Search the loaded columns, which belong to these terms."""
         self.terms = terms
         self.find_spare()
         self.task.budget = max(self.task.budget, 1)
-        return self.visit(node, Trail(0, 0, 0.5, 0))
+        return self.visit(node, Trail(0, 0, 0.5))
 
     cdef int visit(self, Node node, Trail trail) except -1 nogil:
         cdef const double* limits = self.task.board.limits
@@ -170,11 +164,26 @@ cdef class Pivoting:
                 node.high -= 1
         else:
             extremes.strongest = self.sum_by_term(self.columns.losses)
-        if node.low > node.high or not self.bound(&node, &trail):
+        cdef Py_ssize_t slot
+        for slot in range(node.low, node.high + 1):
+            self.task.bounds[slot] = node.least_rss
+        if node.low > node.high or not self.bound(&node, &trail.mix, 0.4):
             return 0
         if is_late:
-            return self.task.defer(&node)
+            return self.defer(&node, trail.mix)
+        if (node.least_rss + self.columns.losses[extremes.strongest] < limits[node.low]
+                and node.rss - self.task.bounds[node.low]
+                < NEAR_BOUND * (node.rss - limits[node.low])):
+            extremes.strongest = self.sum_by_term(self.columns.worths)
         return self.branch(&node, &trail, extremes.strongest)
+
+    cdef int defer(self, Node* node, double mix) except -1 nogil:
+        """These bounds may be reported, so each part of the range gets a t of its own."""
+        cdef int turn
+        for turn in range(AIMS_WHEN_DEFERRING + 2):
+            if not self.bound(node, &mix, min(1, turn / <double>AIMS_WHEN_DEFERRING) ** 2):
+                return 0
+        return self.task.defer(node)
 
     cdef void offer_moves(self, const Node* node, bint adding) noexcept nogil:
         """Offer each subset with just one of the free columns, or with all but one."""
@@ -204,35 +213,38 @@ cdef class Pivoting:
             first += width
         return largest
 
-    cdef bint bound(self, Node* node, Trail* trail) noexcept nogil:
-        """Settle the outer slots that the module's bound rules out; tell whether any is left."""
+    cdef bint bound(self, Node* node, double* mix, double aim) noexcept nogil:
+        """Raise the bounds with t = `mix`, settle the outer slots, and tell whether any is left.
+
+        Then set `mix` to suit the slot that is this share of the way through them.
+        """
         cdef const double* limits = self.task.board.limits
         cdef const double* worths = self.columns.worths
         cdef double* bounds = self.task.bounds
         cdef double* ranked = self.ranked
         cdef bint by_df = self.task.board.by_df
         cdef Py_ssize_t fewest = node.df if by_df else node.size, count, e
-        cdef double coupled = max(
-            node.rss - node.least_rss - loops.appraise(&self.columns, trail.mix), 0)
-        cdef double left = node.rss - trail.mix * trail.mix * coupled
+        cdef double separable = loops.appraise(&self.columns, mix[0])
+        cdef double coupled = max(node.rss - node.least_rss - separable, 0)
+        cdef double left = node.rss - mix[0] * mix[0] * coupled
+        cdef double cut = SMALL_WORTH * separable / node.free_columns
         if not by_df and node.n_free < node.free_columns:
             self.sum_by_term(worths)
             worths = self.columns.gains
-        count = loops.sort_above(worths, self.columns.ld, trail.cut, self.scratch, ranked)
+        count = loops.sort_above(worths, self.columns.ld, cut, self.scratch, ranked)
         for e in range(count, node.high - fewest):
-            ranked[e] = trail.cut
+            ranked[e] = cut
         for e in range(node.high - fewest):
             left -= ranked[e]
-            bounds[fewest + e + 1] = max(left, node.least_rss)
+            bounds[fewest + e + 1] = max(left, bounds[fewest + e + 1])
         while node.low <= node.high and bounds[node.high] >= limits[node.high]:
             node.high -= 1
         while node.low <= node.high and bounds[node.low] >= limits[node.low]:
             node.low += 1
         if node.low > node.high:
             return False
-        trail.cut = 0.25 * ranked[node.high - fewest - 1]
-        trail.mix = loops.best_mix(
-            &self.columns, 0.999 * ranked[(node.low + node.high) // 2 - fewest - 1], coupled)
+        e = node.low - fewest + <Py_ssize_t>(aim * (node.high - node.low))
+        mix[0] = loops.best_mix(&self.columns, 0.999 * ranked[e - 1], coupled)
         return True
 
     cdef int branch(self, const Node* node, const Trail* trail, Py_ssize_t first) except -1 nogil:

@@ -271,10 +271,10 @@ cdef class Tableau:
         """Factor these inactive columns and the target, after the model, which is left as it is.
 
         Return `root`, with U'DU their products, the squared pivots D on its diagonal and the unit
-        triangle U above; and the most that rounding explained of an alias, whose row is zero.
+        triangle U above; and the largest squared rounding error in an alias, whose row is zero.
         """
         cdef Py_ssize_t m = columns.shape[0], i, j, k
-        cdef double doubt, most_doubt = 0
+        cdef double doubt, noise, rounding = 0
         out = np.zeros((m + 1, m + 1))
         cdef double[:, ::1] root = out
         saved = np.array(self.cells), np.array(self.active), self.df
@@ -286,7 +286,11 @@ cdef class Tableau:
                 for j in range(i + 1, m + 1):
                     root[i, j] = self.cells[0, k, columns[j] if j < m else self.p]
             elif self.system[0, k, self.p] * self.scales[k] ** 2 > doubt:
-                most_doubt = max(most_doubt, doubt)
+                # `doubt` allows for large coefficients, and would hide other subsets' true pivots.
+                noise = self.noise[k]
+                for j in range(self.p):
+                    noise += self.active[j] * min(fabs(self.cells[0, k, j]), 1) * self.noise[j]
+                rounding = max(rounding, noise * noise, self.cells[0, k, k])
         root[m, m] = max(self.cells[0, self.p, self.p], 0)
         self.cells, self.active, self.df = saved
-        return out, most_doubt
+        return out, rounding

@@ -44,8 +44,8 @@ class Criteria:
     def _known_variance(self) -> float:
         if math.isnan(self.variance):
             raise ValueError(
-                'criterion="cp" takes the noise variance from the model with every column, and X '
-                'has too many columns for that; use "ebic" or cv='
+                'criterion="cp" takes the noise variance from the model with every column, which '
+                'was not fitted or fits every row; use "bic", "ebic" or cv='
             )
         return self.variance
 

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from fastreg.data.threads import run_tasks
+from fastreg.data.threads import blas_for, run_tasks
 from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.kernels.subsets.board import Board
 from fastreg.kernels.subsets.tableau import Tableau
@@ -25,10 +26,17 @@ Node: TypeAlias = tuple[bytes, bytes]
 
 TASKS_IN_A_ROUND = 128
 # In about nanoseconds. The first rounds are short, so that there is soon work for every thread.
-FIRST_BUDGET, BUDGET_GROWTH, LARGEST_BUDGET = 4e5, 2, 2e7
+FIRST_BUDGET, BUDGET_GROWTH, LARGEST_BUDGET = 4e5, 2, 8e6
 # Among aliases, a squared pivot that the rotations' own rounding could explain.
 SMALLEST_PIVOT = 1e-21
+SMALLEST_RECODED_PIVOT = 1e-4
 MOST_TROUBLE_FIRST = 12
+
+
+class Fitted(NamedTuple):
+    members: Flags
+    rss: float
+    df: int
 
 
 class Goal(NamedTuple):
@@ -51,17 +59,14 @@ class Proof(NamedTuple):
 
 
 def prove(
-    tableau: Tableau, starts: Integers, forced: Flags, goal: Goal, seeds: list[Flags], clock: Clock
+    tableau: Tableau, starts: Integers, forced: Flags, goal: Goal, seeds: list[Fitted], clock: Clock
 ) -> Proof:
     """Find every subset that belongs on the goal's lists in place of one of the `seeds`."""
     by_df, n_forced = goal.ranking is not None, int(np.count_nonzero(forced))
     if goal.sizes[-1] == n_forced:
         return Proof([], {}, 0.0)
-    fits = []
-    for members in seeds:
-        tableau.move_to(members)
-        fits.append((tableau.rss, tableau.df))
-    terms, root, tolerance, floor = _plant(tableau, starts, forced, seeds, goal.n_best == 1)
+    subsets = np.array([seed.members for seed in seeds])
+    terms, root, tolerance = _plant(tableau, starts, forced, subsets, goal.n_best == 1)
     # Twins add nothing, so they serve only to fill the sizes that the other terms cannot.
     searched = toggled(forced, *terms)
     twins = np.flatnonzero(~searched)
@@ -72,12 +77,13 @@ def prove(
     max_size = min(goal.sizes[-1] - n_forced, len(terms))
     widths = np.diff(starts)[terms]
     n_slots = 1 + (int(np.sort(widths)[-max_size:].sum()) if by_df else max_size)
+    floor = max(tableau.floor, EXACT_FIT)
     board = Board(len(terms), goal.n_best, max_size, n_slots, by_df, floor)
     if goal.ranking is not None:
         board.set_criterion(*goal.ranking[:, tableau.df :])
-    for members, (rss, df) in zip(seeds, fits, strict=True):
+    for members, rss, df in seeds:
         if np.count_nonzero(members[terms]) + n_forced == np.count_nonzero(members):
-            board.add(rss, df - tableau.df, members[terms])
+            board.add(rss / tableau.unit, df - tableau.df, members[terms])
     bounds = np.full(n_slots, root[-1, -1])
     bounds[: max(1, goal.sizes[0] - n_forced)] = np.inf
     first = (bytes([UNDECIDED]) * len(terms), bounds.tobytes())
@@ -91,9 +97,9 @@ def prove(
 
 
 def _plant(
-    tableau: Tableau, starts: Integers, forced: Flags, seeds: list[Flags], skip_twins: bool
-) -> tuple[Integers, Floats, float, float]:
-    """The terms to search, in order; their triangle; its alias tolerance; the floor of the sums.
+    tableau: Tableau, starts: Integers, forced: Flags, seeds: Flags, skip_twins: bool
+) -> tuple[Integers, Floats, float]:
+    """The terms to search, in order; their triangle; and its tolerance for aliases.
 
     Leaves the tableau at the forced terms.
     """
@@ -101,9 +107,8 @@ def _plant(
     tableau.move_to(seeds[-1])
     if_added = tableau.toggles(~seeds[-1], unranked, 0).astype(np.float32)
     tableau.move_to(everything := np.ones_like(forced))
-    floor, has_aliases = max(tableau.floor, EXACT_FIT), tableau.df < starts[-1]
     terms = np.flatnonzero(~forced)
-    if has_aliases and skip_twins:
+    if skip_twins and tableau.df < starts[-1]:
         tableau.move_to(forced)
         everything[_twins(tableau, starts, terms)] = False
         terms = terms[everything[terms]]
@@ -112,21 +117,34 @@ def _plant(
     inflations = np.maximum.reduceat(tableau.inflations(), starts[:-1])[terms]
     troubled = inflations > MOST_MAGNIFICATION / 100
     troubled &= np.count_nonzero(troubled) <= MOST_TROUBLE_FIRST
-    terms = terms[np.lexsort((if_added[terms], -np.sum(seeds, axis=0)[terms], ~troubled))]
+    terms = terms[np.lexsort((if_added[terms], -seeds.sum(axis=0)[terms], ~troubled))]
     tableau.move_to(forced)
-    root, doubt = tableau.triangle(features_of(starts, terms))
-    return terms, root, _tolerance(root, doubt), floor
+    root, rounding = tableau.triangle(features_of(starts, terms))
+    with blas_for(len(root)):
+        _decorrelate(root, np.diff(starts)[terms])
+    return terms, root, _tolerance(root, rounding)
 
 
-def _tolerance(root: Floats, doubt: float) -> float:
-    return 0.0 if root.diagonal()[:-1].all() else max(4 * doubt, SMALLEST_PIVOT)
+def _decorrelate(root: Floats, widths: Integers) -> None:
+    """Give each category an orthogonal basis in place of its levels, which tightens the bounds."""
+    for stop, width in zip(np.cumsum(widths)[widths > 1], widths[widths > 1], strict=True):
+        start = stop - width
+        pivots = root.diagonal()[start:stop].copy()
+        if pivots.min() > SMALLEST_RECODED_PIVOT:
+            block, above = root[start:stop, start:stop], root[:start, start:stop]
+            above[:] = solve_triangular(block, above.T, trans="T", unit_diagonal=True).T
+            block[:] = np.diag(pivots)
+
+
+def _tolerance(root: Floats, rounding: float) -> float:
+    return 0.0 if root.diagonal()[:-1].all() else max(16 * rounding, SMALLEST_PIVOT)
 
 
 def _twins(tableau: Tableau, starts: Integers, terms: Integers) -> Integers:
     """The single columns that are constant or a multiple of an earlier one, after the model."""
     singles = terms[np.diff(starts)[terms] == 1]
-    root, doubt = tableau.triangle(starts[singles])
-    pivots, tolerance = root.diagonal()[:-1], _tolerance(root, doubt)
+    root, rounding = tableau.triangle(starts[singles])
+    pivots, tolerance = root.diagonal()[:-1], _tolerance(root, rounding)
     vectors = (np.triu(root[:-1, :-1], 1) + np.eye(len(pivots))).T * np.sqrt(pivots)
     vectors = np.ascontiguousarray(vectors[:, pivots > 0])
     squares = np.square(vectors).sum(axis=1)

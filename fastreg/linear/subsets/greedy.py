@@ -28,16 +28,20 @@ class Measure(Protocol):
 
 
 class LeastSquares:
-    """Values a subset by a `Criteria.ranking` of its least-squares fit."""
+    """Values a subset by a `Criteria.ranking` of its least-squares fit.
+
+    `seen` keeps the residual sum and rank of each subset that it has stood at.
+    """
 
     def __init__(self, tableau: Tableau, ranking: Floats) -> None:
         self.tableau, self.ranking = tableau, ranking
+        self.seen: dict[bytes, tuple[float, int]] = {}
 
     def move_to(self, members: Flags) -> float:
         tableau, ranking = self.tableau, self.ranking
         tableau.move_to(members)
-        rss = max(tableau.rss, EXACT_FIT)
-        return rss * ranking.item(0, tableau.df) + ranking.item(1, tableau.df)
+        rss, df = self.seen[members.tobytes()] = tableau.rss, tableau.df
+        return max(rss, EXACT_FIT) * ranking.item(0, df) + ranking.item(1, df)
 
     def toggles(self, eligible: Flags) -> Floats:
         return self.tableau.toggles(eligible, self.ranking, max(self.tableau.floor, EXACT_FIT))

@@ -29,7 +29,7 @@ def transposed_times(design: Design, vectors: Floats) -> Floats:
             )
 
         run_tasks(n_bands, lambda: None, add_band)
-    elif matrix is not None and design.n_rows <= MOST_ROWS_IN_BANDS:
+    elif not design.table.n_sparse and design.n_rows <= MOST_ROWS_IN_BANDS:
         design.map_bands(lambda: None, lambda _, band, x: np.matmul(vectors, x, out=out[:, band]))
     else:
         return design.transposed_times(vectors)

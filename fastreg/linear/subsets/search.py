@@ -13,7 +13,7 @@ from fastreg.kernels.subsets.tableau import Tableau
 from fastreg.linear.ols import WeightType
 from fastreg.linear.subsets.clock import Clock
 from fastreg.linear.subsets.criteria import Criteria
-from fastreg.linear.subsets.exact import Goal, prove
+from fastreg.linear.subsets.exact import Fitted, Goal, prove
 from fastreg.linear.subsets.greedy import LeastSquares, Walk, is_better
 from fastreg.moments.equations import Equations
 from fastreg.moments.sums import Sums
@@ -43,12 +43,6 @@ class Plan:
         return Criteria(n_obs, self.fit_intercept, self.n_candidates, total, log_weights)
 
 
-class Fitted(NamedTuple):
-    members: Flags
-    rss: float
-    df: int
-
-
 class Findings(NamedTuple):
     """`ranked` lists each size's subsets, best first. `winner` is set if a criterion was proven.
 
@@ -71,7 +65,7 @@ def code_terms(schema: Schema, means: Floats, fit_intercept: bool) -> tuple[Inte
         levels = used[starts[index] : starts[index + 1]]
         levels[:] = means[starts[index] : starts[index + 1]] > 0
         if fit_intercept and np.count_nonzero(levels) > 1:
-            levels[levels.argmax()] = False
+            levels[means[starts[index] : starts[index + 1]].argmax()] = False
     features = np.flatnonzero(used)
     return features, np.searchsorted(features, np.asarray(starts))
 
@@ -85,6 +79,7 @@ class Search:
         chosen = self.features if schema.categories else None
         self.equations = Equations.from_sums(sums, plan.fit_intercept, chosen)
         self.tableau = Tableau(self.equations.system, self.equations.noise, self.starts)
+        self.seen: dict[bytes, tuple[float, int]] = {}
         total = float(self.equations.target_squares[0])
         self.criteria = plan.criteria(sums.n_obs, sums.weight, sums.log_weights, total)
 
@@ -95,8 +90,11 @@ class Search:
             self.criteria = replace(criteria, variance=full.rss / left)
 
     def fit(self, members: Flags) -> Fitted:
-        self.tableau.move_to(members)
-        return Fitted(members, self.tableau.rss * self.tableau.unit, self.tableau.df)
+        if (key := members.tobytes()) not in self.seen:
+            self.tableau.move_to(members)
+            self.seen[key] = self.tableau.rss, self.tableau.df
+        rss, df = self.seen[key]
+        return Fitted(members, rss * self.tableau.unit, df)
 
     def coefficients(self, subsets: list[Flags]) -> Floats:
         """One row for each subset, over every feature."""
@@ -113,7 +111,9 @@ class Search:
         plan = self.plan
         measure = LeastSquares(self.tableau, self._ranking(formula))
         walk = Walk(measure, plan.forced, plan.sizes[-1], n_best, clock)
-        return [step.members for step in getattr(walk, method)()]
+        subsets = [step.members for step in getattr(walk, method)()]
+        self.seen |= measure.seen
+        return subsets
 
     def run(self, clock: Clock) -> Findings:
         plan = self.plan
@@ -136,7 +136,7 @@ class Search:
         plan = self.plan
         seeds = self._walk("stepwise", formula, 1, Clock(clock.left() / 2))
         goal = Goal(plan.sizes, n_best, self._ranking(formula) if formula else None)
-        proof = prove(self.tableau, self.starts, plan.forced, goal, seeds, clock)
+        proof = prove(self.tableau, self.starts, plan.forced, goal, list(map(self.fit, seeds)), clock)
         if formula is None:
             floors = {size: floor * self.tableau.unit for size, floor in proof.floors.items()}
             return Findings(self.rank(seeds + proof.subsets), None, floors, proof.gap)

@@ -60,6 +60,15 @@ static void subtract_rows(const double *start, const double *rows, ptrdiff_t ld,
     subtract_strided(start, rows, ld, factors, 1, count, n, out);
 }
 
+static void add_outer(double *matrix, ptrdiff_t ld, ptrdiff_t m, const double *vector, double factor)
+{
+    for (ptrdiff_t j = 0; j < ld; j += FR_LANES) {
+        vec scaled = load(vector + j) * factor;
+        _Pragma("GCC unroll 4") for (ptrdiff_t i = 0; i < m; i++)
+            store(matrix + i * ld + j, multiply_add(splat(vector[i]), scaled, load(matrix + i * ld + j)));
+    }
+}
+
 /* Gentleman's rotations, which need no square root. */
 static double rotate_in(double *triangle, double *pivots, ptrdiff_t ld, ptrdiff_t first,
                         ptrdiff_t m, double *row, double weight, double tolerance)
@@ -209,6 +218,7 @@ static ptrdiff_t sort_above(const double *values, ptrdiff_t n, double cut, doubl
 
 FR_DEFINE_LOOPS(fr_subset_loops) = {
     .subtract_rows = subtract_rows,
+    .add_outer = add_outer,
     .rotate_in = rotate_in,
     .column_sums = column_sums,
     .eliminate = eliminate,

@@ -33,6 +33,9 @@ typedef struct {
     void (*subtract_rows)(const double *start, const double *rows, ptrdiff_t ld,
                           const double *factors, ptrdiff_t count, ptrdiff_t n, double *out);
 
+    /* matrix += factor * vector vector', for m rows of ld values. */
+    void (*add_outer)(double *matrix, ptrdiff_t ld, ptrdiff_t m, const double *vector, double factor);
+
     /* Rotates a weighted row into rows first:m of a unit triangle with these squared pivots, whose
      * column m is the target. Returns the rise in the residual sum. A zero pivot marks an alias
      * and an unset row, and stays zero if the row brings it no more than `tolerance`. */
