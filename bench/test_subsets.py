@@ -1,13 +1,10 @@
-import shutil
-import subprocess
 import tracemalloc
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from racing import Row, timed
+from rivals_r import require_r, run_r
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression, OrthogonalMatchingPursuit
 
@@ -25,59 +22,47 @@ def half_true(p, setting="", n=1000):
     return X, X[:, random.permutation(p)[: p // 2]].sum(axis=1) + noise * random.standard_normal(n)
 
 
-@pytest.fixture(scope="module")
-def leaps(tmp_path_factory):
-    """Runs R once for each problem. Returns the seconds inside `regsubsets`, and its sums."""
-    probe = ["Rscript", "-e", "library(leaps)"]
-    if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
-        pytest.skip("R and its package leaps are not installed")
-    path = tmp_path_factory.mktemp("leaps") / "rows"
-
-    @cache
-    def run(p, setting=""):
-        np.column_stack(half_true(p, setting)).tofile(path)
-        command = ["Rscript", Path(__file__).with_name("leaps.R"), path, str(p)]
-        printed = subprocess.run(command, capture_output=True, check=True).stdout
-        seconds, *sums = map(float, printed.split())
-        return max(seconds, 1e-3), sums
-
-    return run
+@cache
+def leaps(p, setting):
+    """R runs once for each problem, and answers with the least residual sum of each size."""
+    return run_r("leaps.R", np.column_stack(half_true(p, setting)), p)
 
 
-def against_leaps(race, job, ours, rival, seconds, target):
-    """R times itself, so that its start and the file count for nothing."""
-    first = timed(ours)[0]
-    found = race.benchmark.pedantic(ours, rounds=1 if race.tiny else min(int(1 / first) + 1, 200))
+def same_sums(found, theirs):
     assert found.optimal
-    race.rows.append(Row(job, race.benchmark.stats.stats.min, rival, seconds, target, None))
-    return found
+    assert_allclose(list(found.rss.values())[1:], theirs, rtol=1e-9)
 
 
 @pytest.mark.parametrize(
     ("p", "setting", "target"),
     [(30, "", 75), (35, "", 150), (40, "", 1200), *((35, s, None) for s in SETTINGS if s)],
 )
-def test_every_size(race, tiny, leaps, p, setting, target):
+def test_every_size(race, tiny, p, setting, target):
+    require_r("leaps")
     job, p = f"`best_subset`, every size, p = {p}{setting}", 12 if tiny else p
-    (X, y), (seconds, sums) = half_true(p, setting), leaps(p, setting)
-    found = against_leaps(race, job, lambda: fr.best_subset(X, y), "R leaps", seconds, target)
-    assert_allclose(list(found.rss.values())[1:], sums, rtol=1e-9)
+    X, y = half_true(p, setting)
+    rival = {"R `leaps`": lambda: leaps(p, setting)}
+    race(job, lambda: fr.best_subset(X, y), rival, same_sums, target)
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
 @pytest.mark.parametrize(("p", "criterion"), [(60, None), (200, "bic")])
-def test_beyond_leaps(race, tiny, leaps, p, criterion, setting):
-    job = f"`best_subset`, {'best BIC' if criterion else 'every size'}, p = {p}{setting}"
+def test_beyond_leaps(race, tiny, p, criterion, setting):
+    require_r("leaps")
     X, y = half_true(14 if tiny else p, setting)
-    found = against_leaps(
-        race,
-        job,
+
+    def is_proven(found, _):
+        """The rival has a smaller problem, so there is no answer of its to compare with."""
+        assert found.optimal
+        assert found.best.bic <= fr.best_subset(X, y, method="stepwise").best.bic + 1e-6
+
+    race(
+        f"`best_subset`, {'best BIC' if criterion else 'every size'}, p = {p}{setting}",
         lambda: fr.best_subset(X, y, criterion=criterion, time_limit=None),
-        "R leaps at p = 40",
-        leaps(12 if tiny else 40, "")[0],
+        {"R `leaps` at p = 40": lambda: leaps(12 if tiny else 40, "")},
+        is_proven,
         None if setting else 1,
     )
-    assert found.best.bic <= fr.best_subset(X, y, method="stepwise").best.bic + 1e-6
 
 
 def test_forward_with_cross_validation(race, tiny):

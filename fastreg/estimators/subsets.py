@@ -4,13 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
-from sklearn.utils import column_or_1d
 
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import ColumnCountError
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Unknown
-from fastreg.estimators.base import Estimator, two_dimensional
+from fastreg.estimators.base import Estimator, one_dimensional, two_dimensional
 from fastreg.kernels.arrays import Floats, Numbers
 from fastreg.kernels.products import row_roots
 from fastreg.linear.fit import Reader
@@ -86,9 +85,7 @@ class SubsetRegression(TransformerMixin, Estimator):
         groups: Any = None,
         validation: Any = None,
     ) -> Self:
-        X = two_dimensional(X)
-        if tuple(getattr(y, "shape", ()))[1:] == (1,):
-            y = column_or_1d(y, warn=True)
+        X, y = two_dimensional(X), one_dimensional(y)
         options = self.get_params(deep=False)
         result = best_subset(X, y, sample_weight, groups=groups, validation=validation, **options)
         self.__dict__.pop("estimator_", None)
@@ -133,7 +130,8 @@ class SubsetRegression(TransformerMixin, Estimator):
         return self._fitted().predict(self._checked(X))
 
     def _select(self, X: Any) -> Any:
-        X = self._checked(X)
+        if is_streamed(X := self._checked(X)):
+            raise ValueError("X must be in memory to be transformed, or passed to an estimator")
         return take_columns(X, self.result_.shortlist.whole, self.get_support(indices=True))
 
     def transform(self, X: Any) -> Any:
@@ -154,7 +152,5 @@ class SubsetRegression(TransformerMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "drop"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

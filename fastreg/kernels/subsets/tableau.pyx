@@ -21,6 +21,8 @@ from fastreg.kernels.subsets.board import TIE
 cdef double tie = TIE
 # Taking out a column with a larger variance inflation would cancel too many digits.
 cdef double MOST_INFLATION_UNDONE = 1e8
+# What is left of an alias counts as rounding up to this multiple of its squared noise.
+cdef double MOST_EXCESS = 1e3
 # In a trial, which is in double, a pivot that shrinks to this share is rounding error.
 cdef double SMALLEST_TRIAL_PIVOT = 1e-11
 
@@ -290,7 +292,8 @@ cdef class Tableau:
                 noise = self.noise[k]
                 for j in range(self.p):
                     noise += self.active[j] * min(fabs(self.cells[0, k, j]), 1) * self.noise[j]
-                rounding = max(rounding, noise * noise, self.cells[0, k, k])
+                noise *= noise
+                rounding = max(rounding, noise, min(self.cells[0, k, k], MOST_EXCESS * noise))
         root[m, m] = max(self.cells[0, self.p, self.p], 0)
         self.cells, self.active, self.df = saved
         return out, rounding
