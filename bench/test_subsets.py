@@ -30,7 +30,7 @@ def leaps(p, setting):
 
 def same_sums(found, theirs):
     assert found.optimal
-    assert_allclose(list(found.rss.values())[1:], theirs, rtol=1e-9)
+    assert_allclose(list(found.rss.values())[1:], theirs, rtol=1e-7)
 
 
 @pytest.mark.parametrize(

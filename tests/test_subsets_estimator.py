@@ -55,6 +55,12 @@ def test_another_estimator_makes_the_predictions(data):
     assert_allclose(model.predict(X[X.columns[::-1]]), expected)
 
 
+def test_one_weight_for_all_rows_reaches_the_estimator(data):
+    model = fr.SubsetRegression(method="forward", size=1, cv=2, estimator=fr.Ridge(50.0))
+    expected = fr.Ridge(25.0).fit(data[0][["$b^"]], data[1])
+    assert_allclose(model.fit(*data, sample_weight=2).estimator_.coef_, expected.coef_)
+
+
 def test_saving(data, tmp_path):
     model = fr.SubsetRegression(cv=3, n_best=2).fit(*data)
     for saved in (model, model.result_, model.result_.best):

@@ -33,7 +33,8 @@ class Rows(NamedTuple):
     @classmethod
     def read(cls, X: Any, y: Any, weights: Any) -> "Rows":
         y, weights = (X[v] if isinstance(v, str) else v for v in (y, weights))
-        return cls(indexable(X), np.ravel(y), None if weights is None else np.asarray(weights))
+        y = np.ravel(y)
+        return cls(indexable(X), y, None if weights is None else np.full(y.shape, weights, float))
 
     def take(self, rows: Integers) -> "Rows":
         weights = None if self.weights is None else self.weights[rows]

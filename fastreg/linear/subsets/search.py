@@ -136,7 +136,9 @@ class Search:
         plan = self.plan
         seeds = self._walk("stepwise", formula, 1, Clock(clock.left() / 2))
         goal = Goal(plan.sizes, n_best, self._ranking(formula) if formula else None)
-        proof = prove(self.tableau, self.starts, plan.forced, goal, list(map(self.fit, seeds)), clock)
+        proof = prove(
+            self.tableau, self.starts, plan.forced, goal, list(map(self.fit, seeds)), clock
+        )
         if formula is None:
             floors = {size: floor * self.tableau.unit for size, floor in proof.floors.items()}
             return Findings(self.rank(seeds + proof.subsets), None, floors, proof.gap)
