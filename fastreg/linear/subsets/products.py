@@ -14,9 +14,9 @@ MOST_ROWS_IN_BANDS = 4096
 
 
 def transposed_times(design: Design, vectors: Floats) -> Floats:
-    matrix, p = design.source.features[0], design.n_features
-    if not (isinstance(matrix, np.ndarray) and matrix.ndim == 2 and matrix.dtype.kind == "f"):
-        matrix = None
+    panel, p = design.source.features[0], design.n_features
+    is_matrix = isinstance(panel, np.ndarray) and panel.ndim == 2 and panel.dtype.kind == "f"
+    matrix = np.asarray(panel) if is_matrix else None
     out = np.zeros((len(vectors), p))
     if matrix is not None and matrix.strides[1] == matrix.itemsize and matrix.flags.aligned:
         rows, n_bands = np.flatnonzero(design.roots), 2 * -(-p // (2 * BAND_COLUMNS))
