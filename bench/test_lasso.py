@@ -18,7 +18,7 @@ TOLERANCES = {
     "1e-6": {"adelie": 1e-13, "glmstar": 1e-13, "celer": 1e-6, "scikit-learn": 1e-6},
     "1e-9": {"adelie": 1e-19, "glmstar": 1e-19, "celer": 1e-9, "scikit-learn": 1e-9},
 }
-LARGEST_GAPS = {"default": 1e-1, "1e-6": 1e-3, "1e-9": 1e-4}
+LARGEST_GAPS = {"default": 1e-1, "1e-6": 1e-3, "1e-9": 1e-6}
 
 
 @lru_cache(maxsize=1)
