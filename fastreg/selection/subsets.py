@@ -4,14 +4,13 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from fastreg.data.categories import as_level
 from fastreg.data.convergence import ConvergenceWarning
-from fastreg.data.options import check_choice, check_flag, check_number
+from fastreg.data.options import check_choice, check_count, check_flag, check_number
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Flags, Integers
@@ -132,7 +131,7 @@ def best_subset(
         name if name in FORMULAS else None,
         forced[~excluded],
         range(0),
-        _count("n_best", n_best, 1, MOST_BEST),
+        check_count("n_best", n_best, 1, MOST_BEST),
         candidates.n_coefficients,
         problem.fit_intercept,
         weight_type,
@@ -182,13 +181,6 @@ def _read_criterion(criterion: Any, has_folds: bool, validation: Any, refits: bo
     return criterion or implied
 
 
-def _count(argument: str, value: Any, low: int, high: float) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-        raise ValueError(f"{argument} must be a whole number, {bounds}, not {value!r}")
-    return int(value)
-
-
 def _flags(schema: Schema, columns: Any, argument: str) -> Flags:
     flags = np.zeros(schema.n_inputs, bool)
     if columns is not None:
@@ -215,10 +207,10 @@ def _read_reference(schema: Schema, reference: References) -> References:
 def _read_sizes(candidates: Candidates, plan: Plan, size: Any, max_size: Any) -> range:
     n_forced, n_columns = int(np.count_nonzero(plan.forced)), len(plan.forced)
     if size is not None:
-        size = _count("size", size, n_forced, n_columns)
+        size = check_count("size", size, n_forced, n_columns)
         return range(size if plan.method == "exhaustive" else n_forced, size + 1)
     if max_size is not None:
-        return range(n_forced, 1 + min(_count("max_size", max_size, n_forced, math.inf), n_columns))
+        return range(n_forced, 1 + min(check_count("max_size", max_size, n_forced), n_columns))
     n, largest = candidates.count_rows(), n_columns
     if n_columns >= n - plan.fit_intercept or n_columns > MOST_TABLEAU_COLUMNS:
         largest = min(int(n / math.log(max(n, 3))), LARGEST_DEFAULT_WIDE_SIZE, n_columns)

@@ -86,7 +86,7 @@ class Walk:
         """The best subsets with one term more, or one fewer."""
         values = self.measure.toggles(~here.members if adding else here.members & self.movable)
         slack = CANCELLATION * abs(here.value) if here.value < np.inf else 0
-        steps = []
+        steps: list[Step] = []
         for _ in range(self.n_best):
             least = values.item(values.argmin())
             if steps and least == np.inf:
