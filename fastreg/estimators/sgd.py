@@ -1,18 +1,14 @@
 """`SGDRegressor`."""
 
-import warnings
 from dataclasses import fields
 from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Any, Self
-
-import numpy as np
-from sklearn.exceptions import DataConversionWarning
 
 from fastreg.data.inputs import ColumnCountError
 from fastreg.data.options import check_choice
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Unknown, training_source
-from fastreg.estimators.base import LinearEstimator, two_dimensional
+from fastreg.estimators.base import LinearEstimator, one_dimensional, two_dimensional
 from fastreg.iterative.sgd.epochs import Stopping
 from fastreg.iterative.sgd.fitting import (
     descend,
@@ -35,19 +31,6 @@ USUAL_ALPHA = {"squared": 1e-4, "huber": 1e-4}
 RESULT_ATTRIBUTES = ("result_", "coef_", "intercept_", "n_iter_", "t_")
 
 _values_of = attrgetter(*(field.name for field in fields(Settings)))
-
-
-def _one_dimensional(y: Any) -> Any:
-    if isinstance(y, list | tuple):
-        y = np.asarray(y)
-    if getattr(y, "shape", ())[1:] != (1,):
-        return y
-    warnings.warn(
-        "A column-vector y was passed when a 1d array was expected; using its only column",
-        DataConversionWarning,
-        stacklevel=3,
-    )
-    return np.asarray(y)[:, 0]
 
 
 class SGDRegressor(LinearEstimator):
@@ -159,7 +142,7 @@ class SGDRegressor(LinearEstimator):
     ) -> Self:
         if self.warm_start and self.__sklearn_is_fitted__() and coef_init is None:
             coef_init, intercept_init = self.coef_, self.intercept_
-        y = _one_dimensional(y)
+        y = one_dimensional(y)
         result = descend(
             rows_to_fit(two_dimensional(X), y, sample_weight, self.categorical, self.missing),
             self._settings(),
@@ -178,7 +161,7 @@ class SGDRegressor(LinearEstimator):
         """
         if self.early_stopping:
             raise ValueError("early_stopping must be False for partial_fit, which has no epochs")
-        settings, X, y = self._settings(), two_dimensional(X), _one_dimensional(y)
+        settings, X, y = self._settings(), two_dimensional(X), one_dimensional(y)
         arguments = X, y, sample_weight, self.categorical, self.missing
         if is_streamed(X):
             sources = rows_to_fit(*arguments).batches()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastreg.data.faults import check_values
-from fastreg.data.options import check_number
+from fastreg.data.options import check_count, check_number
 from fastreg.data.source import Source
 from fastreg.iterative.sgd.curvature import Curvature
 from fastreg.iterative.sgd.learner import Learner, typical_size
@@ -20,7 +20,7 @@ from fastreg.iterative.sgd.plan import (
     in_one_step,
     paced,
 )
-from fastreg.iterative.sgd.settings import Settings, check_count
+from fastreg.iterative.sgd.settings import Settings
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.sgd.metric import Metric
 from fastreg.kernels.sgd.minibatch import ERROR_CLIP, MEDIAN, REACH, Descent
@@ -48,10 +48,10 @@ class Stopping:
 
     def __post_init__(self) -> None:
         if self.max_iter is not None:
-            check_count("max_iter", self.max_iter)
+            check_count("max_iter", self.max_iter, 1)
         if self.tol is not None:
             check_number("tol", self.tol)
-        check_count("n_iter_no_change", self.n_iter_no_change)
+        check_count("n_iter_no_change", self.n_iter_no_change, 1)
 
     @property
     def most_epochs(self) -> int:

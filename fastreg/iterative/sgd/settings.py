@@ -7,16 +7,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from fastreg.data.options import check_choice, check_flag, check_number
+from fastreg.data.options import check_choice, check_count, check_flag, check_number
 from fastreg.iterative.losses import Loss
 
 LossName: TypeAlias = Literal["squared", "absolute", "huber", "quantile"]
 Schedule: TypeAlias = Literal["adaptive", "constant", "invscaling"]
-
-
-def check_count(argument: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) < 2**62:
-        raise ValueError(f"{argument} must be a positive integer, not {value!r}")
 
 
 def check_positive(argument: str, value: object) -> None:
@@ -73,9 +68,9 @@ class Settings:
         if self.eta0 is not None:
             check_positive("eta0", self.eta0)
         if self.batch_size is not None:
-            check_count("batch_size", self.batch_size)
+            check_count("batch_size", self.batch_size, 1)
         if self.average and not isinstance(self.average, bool | np.bool_):
-            check_count("average", self.average)
+            check_count("average", self.average, 1)
         _ = self.given_loss
 
     @cached_property
