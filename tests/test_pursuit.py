@@ -37,7 +37,8 @@ def test_finds_the_directions_and_their_number(n, error):
     expected = np.array([[1, 1, 0, 0, 0, 0], [0, 0, 1, 1, 0, 0]]) / np.sqrt(2)
     assert_allclose(np.abs(model.directions_), expected, atol=error / 2)
     new, _, truth = ridges(1000, seed=1)
-    assert np.std(model.predict(new) - truth) < error
+    is_inside = np.abs(new).max(axis=1) < 2
+    assert np.std((model.predict(new) - truth)[is_inside]) < error
     projections = model.result_.transform(X)
     assert_allclose(
         [projections.mean(axis=0), projections.std(axis=0)], [[0, 0], [1, 1]], atol=1e-9

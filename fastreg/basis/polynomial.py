@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.basis.expansion import Basis, Expansion, check_size, numeric_names
-from fastreg.basis.options import check_count
 from fastreg.basis.rows import Rows, quick_sample
-from fastreg.data.options import check_flag
+from fastreg.data.options import check_count, check_flag
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.basis.expansions import PowerColumns

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastreg.basis.expansion import MOST_TERMS, Basis, Expansion, check_size, numeric_names
-from fastreg.basis.options import check_count
 from fastreg.basis.rows import Rows, sample
 from fastreg.data.arrays import as_numbers
+from fastreg.data.options import check_count
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.basis.expansions import BumpColumns

@@ -5,9 +5,9 @@ from typing import Any
 
 from fastreg.basis.expansion import Basis, Expansion, check_size, numeric_names
 from fastreg.basis.knots import MOST_KNOTS, place_knots, read_knots, survey
-from fastreg.basis.options import check_count
 from fastreg.basis.pieces import Pieces, b_splines, line
 from fastreg.basis.rows import Rows, numeric_inputs
+from fastreg.data.options import check_count
 from fastreg.data.source import Source
 from fastreg.kernels.basis.expansions import PieceColumns
 from fastreg.kernels.table import Derived, Table

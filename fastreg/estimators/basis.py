@@ -12,7 +12,6 @@ from fastreg.data.scan import training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.splits import Folds
 from fastreg.estimators.base import Estimator, two_dimensional
-from fastreg.estimators.delegating import DelegatingEstimator
 from fastreg.kernels.packer import read_block
 from fastreg.kernels.products import row_roots
 from fastreg.linear.fit import LinearFit, Reader
@@ -107,7 +106,7 @@ class _OtherEstimator(Solver):
         )
 
 
-class _BasisEstimator(MultiOutputMixin, DelegatingEstimator):
+class _BasisEstimator(MultiOutputMixin, Estimator):
     result_: BasisFit
     estimator: Any
 

@@ -3,12 +3,11 @@
 from typing import Any, Self
 
 from fastreg.data.source import ColumnNames, Missing, Unknown
-from fastreg.estimators.base import two_dimensional
-from fastreg.estimators.delegating import DelegatingEstimator, one_dimensional
+from fastreg.estimators.base import Estimator, one_dimensional, two_dimensional
 from fastreg.iterative.pursuit import PursuitFit, projection_pursuit
 
 
-class ProjectionPursuit(DelegatingEstimator):
+class ProjectionPursuit(Estimator):
     """A sum of smooth functions of projections of X; see `fastreg.projection_pursuit`.
 
     `directions_` has a row for each of the `n_terms_` projections, the most important first.

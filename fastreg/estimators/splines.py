@@ -5,8 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastreg.data.source import ColumnNames, Missing, Unknown
-from fastreg.estimators.base import two_dimensional
-from fastreg.estimators.delegating import DelegatingEstimator, one_dimensional
+from fastreg.estimators.base import Estimator, one_dimensional, two_dimensional
 from fastreg.linear.ols import WeightType
 from fastreg.linear.summary import Summary
 from fastreg.moments.coding import References
@@ -14,7 +13,7 @@ from fastreg.smooth.splines import SplineFit, spline
 from fastreg.smooth.splines.smoothness import Method
 
 
-class SplineRegression(DelegatingEstimator):
+class SplineRegression(Estimator):
     """A penalised spline of each numeric column, added together; see `fastreg.spline`.
 
     `edf_` and `alpha_` hold each column's effective degrees of freedom and its penalty, which is

@@ -9,8 +9,8 @@ from scipy.linalg import block_diag, eigh
 from scipy.linalg.lapack import dposv
 
 from fastreg.basis.knots import MOST_KNOTS
-from fastreg.basis.options import check_count
 from fastreg.basis.pieces import Pieces
+from fastreg.data.options import check_count
 from fastreg.data.passes import multiply, sum_rows
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown

@@ -7,11 +7,10 @@ from typing import Any, Literal
 from fastreg.basis.custom import Custom, learn_custom
 from fastreg.basis.expansion import Basis, ExpandedRows, Expansion, check_storage
 from fastreg.basis.knots import survey
-from fastreg.basis.options import check_count
 from fastreg.basis.polynomial import HIGHEST_DEGREE, Polynomial, Powers, count_terms
 from fastreg.basis.rows import Rows, numeric_inputs, peek
 from fastreg.data.faults import check_values
-from fastreg.data.options import check_choice
+from fastreg.data.options import check_choice, check_count
 from fastreg.data.scan import training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.splits import Folds

@@ -6,10 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastreg.basis.knots import MOST_KNOTS, PLACEMENTS, place_knots, read_knots, survey
-from fastreg.basis.options import check_count
 from fastreg.basis.pieces import Pieces, b_splines
 from fastreg.basis.rows import Rows, numeric_inputs, peek
-from fastreg.data.options import check_choice, check_number
+from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.scan import training_rows
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Unknown

@@ -7,14 +7,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from fastreg.basis.options import check_count
 from fastreg.basis.pieces import Pieces, add_up
 from fastreg.basis.rows import numeric_table
 from fastreg.data.categories import Coded
 from fastreg.data.faults import check_values
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import whole
-from fastreg.data.options import check_choice, check_level
+from fastreg.data.options import check_choice, check_count, check_level
 from fastreg.data.passes import map_rows, multiply, reading_work
 from fastreg.data.scan import is_streamed
 from fastreg.data.schema import Schema
