@@ -110,13 +110,16 @@ def test_names_and_categories():
         fr.polynomial(frame, "y", unknown="error").predict(frame.assign(g="new"))
 
 
-@pytest.mark.parametrize(("scale", "offset"), [(1, 1990), (3e7, 1.7e9), (1e-9, 0)])
+@pytest.mark.parametrize(
+    ("scale", "offset"), [(1, 1990), (3e7, 1.7e9), (1e-9, 0), (1e15, 1.7e18), (1e-60, 0)]
+)
 def test_units_and_offsets(scale, offset):
     x = np.arange(35.0)
     y = np.sin(x / 5)
     expected = np.polynomial.Legendre.fit(x, y, 8)(x + 0.5)
     fit = fr.polynomial(x * scale + offset, y, 8)
     assert_allclose(fit.predict((x + 0.5) * scale + offset), expected, atol=1e-11)
+    assert "R-squared           1.000" in str(fit.summary())
 
 
 def test_an_outlier_costs_no_accuracy():
@@ -245,6 +248,12 @@ def test_degree_with_an_estimator_that_cross_validates_too():
         model = fr.PolynomialRegression("cv", estimator, max_degree=3, cv=4, rule="1se").fit(X, y)
         assert model.degree_ == 2
         assert model.score(X, y) > 0.98
+
+
+def test_a_constant_column_gets_degree_zero():
+    fit = fr.polynomial(np.ones(9), np.arange(9.0), "cv")
+    assert (fit.degree, fit.intercept) == (0, 4)
+    assert "(intercept)" in str(fit.summary())
 
 
 def test_exact_data_get_their_own_degree():

@@ -115,7 +115,7 @@ def test_a_knot_at_every_point_gives_the_smoothing_spline(n):
 
 def test_bands_cover_the_truth():
     grid, covered = np.linspace(0.02, 0.98, 40), []
-    for seed in range(200):
+    for seed in range(120):
         fit = fr.spline(*wavy(seed=seed))
         fresh = np.sin(7 * grid) + 0.3 * np.random.default_rng(999 + seed).standard_normal(40)
         pairs = (

@@ -88,7 +88,7 @@ class Powers(Expansion):
 
     def up_to(self, degree: int) -> "Powers":
         n_terms = count_terms(self.n_inputs, degree, self.interaction_only)
-        return replace(self, degree=degree, names=self.names[:n_terms])
+        return replace(self if degree else self.plain(), degree=degree, names=self.names[:n_terms])
 
     def plain(self) -> "Powers":
         return replace(self, centres=None, radii=None)

@@ -17,13 +17,16 @@ from fastreg.moments.equations import Equations, Factor, row_norms
 # An entry this small beside the terms that were summed to make it is zero.
 CANCELLED = 1e-9
 LARGEST_CANCELLATION = 1e5
+MOST_DECADES = 120
+OUT_OF_RANGE = "the plain powers of X are too large or too small to square; change its units"
 
 
 class Change:
     """Acts on the last axis, which runs over `[intercept, levels of categories, terms]`."""
 
     def __init__(self, powers: Powers, n_coefs: int) -> None:
-        self.powers, self.matrix = powers, powers.change_of_basis(to_powers=True)
+        with np.errstate(over="ignore", invalid="ignore"):  # `predict` does not need these
+            self.powers, self.matrix = powers, powers.change_of_basis(to_powers=True)
         self.changed = np.arange(n_coefs - len(powers.names), 1 + n_coefs)
         self.changed[0] = 0
 
@@ -93,10 +96,19 @@ def _with_parameters(fit: OLSResult, parameters: Floats, **changes: object) -> O
     return replace(fit, intercepts=intercepts, coefs=coefs, training=None, **changes)  # type: ignore[arg-type]
 
 
+def _is_in_range(powers: Powers) -> bool:
+    assert powers.centres is not None and powers.radii is not None
+    sizes = np.concatenate([powers.radii, np.abs(powers.centres) + powers.radii])
+    return bool(np.abs(np.log10(sizes)).max() * powers.degree <= MOST_DECADES)
+
+
 def in_plain_powers(fit: OLSResult, powers: Powers) -> OLSResult:
     change = Change(powers, fit.coefs.shape[1])
+    parameters = change.of_parameters(fit.parameters)
+    if not _is_in_range(powers):
+        return _with_parameters(fit, parameters, geometry=None, no_inference=OUT_OF_RANGE)
     geometry = fit.geometry and OrdinaryGeometry(fit, fit.geometry, change)
-    return _with_parameters(fit, change.of_parameters(fit.parameters), geometry=geometry)
+    return _with_parameters(fit, parameters, geometry=geometry)
 
 
 def of_least_plain_norm(fit: OLSResult, powers: Powers) -> OLSResult:
@@ -104,7 +116,7 @@ def of_least_plain_norm(fit: OLSResult, powers: Powers) -> OLSResult:
 
     Far from the origin that choice is lost in rounding, and this fit is kept.
     """
-    if fit.geometry is None or not len(fit.geometry.factor.null):
+    if fit.geometry is None or not len(fit.geometry.factor.null) or not _is_in_range(powers):
         return fit
     from scipy.linalg import lstsq
 
