@@ -190,7 +190,10 @@ def place_knots(
     varied = {column: count for column, count in counts.items() if is_spread[column]}
     knots = {column: found.ranges[column, :1] for column in counts}
     if placement == "uniform":
-        return knots | {j: _thinned(np.linspace(*found.ranges[j], varied[j])) for j in varied}
+        even = {
+            j: np.linspace(found.ranges[j, 0], found.ranges[j, 1], n) for j, n in varied.items()
+        }
+        return knots | {j: _thinned(each) for j, each in even.items()}
     cells = _histograms(rows, found, varied)
     return knots | {j: _thinned(_at_quantiles(cells[j], varied[j], evenness)) for j in varied}
 
