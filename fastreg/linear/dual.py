@@ -20,6 +20,8 @@ from fastreg.moments.accumulate import ACCUMULATOR_BYTES, MOST_FEATURES
 # Above this condition number of XX' + alpha I, rounding in XX' would show in the answer.
 LARGEST_CONDITION = 1e6
 SMALLEST_SINGULAR_VALUE = 1e-13
+# The share of the largest eigenvalue of XX' above which no other is ever found again from X.
+MOST_SHARPENED = 1e-2
 REFINEMENTS = 3
 MANY_VECTORS = 12
 
@@ -89,34 +91,68 @@ class Dual:
     @cached_property
     def eigen(self) -> tuple[Floats, Floats]:
         """Eigenvalues and vectors of XX' but for the constant, good to 1e-16 of the largest."""
-        lift = 2 * np.trace(self.kernel) + 1e-300
+        trace = np.trace(self.kernel)
         # Sending the constant below the others, by no more than they span, keeps it apart.
-        with blas_for(len(self.used)):
-            values, vectors = eigh(self._lifted(-lift / len(self.used)), driver="evd")
+        matrix = self._lifted(-2 * trace / len(self.used))
+        with blas_for(len(matrix)):
+            values, vectors = eigh(matrix, overwrite_a=True, check_finite=False, driver="evd")
         skip = int(self.design.centre)
         return np.maximum(values[skip:], 0), vectors[:, skip:]
+
+    def _by_qr(self, basis: Floats | None = None) -> tuple[Floats, Floats]:
+        """Falling singular values and right vectors of X', or of `X' @ basis`, from its QR."""
+        size = len(self.used) if basis is None else basis.shape[1]
+        triangle = np.zeros((size, size), order="F")
+        with blas_for(size):
+            for start in range(0, self.design.source.schema.n_inputs, BAND_COLUMNS):
+                band = self._scaled(*self.design.band(start, start + BAND_COLUMNS))
+                rows = band.T if basis is None else dgemm(1.0, band, basis, trans_a=True)
+                triangle = dtpqrt(0, min(size, 32), triangle, rows, overwrite_a=True)[0]
+            _, values, vectors = svd(triangle)
+        return values, vectors.T
 
     @cached_property
     def singular(self) -> tuple[Floats, Floats]:
         """The same from a QR of X', without the eigenvalues that are rounding error."""
-        n = len(self.used)
-        triangle = np.zeros((n, n), order="F")
-        for start in range(0, self.design.source.schema.n_inputs, BAND_COLUMNS):
-            band = self._scaled(*self.design.band(start, start + BAND_COLUMNS))
-            triangle = dtpqrt(0, min(n, 32), triangle, band.T, overwrite_a=True)[0]
-        _, values, vectors = svd(triangle)
+        values, vectors = self._by_qr()
         rank = min(self.full_rank, np.count_nonzero(values > SMALLEST_SINGULAR_VALUE * values[0]))
-        return values[:rank] ** 2, vectors[:rank].T
+        return values[:rank] ** 2, vectors[:, :rank]
+
+    @cached_property
+    def _sharpened(self) -> tuple[Floats, Floats, bool]:
+        """`eigen` with only its small values found again from X, if they are the fewer.
+
+        Rounding in XX' mixes a small direction with a large one by 1e-16 of the largest value over
+        their geometric mean, so the smaller the least value, the more are redone.
+        """
+        values, vectors = self.eigen
+        top = values[-1] if len(values) else 0.0
+        # Below this, the rule would redo more than it takes to match the accuracy of a QR.
+        extreme = top / (MOST_SHARPENED * LARGEST_CONDITION**2)
+        if not extreme > 0:
+            return *self.singular, True
+        limit = MOST_SHARPENED * top * (extreme / max(values[0], extreme))
+        count = int(np.searchsorted(values, limit))
+        if 2 * count > len(values):
+            return *self.singular, True
+        small, rotation = self._by_qr(vectors[:, : max(count, 1)])
+        kept = small > SMALLEST_SINGULAR_VALUE * np.sqrt(top)
+        with blas_for(len(small)):
+            rotated = dgemm(1.0, vectors[:, : len(small)], rotation)[:, kept]
+        values = np.r_[small[kept] ** 2, values[len(small) :]]
+        vectors = np.concatenate([rotated.T, vectors.T[len(small) :]]).T
+        return values, vectors, bool(values.min() < extreme)
 
     def _lifted(self, eigenvalue: float) -> Floats:
-        return self.kernel + eigenvalue * np.outer(self.constant, self.constant)
+        matrix = np.outer(eigenvalue * self.constant, self.constant).T
+        return np.add(matrix, self.kernel, out=matrix)
 
     def spectrum(self, smallest_alpha: float) -> tuple[Floats, Floats, bool]:
-        """The cheaper decomposition if it is accurate enough, and whether it is the stable one."""
+        """The cheapest decomposition that is accurate enough, and whether to refine solutions."""
         values, vectors = self.eigen
         if len(values) and values[0] + smallest_alpha > values[-1] / LARGEST_CONDITION:
             return values, vectors, False
-        return *self.singular, True
+        return self._sharpened
 
     def path(self, alphas: Floats, stable: bool = False) -> tuple[Floats, Floats, Floats]:
         """Coefficients of shape (n_alphas, k, p), eigenvalues, and residual sums of squares."""
