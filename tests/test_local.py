@@ -198,7 +198,8 @@ def test_leave_one_out_equals_refits(n_dims, degree, kernel):
             .item()
             for i in range(40)
         ]
-        assert fit.loo_errors[index] == pytest.approx(np.mean(np.square(errors)), rel=1e-6)
+        counted = np.minimum(np.abs(errors), np.ptp(y))
+        assert fit.loo_errors[index] == pytest.approx(np.mean(counted**2), rel=1e-6)
 
 
 @pytest.mark.parametrize("fit", [fr.local_regression, fr.kernel_regression])
@@ -274,3 +275,45 @@ def test_bad_input(options, message):
 @parametrize_with_checks([fr.LocalRegression(), fr.KernelRegression()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+def sine(seed=0, n=300):
+    random = np.random.default_rng(seed)
+    return random.uniform(0, 10, n), 0.3 * random.standard_normal(n)
+
+
+def distance_from_sine(fit):
+    grid = np.linspace(0.5, 9.5, 50)
+    return np.sqrt(np.mean((fit.predict(grid) - np.sin(grid)) ** 2))
+
+
+@pytest.mark.parametrize("far", [99, 1e6])
+@pytest.mark.parametrize("degree", [1, 2])
+def test_one_far_row_does_not_decide_the_width(far, degree):
+    x, noise = sine()
+    fit = fr.local_regression(np.r_[x, far], np.r_[np.sin(x) + noise, 0], degree=degree)
+    assert distance_from_sine(fit) < 0.11
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_very_unequal_precisions_help_the_default_fit(seed):
+    x, noise = sine(seed)
+    weights = np.random.default_rng(9).lognormal(0, 3, len(x))
+    y = np.sin(x) + noise / np.sqrt(weights)
+    assert distance_from_sine(fr.local_regression(x, y, sample_weight=weights)) < 0.08
+    assert fr.local_regression(x, y, "cv", sample_weight=weights).bandwidth is None
+
+
+@pytest.mark.parametrize("options", [{}, {"degree": 2}, {"degree": 0, "bandwidth": "cv"}], ids=str)
+def test_well_replicated_values_are_not_smoothed_away(options):
+    x, noise = sine(n=3000)
+    levels = x.round().astype(int)
+    y = levels % 2 + noise
+    means = np.bincount(levels, y) / np.bincount(levels)
+    assert_allclose(fr.local_regression(levels, y, **options).fitted, means[levels], atol=0.01)
+
+
+def test_widths_are_those_of_a_column_that_varies():
+    x, noise = sine()
+    fit = fr.kernel_regression(np.c_[np.ones_like(x), x], np.sin(x) + noise)
+    assert fit.widths[fit.loo_errors.argmin()] == pytest.approx(fit.bandwidth[1])

@@ -15,6 +15,8 @@ GRID_RATIO = 2.0
 REFINEMENTS = 4
 # Above this, dividing by one less the leverage magnifies rounding.
 LARGEST_LEVERAGE = 0.999
+# A point crowds a window if it has this share of its mass, and this many times the usual mass.
+CROWDING_SHARE, HEAVY_RATIO = 0.1, 10
 
 
 class LeaveOneOut:
@@ -35,9 +37,13 @@ class LeaveOneOut:
         differs = (np.diff(self.y) != 0) & (np.diff(place) == 0)
         self.whole_point = np.bincount(place[1:], differs, points.n)[place] == 0
         self.left_weights = np.where(self.whole_point, points.weights[place], self.weights)
+        self.largest_error = np.ptp(points.y[points.row_weights > 0])
 
     def error(self, smoother: Smoother) -> float:
-        """The weighted mean squared error."""
+        """The weighted mean squared error, with no error counted as more than the range of y.
+
+        Otherwise the extrapolation to one far-off row would decide the width for all the others.
+        """
         found = smoother.estimate(self.points, self.queries, ordered=True).take(self.slots, axis=0)
         leverage = found[:, LEVERAGE] * self.left_weights
         errors = (self.y - found[:, VALUE]) / np.maximum(1 - leverage, 1e-12)
@@ -46,14 +52,18 @@ class LeaveOneOut:
             queries = self.queries[self.slots[alone]]
             others = smoother.estimate(self.points, queries, leave_out=True, ordered=True)
             errors[alone] = self.y[alone] - others[:, VALUE]
-        return float(np.average(errors**2, weights=self.weights))
+        squares = np.minimum(errors**2, self.largest_error**2)
+        return float(np.average(squares, weights=self.weights))
 
 
-def _range_of_widths(smoother: Smoother, points: Points) -> tuple[float, float]:
-    """From a window of a few points to one that takes in them all."""
-    few = min(2 * count_terms(points.n_dims, smoother.degree) + 1, points.n)
+def _range_of_widths(smoother: Smoother, points: Points, replicated: bool) -> tuple[float, float]:
+    """From a window of a few points to one that takes in them all.
+
+    If the points are `replicated`, one alone may hold rows enough.
+    """
+    few = min(2 if replicated else 2 * count_terms(points.n_dims, smoother.degree) + 1, points.n)
     if smoother.is_span:
-        return few / points.n, 1.0
+        return (1 if replicated else few) / points.n, 1.0
     if points.n == 1:
         return 1.0, 1.0
     sample = points.coordinates[:: points.n // 256 + 1]
@@ -70,7 +80,7 @@ def _range_of_widths(smoother: Smoother, points: Points) -> tuple[float, float]:
 def choose_width(smoother: Smoother, points: Points) -> tuple[Smoother, Floats, Floats]:
     """The best smoother, and the widths tried with their errors. The wider of two equals wins."""
     judge, errors = LeaveOneOut(points), {}
-    narrowest, widest = _range_of_widths(smoother, points)
+    narrowest, widest = _range_of_widths(smoother, points, not judge.whole_point.all())
     rounding = (1e-12 * np.abs(judge.y - points.level).max()) ** 2
 
     def best_with(widths: Floats) -> float:
@@ -88,3 +98,13 @@ def choose_width(smoother: Smoother, points: Points) -> tuple[Smoother, Floats, 
         best = best_with(best * np.array([ratio, 1 / ratio]))
     widths, found = np.array(sorted(errors.items())).T
     return replace(smoother, width=best), widths, found
+
+
+def choose_span_or_bandwidth(smoother: Smoother, points: Points) -> tuple[Smoother, Floats, Floats]:
+    """A span, unless ties or weights let one point crowd its window and a bandwidth does better."""
+    by_span = choose_width(replace(smoother, is_span=True), points)
+    heaviest, window = points.masses.max(), points.mass_of(by_span[0].width)
+    if heaviest <= max(CROWDING_SHARE * window, HEAVY_RATIO * np.median(points.masses)):
+        return by_span
+    by_bandwidth = choose_width(replace(smoother, is_span=False), points)
+    return by_bandwidth if by_bandwidth[2].min() < by_span[2].min() * (1 - 1e-6) else by_span

@@ -11,7 +11,7 @@ from fastreg.data.options import check_choice, check_number
 from fastreg.data.source import Missing, training_source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.local.local_window import count_terms
-from fastreg.smooth.local.choice import choose_width
+from fastreg.smooth.local.choice import choose_span_or_bandwidth, choose_width
 from fastreg.smooth.local.points import WIDEST, Points
 from fastreg.smooth.local.result import LocalFit
 from fastreg.smooth.local.robustness import robust_weights
@@ -44,8 +44,8 @@ def local_regression(
         Distances are measured after scaling each column to unit variance.
     y : array of shape (n,), or the name of a column of X
     span : float or "cv"
-        Each window reaches the nearest `floor(span * n)` rows. "cv", which is the default unless
-        there is a bandwidth, chooses it by leave-one-out.
+        Each window reaches the nearest `floor(span * n)` rows. "cv" chooses it by leave-one-out.
+        So does the default, which also tries a bandwidth if a few points are very heavy.
     degree : {0, 1, 2}
     bandwidth : float, one float for each column, or "cv"
         A fixed radius instead, in the units of X; for the Gaussian, its standard deviation.
@@ -94,13 +94,16 @@ def local_regression(
     smoother = Smoother(kernel, int(degree), size, is_span)
 
     points, factors, widths, errors = Points(x, targets, weights, units), None, None, None
+    choose = choose_span_or_bandwidth if width is None else choose_width
     # Outliers sway the first choice, so a robust fit chooses again without them.
     for _ in range(1 + bool(is_chosen and n_iterations)):
         if is_chosen:
             judged = points if factors is None else points.reweighted(factors)
-            smoother, widths, errors = choose_width(smoother, judged)
+            smoother, widths, errors = choose(smoother, judged)
         if n_iterations:
             factors = robust_weights(smoother, points, int(n_iterations))
+    if widths is not None and not smoother.is_span:
+        widths = widths * units[np.isfinite(units).argmax()]
     fit = LocalFit(
         schema=schema,
         x=x,
@@ -109,7 +112,7 @@ def local_regression(
         units=units,
         smoother=smoother,
         robust_weights=factors,
-        widths=widths if widths is None or is_span else widths * units[0],
+        widths=widths,
         loo_errors=errors,
         n_dropped=n_dropped,
         drops_missing=missing == "drop",

@@ -24,7 +24,7 @@ class LocalFit(Saveable):
     """`x`, `y` and `weights` are copies of the rows used, and per-row values follow their order.
 
     If the span or bandwidth was chosen, `widths` lists those tried and `loo_errors` their mean
-    squared errors; a bandwidth there is that of the first column.
+    squared errors; a bandwidth there is that of the first column that varies.
     """
 
     schema: Schema
