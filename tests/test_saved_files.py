@@ -6,6 +6,7 @@ import pickle
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
@@ -151,3 +152,21 @@ def test_a_subclass_is_not_saved_as_its_parent(path):
 
     with pytest.raises(TypeError, match="cannot save a Clipped"):
         Clipped().fit(X, Y).save(path)
+
+
+def test_series_and_indexes_in_parameters_are_saved_as_data(path):
+    frame = pd.DataFrame(X.round(), columns=["a", "b", "c"])
+    factors = pd.Series({"c": 0.0, "b": 9.0, "a": 1.0})
+    options = {"penalty_factor": factors, "categorical": frame.columns[:1]}
+    model = fr.LassoCV(alphas=pd.Series([0.1, 0.3]), **options).fit(frame, Y)
+    model.save(path)
+    assert_array_equal(fr.load(path).fit(frame, Y).coef_, model.coef_)
+
+
+def test_a_report_on_other_libraries_objects_loads_with_or_without_them(path):
+    values = [KFold(2), KFold(3)]
+    curve = fr.complexity_curve(fr.RidgeCV(), X, Y, parameter="cv", values=values, cv=2)
+    curve.save(path)
+    assert_array_equal(fr.load(path).test_error, curve.test_error)
+    assert "<KFold, not saved>" in str(fr.load(path))
+    assert list(fr.load(path, values=values).values) == values

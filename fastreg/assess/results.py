@@ -30,6 +30,8 @@ class Report(Saveable):
     scheme: str  # such as "10-fold cross-validation"
     route: Route
 
+    _runs_no_code = True  # so it loads even if its values were objects that files do not hold
+
     def __post_init__(self) -> None:
         for value in vars(self).values():
             if isinstance(value, np.ndarray):

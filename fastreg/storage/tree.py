@@ -64,6 +64,8 @@ class Encoder:
         for name, collection in COLLECTIONS.items():
             if isinstance(value, collection):
                 return {"is": name, "items": self.encode(list(value), argument)}
+        if argument and (plain := _plain_column(value)) is not None:
+            return self.encode(plain, argument)
         if not argument:
             raise TypeError(f"cannot save a {type(value).__name__}, which is not a fastreg class")
         description = value.description if isinstance(value, NotSaved) else type(value).__name__
@@ -91,6 +93,15 @@ class Encoder:
         return {key: self.encode(value, key) for key, value in fields.items()}
 
 
+def _plain_column(value: Any) -> Any:
+    """A series or index as a list, or as a dict if text labels it; None for anything else."""
+    if len(getattr(value, "shape", ())) != 1 or not hasattr(value, "to_list"):
+        return None
+    labels = list(value.keys()) if hasattr(value, "keys") else [None]
+    named = all(isinstance(label, str) for label in labels)
+    return dict(zip(labels, value.to_list(), strict=True)) if named else value.to_list()
+
+
 class Decoder:
     def __init__(self, read_array: Callable[[int], bytes], given: Mapping[str, Any]) -> None:
         self.read_array, self.given = read_array, given
@@ -98,7 +109,7 @@ class Decoder:
         self.arrays_read: set[int] = set()
 
     def decode(self, node: Any, is_parameter: bool = False) -> Any:
-        """An estimator's parameters may be left `NotSaved`; nothing else may."""
+        """An estimator's parameters and a report's fields may be left `NotSaved`; no others."""
         if isinstance(node, list):
             return [self.decode(item, is_parameter) for item in node]
         if not isinstance(node, dict):
@@ -133,21 +144,35 @@ class Decoder:
     def _record(self, node: Any) -> Any:
         kind = class_named(node["class"])
         is_estimator = hasattr(kind, "get_params")
-        value = kind(**{k: self.decode(v, is_estimator) for k, v in node["arguments"].items()})
+        only_describes = getattr(kind, "_runs_no_code", False)
+        value = kind(**self._fields(node["arguments"], only_describes or is_estimator))
         if hasattr(value, "_saved_state"):
-            vars(value).update({key: self.decode(v) for key, v in node["state"].items()})
+            vars(value).update(self._fields(node["state"], False))
         return value
 
+    def _fields(self, nodes: Mapping[str, Any], are_parameters: bool) -> dict[str, Any]:
+        """What is given again stands for the whole field, even if that was a list of functions."""
+        given = {key for key in self.given.keys() & nodes.keys() if _holds_code(nodes[key])}
+        self.used |= given
+        return {
+            key: self.given[key] if key in given else self.decode(node, are_parameters)
+            for key, node in nodes.items()
+        }
+
     def _code(self, argument: str, description: str, is_parameter: bool) -> Any:
-        if argument in self.given:
-            self.used.add(argument)
-            return self.given[argument]
         if is_parameter:
             return NotSaved(argument, description)
         raise NeedsArgumentError(
             f"holds a model whose {argument} was a {description}; files hold no code, so give it "
             f"again: load(path, {argument}=...)"
         )
+
+
+def _holds_code(node: Any) -> bool:
+    """Outside any record, whose own fields are given apart."""
+    if isinstance(node, list):
+        return any(map(_holds_code, node))
+    return isinstance(node, dict) and (node["is"] == "code" or _holds_code(node.get("items")))
 
 
 def _shaped(flat: Numbers, node: Any) -> Numbers:
