@@ -82,6 +82,18 @@ def test_leave_one_out(race, tiny, shape, target):
     )
 
 
+def test_leave_one_out_on_square_data(race, tiny):
+    X, y = dense(*[60 if tiny else 2000] * 2)
+    alphas = fr.RidgeCV().fit(X, y).alphas_
+    race(
+        f"leave-one-out `RidgeCV`, its default grid, {described(2000, 2000)}",
+        lambda: fr.RidgeCV().fit(X, y),
+        {"scikit-learn": lambda: linear_model.RidgeCV(alphas).fit(X, y)},
+        same_choice,
+        2,
+    )
+
+
 def test_k_fold_ridge(race, tiny):
     X, y = dense(*((100, 5) if tiny else (20_000, 50)))
     alphas = RIDGE_ALPHAS[::40] if tiny else RIDGE_ALPHAS

@@ -68,3 +68,15 @@ def test_attributes_follow_the_last_fit():
     assert_close(model.result_.stderr, by_svd(X, y).stderr)
     model.coef_[:], model.intercept_ = 1, 2
     assert_close(model.predict(X), 2 + X.sum(axis=1))
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+@pytest.mark.parametrize(
+    "name", ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "RidgeCV", "LassoCV"]
+)
+def test_one_column_of_y_gives_the_shapes_of_scikit_learn(name):
+    X = np.random.default_rng(0).standard_normal((30, 3))
+    y = X[:, :1] + np.sin(np.arange(30))[:, None]
+    ours, theirs = (getattr(library, name)().fit(X, y) for library in (fr, linear_model))
+    assert ours.coef_.shape == theirs.coef_.shape
+    assert ours.predict(X).shape == theirs.predict(X).shape

@@ -189,3 +189,21 @@ def test_a_level_that_stops_occurring_fades_without_harm():
 def test_bad_forgetting(forgetting):
     with pytest.raises((ValueError, TypeError), match="forgetting"):
         fr.Ridge().partial_fit(*problem()[:2], forgetting=forgetting)
+
+
+@pytest.mark.parametrize("size", [100, 4000, 13_000])
+@pytest.mark.parametrize("n", [2000, 9000, 13_000])
+def test_a_column_that_falls_silent_keeps_its_effect_or_loses_it(n, size):
+    random = np.random.default_rng(5)
+    X = random.standard_normal((n, 3))
+    X[200:, 2] = 0
+    y = X @ [1, 2, 3] + 0.1 * random.standard_normal(n)
+    model = feed(fr.LinearRegression(), [size], X, y, forgetting=0.95)
+    assert_close(model.coef_, [1, 2, 3 * (model.rank_ == 3)], 0.03)
+
+
+def test_an_assigned_attribute_survives_the_delayed_solve():
+    X, y, _ = problem()
+    model = fr.Ridge().partial_fit(X, y)
+    model.intercept_ = 0.0
+    assert_close(model.predict(X), X @ fr.ridge(X, y).coef)

@@ -3,12 +3,15 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from oracles import assert_close
 from refits import correlated, fold_errors, held_out_residuals, ridge_by_svd, with_rare_levels
 from scipy import sparse
-from sklearn import linear_model, model_selection
+from sklearn import config_context, linear_model, model_selection
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg as fr
+from fastreg.linear.dual import Dual
 from fastreg.linear.problem import Problem
 from fastreg.selection import leave_one_out, ridge_iterative
 
@@ -283,3 +286,54 @@ def test_bad_arguments(options, message):
 @parametrize_with_checks([fr.RidgeCV()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("gap", [1e-2, 1e-4, 1e-7, 0])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_nearly_singular_wide_rows_need_no_full_svd(gap, fit_intercept, monkeypatch):
+    monkeypatch.delattr(Dual, "singular")
+    random = np.random.default_rng(0)
+    X, weights = random.standard_normal((24, 300)), random.uniform(0.5, 2, 24)
+    X[1], X[2] = X[0] + gap * X[1], X[5] + gap * X[2]
+    y = X[:, 0] + random.standard_normal(24)
+    options = {"fit_intercept": fit_intercept}
+    found = fr.ridge_cv(X, y, ALPHAS, sample_weight=weights, store_residuals=True, **options)
+    # No method does better than 1e-16 of the condition number.
+    tolerance = max(1e-9, 1e-13 / (gap or 1))
+    residuals = loo_by_refits(X, y, weights, **options)
+    coefs = ridge_by_svd(X, y, weights, ALPHAS, **options)[0]
+    for index in range(len(ALPHAS)):
+        assert_close(found.residuals[:, index], residuals[:, index], tolerance)
+        assert_close(found.path.coefs[index], coefs[index], tolerance)
+
+
+@pytest.mark.parametrize("scoring", ["r2", "neg_median_absolute_error"])
+def test_each_target_is_scored_apart(scoring):
+    X, y, _ = correlated(50, 8)
+    Y = np.c_[y, np.random.default_rng(1).standard_normal(50)]
+    options = {"alphas": ALPHAS[:-1], "scoring": scoring, "alpha_per_target": True}
+    ours, theirs = fr.RidgeCV(**options).fit(X, Y), linear_model.RidgeCV(**options).fit(X, Y)
+    for name in ("alpha_", "best_score_", "coef_"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-7)
+
+
+def test_a_count_of_one_is_not_taken_for_the_penalty():
+    with pytest.raises(ValueError, match=r"pass alphas=\[1\]"):
+        fr.RidgeCV(alphas=1).fit(*correlated(50, 8)[:2])
+
+
+@pytest.mark.parametrize("kind", [fr.RidgeCV, fr.LassoCV, fr.ElasticNetCV])
+def test_routed_groups_reach_the_splitter_unasked(kind):
+    X, y, _ = correlated(60, 4)
+    groups, model = np.arange(60) % 6, kind(cv=model_selection.GroupKFold(2))
+    with config_context(enable_metadata_routing=True):
+        routed = make_pipeline(model).fit(X, y, groups=groups)[-1].alpha_
+    assert routed == model.fit(X, y, groups=groups).alpha_
+
+
+@pytest.mark.parametrize("n", [3, 7, 40])
+def test_identical_wide_rows_give_the_mean(n):
+    X, y = np.tile(np.sin(np.arange(300)), (n, 1)), np.cos(np.arange(n))
+    for path in (fr.ridge_cv(X, y).path, fr.ridge_path(X, y)):
+        assert not path.coefs.any()
+        assert_allclose(path.intercepts, y.mean())

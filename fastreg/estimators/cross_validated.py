@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import read_weights, whole
 from fastreg.data.source import ColumnNames, Missing, Unknown
-from fastreg.estimators.base import LinearEstimator, two_dimensional
+from fastreg.estimators.base import two_dimensional
+from fastreg.estimators.incremental import FlatEstimator
 from fastreg.estimators.rescoring import rescore
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.lasso import LassoPath
@@ -34,7 +35,7 @@ LASSO_OPTIONS = (
 )
 
 
-class RidgeCV(LinearEstimator):
+class RidgeCV(FlatEstimator):
     """Ridge with `alpha_` chosen by cross-validation; see `fastreg.ridge_cv`.
 
     `best_score_` is minus the held-out mean squared error, unless `scoring` names another score.
@@ -43,6 +44,8 @@ class RidgeCV(LinearEstimator):
     """
 
     result_: CVFit
+    # Under metadata routing, scikit-learn's own hand the groups to their splitter unasked.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -74,6 +77,8 @@ class RidgeCV(LinearEstimator):
         self.gcv_mode = gcv_mode
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        if isinstance(self.alphas, Integral) and self.alphas == 1:
+            raise ValueError("alphas=1 asks for a grid of one; for the penalty 1, pass alphas=[1]")
         X = two_dimensional(X)
         shared = {name: getattr(self, name) for name in SHARED_OPTIONS}
         rescored = self.scoring not in (None, "neg_mean_squared_error")
@@ -112,7 +117,7 @@ class RidgeCV(LinearEstimator):
         return squares[..., np.searchsorted(-self.alphas_, -np.array(self.alphas, float, ndmin=1))]
 
 
-class ElasticNetCV(LinearEstimator):
+class ElasticNetCV(FlatEstimator):
     """`ElasticNet` with `alpha_`, `l1_ratio_` and `relax_` chosen by `fastreg.lasso_cv`.
 
     `alphas=None` means a grid of `n_alphas`. `mse_path_` is (n_alphas, n_folds); it and a default
@@ -121,6 +126,8 @@ class ElasticNetCV(LinearEstimator):
     """
 
     result_: CVFit
+    # Under metadata routing, scikit-learn's own hand the groups to their splitter unasked.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,

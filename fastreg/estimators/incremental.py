@@ -15,7 +15,19 @@ def _is_solved_attribute(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_") and name not in INPUT_ATTRIBUTES
 
 
-class IncrementalEstimator(LinearEstimator):
+class FlatEstimator(LinearEstimator):
+    """Given y as one column, scikit-learn's penalised models still predict a vector."""
+
+    _flattens_one_target = True
+
+    def _keep(self, result: LinearFit) -> Self:
+        super()._keep(result)
+        if self._flattens_one_target and len(result.coefs) == 1:
+            self.coef_ = self.coef_.ravel()
+        return self
+
+
+class IncrementalEstimator(FlatEstimator):
     """`partial_fit` only adds to the sums; reading a fitted attribute solves them."""
 
     categorical: ColumnNames
@@ -62,7 +74,9 @@ class IncrementalEstimator(LinearEstimator):
         solver = copy(self)
         solver._is_stale, solver.categorical = False, None
         solver.fit(self._running.training.moments(self.missing == "drop"))
-        self.__dict__.update({k: v for k, v in vars(solver).items() if k.endswith("_")})
+        # Solved attributes that exist now were assigned by the user since the last batch.
+        assigned = {k: v for k, v in vars(self).items() if _is_solved_attribute(k)}
+        self.__dict__.update({k: v for k, v in vars(solver).items() if k.endswith("_")} | assigned)
         self._is_stale = False
 
     def _keep(self, result: LinearFit) -> Self:

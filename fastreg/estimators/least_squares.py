@@ -14,7 +14,7 @@ from fastreg.linear.summary import Summary
 from fastreg.moments.coding import References
 
 # scikit-learn's iterative solvers approximate what "auto" computes.
-APPROXIMATE_SOLVERS = ("lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+APPROXIMATE_SOLVERS = ("lsqr", "sparse_cg", "sag", "saga")
 
 
 class LinearRegression(IncrementalEstimator):
@@ -25,6 +25,7 @@ class LinearRegression(IncrementalEstimator):
     """
 
     result_: OLSResult
+    _flattens_one_target = False
 
     def __init__(
         self,
@@ -91,7 +92,7 @@ class Ridge(IncrementalEstimator):
     """Minimises `|y - intercept - X @ coef|² + alpha |coef|²`; see `fastreg.ridge`.
 
     `copy_X`, `max_iter`, `tol` and `random_state` are accepted as in scikit-learn and have no
-    effect, and its iterative solvers mean "auto".
+    effect, and its "lsqr", "sparse_cg", "sag" and "saga" solvers mean "auto".
     """
 
     def __init__(
@@ -124,18 +125,21 @@ class Ridge(IncrementalEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        # scikit-learn's "lbfgs" is its solver for `positive`.
+        approximate = APPROXIMATE_SOLVERS + (("lbfgs",) if self.positive else ())
+        solver: Solver = "auto" if self.solver in approximate else self.solver
         result = ridge(
             two_dimensional(X),
             y,
             self.alpha,
             sample_weight=sample_weight,
             fit_intercept=self.fit_intercept,
-            solver="auto" if self.solver in APPROXIMATE_SOLVERS else self.solver,
+            solver=solver,
             standardize=self.standardize,
             positive=self.positive,
             categorical=self.categorical,
             missing=self.missing,
             unknown=self.unknown,
         )
-        self.n_iter_ = 1
+        self.n_iter_, self.solver_ = 1, solver
         return self._keep(result)

@@ -34,9 +34,9 @@ def rescore(
     groups: Any,
     options: dict[str, Any],
 ) -> tuple[CVFit, list[float]]:
-    """`result` moved along its path to the best score, and that score. `curve` stays as it is."""
-    if result.curve.method == "gcv" or len(result.curves) > 1:
-        raise ValueError("with GCV or alpha_per_target, scoring must be the squared error")
+    """`result` moved along its path to the best score of each curve, and those scores."""
+    if result.curve.method == "gcv":
+        raise ValueError("with GCV, scoring must be the squared error")
     scorer, alphas = get_scorer(scoring), result.curve.alphas
     reading = {name: value for name, value in options.items() if name != "standardize"}
     problem = Problem(X, y, sample_weight, **reading, exclude=groups)
@@ -44,12 +44,16 @@ def rescore(
     n_rows, roots = source.table.n_rows, row_roots(source.table)[0]
     targets = read_block(Table(n_rows, source.targets), 0, n_rows)[:, 1:].T
 
-    def losses(rows: Integers, residuals: Floats) -> list[float]:
+    def losses(rows: Integers, residuals: Floats) -> list[list[float]]:
+        """For each curve and penalty."""
         extra = {"sample_weight": roots[rows] ** 2} if problem.weighted else {}
-        actual, shaped = targets[:, rows], source.schema.per_target
+        actual, apart = targets[:, rows], len(result.curves) > 1 or len(targets) == 1
         return [
-            -scorer(_Echo(), shaped(actual - each).T, shaped(actual).T, **extra)
-            for each in residuals
+            [
+                -scorer(_Echo(), (actual[part] - each[part]).T, actual[part].T, **extra)
+                for each in residuals
+            ]
+            for part in (range(len(targets)) if apart else [slice(None)])
         ]
 
     if result.residuals is not None:
@@ -59,7 +63,8 @@ def rescore(
         splits = listed(splits_of(problem, cv, X, y, groups), n_rows)
         held_out = held_out_residuals(problem, roots, splits, alphas, options["standardize"])
         found = [losses(rows, residuals) for rows, residuals in held_out if len(rows)]
-    mean, stderr = mean_and_error(np.transpose(found))
-    index = choose(mean, stderr)[result.rule == "1se"]
+    means, errors = mean_and_error(np.stack(found, axis=-1))
+    chosen = [choose(*each)[result.rule == "1se"] for each in zip(means, errors, strict=True)]
     curves = result.curve, result.curves
-    return CVFit.along(result.path, [index], result.rule, *curves, result.residuals), [-mean[index]]
+    moved = CVFit.along(result.path, chosen, result.rule, *curves, result.residuals)
+    return moved, [-mean[index] for mean, index in zip(means, chosen, strict=True)]

@@ -16,12 +16,14 @@ from fastreg.kernels.arrays import Floats
 from fastreg.kernels.sums import discount, is_moderate
 from fastreg.moments.accumulate import summarise
 from fastreg.moments.moments import Moments
-from fastreg.moments.sums import Sums
+from fastreg.moments.sums import Sums, merge_sums
 
 # Sums of more features than this would dwarf the model that kept them.
 MOST_KEPT_FEATURES = 512
 BUFFER_VALUES = 1 << 17
 FORGOTTEN = 1e-40
+# Rows whose shares differ by more than this are summed apart.
+WIDEST_FADE = 1e-10
 
 
 class Training(NamedTuple):
@@ -187,7 +189,14 @@ def _fading_sums(source: Source, forgetting: float) -> tuple[Sums, float]:
     )
     counts = shares[used]
     log_weights = float((counts * np.log(weights[used])).sum())
-    sums = summarise(faded).sums._replace(n_obs=counts.sum().item(), log_weights=log_weights)
+    if forgetting**n_used > WIDEST_FADE:
+        sums = summarise(faded).sums
+    else:
+        # What old rows tell of a column that has since stood still is below the new rows' rounding.
+        ages = np.floor(np.log(shares) / np.log(WIDEST_FADE))
+        pieces = [np.flatnonzero(ages == age) for age in range(int(ages.max()), -1, -1)]
+        sums = merge_sums([summarise(faded, rows).sums for rows in pieces if len(rows)])
+    sums = sums._replace(n_obs=counts.sum().item(), log_weights=log_weights)
     return sums, forgetting**n_used
 
 
