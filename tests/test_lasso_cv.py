@@ -261,3 +261,44 @@ def test_in_a_pipeline_and_a_search():
 @parametrize_with_checks([fr.LassoCV(), fr.ElasticNetCV(l1_ratio=[0.5, 1], cv=3)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, [0.1, 0.9]], ids=str)
+@pytest.mark.parametrize(
+    ("x_unit", "y_unit", "standardize"),
+    [(1, 1e6, False), (1e-8, 1, False), (1e5, 1e14, True), (1, 1e-12, False)],
+)
+@pytest.mark.parametrize("shape", [(60, 30), (40, 260)])
+def test_the_grid_finds_the_l2_part_in_any_units(shape, x_unit, y_unit, standardize, l1_ratio):
+    random = np.random.default_rng(0)
+    X = random.standard_normal(shape) + random.standard_normal((shape[0], 1))
+    y = X.mean(axis=1) + 0.3 * random.standard_normal(len(X))
+    options = {"cv": 3, "standardize": standardize}
+    found = fr.lasso_cv(X * x_unit, y * y_unit, 10, l1_ratio=l1_ratio, **options)
+    # In such units, one part of the penalty is all that counts.
+    is_lasso = y_unit < 1 and l1_ratio != 0
+    limit = (fr.lasso_cv if is_lasso else fr.ridge_cv)(X, y, **options).curve.mean.min()
+    assert found.curve.mean.min() / y_unit**2 == pytest.approx(limit, rel=0.1)
+
+
+@pytest.mark.parametrize("cause", ["alike columns", "offset", "standardized"])
+def test_the_grid_grows_past_a_level_stretch_to_least_squares(cause):
+    random = np.random.default_rng(0)
+    Z = random.standard_normal((80, 5))
+    X = Z[:, 1:] + 1e5 if cause == "offset" else Z[:, :1] + 1e-3 * Z[:, 1:]
+    y = 5 * X[:, 0] / X[:, 0].max() + Z[:, 1] - Z[:, 2] + 0.1 * random.standard_normal(80)
+    centre = cause != "offset"
+    found = fr.lasso_cv(X, y, fit_intercept=centre, standardize=cause == "standardized")
+    fit = partial(ridge_by_svd, alphas=np.zeros(1), fit_intercept=centre)
+    plain = fold_errors(fit, X, y, np.ones(80), fr.Folds(10).split(y)).mean()
+    assert found.curve.mean.min() < 1.05 * plain < 0.02
+
+
+@pytest.mark.parametrize("p", [6, 270])
+@pytest.mark.parametrize("cause", ["relax", "penalty_factor"])
+def test_the_grid_grows_past_one_dominant_column(cause, p):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((60, p))
+    y = (1e4 if cause == "relax" else 1) * X[:, 0] + X[:, 1] + 0.1 * random.standard_normal(60)
+    options = {cause: 1 if cause == "relax" else np.r_[1e-9, np.ones(p - 1)]}
+    assert fr.lasso_cv(X, y, 20, cv=3, **options).coef[1] == pytest.approx(1, abs=0.1)

@@ -119,6 +119,8 @@ def lasso_cv(
     )
     for _ in range(MOST_ROUNDS):
         search = _Search(folds, penalties, relative=given is None)
+        if grows and len(grid) > 1:
+            grid = search.spanning_ridge(grid)
         curves = search_grid(
             search.curves,
             grid,
@@ -133,10 +135,16 @@ def lasso_cv(
         lowest = folds.locked_out(stretches, penalty) if grows and len(grid) > 1 else np.inf
         if lowest >= curve.alphas[-1]:
             break
-        grid = grid[1] ** np.arange(2 + int(math.log(lowest / search.units[best], grid[1])))
+        grid = _down_to(grid, lowest / search.units[best])
     path = path_of(problem, folds.rows, stretches, curve.alphas, penalty)
     warn_if_short(np.concatenate([path.gaps.ravel(), *search.gaps]), penalty)
     return CVFit.along(path, [curve.index(rule)], rule, curve, curves)
+
+
+def _down_to(grid: Floats, lowest: float) -> Floats:
+    """A grid that falls from 1, continued past `lowest`."""
+    longer: Floats = grid[1] ** np.arange(2 + int(math.log(lowest, grid[1])))
+    return longer
 
 
 def _candidates(argument: str, values: Any) -> list[Any]:
@@ -168,6 +176,19 @@ class _Search:
             (relative and max(tracer.largest_alpha() for tracer in folds.tracers(penalty))) or 1.0
             for penalty in penalties
         ]
+
+    def spanning_ridge(self, grid: Floats) -> Floats:
+        """A relative grid that reaches the alphas at which each L2 part matters.
+
+        Far from those a curve is level, so its edge does not show that more is to be had.
+        """
+        lowest = math.inf
+        for setting, penalty in enumerate(self.penalties):
+            scale = self.folds.ridge_scale(penalty)
+            if penalty.l1_ratio < SMALLEST_L1_RATIO and scale < math.inf:
+                self.units[setting] = max(self.units[setting], scale)
+            lowest = min(lowest, scale / self.units[setting])
+        return _down_to(grid, lowest) if lowest < grid[-1] else grid
 
     def curves(self, grid: Floats) -> list[CVCurve]:
         folds, count = self.folds, len(self.penalties)

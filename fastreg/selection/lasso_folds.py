@@ -10,7 +10,8 @@ from fastreg.data.passes import multiply_transposed
 from fastreg.data.splits import Split
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.lasso import GramTracer, Penalty, Stretch, Tracer, Wide
-from fastreg.linear.lasso.penalty import L1, LOWER, UPPER
+from fastreg.linear.lasso.penalty import L1, L2, LOWER, UPPER
+from fastreg.linear.primal import solve
 from fastreg.linear.problem import Problem
 from fastreg.moments.equations import Equations
 from fastreg.moments.folds import FoldSums, fill_unseen
@@ -24,6 +25,7 @@ from fastreg.selection.fit import (
 )
 
 SMALL_COLUMN_RATIO = 10
+SIGNIFICANCE = 1e-3
 
 
 class LassoFolds(ABC):
@@ -51,30 +53,53 @@ class LassoFolds(ABC):
     def slopes(self, last: Stretch, target: int) -> tuple[Floats, float]:
         """Over all rows, each feature's product with one solution's residual, and its square."""
 
-    def locked_out(self, stretches: Sequence[Stretch], penalty: Penalty) -> float:
-        """An alpha that frees the small columns that the last solutions clearly lack; else inf.
+    def ridge_scale(self, penalty: Penalty) -> float:
+        """About the alpha at which the L2 part alone halves the fit; inf if it has no effect.
 
-        Between the alphas that suit columns of very different sizes a curve is level, so its edge
-        does not show that more is to be had.
+        It does not depend on the units of y, as the alphas that suit the L1 part do.
         """
-        norms, weight, terms = self.norms, self.rows.weight, penalty.terms
-        small = (norms > 0) & (norms < norms.max() / SMALL_COLUMN_RATIO) & (terms[:, L1] > 0)
-        if penalty.standardize or not small.any():
+        weight, terms = self.rows.weight, self._terms(penalty)
+        held = (self.norms > 0) & (terms[:, L2] > 0)
+        if penalty.l1_ratio == 1 or not held.any():
+            return math.inf
+        variances = self.norms[held] ** 2 / weight / terms[held, L2]
+        eigenvalue = max(variances.max(), variances.sum() / self.rows.n_obs)
+        return float(eigenvalue / (1 - penalty.l1_ratio))
+
+    def locked_out(self, stretches: Sequence[Stretch], penalty: Penalty) -> float:
+        """An alpha that frees the columns that the last solutions clearly lack; else inf.
+
+        A curve is level between the alphas that suit columns of very different sizes or penalty
+        factors, and a relaxed one between any two entries, so its edge does not show that more is
+        to be had.
+        """
+        norms, weight, terms = self.norms, self.rows.weight, self._terms(penalty)
+        held = (norms > 0) & (terms[:, L1] > 0)
+        sizes = np.divide(norms, terms[:, L1], out=np.zeros_like(norms), where=held)
+        small = held & (sizes < sizes.max() / SMALL_COLUMN_RATIO)
+        n_suspects = np.count_nonzero(held if penalty.relax else small)
+        if not n_suspects:
             return math.inf
         # The largest squared z-score that noise would give one of these columns, and a margin.
-        threshold, lowest = 2 * math.log(np.count_nonzero(small)) + 10, math.inf
+        threshold, lowest = 2 * math.log(n_suspects) + 10, math.inf
         for target, stretch in enumerate(stretches):
             last = stretch.select(np.array([-1]))
             (slopes, rss), coef = self.slopes(last, target), last.dense(len(norms))[0]
             free = np.where(slopes > 0, coef < terms[:, UPPER], coef > terms[:, LOWER])
             noise = norms * math.sqrt(threshold * rss / self.rows.n_obs)
-            wanted = small & free & (np.abs(slopes) > noise)
+            suspects = small | (held & (coef == 0) & (penalty.relax > 0))
+            wanted = suspects & free & (np.abs(slopes) > noise)
             if wanted.any() and rss > penalty.tol * self.target_squares[target]:
                 # Where either part of the penalty alone would hold the column back.
-                parts = [np.abs(slopes)] * (penalty.l1_ratio > 0)
-                parts += [norms**2] * (penalty.l1_ratio < 1)
-                lowest = min(lowest, *((p[wanted] / terms[wanted, L1]).min() for p in parts))
+                parts = [(np.abs(slopes), L1)] * (penalty.l1_ratio > 0)
+                parts += [(norms**2, L2)] * (penalty.l1_ratio < 1)
+                lowest = min(lowest, *((p[wanted] / terms[wanted, at]).min() for p, at in parts))
         return lowest / weight / SMALL_COLUMN_RATIO
+
+    def _terms(self, penalty: Penalty) -> Floats:
+        if penalty.standardize:
+            return penalty.terms_in(self.norms, self.rows.weight)
+        return penalty.terms
 
 
 class GramFolds(LassoFolds):
@@ -110,6 +135,28 @@ class GramFolds(LassoFolds):
         whole, coef = self.equations, last.dense(self.rows.n_features)[0]
         slopes = whole.cross[target] - np.einsum("ij,j->i", whole.gram, coef)
         return slopes, max(0, self.target_squares[target] - coef @ (whole.cross[target] + slopes))
+
+    def locked_out(self, stretches: Sequence[Stretch], penalty: Penalty) -> float:
+        """Also where least squares is clearly better, as through a difference of alike columns."""
+        lowest, whole = super().locked_out(stretches, penalty), self.equations
+        if self.rows.n_obs <= whole.n_features + self.centre:
+            return lowest
+        from scipy.special import fdtrc
+
+        best, rank = solve(whole, whole.factor), len(whole.factor.root)
+        spare, terms = self.rows.n_obs - self.centre - rank, self._terms(penalty)
+        costs = penalty.l1_ratio * np.einsum("tj,j->t", np.abs(best.coefs), terms[:, L1])
+        costs += (1 - penalty.l1_ratio) * np.einsum("tj,j->t", best.coefs**2, terms[:, L2]) / 2
+        for target, stretch in enumerate(stretches):
+            floor = best.rss[target] + penalty.tol * self.target_squares[target]
+            excess = self.slopes(stretch.select(np.array([-1])), target)[1] - floor
+            if (
+                min(excess, costs[target]) > 0
+                and fdtrc(rank, spare, excess / rank / (floor / spare)) < SIGNIFICANCE
+            ):
+                # The objective there is no more than at `best`, so at most half the excess is left.
+                lowest = min(lowest, excess / 4 / self.rows.weight / costs[target])
+        return lowest
 
 
 class WideFolds(LassoFolds):
