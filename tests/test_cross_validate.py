@@ -478,3 +478,14 @@ def test_split_in_order_and_bad_sizes():
     ]:
         with pytest.raises(ValueError, match=message):
             fr.train_validation_test_split(*arrays, **options)
+
+
+def test_a_chosen_degree_or_size_is_reported():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((90, 2))
+    y = X[:, 0] ** 2 + 5 * X[:, 0] + 0.01 * random.standard_normal(90)
+    by_degree = fr.cross_validate(fr.PolynomialRegression("cv", rule="1se"), X, y, cv=2)
+    assert by_degree.chosen == ({"degree": 2},) * 2
+    assert "nested" in by_degree.scheme
+    assert fr.cross_validate(fr.SubsetRegression(criterion="bic"), X, y, cv=2).chosen[0]["size"] < 3
+    assert not fr.cross_validate(fr.PolynomialRegression(2), X, y, cv=2).chosen

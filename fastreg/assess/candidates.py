@@ -35,6 +35,8 @@ READING = ("categorical", "missing")
 SPLITTING = ("cv", "standardize", "scoring")
 # Values that change no prediction of a fold, but could stop its fit.
 LENIENT = {"unknown": "average", "cov_type": "classical"}
+# Values that leave a parameter for the estimator to choose.
+OPEN = {"degree": "cv", "size": None}
 
 
 class Planes(NamedTuple):
@@ -73,6 +75,7 @@ def selection_of(model: Any) -> Mapping[str, Any] | None:
     chosen = getattr(model, "best_params_", None)
     if chosen is None and hasattr(model, "cv"):
         listed = [name for name in ("l1_ratio", "relax") if np.ndim(getattr(model, name, 0))]
+        listed += [name for name, left in OPEN.items() if getattr(model, name, 0) == left]
         names = [name for name in ("alpha", *listed) if hasattr(model, f"{name}_")]
         chosen = {name: getattr(model, f"{name}_") for name in names}
     return dict(chosen) if chosen else None
