@@ -68,9 +68,9 @@ class Solved:
         self.traces = ridges.by_term(self.inverse.diagonal())
         self.edf = self.sizes - self.traces
         self.floor = NOISE_FLOOR * ridges.squares
-        self.penalised_rss = max(ridges.squares - cross @ self.scaled, 0)
-        self.rss = max(self.penalised_rss - self.scaled @ self.scaled, 0)
-        self.left = ridges.freedom - self.edf.sum()
+        self.penalised_rss = max(ridges.squares - float(cross @ self.scaled), 0)
+        self.rss = max(self.penalised_rss - float(self.scaled @ self.scaled), 0)
+        self.left = ridges.freedom - float(self.edf.sum())
 
     def score(self, method: Method) -> float:
         """Minus twice the restricted log-likelihood, or the log of GCV on the same scale."""
@@ -120,7 +120,7 @@ def _search_grids(ridges: Ridges) -> Floats:
             old, sizes = coef[own].copy(), gram.diagonal()[own]
             coef[own] = 0
             partial = cross[own] - gram[own] @ coef
-            total += old @ (2 * partial - (sizes + math.exp(rho[j])) * old)
+            total += float(old @ (2 * partial - (sizes + math.exp(rho[j])) * old))
             grid = np.arange(high, low - 0.25, -0.5)
             penalties = np.exp(grid)[:, None]
             gains = (partial**2 / (sizes + penalties)).sum(axis=1)
