@@ -1,6 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pytest
-from scipy import optimize
+from numpy.testing import assert_allclose
+from scipy import optimize, signal
 
 import fastreg as fr
 
@@ -49,7 +52,7 @@ def no_higher(ours, theirs):
         ("BFGS", quartic_bowl, 200, 10),
         ("L-BFGS-B", rosenbrock, 200, 2),
         ("L-BFGS-B", quartic_bowl, 200, 2),
-        ("L-BFGS-B", quartic_bowl, 1_000_000, 3),
+        ("L-BFGS-B", quartic_bowl, 1_000_000, None),
         ("CG", quartic_bowl, 200, None),
         ("BFGS", rosenbrock, 2, None),
     ],
@@ -64,4 +67,60 @@ def test_minimize(race, tiny, method, problem, size, target):
         {f"SciPy {method}": lambda: optimize.minimize(fun, start, jac=True, method=method)},
         no_higher,
         target,
+    )
+
+
+def test_a_million_parameters_to_the_same_value(race, tiny):
+    """A tolerance that ends just below the value at which SciPy stops by default."""
+    fun, start = quartic_bowl(10 if tiny else 1_000_000)
+    race(
+        "`minimize`, L-BFGS, quartic bowl, 1,000,000 parameters, `tol=5e-5`",
+        lambda: fr.minimize(fun, start, jac=True, method="lbfgs", tol=1e-7 if tiny else 5e-5),
+        {"SciPy L-BFGS-B": lambda: optimize.minimize(fun, start, jac=True, method="L-BFGS-B")},
+        no_higher,
+        3,
+    )
+
+
+@pytest.mark.parametrize("n", [100, 1_000_000])
+def test_nonlinear_fit(race, tiny, n):
+    def decay(x, height, rate, floor):
+        return height * np.exp(-rate * x) + floor
+
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 5, 100 if tiny else n)
+    y = decay(x, 3, 0.7, 1) + 0.05 * random.standard_normal(len(x))
+
+    def ours():
+        fit = fr.nonlinear_fit(decay, x, y, [1, 1, 0])
+        return fit.params, fit.stderr
+
+    def curve_fit():
+        params, covariance = optimize.curve_fit(decay, x, y, [1, 1, 0])
+        return params, np.sqrt(np.diag(covariance))
+
+    job = f"`nonlinear_fit` with errors, 3 parameters, {n:,} rows"
+    race(job, ours, {"SciPy `curve_fit`": curve_fit}, partial(assert_allclose, rtol=1e-4))
+
+
+@pytest.mark.parametrize("correlation", [0, 0.95])
+@pytest.mark.parametrize("p", [250, 500, 1000, 2000, 4000])
+def test_ridge_crossover(race, tiny, p, correlation):
+    """Adjacent columns are correlated. "auto" should stay near the faster of the two solvers."""
+    random = np.random.default_rng(0)
+    X = random.standard_normal((100, 10) if tiny else (12_000, p))
+    X = np.ascontiguousarray(signal.lfilter([1], [1, -correlation], X))
+    y = X @ random.standard_normal(X.shape[1]) + random.standard_normal(len(X))
+
+    def fit(solver):
+        return fr.ridge(X, y, solver=solver).coef
+
+    def check(ours, theirs):
+        assert_allclose(ours, theirs, atol=1e-7)
+
+    race(
+        f'`ridge`, "auto", 12,000 x {p:,}, correlation {correlation}',
+        partial(fit, "auto"),
+        {f'`solver="{solver}"`': partial(fit, solver) for solver in ("cholesky", "cg")},
+        check,
     )

@@ -333,7 +333,9 @@ def test_bounds(method, exact, bounds, answer):
 def test_searches_find_the_lowest_of_many_minima_repeatably(options):
     def search():
         bounds = [(-3, 4)] * 2
-        return fr.minimize(lambda x: rastrigin(x - 1), [2.9, -1.2], bounds=bounds, seed=1, **options)
+        return fr.minimize(
+            lambda x: rastrigin(x - 1), [2.9, -1.2], bounds=bounds, seed=1, **options
+        )
 
     assert fr.minimize(lambda x: rastrigin(x - 1), [2.9, -1.2]).fun > 1
     found = search()

@@ -128,9 +128,19 @@ def test_decay_shrinks_to_the_mean_and_a_constant_is_exact():
     assert_allclose(fr.NeuralRegressor().fit(X, np.full(300, 0.1)).predict(X), 0.1, rtol=1e-14)
 
 
+def test_the_default_decay_suits_both_noisy_and_exact_data():
+    random = np.random.default_rng(3)
+    X = random.standard_normal((1100, 8))
+    y = X[:, 0] + random.standard_normal(1100)
+    assert fr.NeuralRegressor().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.2
+    assert fr.NeuralRegressor(alpha=0.01).fit(X[:100], y[:100]).score(X[100:], y[100:]) < 0
+    x = np.linspace(0, 1, 200)[:, None]
+    assert fr.NeuralRegressor().fit(x, np.sin(20 * x[:, 0])).score(x, np.sin(20 * x[:, 0])) > 0.99
+
+
 def test_stopping_short_warns():
     with pytest.warns(fr.ConvergenceWarning, match="falling by"):
-        assert fr.NeuralRegressor(max_iter=60).fit(*data()[:2]).n_iter_ == 60
+        assert fr.NeuralRegressor(alpha=0.1, max_iter=60).fit(*data()[:2]).n_iter_ == 60
 
 
 def test_grid_search_over_a_pipeline():

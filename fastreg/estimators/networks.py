@@ -24,7 +24,7 @@ class NeuralRegressor(MultiOutputMixin, Estimator):
         hidden: int = 10,
         *,
         activation: Activation = "tanh",
-        alpha: float = 0.1,
+        alpha: float | Literal["auto"] = "auto",
         starts: int = 1,
         solver: Literal["auto", "bfgs", "lbfgs"] = "auto",
         tol: float = 1e-3,
@@ -52,7 +52,7 @@ class NeuralRegressor(MultiOutputMixin, Estimator):
 
     def _keep(self, result: NetworkFit) -> Self:
         self.result_ = result
-        self.n_iter_, self.loss_ = result.n_iter, result.loss
+        self.alpha_, self.n_iter_, self.loss_ = result.alpha, result.n_iter, result.loss
         self._keep_schema(result.reader.coding.schema)
         return self
 

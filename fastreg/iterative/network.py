@@ -29,6 +29,8 @@ Activation: TypeAlias = Literal["tanh", "logistic", "softplus", "relu"]
 
 # Progress is judged over this many iterations.
 WINDOW = 25
+# For the rough fits that choose the decay.
+MOST_ROUNDS, ROUGH_TOLERANCE, FIRST_NOISE, LEAST_DECAY = 10, 1e-2, 0.01, 1e-4
 # In multiply-adds: the cost of an activation, and the least work that repays waking a thread.
 UNIT_WORK = 40
 SMALLEST_BAND_WORK = 2e6
@@ -71,6 +73,7 @@ class NetworkFit(Saveable):
     """
 
     activation: str
+    alpha: float
     biases: Floats
     directions: Floats  # (units, coefficients)
     intercepts: Floats
@@ -117,6 +120,68 @@ class NetworkFit(Saveable):
         return f"NetworkFit({self.n_obs:,} rows, {len(self.biases):,} {self.activation} units)"
 
 
+class Trainer:
+    """Runs of the optimiser on one set of rows, which may go on in several threads at once."""
+
+    def __init__(
+        self, rows: Standardised, hidden: int, activation: str, settings: Settings, edges: list[int]
+    ) -> None:
+        self.rows, self.hidden, self.activation = rows, hidden, activation
+        self.settings, self.edges = settings, edges
+        self.is_abandoned = False
+
+    def first_weights(self, random: np.random.Generator) -> Floats:
+        p, n_targets = self.rows.design.n_features, self.rows.design.table.n_targets
+        used = self.rows.factors[: 1 + p] > 0
+        reach = (2 if self.activation == "logistic" else 1) * math.sqrt(3 / used.sum())
+        inner = np.zeros((self.hidden, 1 + p))
+        inner[:, used] = random.uniform(-reach, reach, (self.hidden, used.sum()))
+        outer = random.uniform(-1, 1, (n_targets, 1 + self.hidden)) / math.sqrt(self.hidden)
+        return np.concatenate([inner.ravel(), outer.ravel()])
+
+    def loss(self, decay: float) -> NetworkLoss:
+        design = self.rows.design
+        data = design.table, design.origins, self.rows.factors
+        return NetworkLoss(
+            *data, self.hidden, self.activation, decay, design.weight, self.edges, spread
+        )
+
+    def train(self, start: Floats, decay: float, tol: float) -> tuple[Minimum, list[float]]:
+        curve: list[float] = []
+
+        def watch(iterate: Iterate) -> None:
+            curve.append(iterate.fun)
+            # The floor ends fits that are as good as exact.
+            enough = tol * max(iterate.fun, 1e-8)
+            if self.is_abandoned or (len(curve) > 1 and curve[-2] - iterate.fun < enough):
+                raise StopIteration
+
+        return descend(self.loss(decay), start, self.settings, watch, WINDOW), curve
+
+    def choose_decay(self, start: Floats) -> tuple[float, Floats]:
+        """The noise variance over a prior variance of `1 / inputs`; and weights to go on from.
+
+        The noise is what each rough fit leaves. It starts low, since a strong decay would keep the
+        network from finding a shape, and so confirm itself.
+        """
+        design, starts = self.rows.design, self.rows.design.source.schema.starts
+        varies = self.rows.deviations[: design.n_features] > 0
+        n_inputs = max(int(np.logical_or.reduceat(varies, starts[:-1]).sum()), 1)
+        decay, point, error = FIRST_NOISE * n_inputs, start, self.loss(0)
+        # The first fit also absorbs noise, with about one degree of freedom for each weight.
+        unabsorbed = max(1 - len(start) / (design.n_obs * design.table.n_targets), 0.01)
+        for _ in range(MOST_ROUNDS):
+            fitted = self.train(point, decay, ROUGH_TOLERANCE)[0].x
+            noise = 2 * error(fitted)[0] / design.table.n_targets
+            noise, unabsorbed = min(noise / unabsorbed, 1), 1
+            before, decay = decay, max(n_inputs * noise, LEAST_DECAY)
+            if 0.7 * before < decay < 1.2 * before:
+                return decay, fitted
+            # Units that a stronger decay switched off would otherwise stay off.
+            point = fitted + 0.1 * start
+        return decay, point
+
+
 def neural_fit(
     X: Any,
     y: Any = None,
@@ -124,7 +189,7 @@ def neural_fit(
     *,
     sample_weight: Any = None,
     activation: Activation = "tanh",
-    alpha: float = 0.1,
+    alpha: float | Literal["auto"] = "auto",
     starts: int = 1,
     solver: Literal["auto", "bfgs", "lbfgs"] = "auto",
     tol: float = 1e-3,
@@ -145,8 +210,9 @@ def neural_fit(
     hidden : int
         The number of units.
     activation : {"tanh", "logistic", "softplus", "relu"}
-    alpha : float
-        The weight decay.
+    alpha : float or "auto"
+        The weight decay. "auto" is the number of inputs times the share of y's variance that the
+        fit leaves, which makes each weight's prior variance `1 / inputs`.
     starts : int
         The fit with the lowest objective is kept.
     solver : {"auto", "bfgs", "lbfgs"}
@@ -158,7 +224,7 @@ def neural_fit(
     check_choice("activation", activation, ACTIVATIONS)
     check_choice("solver", solver, ("auto", "bfgs", "lbfgs"))
     check_choice("unknown", unknown, ("average", "error"))
-    alpha, tol = check_number("alpha", alpha), check_number("tol", tol)
+    decay, tol = 0.0 if alpha == "auto" else check_number("alpha", alpha), check_number("tol", tol)
     rows = Standardised(training_source(X, y, sample_weight, categorical, missing), unknown)
     design, table = rows.design, rows.design.table
     p, n_targets = design.n_features, table.n_targets
@@ -172,38 +238,20 @@ def neural_fit(
     settings = Settings(solver, max_iter=max_iter, memory=30, rescale=False)
     edges = _band_edges(table.n_rows, work, size)
     seeds = generator(random_state, "random_state").integers(2**63, size=starts)
+    trainer = Trainer(rows, hidden, activation, settings, edges)
+    points = [trainer.first_weights(np.random.default_rng(seed)) for seed in seeds]
     runs: dict[int, tuple[Minimum, list[float]]] = {}
-    abandoned = False
 
     def train(_: None, index: int) -> None:
-        curve: list[float] = []
-
-        def watch(iterate: Iterate) -> None:
-            curve.append(iterate.fun)
-            # The floor ends fits that are as good as exact.
-            enough = tol * max(iterate.fun, 1e-8)
-            if abandoned or (len(curve) > 1 and curve[-2] - iterate.fun < enough):
-                raise StopIteration
-
-        loss = NetworkLoss(
-            table,
-            design.origins,
-            rows.factors,
-            hidden,
-            activation,
-            alpha,
-            design.weight,
-            edges,
-            spread,
-        )
-        start = _first_weights(np.random.default_rng(seeds[index]), rows, hidden, activation)
-        runs[index] = descend(loss, start, settings, watch, WINDOW), curve
+        runs[index] = trainer.train(points[index], decay, tol)
 
     try:
         with blas_for(min(size, 500)):
+            if alpha == "auto":
+                decay, points[0] = trainer.choose_decay(points[0])
             run_tasks(starts, lambda: None, train, most_threads=1 if len(edges) > 2 else None)
     finally:
-        abandoned = True
+        trainer.is_abandoned = True
 
     losses = np.array([runs[index][0].fun for index in range(starts)])
     best, curve = runs[int(losses.argmin())]
@@ -222,6 +270,7 @@ def neural_fit(
     outer = outer.reshape(n_targets, -1) * rows.deviations[p:, None]
     return NetworkFit(
         activation=activation,
+        alpha=decay,
         biases=biases,
         directions=directions,
         intercepts=outer[:, 0] + design.means[p:],
@@ -242,15 +291,3 @@ def _band_edges(n_rows: int, work: float, size: int) -> list[int]:
     wanted = min(work / max(SMALLEST_BAND_WORK, 100 * size), max(4, work / LARGEST_BAND_WORK))
     count = 2 ** int(math.log2(min(max(wanted, 1), MOST_BANDS, n_rows)))
     return [n_rows * index // count for index in range(count + 1)]
-
-
-def _first_weights(
-    random: np.random.Generator, rows: Standardised, hidden: int, activation: str
-) -> Floats:
-    p, n_targets = rows.design.n_features, rows.design.table.n_targets
-    used = rows.factors[: 1 + p] > 0
-    gain = 2 if activation == "logistic" else 1
-    inner = np.zeros((hidden, 1 + p))
-    inner[:, used] = random.uniform(-gain, gain, (hidden, used.sum())) * math.sqrt(3 / used.sum())
-    outer = random.uniform(-1, 1, (n_targets, 1 + hidden)) / math.sqrt(hidden)
-    return np.concatenate([inner.ravel(), outer.ravel()])

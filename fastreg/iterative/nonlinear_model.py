@@ -16,6 +16,8 @@ from fastreg.kernels.arrays import Flags, Floats
 
 Function = Callable[..., Any]
 
+FLOAT = np.dtype(np.float64)
+
 
 def parameter_names(f: Function, size: int) -> tuple[str, ...] | None:
     """The names in `f(X, a, b, ...)`; empty for `f(X, *theta)`, and None for `f(X, theta)`."""
@@ -59,7 +61,11 @@ class Model:
 
     def values(self, theta: Floats) -> Floats:
         values = self.f(self.X, *theta) if self.unpacks else self.f(self.X, theta)
-        if type(values) is not np.ndarray or values.dtype != float or values.shape != self.shape:
+        if (
+            type(values) is not np.ndarray
+            or values.dtype is not FLOAT
+            or values.shape != self.shape
+        ):
             values = self._checked(values)
         return np.ascontiguousarray(values)
 

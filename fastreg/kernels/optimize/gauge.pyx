@@ -112,18 +112,19 @@ cdef class Gauge:
         cdef double floor = 0, worst = 0, size, slope, vanished = self.has_vanished(tolerance)
         for i in range(self.size):
             floor = max(floor, self.extent(i, vanished) / self.widths[i])
-        floor = ROUNDING * floor + tolerance * sqrt(
-            fabs(self.line.here.value) if leniently else self.value_scale())
+        size = sqrt(fabs(self.line.here.value) if leniently else self.value_scale())
+        # Rounding in x blurs the value too, which hides any smaller gain from a line search.
+        floor = ROUNDING * floor + tolerance * size + leniently * sqrt(ROUNDING * floor * size)
         for i in range(self.size):
             slope = fabs(self.line.here.gradient[i])
             if slope == 0:
                 continue
             if leniently:
-                size = self.extent(i, vanished) * (100 if vanished else 1)
+                size = self.extent(i, vanished) * (100 if vanished else 1e-3)
             else:
                 # Neither a far start nor a far origin may loosen the test.
                 size = fabs(self.line.here.x[i] - self.start[i]) / self.line.scales[i]
-                size = min(size, self.extent(i, 1e-4 * vanished))
+                size = min(size, self.extent(i, 1e-4 * vanished)) * (1 if vanished else 0.01)
             worst = max(worst, slope * self.widths[i]
                         / (floor + 0.01 * tolerance * size / self.widths[i]))
         return worst

@@ -7,7 +7,7 @@ minimum is located to the precision of the gradient and not to the square root o
 from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
 
 cdef double SUFFICIENT_DECREASE = 1e-4
-cdef double VALUE_NOISE = 1e-12
+cdef double VALUE_NOISE = 2e-11
 cdef double LONGEST = 1e60
 cdef int MOST_TRIALS = 60, MOST_TRIALS_IN_NOISE = 8
 

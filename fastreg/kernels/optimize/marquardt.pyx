@@ -15,8 +15,9 @@ from fastreg.kernels.optimize.status cimport (AT_ROUNDING, CONVERGED, ITERATION_
 
 cdef double ROUNDING = 2.2e-16
 cdef double LEAST_DAMPING = 1e-28
-# Forward differences serve until the offset is this small.
-cdef double ROUGH_TOLERANCE = 1e-5
+# Forward differences serve until the offset is this small; or to the end, if each column of the
+# Jacobian has this share of its length outside the span of those before it.
+cdef double ROUGH_TOLERANCE = 1e-5, WELL_APART = 0.1
 cdef double ATTAINABLE = 1e-6
 
 
@@ -62,6 +63,14 @@ cdef class Marquardt:
                 return False
         return True
 
+    cdef bint is_well_conditioned(self) noexcept:
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            if not fabs(self.residuals.factor[j, j]) > WELL_APART * norm(
+                    &self.residuals.factor[0, j], j + 1):
+                return False
+        return True
+
     def run(self, double tolerance, Py_ssize_t most_steps):
         """Return the reason for stopping."""
         cdef int status
@@ -72,6 +81,8 @@ cdef class Marquardt:
                 continue
             if status == ITERATION_LIMIT or not self.residuals.sharpen():
                 return status
+            if status == CONVERGED and self.is_well_conditioned():
+                return status
             self.residuals.both_at(&self.here[0], &self.gradient[0])
             self.radius, self.last_offset = 0, INFINITY
 
@@ -80,7 +91,7 @@ cdef class Marquardt:
         cdef Py_ssize_t p = self.size, j
         cdef double length = sqrt(2 * self.value), offset = norm(&residuals.factor[0, p], p)
         cdef double blur = ROUNDING * residuals.fitted_norm, size = 0
-        if not residuals.central:
+        if not (residuals.central or self.is_well_conditioned()):
             tolerance = max(tolerance, ROUGH_TOLERANCE)
         if offset <= tolerance * length + blur:
             return CONVERGED

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from fastreg.kernels.dispatch cimport simd
 from fastreg.kernels.lapack cimport qr_update
 
+cdef object empty = np.empty
 cdef double FORWARD = 1.5e-8, CENTRAL = 3e-6
 cdef Py_ssize_t BLOCK_ROWS = 512, PANEL = 4
 
@@ -33,12 +35,19 @@ cdef class Residuals(Objective):
         self.work = np.empty(2 * PANEL * (self.size + 1))
         self.target_norm = sqrt(self.weigh(&self.fitted[0]))
 
-    cdef object predict(self, const double* x):
-        point = np.empty(self.size)
-        cdef double[::1] view = point
-        memcpy(&view[0], x, self.size * sizeof(double))
-        values = self.model(point)
-        if len(values) != self.n_rows:
+    cdef const double* predict(self, const double* x) except NULL:
+        """The model's values, which last until the next call."""
+        cdef Py_buffer view
+        point = empty(self.size)
+        PyObject_GetBuffer(point, &view, PyBUF_WRITABLE)
+        memcpy(view.buf, x, view.len)
+        PyBuffer_Release(&view)
+        self.values = self.model(point)
+        PyObject_GetBuffer(self.values, &view, PyBUF_SIMPLE)
+        cdef const double* values = <double*>view.buf
+        cdef bint fits = view.len == self.n_rows * <Py_ssize_t>sizeof(double)
+        PyBuffer_Release(&view)
+        if not fits:
             raise ValueError("the model does not match the targets")
         return values
 
@@ -53,7 +62,7 @@ cdef class Residuals(Objective):
         cdef Py_ssize_t r
         cdef double* residuals = &self.columns[self.size, 0]
         with gil:
-            self.fitted = self.predict(x).copy()
+            memcpy(&self.fitted[0], self.predict(x), self.n_rows * sizeof(double))
             for r in range(self.n_rows):
                 residuals[r] = self.fitted[r] - self.targets[r]
             return self.weigh(residuals) / 2
@@ -87,8 +96,10 @@ cdef class Residuals(Objective):
         """Factor the Jacobian and the residuals at the point last evaluated."""
         cdef Py_ssize_t p = self.size, n = self.n_rows, j, first = 0
         memcpy(&self.point[0], x, p * sizeof(double))
-        memcpy(&self.columns[0, 0], &self.fitted[0], n * sizeof(double))
-        self.fitted_norm = sqrt(self.weigh(&self.columns[0, 0]))
+        cdef double* fitted = &self.fitted[0]
+        if self.roots is not None:
+            fitted = <double*>memcpy(&self.columns[0, 0], fitted, n * sizeof(double))
+        self.fitted_norm = sqrt(self.weigh(fitted))
         if self.jacobian is not None:
             np.asarray(self.columns)[:p] = self.jacobian(np.array(self.point)).T
         for j in range(p):
@@ -96,12 +107,35 @@ cdef class Residuals(Objective):
                 self.differentiate(j)
             else:
                 self.weigh(&self.columns[j, 0])
+        if n > BLOCK_ROWS and self.factor_products():
+            return 0
         self.factor[:, :] = 0
         while first < n:
             qr_update(min(BLOCK_ROWS, n - first), p + 1, min(PANEL, p + 1), &self.factor[0, 0],
                       &self.columns[0, first], n, &self.work[0])
             first += BLOCK_ROWS
         return 0
+
+    cdef bint factor_products(self) noexcept:
+        """The same triangle from the cross-products, which is faster; False if it loses digits."""
+        cdef Py_ssize_t p = self.size, first = 0, i, j
+        cdef double rest
+        self.factor[:, :] = 0
+        while first < self.n_rows:
+            for j in range(p + 1):
+                for i in range(j + 1):
+                    self.factor[i, j] += simd.dot(&self.columns[i, first], &self.columns[j, first],
+                                                  min(BLOCK_ROWS, self.n_rows - first))
+            first += BLOCK_ROWS
+        for j in range(p + 1):
+            for i in range(j):
+                self.factor[i, j] -= simd.dot(&self.factor[0, i], &self.factor[0, j], i)
+                self.factor[i, j] /= self.factor[i, i]
+            rest = self.factor[j, j] - simd.dot(&self.factor[0, j], &self.factor[0, j], j)
+            if j < p and not rest > 1e-3 * self.factor[j, j]:
+                return False
+            self.factor[j, j] = sqrt(max(rest, 0))
+        return True
 
     cdef int differentiate(self, Py_ssize_t j) except -1:
         """Fill a column of the Jacobian, adjusting the step until it suits what it measures."""
@@ -145,12 +179,13 @@ cdef class Residuals(Objective):
         cdef Py_ssize_t r
         cdef double centre = self.point[j], low = centre, high = centre + step
         cdef double* column = &self.columns[j, 0]
-        cdef const double[::1] above, below = self.fitted
+        cdef const double* below = &self.fitted[0]
         if self.central and step > 0:
             self.point[j] = low = centre - step
-            below = self.predict(&self.point[0]).copy()
+            below = <double*>memcpy(column, self.predict(&self.point[0]),
+                                    self.n_rows * sizeof(double))
         self.point[j] = high
-        above = self.predict(&self.point[0])
+        cdef const double* above = self.predict(&self.point[0])
         self.point[j] = centre
         self.n_values += 1 + (low != centre)
         cdef double inverse = 1 / (high - low) if high != low else NAN
@@ -166,6 +201,8 @@ cdef class Residuals(Objective):
     def triangle(self, const double[::1] x, bint with_residuals=False):
         """The triangular factor of the Jacobian at x, as accurately as it can be found."""
         cdef Py_ssize_t size = self.size + with_residuals
-        if self.sharpen() or not np.array_equal(x, self.point):
+        if x.shape[0] != self.size:
+            raise ValueError("x does not match the model")
+        if self.sharpen() or memcmp(&x[0], &self.point[0], self.size * sizeof(double)):
             self(x)
         return np.array(self.factor[:size, :size])
