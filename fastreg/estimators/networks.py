@@ -4,7 +4,6 @@ from typing import Any, Literal, Self
 
 from sklearn.base import MultiOutputMixin
 
-from fastreg.data.inputs import ColumnCountError
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.estimators.base import Estimator, two_dimensional
 from fastreg.iterative.network import Activation, NetworkFit, neural_fit
@@ -27,7 +26,7 @@ class NeuralRegressor(MultiOutputMixin, Estimator):
         alpha: float | Literal["auto"] = "auto",
         starts: int = 1,
         solver: Literal["auto", "bfgs", "lbfgs"] = "auto",
-        tol: float = 1e-3,
+        tol: float = 2e-3,
         max_iter: int = 10_000,
         random_state: Any = 0,
         categorical: ColumnNames = None,
@@ -65,17 +64,3 @@ class NeuralRegressor(MultiOutputMixin, Estimator):
     def intercepts_(self) -> list[Floats]:
         result: NetworkFit = self._fitted()
         return [result.biases, result.intercepts]
-
-    def predict(self, X: Any) -> Floats:
-        """Frames are matched by column name."""
-        result: NetworkFit = self._fitted()
-        try:
-            return result.predict(two_dimensional(X))
-        except ColumnCountError as error:
-            raise ColumnCountError(*error.args[:2], type(self).__name__) from None
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "drop"
-        return tags

@@ -11,7 +11,7 @@ import numpy as np
 from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.design import Design
 from fastreg.data.faults import check_values
-from fastreg.data.options import check_choice, check_number
+from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.passes import map_rows, reading_work
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown, training_source
 from fastreg.data.threads import blas_for, run_tasks
@@ -20,7 +20,6 @@ from fastreg.kernels.networks.hidden_layer import ACTIVATIONS, Band, NetworkLoss
 from fastreg.linear.fit import Reader, frozen
 from fastreg.moments.coding import all_levels
 from fastreg.optimize.local import Settings, descend, spread
-from fastreg.optimize.options import check_count
 from fastreg.optimize.result import Iterate, Minimum, Status
 from fastreg.optimize.starts import generator
 from fastreg.storage import Saveable
@@ -110,7 +109,7 @@ class NetworkFit(Saveable):
             table.n_rows,
             reading_work(table, len(self.biases)) + UNIT_WORK * len(self.biases),
             lambda: None,
-            lambda _, *rows: Band(table, None, *rows, self.activation, *layers).predict(out),
+            lambda _, a, b: Band(table, None, a, b, self.activation, *layers).predict(out),
         )
         if not np.isfinite(out.sum()):
             check_values(source, fitting=False)
@@ -192,7 +191,7 @@ def neural_fit(
     alpha: float | Literal["auto"] = "auto",
     starts: int = 1,
     solver: Literal["auto", "bfgs", "lbfgs"] = "auto",
-    tol: float = 1e-3,
+    tol: float = 2e-3,
     max_iter: int = 10_000,
     random_state: Any = 0,
     categorical: ColumnNames = None,

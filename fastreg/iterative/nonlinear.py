@@ -233,5 +233,5 @@ class _Compressed:
 
     def jacobian(self, u: Floats) -> Floats:
         factor = self.full.triangle(u * self.units, with_residuals=True)
-        rotated = np.linalg.qr(np.roll(factor, 1, axis=1), mode="r")
+        rotated: Any = np.linalg.qr(np.roll(factor, 1, axis=1), mode="r")
         return math.copysign(1 / self.length, rotated[0, 0]) * rotated[:, 1:] * self.units

@@ -54,7 +54,7 @@ class NonlinearFit(Saveable):
     def of(
         cls, rows: Observations, weight_type: str, triangle: Floats, at_bound: Flags, **fitted: Any
     ) -> Self:
-        targets, weights, n_obs, log_weights = rows.targets, None, rows.n_obs, 0.0
+        targets, weights, n_obs, log_weights = rows.targets, None, float(rows.n_obs), 0.0
         if rows.roots is not None:
             targets, weights = targets[rows.roots > 0], rows.roots[rows.roots > 0] ** 2
             if weight_type == "frequency":

@@ -97,7 +97,11 @@ def minimize(
     first = None if is_global and x0 is None else read_point(x0, "x0")
     box = None if bounds is None else Box(bounds, None if first is None else len(first))
     method = _read_method(method, hess is not None, 0 if first is None else len(first))
-    chosen = {"tol": TOLERANCE if tol is None else tol, "max_iter": max_iter, "memory": memory}
+    chosen: dict[str, Any] = {
+        "tol": TOLERANCE if tol is None else tol,
+        "max_iter": max_iter,
+        "memory": memory,
+    }
     settings = Settings(
         method="lbfgs" if is_global else method,
         line_search=line_search,
@@ -217,7 +221,7 @@ class _Problem:
             number = float(np.asarray(answer[0] if self.jac is True else answer).item())
             return number if math.isfinite(number) else math.inf
 
-        limits = list(zip(box.low[varies], box.high[varies], strict=True))
+        limits: Any = list(zip(box.low[varies], box.high[varies], strict=True))
         shared: dict[str, Any] = {"maxiter": min(max(self.settings.max_iter, 1), 1000)}
         shared |= {"seed": random}
         shared["x0"] = None if first is None else first.clip(box.low, box.high)[varies]

@@ -7,14 +7,13 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from fastreg.data.options import check_choice, check_number
+from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.threads import run_tasks
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.directions import BFGS, ConjugateGradient, Direction, LimitedBFGS
 from fastreg.kernels.optimize.driver import SEARCHES, Descent
 from fastreg.kernels.optimize.newton import Newton
 from fastreg.kernels.optimize.objective import Objective
-from fastreg.optimize.options import check_count
 from fastreg.optimize.result import Iterate, Minimum, Status, Trace
 
 Method: TypeAlias = Literal["gd", "cg", "newton", "bfgs", "lbfgs"]

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastreg.data.arrays import as_numbers
+from fastreg.data.options import check_count
 from fastreg.kernels.arrays import Floats
 from fastreg.optimize.bounds import Box
 from fastreg.optimize.local import BadStartError
-from fastreg.optimize.options import check_count
 
 Run = TypeVar("Run")
 

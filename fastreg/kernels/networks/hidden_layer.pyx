@@ -162,7 +162,8 @@ cdef class NetworkLoss(Objective):
         cdef Py_ssize_t j, width = 1 + table.n_features
         if factors.shape[0] != width + table.n_targets or not table.n_targets:
             raise ValueError("factors do not match the table")
-        self.inner, self.outer = np.zeros((n_units, width)), np.zeros((table.n_targets, 1 + n_units))
+        self.inner = np.zeros((n_units, width))
+        self.outer = np.zeros((table.n_targets, 1 + n_units))
         self.size = n_units * width + table.n_targets * (1 + n_units)
         self.factors, self.alpha, self.total_weight = factors, alpha, total_weight
         self.bands = [Band(table, origins, start, stop, activation, self.inner, self.outer)

@@ -142,7 +142,7 @@ cdef class Marquardt:
         return AT_ROUNDING
 
     cdef double step_within_radius(self) noexcept:
-        """Find the damping by Newton's method on 1 / distance; set the trial; return the distance."""
+        """Find the damping by Newton's method and set the trial; return its distance."""
         cdef Py_ssize_t p = self.size, j
         cdef double damping = LEAST_DAMPING, distance = 0
         for _ in range(30):
