@@ -30,10 +30,15 @@ def mlp(X, y, hidden, activation, blas_threads=None):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
-    ("n", "hidden", "activation", "target"),
-    [(20_000, 32, "tanh", 5), (20_000, 32, "relu", 5), (500, 10, "tanh", None)],
+    ("n", "hidden", "activation", "options", "target"),
+    [
+        (20_000, 32, "tanh", {}, 5),
+        (20_000, 32, "tanh", {"tol": 7e-3}, 5),  # ends just below the rival's objective
+        (20_000, 32, "relu", {}, 5),
+        (500, 10, "tanh", {}, None),
+    ],
 )
-def test_fit(race, tiny, n, hidden, activation, target):
+def test_fit(race, tiny, n, hidden, activation, options, target):
     """Ours runs until it converges; the rival stops at its default of 200 iterations."""
     X, y = standardised_problem(100 if tiny else n)
 
@@ -45,9 +50,10 @@ def test_fit(race, tiny, n, hidden, activation, target):
         assert objective(ours) <= objective(theirs)
         return f"objective {objective(ours):.5f} against {objective(theirs):.5f}"
 
+    given = "".join(f", {name}={value}" for name, value in options.items())
     race(
-        f"`NeuralRegressor(hidden={hidden})`, {activation}, {n:,} x 8",
-        lambda: fr.NeuralRegressor(hidden, activation=activation, alpha=ALPHA).fit(X, y),
+        f"`NeuralRegressor(hidden={hidden}{given})`, {activation}, {n:,} x 8",
+        lambda: fr.NeuralRegressor(hidden, activation=activation, alpha=ALPHA, **options).fit(X, y),
         {
             "`MLPRegressor`, L-BFGS": lambda: mlp(X, y, hidden, activation),
             "`MLPRegressor`, L-BFGS, one BLAS thread": lambda: mlp(X, y, hidden, activation, 1),

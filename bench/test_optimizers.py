@@ -74,8 +74,8 @@ def test_a_million_parameters_to_the_same_value(race, tiny):
     """A tolerance that ends just below the value at which SciPy stops by default."""
     fun, start = quartic_bowl(10 if tiny else 1_000_000)
     race(
-        "`minimize`, L-BFGS, quartic bowl, 1,000,000 parameters, `tol=7e-5`",
-        lambda: fr.minimize(fun, start, jac=True, method="lbfgs", tol=1e-7 if tiny else 7e-5),
+        "`minimize`, L-BFGS, quartic bowl, 1,000,000 parameters, `tol=5e-5`",
+        lambda: fr.minimize(fun, start, jac=True, method="lbfgs", tol=1e-7 if tiny else 5e-5),
         {"SciPy L-BFGS-B": lambda: optimize.minimize(fun, start, jac=True, method="L-BFGS-B")},
         no_higher,
         3,
