@@ -58,7 +58,7 @@ def _train_and_test(ax: Axes, places: Floats, curve: ErrorCurve) -> None:
 def _mark(ax: Axes, places: Floats, values: Numbers, index: int, is_best: bool) -> None:
     label = "least error" if is_best else "simplest within 1 SE"
     # Other values are written under their own places.
-    value = f": {shown(values[index])}" * (values.dtype != object)
+    value = f" at {shown(values[index])}" * (values.dtype != object)
     mark_choice(ax, places[index], label + value, is_best)
 
 
