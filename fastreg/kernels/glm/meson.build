@@ -1,1 +1,1 @@
-modules = []
+modules = ['loss_pass', 'interior_point']

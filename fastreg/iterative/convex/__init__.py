@@ -1,0 +1,1 @@
+"""What GLMs, Huber and quantile regression share: rows, coordinates and Newton's method."""

@@ -1,0 +1,264 @@
+"""A fitted GLM, and its summary."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+
+from fastreg.data.options import check_level
+from fastreg.data.scan import as_scan, is_streamed
+from fastreg.data.source import Source, Unknown
+from fastreg.data.threads import blas_for
+from fastreg.iterative.convex.batch import as_vector
+from fastreg.iterative.convex.rows import check_offsets, read_offsets
+from fastreg.iterative.glm.families import FAMILIES
+from fastreg.kernels.arrays import Flags, Floats
+from fastreg.linear.fit import LinearFit, frozen
+from fastreg.linear.ols_summary import alias_note, coefficient_columns, data_notes, listed
+from fastreg.linear.summary import Section, Summary, number, probability, quantity
+from fastreg.moments.equations import row_norms
+
+PENALISED = "normal theory does not apply under a penalty"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class GLMResult(LinearFit):
+    """`intercept + X @ coef + offset` is the link of the mean of y.
+
+    `dispersion` is 1 for the binomial and Poisson families, whose tests are normal. For the others
+    it is `pearson_chi2 / df_resid`, and tests use Student's t. `df_model` is the rank of X, or
+    under a penalty its effective degrees of freedom.
+    """
+
+    family: str
+    alpha: float
+    offset: str | None  # the name of its column
+    has_intercept: bool
+    weight_type: str | None
+    df_model: float
+    deviance: float
+    null_deviance: float
+    pearson_chi2: float
+    dispersion: float
+    loglik: float
+    # These have a row for the intercept, then one for each coefficient.
+    loadings: Floats | None  # a root of the covariance at dispersion 1
+    unidentified: Flags
+    diverging: Flags
+    n_iter: int
+    converged: bool
+
+    # The model as a whole.
+
+    @property
+    def df_resid(self) -> float:
+        return self.n_obs - self.df_model - self.has_intercept
+
+    @property
+    def df_inference(self) -> float:
+        return self.df_resid if FAMILIES[self.family].has_dispersion else math.inf
+
+    @property
+    def d2(self) -> float:
+        """The share of the null deviance that is explained."""
+        return 1 - self.deviance / self.null_deviance if self.null_deviance else math.nan
+
+    @property
+    def aic(self) -> float:
+        """`2 k - 2 loglik`, where k counts the intercept but not the dispersion."""
+        return 2 * (self.df_model + self.has_intercept) - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.n_obs) * (self.df_model + self.has_intercept) - 2 * self.loglik
+
+    @property
+    def model_pvalue(self) -> float:
+        """Of the fall in deviance from the null model: by chi-squared, or F with a dispersion."""
+        if self.alpha or not (self.df_model and self.null_deviance and self.dispersion > 0):
+            return math.nan
+        gain = max(self.null_deviance - self.deviance, 0) / self.dispersion
+        if self.df_inference == math.inf:
+            return float(chdtrc(self.df_model, gain))
+        return float(fdtrc(self.df_model, self.df_resid, gain / self.df_model))
+
+    @property
+    def aliased(self) -> tuple[str, ...]:
+        """The names of the coefficients that the data cannot tell apart from others."""
+        return tuple(self.names[j] for j in np.flatnonzero(self.unidentified[1:]))
+
+    @property
+    def separated(self) -> tuple[str, ...]:
+        """The terms that have no finite estimate, because some rows are predicted perfectly."""
+        terms = ("(intercept)", *self.names)
+        return tuple(terms[j] for j in np.flatnonzero(self.diverging))
+
+    # Each parameter: arrays of shape (1, 1 + p), the intercept first.
+
+    @cached_property
+    def parameters(self) -> Floats:
+        return frozen(np.column_stack([self.intercepts, self.coefs]))
+
+    @cached_property
+    def _root(self) -> Floats:
+        if self.loadings is None:
+            return np.full((self.parameters.size, 1), np.nan)
+        unknown = self.unidentified | self.diverging
+        root = np.pad(self.loadings * math.sqrt(self.dispersion), ((0, 0), (0, 1)))
+        return np.where(unknown[:, None], np.nan, root)
+
+    @cached_property
+    def parameter_errors(self) -> Floats:
+        return frozen(row_norms(self._root)[None])
+
+    @cached_property
+    def parameter_tvalues(self) -> Floats:
+        is_constant = FAMILIES[self.family].has_dispersion and not self.null_deviance
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return frozen(self.parameters / (np.nan if is_constant else self.parameter_errors))
+
+    @cached_property
+    def parameter_pvalues(self) -> Floats:
+        tails = stdtr(self.df_inference, -np.abs(self.parameter_tvalues))
+        return frozen(2 * np.asarray(tails, float))
+
+    def parameter_intervals(self, level: float) -> Floats:
+        quantile = -float(stdtrit(self.df_inference, (1 - check_level(level)) / 2))
+        return self.parameters[..., None] + self.parameter_errors[..., None] * [-quantile, quantile]
+
+    # The same, as users ask for it.
+
+    @property
+    def stderr(self) -> Floats:
+        """NaN under a penalty, and for a coefficient that is not identified or not finite."""
+        return self.parameter_errors[0, 1:]
+
+    @property
+    def intercept_stderr(self) -> float:
+        return float(self.parameter_errors[0, 0])
+
+    @property
+    def tvalues(self) -> Floats:
+        """Wald's statistics: z, where the dispersion is known."""
+        return self.parameter_tvalues[0, 1:]
+
+    @property
+    def intercept_tvalue(self) -> float:
+        return float(self.parameter_tvalues[0, 0])
+
+    @property
+    def pvalues(self) -> Floats:
+        return self.parameter_pvalues[0, 1:]
+
+    @property
+    def intercept_pvalue(self) -> float:
+        return float(self.parameter_pvalues[0, 0])
+
+    def conf_int(self, level: float = 0.95, *, intercept: bool = False) -> Floats:
+        """Wald's limits, of shape (p, 2); with `intercept`, its row comes first."""
+        return self.parameter_intervals(level)[0, not intercept :]
+
+    def cov(self, *, intercept: bool = False) -> Floats:
+        """The covariance of the coefficients; with `intercept`, its row and column come first."""
+        if self.loadings is None:
+            raise ValueError(f"this fit has no inference: {PENALISED}")
+        root = self._root[not intercept :]
+        with blas_for(len(root)):
+            return root @ root.T
+
+    def batches(self, X: Any) -> Iterator[Source]:
+        """The rows of a streamed X, with their offsets, in batches that `predict` takes."""
+        if self.offset is None:
+            return self.reader.batches(X)
+        roles = {"targets": (self.offset,), "single_target": True, "weights": None}
+        return as_scan(X).changed(False, **roles).batches(self.reader.coding.schema, spare=True)
+
+    def predict(
+        self, X: Any, *, offset: Any = None, link: bool = False, unknown: Unknown | None = None
+    ) -> Floats:
+        """The fitted mean of each row, or with `link` its linear predictor.
+
+        An offset that was a column is read from X again. One that was an array is zero unless it
+        is given, so a Poisson model predicts the rate for a unit of exposure.
+        """
+        if is_streamed(X):
+            if np.ndim(offset) or isinstance(offset, str):
+                raise ValueError("with a scan, offset must be one number, or the fit's own column")
+            batches = self.batches(X) if offset is None else self.reader.batches(X)
+            return np.concatenate(
+                [self.predict(rows, offset=offset, link=link, unknown=unknown) for rows in batches]
+            )
+        values = self.add_offsets(super().predict(X, unknown=unknown), X, offset)
+        return values if link else FAMILIES[self.family].mean(values)
+
+    def add_offsets(self, values: Floats, X: Any, offset: Any) -> Floats:
+        if offset is None and self.offset is None:
+            return values
+        if isinstance(X, Source):
+            offset = as_vector(X.targets[0]) if offset is None else offset
+            offsets, allow_nan = read_offsets(offset, None, len(values)), X.drops_missing
+        else:
+            offset = self.offset if offset is None else offset
+            offsets, allow_nan = read_offsets(offset, X, len(values)), False
+        check_offsets(offsets, allow_nan or self.reader.drops_missing)
+        return values + offsets
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """A table of the coefficients, with the statistics of the fit. Print it, or display it."""
+        first, family = int(not self.has_intercept), FAMILIES[self.family]
+        target = self.reader.coding.schema.target_labels[0]
+        columns = coefficient_columns(self, level, "t" if family.has_dispersion else "z")
+        shown = ["coef"] if self.alpha else list(columns)
+        section = Section(
+            target,
+            f"{family.name.capitalize()} GLM, {family.link} link, for {target}: "
+            f"{quantity(self.n_obs)} rows",
+            ("(intercept)", *self.names)[first:],
+            {key: (columns[key][0], columns[key][1][0, first:]) for key in shown},
+            list(_statistics(self)),
+        )
+        return Summary([section], list(_notes(self)))
+
+
+def _statistics(fit: GLMResult) -> Iterator[tuple[str, str]]:
+    freedom = "" if math.isnan(fit.df_resid) else f" on {quantity(fit.df_resid)} degrees of freedom"
+    yield "Deviance", number(fit.deviance, 6) + freedom
+    test = "" if math.isnan(fit.model_pvalue) else f", p {probability(fit.model_pvalue)}"
+    yield "Null deviance", f"{number(fit.null_deviance, 6)} (explained {number(fit.d2, 4)}{test})"
+    if FAMILIES[fit.family].has_dispersion:
+        yield "Dispersion", number(fit.dispersion)
+    else:
+        ratio = fit.pearson_chi2 / fit.df_resid if fit.df_resid > 0 else math.nan
+        yield "Dispersion", f"1 (Pearson's estimate {number(ratio, 4)})"
+    criteria = f"AIC {number(fit.aic, 6)}, BIC {number(fit.bic, 6)}"
+    yield "Log-likelihood", f"{number(fit.loglik, 6)} ({criteria})"
+    if fit.alpha:
+        yield "alpha", number(fit.alpha)
+
+
+def describe_separation(fit: GLMResult) -> str:
+    remedy = "y has only one value" if fit.alpha else "a penalty, alpha > 0, gives finite ones"
+    return (
+        f"Perfect separation: some rows are predicted exactly as {listed(fit.separated)} grow "
+        f"without bound. These estimates are arbitrary and have no standard errors; {remedy}."
+    )
+
+
+def _notes(fit: GLMResult) -> Iterator[str]:
+    yield from data_notes(fit, fit.weight_type)
+    if fit.offset is not None:
+        yield f"Offset: {fit.offset}."
+    if fit.alpha:
+        yield f"No standard errors: {PENALISED}."
+    elif math.isnan(fit.dispersion):
+        yield "No degrees of freedom are left to estimate errors."
+    if fit.aliased:
+        yield alias_note(fit.aliased)
+    if fit.separated:
+        yield describe_separation(fit)
+    elif not fit.converged:
+        yield f"The fit had not converged after {fit.n_iter:,} iterations."

@@ -1,0 +1,133 @@
+"""Minimises a GLM's penalised deviance, and tells when it has no minimum."""
+
+import math
+import operator
+from functools import partial
+
+import numpy as np
+from scipy.special import expit
+
+from fastreg.iterative.convex.batch import Batch
+from fastreg.iterative.convex.newton import Objective, Outcome, Point, newton, quasi_newton
+from fastreg.iterative.convex.rows import Rows
+from fastreg.iterative.convex.space import Space, Whitened
+from fastreg.iterative.convex.survey import Survey, sample_of
+from fastreg.iterative.glm.families import Family
+from fastreg.kernels.arrays import Floats
+
+# A step is tested for separation once the deviance is this flat along it, and separates if no
+# other row moves by more than this share of the fastest escaping one.
+FLAT, STILL = 1e-10, 1e-7
+SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 30
+
+
+class Deviance(Objective):
+    """Half the deviance, plus `sum(penalties * (z - anchor)**2) / 2`.
+
+    `bend` is a typical curvature of the whole: the Hessian's diagonal under the null model.
+    """
+
+    needs_last_hessian = True
+
+    def __init__(
+        self,
+        rows: Rows,
+        space: Space,
+        family: Family,
+        bend: float,
+        penalties: Floats,
+        anchor: Floats | float = 0.0,
+    ) -> None:
+        super().__init__(rows, space)
+        self.family, self.bend, self.penalties, self.anchor = family, bend, penalties, anchor
+
+    def penalty(self, z: Floats) -> float:
+        return float(np.einsum("j,j", self.penalties, (z - self.anchor) ** 2)) / 2
+
+    def at(self, z: Floats, curved: bool) -> Point:
+        value, squares, gradient, products = self.totals(self.family.loss, z, curved)
+        hessian = None if products is None else products[:-1, :-1] + np.diag(self.penalties)
+        gradient = gradient + self.penalties * (z - self.anchor)
+        return Point(z, value + self.penalty(z), gradient, hessian, squares)
+
+    def is_unbounded(self, point: Point, step: Floats) -> bool:
+        """Whether the step proves separation (Albert and Anderson, 1984)."""
+        if -point.gradient @ step > FLAT * self.bend * min(step @ step, 1):
+            return False
+        free = np.where(self.penalties > 0, 0, step)
+        work = partial(_fastest_moves, self.family, self.space.shift, self.space.expand(free))
+        escaping, others = self.rows.reduce(work, np.maximum)
+        return bool(escaping > 0.5 and others <= STILL * escaping)
+
+
+def _fastest_moves(family: Family, shift: Floats, coef: Floats, batch: Batch) -> Floats:
+    moves = batch.predict(shift, coef)
+    if batch.weights is not None:
+        moves[batch.weights == 0] = 0
+    escapes, sizes = family.escapes(batch.targets, moves), np.abs(moves)
+    return np.array([sizes.max(where=escapes, initial=0), sizes.max(where=~escapes, initial=0)])
+
+
+def _predictions(level: float, batch: Batch) -> Floats:
+    return np.full(len(batch), level) if batch.offsets is None else level + batch.offsets
+
+
+def null_deviance(rows: Rows, family: Family, level: float) -> float:
+    def work(batch: Batch) -> float:
+        return family.loss.total(_predictions(level, batch), batch.targets, batch.weights)
+
+    return 2 * rows.reduce(work, operator.add)
+
+
+def balance_log_odds(rows: Rows, successes: float, failures: float) -> float:
+    """The binomial null model's intercept, which has no closed form if there are offsets."""
+
+    def expected(level: float, batch: Batch) -> Floats:
+        predictions = _predictions(level, batch)
+        chances, rest = expit(predictions), expit(-predictions)
+        return np.array([batch.total(chances), batch.total(rest), batch.total(chances * rest)])
+
+    goal = level = math.log(successes / failures)
+    low, high, reach = -math.inf, math.inf, 4.0
+    for _ in range(200):
+        above, below, bend = rows.reduce(partial(expected, level), operator.add)
+        with np.errstate(all="ignore"):
+            excess = np.log(above / below) - goal
+            step = -excess / (bend / above + bend / below)
+        if abs(step) < 1e-6:
+            return float(level + step)
+        low, high = (low, level) if excess > 0 else (level, high)
+        if not abs(step) <= reach:
+            step, reach = -math.copysign(reach, excess), 2 * reach
+        level = float(level + step) if low < level + step < high else (low + high) / 2
+    return level
+
+
+def minimise(
+    objective: Deviance, found: Survey, level: float, tol: float, max_iter: int | None
+) -> Outcome:
+    """From the null model, or from the fit of a sample if there are many rows."""
+    space, batch = objective.space, objective.rows.batch
+    z, hessian = space.constant(level), None
+    if not isinstance(space, Whitened):
+        curvatures = objective.bend + objective.penalties
+        return quasi_newton(objective, z, curvatures, tol / 100, max_iter or 20_000)
+    if batch is not None and (numbers := sample_of(batch)) is not None:
+        sample = batch.take(numbers)
+        if share := sample.total() / found.weight:
+            z, hessian = _fit_sample(objective, sample, share, z)
+    return newton(objective, z, tol, max_iter or 200, hessian)
+
+
+def _fit_sample(
+    whole: Deviance, sample: Batch, share: float, start: Floats
+) -> tuple[Floats, Floats | None]:
+    # A prior worth a tenth of a row keeps a sample from separating, or lacking a level.
+    prior = 0.1 * whole.bend * share / len(sample)
+    penalties = share * whole.penalties + prior
+    anchor = start * prior / penalties
+    part = Deviance(Rows(sample), whole.space, whole.family, share * whole.bend, penalties, anchor)
+    outcome = newton(part, start, SAMPLE_TOLERANCE, SAMPLE_ITERATIONS)
+    if not outcome.converged or outcome.point.hessian is None:
+        return start, None
+    return outcome.z, outcome.point.hessian / share

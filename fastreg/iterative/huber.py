@@ -1,0 +1,198 @@
+"""Huber regression, with the scale estimated alongside the coefficients."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dpotrs
+
+from fastreg.data.options import check_number
+from fastreg.data.source import ColumnNames, Missing, Unknown
+from fastreg.iterative.convex.newton import (
+    Objective,
+    Outcome,
+    Point,
+    factor_positive,
+    newton,
+    quasi_newton,
+    warn_if_short,
+)
+from fastreg.iterative.convex.rows import Rows
+from fastreg.iterative.convex.setting import Setting
+from fastreg.iterative.convex.space import Space, Whitened
+from fastreg.iterative.convex.survey import Survey, sample_of
+from fastreg.iterative.losses import Loss
+from fastreg.kernels.arrays import Flags, Floats
+from fastreg.linear.fit import LinearFit
+from fastreg.moments.coding import References
+from fastreg.optimize.options import check_count
+
+# As shares of the size of the predictions: the least scale, which leaves the inliers' residuals
+# five digits, and the change that rounding could explain.
+LEAST_SCALE, ROUNDING = 1e-11, 1e-14
+# The share of a full Hessian that is added, since the inliers may not span every direction.
+DAMPING = 1e-10
+LARGEST_SCALE_CHANGE = 10
+SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 50
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class HuberFit(LinearFit):
+    """`outliers` flags the rows whose residual exceeds `epsilon * scale`; a scan leaves None."""
+
+    epsilon: float
+    alpha: float
+    scale: float
+    objective: float
+    outliers: Flags | None
+    n_iter: int
+    converged: bool
+
+
+class Concomitant(Objective):
+    """Half the objective of `huber`. The scale is the last coordinate."""
+
+    def __init__(
+        self, rows: Rows, space: Space, epsilon: float, weight: float, penalties: Floats, tol: float
+    ) -> None:
+        super().__init__(rows, space)
+        self.epsilon, self.weight, self.penalties, self.tol = epsilon, weight, penalties, tol
+        self.least_size = 0.0
+
+    def at(self, z: Floats, curved: bool) -> Point:
+        fit, scale = z[:-1], float(z[-1])
+        if not 0 < self.epsilon * scale < math.inf:
+            return Point(z, math.inf, np.zeros(len(z)), None, 0)
+        loss = Loss("huber", self.epsilon * scale)
+        value, squares, gradient, hessian = self.totals(loss, fit, curved)
+        shrinkage = self.penalties * fit
+        value = (self.weight * scale + float(np.einsum("j,j", shrinkage, fit))) / 2 + value / scale
+        gradient = np.append(gradient / scale + shrinkage, (self.weight - squares / scale**2) / 2)
+        if hessian is not None:
+            hessian[-1] /= scale
+            hessian[:, -1] /= scale
+            hessian = hessian / scale + np.diag(np.append(self.penalties, 0))
+        return Point(z, value, gradient, hessian, squares)
+
+    def size(self, z: Floats) -> float:
+        return max(math.sqrt(z[:-1] @ z[:-1]), self.least_size)
+
+    def direction(self, point: Point, hessian: Floats) -> Floats:
+        """Newton's, with the change of scale limited.
+
+        While the inliers stay the same, the best fit is linear in the scale. So where the minimum
+        is at scale zero, this follows the path to least absolute deviations (Madsen and Nielsen,
+        1993).
+        """
+        scale, gradient, border = point.z[-1], point.gradient, hessian[-1, :-1]
+        damping = DAMPING * self.weight / scale
+        solved = np.column_stack([gradient[:-1], border])
+        if len(border):
+            inner = hessian[:-1, :-1] + damping * np.eye(len(border))
+            solved = dpotrs(factor_positive(inner), solved)[0]
+        own, along = solved.T
+        change = (border @ own - gradient[-1]) / max(hessian[-1, -1] - border @ along, damping)
+        lowest = max(scale / LARGEST_SCALE_CHANGE, min(LEAST_SCALE * self.size(point.z), scale))
+        change = min(max(change, lowest - scale), LARGEST_SCALE_CHANGE * scale)
+        return np.append(-own - change * along, change)
+
+    def length(self, point: Point, step: Floats) -> float:
+        unit = point.z[-1] + ROUNDING * self.size(point.z) / max(self.tol, ROUNDING)
+        return float(math.sqrt(step @ step) / unit)
+
+
+def huber(
+    X: Any,
+    y: Any = None,
+    epsilon: float = 1.35,
+    *,
+    alpha: float = 0.0001,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    tol: float = 1e-8,
+    max_iter: int | None = None,
+    categorical: ColumnNames = None,
+    reference: References = None,
+    missing: Missing = "error",
+    unknown: Unknown = "average",
+) -> HuberFit:
+    """Minimise `sum(sample_weight * (scale + scale * H(residual / scale))) + alpha |coef|²`.
+
+    `H(z)` is `z²` up to `|z| = epsilon`, and `2 epsilon |z| - epsilon²` beyond. This is jointly
+    convex in the coefficients and the scale (Owen, 2007), and is scikit-learn's objective. Newton's
+    method runs until a step changes the fitted values by at most `tol` times the scale.
+
+    Parameters
+    ----------
+    X : array, sparse matrix, data frame, scan or Dask collection
+    y : array of shape (n,), or the name of a column of X
+    epsilon : float, at least 1
+        Residuals beyond this many scales count linearly. Smaller is more robust.
+    alpha : float
+        The L2 penalty. At zero, the fit does not depend on units.
+    standardize : bool
+        Penalise the coefficients of unit-variance columns.
+    max_iter : int
+        By default 2,000 Newton steps, or 20,000 of L-BFGS, which takes wide penalised problems.
+
+    `fastreg.ols` describes the other parameters.
+    """
+    epsilon, tol = check_number("epsilon", epsilon, 1), check_number("tol", tol, 0, 1)
+    max_iter = None if max_iter is None else check_count("max_iter", max_iter, 1)
+    setting = Setting(alpha, fit_intercept, standardize, reference, unknown)
+    rows = Rows.read(X, y, sample_weight, categorical, missing)
+    rows.check_rereadable("Huber regression")
+    found = setting.survey(rows)
+    rows.subtract(found.typical * setting.fit_intercept)
+    with setting.threads(found):
+        space = setting.space(found)
+        objective = Concomitant(rows, space, epsilon, found.weight, setting.alpha * space.ridge, tol)
+        outcome = _minimise(objective, found, tol, max_iter)
+        fit, scale = outcome.z[:-1], float(outcome.z[-1])
+        fields = setting.fields(rows, found, space, *space.parameters(fit))
+        outliers = None
+        if (batch := rows.batch) is not None:
+            residuals = batch.predict(space.shift, space.expand(fit))
+            residuals -= batch.targets
+            outliers = np.abs(residuals, out=residuals) > epsilon * scale
+            if batch.weights is not None:
+                outliers &= batch.weights > 0
+    warn_if_short(outcome, "Huber regression", tol)
+    return HuberFit(
+        **fields,
+        epsilon=epsilon,
+        alpha=setting.alpha,
+        scale=scale,
+        objective=2 * outcome.point.value,
+        outliers=outliers,
+        n_iter=outcome.n_iter,
+        converged=outcome.converged,
+    )
+
+
+def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int | None) -> Outcome:
+    space, rows = objective.space, objective.rows
+    fit = space.start - space.constant(rows.centre) if isinstance(space, Whitened) else None
+    fit = np.zeros(space.size) if fit is None else fit
+    scale = max(space.spread, 1e-3 * math.sqrt(fit @ fit))
+    if not scale:
+        z = np.append(fit * 0, 0)
+        return Outcome(Point(z, 0, z, None, 0), z, 1, 0, True)
+    # Where most of y is one value, the predictions vanish with the scale.
+    objective.least_size = 1e-10 * scale
+    z, hessian = np.append(fit, scale), None
+    if not isinstance(space, Whitened):
+        curvatures = found.weight / scale + np.append(objective.penalties, 0)
+        return quasi_newton(objective, z, curvatures, tol, max_iter or 20_000)
+    if rows.batch is not None and (numbers := sample_of(rows.batch)) is not None:
+        sample = rows.batch.take(numbers)
+        if share := sample.total() / found.weight:
+            weight, penalties = share * found.weight, share * objective.penalties
+            part = Concomitant(Rows(sample), space, objective.epsilon, weight, penalties, tol)
+            part.least_size = objective.least_size
+            start = newton(part, z, SAMPLE_TOLERANCE, SAMPLE_ITERATIONS)
+            if start.converged and start.point.hessian is not None:
+                z, hessian = start.z, start.point.hessian / share
+    return newton(objective, z, tol, max_iter or 2000, hessian)

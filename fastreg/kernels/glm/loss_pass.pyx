@@ -1,0 +1,193 @@
+"""One read of the rows for a loss's value, its gradient and, if wanted, its Hessian."""
+
+import numpy as np
+
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, fr_upcoming, lanes, simd
+from fastreg.kernels.losses.pointwise cimport FR_LOGISTIC, FR_POISSON, compiled, evaluate, fr_loss
+from fastreg.kernels.packer cimport Packer, Rows
+from fastreg.kernels.scratch cimport release, zeroed
+from fastreg.kernels.table cimport Table
+
+
+cdef extern from "glm.h" nogil:
+    enum:
+        FR_PARTIALS
+
+    ctypedef struct fr_glm_loops:
+        void predict(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double*, double*,
+                     fr_upcoming*, Py_ssize_t) nogil
+        void project(double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double*, double*, double*,
+                     fr_upcoming*, Py_ssize_t) nogil
+        double scaled_squares(const double*, const double*, Py_ssize_t) nogil
+
+    const fr_glm_loops* fr_glm_loops_for(int lanes)
+
+
+cdef const fr_glm_loops* loops = fr_glm_loops_for(lanes)
+
+
+cdef Py_ssize_t block_rows(Table table, bint products) noexcept:
+    cdef Py_ssize_t width = 1 + table.n_features - (0 if products else table.n_sparse)
+    if products and width > 40:
+        return 384 if width > 200 else 256
+    # Columns that lie apart are read faster in long runs than a block in L1 would allow.
+    return max(16, min(256, (3072 if table.row_major else 32768) // width))
+
+
+cdef class LossSums:
+    """One thread's sums over rows whose prediction is `([1, features] - shift) @ coef + offset`.
+
+    Vectors follow `numbers`, the table's rows to use, if that is given. A row of weight zero is
+    ignored, whatever it holds. With `products`, the rows of `[1, features - shift, residual]` go
+    through the one-pass kernel, weighted by curvature. `curvatures` and `residuals` are outputs.
+    """
+
+    cdef Packer packer
+    cdef fr_loss loss
+    cdef const double[::1] coef, targets, offsets, weights
+    cdef const int64_t[::1] numbers
+    cdef double[::1] curvatures, residuals, gradient
+    cdef double[:, ::1] products
+    cdef bint multiplies
+    cdef double value, squares
+    cdef double* memory
+    cdef double* predictions
+    cdef double* slopes
+    cdef double* bends
+    cdef double* block_weights
+    cdef double* dense_coef
+    cdef double* partials
+
+    def __init__(self, Table table not None, const int64_t[::1] numbers, loss,
+                 const double[::1] shift, const double[::1] coef not None,
+                 const double[::1] targets not None, const double[::1] offsets,
+                 const double[::1] weights, bint products, double[::1] curvatures=None,
+                 double[::1] residuals=None):
+        cdef Py_ssize_t n_rows = table.n_rows if numbers is None else numbers.shape[0], j
+        if table.n_targets or coef.shape[0] != 1 + table.n_features:
+            raise ValueError("coef does not match the table")
+        for vector in (targets, offsets, weights, curvatures, residuals):
+            if vector is not None and len(vector) != n_rows:
+                raise ValueError("a vector does not match the rows")
+        self.packer = Packer(table, shift, not products, min(n_rows, block_rows(table, products)))
+        self.loss, self.coef, self.numbers, self.multiplies = compiled(loss), coef, numbers, products
+        self.targets, self.offsets, self.weights = targets, offsets, weights
+        self.curvatures, self.residuals = curvatures, residuals
+        self.gradient = np.zeros(coef.shape[0])
+        if products:
+            self.products = np.zeros((coef.shape[0] + 1 + FR_COLUMN_SLACK,) * 2)
+        cdef Py_ssize_t ld = self.packer.ld, width = self.packer.width
+        self.memory = <double*>zeroed(4 * ld + (1 + FR_PARTIALS) * width + 8, sizeof(double))
+        self.predictions = <double*>((<size_t>self.memory + 63) // 64 * 64)
+        self.slopes = self.predictions + ld
+        self.bends = self.slopes + ld
+        self.block_weights = self.bends + ld
+        self.partials = self.block_weights + ld
+        self.dense_coef = self.partials + FR_PARTIALS * width
+        for j in range(width):
+            self.dense_coef[j] = coef[self.packer.place[j]]
+        for j in range(ld):
+            self.block_weights[j] = 1
+
+    def __dealloc__(self):
+        release(self.memory)
+
+    def add(self, Py_ssize_t start, Py_ssize_t stop):
+        cdef Packer packer = self.packer
+        cdef Rows selected = packer.select(start, stop, self.numbers)
+        with nogil:
+            while packer.advance(&selected):
+                self.absorb(packer.plan_fetch(&selected))
+
+    cdef void absorb(self, fr_upcoming* upcoming) noexcept nogil:
+        cdef Py_ssize_t ld = self.packer.ld, width = self.packer.width
+        cdef Py_ssize_t n_padded = self.packer.n_padded
+        cdef Py_ssize_t share = upcoming.bytes // (8 if self.multiplies else 2)
+        cdef double* block = self.packer.block
+        if self.weights is not None:
+            self.take_weights()
+        loops.predict(block, ld, n_padded, width, self.dense_coef, self.predictions, upcoming,
+                      share)
+        if self.packer.scatter:
+            self.packer.multiply_entries(&self.coef[0], self.predictions)
+        self.evaluate_rows()
+        if self.packer.scatter:
+            self.packer.spread_entries(self.slopes, &self.gradient[0])
+        loops.project(block, ld, n_padded, width, self.slopes,
+                      self.bends if self.multiplies else NULL, self.partials, upcoming, share)
+        if self.multiplies:
+            self.add_products(upcoming)
+
+    cdef void take_weights(self) noexcept nogil:
+        """Copy the block's weights, and clear the rows that have none."""
+        cdef Py_ssize_t r, n_rows = self.packer.n_rows, n_unused = 0
+        cdef double* block = self.packer.block
+        cdef const double* weights = &self.weights[self.packer.first_row]
+        memcpy(self.block_weights, weights, n_rows * sizeof(double))
+        for r in range(n_rows):
+            n_unused += weights[r] == 0
+        if n_unused:
+            for r in range(n_rows):
+                block[r] = weights[r] != 0
+            simd.weigh(block, self.packer.ld, self.packer.n_padded, self.packer.width)
+
+    cdef void evaluate_rows(self) noexcept nogil:
+        cdef Py_ssize_t r, n_rows = self.packer.n_rows, first = self.packer.first_row
+        cdef Py_ssize_t n_padded = self.packer.n_padded
+        cdef double* predictions = self.predictions
+        cdef const double* targets = &self.targets[first]
+        cdef const double* offsets
+        cdef double* residuals
+        if self.offsets is not None:
+            offsets = &self.offsets[first]
+            for r in range(n_rows):
+                predictions[r] += offsets[r]
+        self.value += evaluate(self.loss, n_rows, predictions, targets,
+                               NULL if self.weights is None else self.block_weights, NULL,
+                               self.slopes, self.bends)
+        memset(self.slopes + n_rows, 0, (n_padded - n_rows) * sizeof(double))
+        memset(self.bends + n_rows, 0, (n_padded - n_rows) * sizeof(double))
+        self.squares += loops.scaled_squares(
+            self.slopes,
+            self.bends if self.loss.kind in (FR_LOGISTIC, FR_POISSON) else self.block_weights,
+            n_padded)
+        if self.curvatures is not None:
+            memcpy(&self.curvatures[first], self.bends, n_rows * sizeof(double))
+        if self.residuals is not None:
+            residuals = &self.residuals[first]
+            for r in range(n_rows):
+                residuals[r] = targets[r] - predictions[r]
+
+    cdef void add_products(self, fr_upcoming* upcoming) noexcept nogil:
+        """The residuals go in the first of the block's spare columns."""
+        cdef Py_ssize_t r, ld = self.packer.ld, width = self.packer.width
+        cdef Py_ssize_t n_rows = self.packer.n_rows, n_padded = self.packer.n_padded
+        cdef const double* targets = &self.targets[self.packer.first_row]
+        cdef const double* predictions = self.predictions
+        cdef const double* roots = self.bends
+        cdef double* column = self.packer.block + width * ld
+        for r in range(n_rows):
+            column[r] = roots[r] * (targets[r] - predictions[r])
+        memset(column + n_rows, 0, (n_padded - n_rows) * sizeof(double))
+        simd.gram(self.packer.block, ld, n_padded, width + 1, width + 1, &self.products[0, 0],
+                  self.products.shape[1], upcoming)
+
+    def finish(self):
+        """Return the loss, Pearson's sum of squares, the gradient and the symmetric products.
+
+        Pearson's sum is of each squared derivative over its expected curvature; for the robust
+        losses, over its weight.
+        """
+        cdef Py_ssize_t i, j, size = self.coef.shape[0] + 1
+        for j in range(self.packer.width):
+            for i in range(FR_PARTIALS):
+                self.gradient[self.packer.place[j]] += self.partials[j * FR_PARTIALS + i]
+        if not self.multiplies:
+            return self.value, self.squares, self.gradient.base, None
+        for j in range(size):
+            for i in range(j):
+                self.products[i, j] = self.products[j, i]
+        return self.value, self.squares, self.gradient.base, self.products.base[:size, :size]
