@@ -174,8 +174,7 @@ def huber(
 
 def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int | None) -> Outcome:
     space, rows = objective.space, objective.rows
-    fit = space.start - space.constant(rows.centre) if isinstance(space, Whitened) else None
-    fit = np.zeros(space.size) if fit is None else fit
+    fit = space.first_fit(rows.centre)
     scale = max(space.spread, 1e-3 * math.sqrt(fit @ fit))
     if not scale:
         z = np.append(fit * 0, 0)

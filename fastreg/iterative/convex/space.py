@@ -32,6 +32,7 @@ class Space:
 
     size: int
     ridge: Floats
+    term_sizes: Floats  # the root mean square of each of `[1, features] - shift`
     spread: float  # of the targets about a first fit
     is_delicate = False  # whether the Hessian needs double-double
 
@@ -43,6 +44,7 @@ class Space:
         # The kernels shift only dense columns; the constant takes care of the others.
         self.shift = np.r_[0, origins * found.is_dense]
         self.unshifted = (origins - self.shift[1:])[self.features]
+        self.term_sizes = np.ones(len(self.shift))
 
     def expand(self, z: Floats) -> Floats:
         raise NotImplementedError
@@ -60,6 +62,10 @@ class Space:
         z = np.zeros(self.size)
         z[: self.first] = level
         return z
+
+    def first_fit(self, centre: float) -> Floats:
+        """A start for targets from which `centre` was subtracted."""
+        return np.zeros(self.size)
 
     def measure(
         self, batch: Batch, loss: Loss, z: Floats, curved: bool, residuals: Floats | None = None
@@ -144,8 +150,12 @@ class Whitened(Space):
         self.basis[0, self.first :] = -self.unshifted @ axes
         self.basis[1 + self.features, self.first :] = axes
         sizes = np.hypot(equations.norms[:-1] / length, self.unshifted)
+        self.term_sizes[1 + self.features] = sizes
         inflations = (sizes * row_norms(axes)) ** 2
         self.is_delicate = bool(inflations.max(initial=0) > LARGEST_DOUBLE_INFLATION)
+
+    def first_fit(self, centre: float) -> Floats:
+        return self.start - self.constant(centre)
 
     def expand(self, z: Floats) -> Floats:
         return self.basis @ z
@@ -189,6 +199,7 @@ class Scaled(Space):
         varies, self.spread = norms > 0, float(spread / np.sqrt(sums.weight))
         self.columns, self.unshifted = 1 + self.features[varies], self.unshifted[varies]
         self.scales = np.sqrt(sums.weight) / norms[varies]
+        self.term_sizes[self.columns] = np.hypot(1 / self.scales, self.unshifted)
         self.size = self.first + len(self.scales)
         self.sizes = np.r_[np.zeros(self.first), (units * varies)[varies] * self.scales]
         self.ridge = self.sizes**2

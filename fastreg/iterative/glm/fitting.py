@@ -22,7 +22,7 @@ from fastreg.iterative.glm.families import FAMILIES, Family, FamilyName, shape_t
 from fastreg.iterative.glm.result import GLMResult, describe_separation
 from fastreg.iterative.glm.solver import Deviance, balance_log_odds, minimise, null_deviance
 from fastreg.kernels.arrays import Flags, Floats
-from fastreg.linear.ols import WeightType, whole_if_near
+from fastreg.linear.ols import WeightType
 from fastreg.moments.coding import References
 from fastreg.moments.equations import row_norms
 from fastreg.optimize.options import check_count
@@ -109,7 +109,9 @@ def glm(
         else:
             estimate = _maximum_likelihood(rows, space, found, chosen, setting.alpha, tol, max_iter)
 
-    n_obs = whole_if_near(found.weight) if counted else found.n_obs
+    n_obs: float = found.n_obs
+    if counted:
+        n_obs = int(found.weight) if found.weight.is_integer() else found.weight
     df_resid = n_obs - estimate.df_model - space.first
     dispersion = 1.0
     if chosen.has_dispersion:

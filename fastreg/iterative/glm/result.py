@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
+from fastreg.data.frames import as_frame
+from fastreg.data.inputs import read_targets, read_weights
 from fastreg.data.options import check_level
 from fastreg.data.scan import as_scan, is_streamed
+from fastreg.data.schema import Schema
 from fastreg.data.source import Source, Unknown
 from fastreg.data.threads import blas_for
 from fastreg.iterative.convex.batch import as_vector
-from fastreg.iterative.convex.rows import check_offsets, read_offsets
+from fastreg.iterative.convex.rows import check_offsets, read_batch, read_offsets
 from fastreg.iterative.glm.families import FAMILIES
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.linear.fit import LinearFit, frozen
@@ -206,6 +209,17 @@ class GLMResult(LinearFit):
             offsets, allow_nan = read_offsets(offset, X, len(values)), False
         check_offsets(offsets, allow_nan or self.reader.drops_missing)
         return values + offsets
+
+    def explained(self, links: Floats, y: Any, sample_weight: Any, X: Any) -> float:
+        """The share of new rows' deviance about their mean that these predictions explain."""
+        family, frame, n_rows = FAMILIES[self.family], as_frame(X), len(links)
+        weights = None if sample_weight is None else read_weights(sample_weight, frame, n_rows)
+        targets = read_targets(y, frame, n_rows).panels
+        source = Source(Schema(1), n_rows, [links], targets, weights, self.reader.drops_missing)
+        batch, (above, below, _) = family.look(False, read_batch(source))
+        constant = np.full(n_rows, family.null_level(above, below))
+        null = np.ptp(batch.targets) and family.loss.total(constant, batch.targets, batch.weights)
+        return 1 - family.loss.total(links, batch.targets, batch.weights) / null if null else math.nan
 
     def summary(self, level: float = 0.95) -> Summary:
         """A table of the coefficients, with the statistics of the fit. Print it, or display it."""

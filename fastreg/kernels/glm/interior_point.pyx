@@ -30,7 +30,8 @@ cdef class CentralPath:
         self.n, self.weights, self.start = weights.shape[0], weights, start
         self.check(start)
         self.check(residuals)
-        self.duals, self.precisions, self.targets = np.array(start), *np.empty((2, self.n))
+        self.duals = np.array(start)
+        self.precisions, self.targets = np.empty((2, self.n))
         self.low, self.row_precisions, self.row_targets = self.duals, self.precisions, self.targets
         self.high, self.above, self.below = np.empty((3, self.n))
         self.change, self.above_goal, self.below_goal = np.empty((3, self.n))

@@ -37,6 +37,10 @@ cdef Py_ssize_t block_rows(Table table, bint products) noexcept:
     return max(16, min(256, (3072 if table.row_major else 32768) // width))
 
 
+cdef bint fits(const double[::1] vector, Py_ssize_t n_rows) noexcept:
+    return vector is None or vector.shape[0] == n_rows
+
+
 cdef class LossSums:
     """One thread's sums over rows whose prediction is `([1, features] - shift) @ coef + offset`.
 
@@ -69,9 +73,9 @@ cdef class LossSums:
         cdef Py_ssize_t n_rows = table.n_rows if numbers is None else numbers.shape[0], j
         if table.n_targets or coef.shape[0] != 1 + table.n_features:
             raise ValueError("coef does not match the table")
-        for vector in (targets, offsets, weights, curvatures, residuals):
-            if vector is not None and len(vector) != n_rows:
-                raise ValueError("a vector does not match the rows")
+        if not (fits(targets, n_rows) and fits(offsets, n_rows) and fits(weights, n_rows)
+                and fits(curvatures, n_rows) and fits(residuals, n_rows)):
+            raise ValueError("a vector does not match the rows")
         self.packer = Packer(table, shift, not products, min(n_rows, block_rows(table, products)))
         self.loss, self.coef, self.numbers, self.multiplies = compiled(loss), coef, numbers, products
         self.targets, self.offsets, self.weights = targets, offsets, weights

@@ -1,0 +1,90 @@
+"""`GLM`."""
+
+from typing import Any, Self
+
+from fastreg.data.scan import is_streamed
+from fastreg.data.source import ColumnNames, Missing, Unknown
+from fastreg.estimators.base import two_dimensional
+from fastreg.estimators.robust import SingleTargetEstimator, one_dimensional
+from fastreg.iterative.glm import GLMResult, glm
+from fastreg.iterative.glm.families import FAMILIES, FamilyName
+from fastreg.kernels.arrays import Floats
+from fastreg.linear.ols import WeightType
+from fastreg.linear.summary import Summary
+from fastreg.moments.coding import References
+
+
+class GLM(SingleTargetEstimator):
+    """A generalised linear model; `fastreg.glm` describes it, and `result_` holds the inference.
+
+    `offset` names a column of X, which then goes with its rows through any cross-validation. An
+    array of offsets is given to `fit`, `predict` and `score` instead.
+    """
+
+    result_: GLMResult
+
+    def __init__(
+        self,
+        family: FamilyName = "gaussian",
+        *,
+        alpha: float = 0.0,
+        offset: str | None = None,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        weight_type: WeightType = "precision",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        categorical: ColumnNames = None,
+        reference: References = None,
+        missing: Missing = "error",
+        unknown: Unknown = "average",
+    ) -> None:
+        self.family = family
+        self.alpha = alpha
+        self.offset = offset
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.weight_type = weight_type
+        self.tol = tol
+        self.max_iter = max_iter
+        self.categorical = categorical
+        self.reference = reference
+        self.missing = missing
+        self.unknown = unknown
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
+        options = self.get_params(deep=False)
+        if offset is not None:
+            if self.offset is not None:
+                raise ValueError("offset was given both to GLM and to fit")
+            options["offset"] = offset
+        result = glm(two_dimensional(X), one_dimensional(y), sample_weight=sample_weight, **options)
+        self.n_iter_, self.deviance_ = result.n_iter, result.deviance
+        return self._keep(result)
+
+    def _link(self, X: Any, offset: Any) -> Floats:
+        return self.result_.add_offsets(super().predict(X), X, offset)
+
+    def predict(self, X: Any, offset: Any = None) -> Floats:
+        """The fitted mean of each row; for the binomial family, a probability."""
+        result: GLMResult = self._fitted()
+        if is_streamed(X):
+            return result.predict(X, offset=offset)
+        return FAMILIES[result.family].mean(self._link(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """D²: the share of the deviance about the mean of y that the model explains.
+
+        For the gaussian family, this is R².
+        """
+        result: GLMResult = self._fitted()
+        return result.explained(self._link(X, offset), one_dimensional(y), sample_weight, X)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        result: GLMResult = self._fitted()
+        return result.summary(level)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family != "gaussian"
+        return tags

@@ -1,0 +1,108 @@
+"""Quantile regression as a linear programme, and the interior-point method that solves it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpotrs
+
+from fastreg.iterative.convex.batch import Batch
+from fastreg.iterative.convex.newton import factor_positive
+from fastreg.iterative.convex.space import Space
+from fastreg.iterative.losses import Loss
+from fastreg.iterative.quantile.vertex import find_vertex, is_optimal, rounding
+from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.glm.interior_point import CentralPath
+from fastreg.kernels.packer import read_block
+
+SQUARED = Loss("squared")
+# A vertex is sought once the gap has shrunk to this share, and again at each further such fall.
+FIRST_TRY, NEXT_TRY = 1e-6, 0.03
+
+
+class Solution(NamedTuple):
+    """`gap` bounds how far the objective is from its minimum; zero means proven optimal."""
+
+    z: Floats
+    n_iter: int
+    gap: float
+
+
+class Program:
+    """The rows of a batch, all of positive weight, then a row for each penalised coordinate.
+
+    The penalty `penalties[j] * |z[j]|` is the median's loss on a row that asks for `z[j] = 0`.
+    """
+
+    def __init__(self, batch: Batch, space: Space, quantile: float, penalties: Floats) -> None:
+        self.batch, self.space, self.n_data = batch, space, len(batch)
+        self.penalised = np.flatnonzero(penalties)
+        extra = np.zeros(len(self.penalised))
+        weights = np.ones(len(batch)) if batch.weights is None else batch.weights
+        self.weights = np.concatenate([weights, 2 * penalties[self.penalised]])
+        self.targets = np.concatenate([batch.targets, extra])
+        self.start = np.concatenate([np.full(len(batch), 1 - quantile), extra + 0.5])
+        self.origin = np.zeros(space.size)
+
+    def times(self, z: Floats) -> Floats:
+        values = self.batch.predict(self.space.shift, self.space.expand(z))
+        return np.concatenate([values, z[self.penalised]]) if len(self.penalised) else values
+
+    def residuals(self, z: Floats) -> Floats:
+        return self.targets - self.times(z)
+
+    def value(self, z: Floats) -> float:
+        residuals = self.residuals(z)
+        return float(np.einsum("i,i,i", self.weights, (residuals > 0) - self.start, residuals))
+
+    def normal_equations(
+        self, weights: Floats, targets: Floats, curved: bool = False
+    ) -> tuple[Floats, Floats | None]:
+        """The right-hand side of a weighted least-squares fit and, if `curved`, its matrix."""
+        n, penalised = self.n_data, self.penalised
+        working = replace(self.batch, targets=targets[:n], weights=weights[:n])
+        _, _, gradient, products = self.space.measure(working, SQUARED, self.origin, curved)
+        gradient[penalised] -= weights[n:] * targets[n:]
+        if products is None:
+            return -gradient, None
+        products[penalised, penalised] += weights[n:]
+        return -gradient, products[:-1, :-1]
+
+    def rows(self, positions: Integers) -> Floats:
+        batch, is_data = self.batch, positions < self.n_data
+        numbers = positions[is_data] if batch.numbers is None else batch.numbers[positions[is_data]]
+        rows = np.zeros((len(positions), self.space.size))
+        if len(numbers):
+            block = read_block(batch.table, 0, len(numbers), self.space.shift, numbers)
+            rows[is_data] = self.space.pull(block)
+        rows[~is_data, self.penalised[positions[~is_data] - self.n_data]] = 1
+        return rows
+
+
+def solve_program(program: Program, z: Floats, max_iter: int) -> Solution:
+    """Follow the central path (Portnoy and Koenker, 1997) until it points to an optimal vertex."""
+    residuals = program.residuals(z)
+    if not len(z) or (np.abs(residuals) <= rounding(program, z)).all():
+        return Solution(z, 0, 0.0)
+    path = CentralPath(program.weights, program.start, residuals)
+    first_mu, next_try, earlier = path.mu, FIRST_TRY * path.mu, np.zeros(len(residuals))
+    n_iter = 0
+    while n_iter < max_iter and path.mu > max(1e-18 * np.abs(z).max(), 1e-40 * first_mu):
+        path.aim(residuals)
+        if path.mu <= next_try:
+            # On the path, precisions rise without bound in the rows that end up fitted exactly.
+            vertex = find_vertex(program, z, residuals, path.precisions, path.precisions > earlier)
+            if vertex is not None and is_optimal(program, vertex, path.duals):
+                return Solution(vertex.z, n_iter, 0.0)
+            next_try = NEXT_TRY * path.mu
+        earlier[:] = path.precisions
+        side, matrix = program.normal_equations(path.precisions, path.targets, True)
+        assert matrix is not None
+        factor = factor_positive(matrix)
+        path.correct(residuals, program.times(dpotrs(factor, side)[0]))
+        step = dpotrs(factor, program.normal_equations(path.precisions, path.targets)[0])[0]
+        if not np.isfinite(step).all():
+            break
+        z = z + path.advance(residuals, program.times(step)) * step
+        residuals, n_iter = program.residuals(z), n_iter + 1
+    return Solution(z, n_iter, 2 * path.mu * float(program.weights.sum()))
