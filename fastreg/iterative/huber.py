@@ -78,6 +78,9 @@ class Concomitant(Objective):
     def size(self, z: Floats) -> float:
         return max(math.sqrt(z[:-1] @ z[:-1]), self.least_size)
 
+    def diagonal(self, z: Floats) -> Floats:
+        return self.weight / z[-1] + np.append(self.penalties, 0)
+
     def direction(self, point: Point, hessian: Floats) -> Floats:
         """Newton's, with the change of scale limited.
 
@@ -183,15 +186,16 @@ def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int |
     objective.least_size = 1e-10 * scale
     z, hessian = np.append(fit, scale), None
     if not isinstance(space, Whitened):
-        curvatures = found.weight / scale + np.append(objective.penalties, 0)
-        return quasi_newton(objective, z, curvatures, tol, max_iter or 20_000)
+        assert rows.batch is not None
+        z[-1] = np.median(np.abs(rows.batch.targets)) or scale
+        return quasi_newton(objective, objective.first(z, False), tol, max_iter or 20_000)
     if rows.batch is not None and (numbers := sample_of(rows.batch)) is not None:
         sample = rows.batch.take(numbers)
         if share := sample.total() / found.weight:
             weight, penalties = share * found.weight, share * objective.penalties
             part = Concomitant(Rows(sample), space, objective.epsilon, weight, penalties, tol)
             part.least_size = objective.least_size
-            start = newton(part, z, SAMPLE_TOLERANCE, SAMPLE_ITERATIONS)
+            start = newton(part, part.first(z, True), SAMPLE_TOLERANCE, SAMPLE_ITERATIONS)
             if start.converged and start.point.hessian is not None:
                 z, hessian = start.z, start.point.hessian / share
-    return newton(objective, z, tol, max_iter or 2000, hessian)
+    return newton(objective, objective.first(z, hessian is None), tol, max_iter or 2000, hessian)

@@ -22,7 +22,7 @@ from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.objective import Callables
 from fastreg.optimize import Settings, descend
 
-MOST_TRIALS = 60
+MOST_TRIALS, MOST_RESTARTS = 60, 8
 VALUE_NOISE = 1e-13
 # An old Hessian is kept while steps are short, and shrink by this factor.
 SHORT_STEP, QUICK_RATE = 0.3, 0.3
@@ -91,6 +91,10 @@ class Objective:
         """The root mean square change in the predictions, relative to what matters."""
         return math.sqrt(step @ step)
 
+    def diagonal(self, z: Floats) -> Floats:
+        """A guess at the Hessian's."""
+        raise NotImplementedError
+
     def is_unbounded(self, point: Point, step: Floats) -> bool:
         return False
 
@@ -144,11 +148,10 @@ def search_line(objective: Objective, start: Point, step: Floats, curved: bool) 
 
 
 def newton(
-    objective: Objective, z: Floats, tol: float, max_iter: int, hessian: Floats | None = None
+    objective: Objective, point: Point, tol: float, max_iter: int, hessian: Floats | None = None
 ) -> Outcome:
-    """Stop once a step is shorter than `tol`. Given a rough `hessian`, start with gradients."""
+    """Stop once a step is shorter than `tol`. Given a rough `hessian`, `point` needs none."""
     thrifty = hessian is not None
-    point = objective.first(z, not thrifty)
     last_length = last_gain = math.inf
     for n_iter in range(1, max_iter + 1):
         is_fresh = point.hessian is not None
@@ -185,22 +188,26 @@ def _updated(hessian: Floats, step: Floats, change: Floats) -> Floats:
     return hessian + gained - np.outer(expected, expected / (step @ expected))
 
 
-def quasi_newton(
-    objective: Objective, z: Floats, curvatures: Floats, tol: float, max_iter: int
-) -> Outcome:
-    """L-BFGS, scaled by a guess at the Hessian's diagonal, for too many columns to factor."""
-    units = 1 / np.sqrt(curvatures)
-    objective.first(z, False)
+def quasi_newton(objective: Objective, point: Point, tol: float, max_iter: int) -> Outcome:
+    """L-BFGS, for too many columns to factor. Its tolerance is relative to where it starts, so it
+    starts afresh until the gradient is small on the scale of the solution."""
+    n_iter, length = 0, math.inf
+    for _ in range(MOST_RESTARTS):
+        start, units = point.z, objective.diagonal(point.z) ** -0.5
+        function = Callables(len(start), _rescaled, True, None, (objective, start, units))
+        settings = Settings("lbfgs", tol / min(length, 1), max_iter - n_iter, rescale=False)
+        found = descend(function, np.zeros(len(start)), settings)
+        point, n_iter = objective.at(start + found.x * units, False), n_iter + found.nit
+        length = objective.length(point, point.gradient / objective.diagonal(point.z))
+        if length <= 10 * tol or n_iter == max_iter or not found.nit:
+            break
+    converged = length <= (10 * tol if n_iter == max_iter else max(10 * tol, NOISY_STEP))
+    return Outcome(point, np.zeros(len(point.z)), n_iter, length, converged)
 
-    def value_and_gradient(scaled: Floats) -> tuple[float, Floats]:
-        point = objective.at(z + scaled * units, False)
-        return point.value, point.gradient * units
 
-    function = Callables(len(z), value_and_gradient, True, None, ())
-    found = descend(function, np.zeros(len(z)), Settings("lbfgs", tol, max_iter, rescale=False))
-    point = objective.at(z + found.x * units, False)
-    length = objective.length(point, point.gradient / curvatures)
-    return Outcome(point, np.zeros(len(z)), found.nit, length, found.success)
+def _rescaled(x: Floats, objective: Objective, start: Floats, units: Floats) -> tuple[float, Floats]:
+    point = objective.at(start + x * units, False)
+    return point.value, point.gradient * units
 
 
 def warn_if_short(outcome: Outcome, model: str, tol: float) -> None:

@@ -20,7 +20,7 @@ from fastreg.iterative.convex.space import Space, Whitened
 from fastreg.iterative.convex.survey import Survey
 from fastreg.iterative.glm.families import FAMILIES, Family, FamilyName, shape_terms
 from fastreg.iterative.glm.result import GLMResult, describe_separation
-from fastreg.iterative.glm.solver import Deviance, balance_log_odds, minimise, null_deviance
+from fastreg.iterative.glm.solver import Deviance, balance_log_odds, minimise
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.linear.ols import WeightType
 from fastreg.moments.coding import References
@@ -30,6 +30,7 @@ from fastreg.optimize.options import check_count
 # Under separation: the curvature that counts as none, and the part of a coefficient's axis that
 # must lie in those directions for it to diverge.
 NO_CURVATURE, DIVERGING_PART = 1e-8, 1e-5
+ROUNDING = 1e-14
 
 
 class SeparationWarning(ConvergenceWarning):
@@ -180,17 +181,18 @@ def _maximum_likelihood(
     level *= space.has_intercept
 
     objective = Deviance(rows, space, family, bend, alpha * found.weight * space.ridge)
-    outcome = minimise(objective, found, level, tol, max_iter)
+    outcome, null = minimise(objective, found, level, tol, max_iter)
     point = outcome.point
     value = point.value + float(point.gradient @ outcome.step) / 2 * outcome.converged
     deviance = max(2 * (value - objective.penalty(outcome.z)), 0)
-    null = 0.0 if is_pure and space.has_intercept else null_deviance(rows, family, level)
+    if (is_pure and space.has_intercept) or null <= bend * (ROUNDING * (1 + abs(level))) ** 2:
+        null = 0.0
     freedom: float = math.nan
     loadings = diverging = None
     if isinstance(space, Whitened):
         assert point.hessian is not None
         # Inference rests on the expected curvature, which for the gamma family is constant.
-        hessian = np.diag(bend + objective.penalties) if family.has_dispersion else point.hessian
+        hessian = np.diag(objective.diagonal(point.z)) if family.has_dispersion else point.hessian
         if alpha:
             units = np.diag(hessian) ** -0.5
             inverse = np.linalg.pinv(hessian * units * units[:, None], hermitian=True)

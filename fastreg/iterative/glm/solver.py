@@ -50,6 +50,9 @@ class Deviance(Objective):
         gradient = gradient + self.penalties * (z - self.anchor)
         return Point(z, value + self.penalty(z), gradient, hessian, squares)
 
+    def diagonal(self, z: Floats) -> Floats:
+        return self.bend + self.penalties
+
     def is_unbounded(self, point: Point, step: Floats) -> bool:
         """Whether the step proves separation (Albert and Anderson, 1984)."""
         if -point.gradient @ step > FLAT * self.bend * min(step @ step, 1):
@@ -70,13 +73,6 @@ def _fastest_moves(family: Family, shift: Floats, coef: Floats, batch: Batch) ->
 
 def _predictions(level: float, batch: Batch) -> Floats:
     return np.full(len(batch), level) if batch.offsets is None else level + batch.offsets
-
-
-def null_deviance(rows: Rows, family: Family, level: float) -> float:
-    def work(batch: Batch) -> float:
-        return family.loss.total(_predictions(level, batch), batch.targets, batch.weights)
-
-    return 2 * rows.reduce(work, operator.add)
 
 
 def balance_log_odds(rows: Rows, successes: float, failures: float) -> float:
@@ -105,18 +101,22 @@ def balance_log_odds(rows: Rows, successes: float, failures: float) -> float:
 
 def minimise(
     objective: Deviance, found: Survey, level: float, tol: float, max_iter: int | None
-) -> Outcome:
-    """From the null model, or from the fit of a sample if there are many rows."""
+) -> tuple[Outcome, float]:
+    """From the null model, or from the fit of a sample; also returns the null deviance."""
     space, batch = objective.space, objective.rows.batch
     z, hessian = space.constant(level), None
     if not isinstance(space, Whitened):
-        curvatures = objective.bend + objective.penalties
-        return quasi_newton(objective, z, curvatures, tol / 100, max_iter or 20_000)
+        start = objective.first(z, False)
+        return quasi_newton(objective, start, tol / 100, max_iter or 20_000), 2 * start.value
     if batch is not None and (numbers := sample_of(batch)) is not None:
         sample = batch.take(numbers)
         if share := sample.total() / found.weight:
             z, hessian = _fit_sample(objective, sample, share, z)
-    return newton(objective, z, tol, max_iter or 200, hessian)
+    start, null = objective.first(z, hessian is None), None
+    if batch is not None and hessian is not None:
+        null = objective.family.loss.total(_predictions(level, batch), batch.targets, batch.weights)
+    outcome = newton(objective, start, tol, max_iter or 200, hessian)
+    return outcome, 2 * (start.value if null is None else null)
 
 
 def _fit_sample(
@@ -127,7 +127,7 @@ def _fit_sample(
     penalties = share * whole.penalties + prior
     anchor = start * prior / penalties
     part = Deviance(Rows(sample), whole.space, whole.family, share * whole.bend, penalties, anchor)
-    outcome = newton(part, start, SAMPLE_TOLERANCE, SAMPLE_ITERATIONS)
+    outcome = newton(part, part.first(start, True), SAMPLE_TOLERANCE, SAMPLE_ITERATIONS)
     if not outcome.converged or outcome.point.hessian is None:
         return start, None
     return outcome.z, outcome.point.hessian / share

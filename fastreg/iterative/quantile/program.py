@@ -51,10 +51,6 @@ class Program:
     def residuals(self, z: Floats) -> Floats:
         return self.targets - self.times(z)
 
-    def value(self, z: Floats) -> float:
-        residuals = self.residuals(z)
-        return float(np.einsum("i,i,i", self.weights, (residuals > 0) - self.start, residuals))
-
     def normal_equations(
         self, weights: Floats, targets: Floats, curved: bool = False
     ) -> tuple[Floats, Floats | None]:
@@ -105,4 +101,7 @@ def solve_program(program: Program, z: Floats, max_iter: int) -> Solution:
             break
         z = z + path.advance(residuals, program.times(step)) * step
         residuals, n_iter = program.residuals(z), n_iter + 1
-    return Solution(z, n_iter, 2 * path.mu * float(program.weights.sum()))
+    # Rounding may have left the duals out of balance, which the gap must own up to.
+    imbalance = np.abs(program.normal_equations(program.weights, path.duals - program.start)[0])
+    reach = np.abs(z).max() + np.median(np.abs(residuals))
+    return Solution(z, n_iter, float(2 * path.mu * program.weights.sum() + imbalance.max() * reach))

@@ -10,6 +10,7 @@ from copy import copy
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
@@ -19,6 +20,7 @@ from fastreg.iterative.convex.rows import Rows, read_batch
 from fastreg.iterative.convex.space import Space
 from fastreg.iterative.losses import Loss
 from fastreg.iterative.quantile.program import SQUARED, Program, Solution, solve_program
+from fastreg.iterative.quantile.vertex import rounding
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.packer import read_block
 
@@ -85,7 +87,7 @@ def _approach(
         guess = np.diag(share * weight + 2 * penalties * (np.abs(z) < width)) / (2 * width)
         was_last = share == last_share
         tol = STAGE_TOLERANCE * (1 if was_last else 2)
-        z = newton(objective, z, tol, STAGE_ITERATIONS, guess).z
+        z = newton(objective, objective.first(z, False), tol, STAGE_ITERATIONS, guess).z
     return z
 
 
@@ -113,6 +115,16 @@ def _reduce(
     return read_batch(Source(Schema(n_features), n_rows, [features], *columns)), np.array(sides)
 
 
+def _spans_all(program: Program, n_near: int) -> bool:
+    """Whether the near rows and the penalty leave no direction free."""
+    counted = np.ones(len(program.weights))
+    counted[n_near : program.n_data] = 0
+    matrix = program.normal_equations(counted, counted, True)[1]
+    assert matrix is not None
+    factor, failed = dpotrf(matrix)
+    return not failed and bool((np.diag(factor) ** 2 > 1e-10 * n_near).all())
+
+
 def solve(
     batch: Batch, space: Space, quantile: float, penalties: Floats, z: Floats, max_iter: int
 ) -> Solution:
@@ -124,22 +136,29 @@ def solve(
         z = _approach(batch, space, quantile, penalties, z, n_near)
         residuals, unshifted = _residuals(batch, space, z), copy(space)
         unshifted.shift = np.zeros(len(space.shift))
-        near = np.abs(residuals) <= _ranked(np.abs(residuals), 1.25 * n_near / n_rows)
-        while (count := np.count_nonzero(near)) <= most_rows:
+        near = _nearest(residuals, 1.25 * n_near)
+        while (count := int(np.count_nonzero(near))) <= most_rows:
             reduced, sides = _reduce(batch, space, z, residuals, near)
-            program = Program(reduced, unshifted, quantile, penalties)
-            found = solve_program(program, z, max_iter)
-            n_iter += found.n_iter
-            if found.n_iter == max_iter:
-                return found
-            after = _residuals(batch, space, found.z)
-            crossed = np.where(residuals > 0, after < 0, after > 0) & ~near
-            means_held = (program.residuals(found.z)[count : count + len(sides)] * sides > 0).all()
-            if means_held and not crossed.any():
-                return found._replace(n_iter=n_iter)
-            if means_held and np.count_nonzero(crossed) <= count:
-                near |= crossed
-            else:
-                near |= np.abs(residuals) <= _ranked(np.abs(residuals), 3 * count / n_rows)
+            program, crossed = Program(reduced, unshifted, quantile, penalties), None
+            if _spans_all(program, count):
+                found = solve_program(program, z, max_iter)
+                n_iter += found.n_iter
+                margins = program.residuals(found.z)[count : program.n_data] * sides
+                if not found.gap and (margins > rounding(program, z)[count : program.n_data]).all():
+                    crossed = _crossed(residuals, _residuals(batch, space, found.z)) & ~near
+                    if not crossed.any():
+                        return found._replace(n_iter=n_iter)
+            if crossed is None or np.count_nonzero(crossed) > count:
+                crossed = _nearest(residuals, 3 * count)
+            near |= crossed
     found = solve_program(Program(batch, space, quantile, penalties), z, max_iter)
     return found._replace(n_iter=n_iter + found.n_iter)
+
+
+def _nearest(residuals: Floats, count: float) -> Flags:
+    sizes = np.abs(residuals)
+    return sizes <= _ranked(sizes, count / len(sizes))
+
+
+def _crossed(before: Floats, after: Floats) -> Flags:
+    return np.where(before > 0, after < 0, after > 0)

@@ -73,8 +73,8 @@ def find_vertex(
     factors, pivots, singular = dgetrf(program.rows(basis))
     if singular:
         return None
-    for _ in range(2):
-        z = z + dgetrs(factors, pivots, program.residuals(z)[basis])[0]
+    z = dgetrs(factors, pivots, program.targets[basis])[0]
+    z += dgetrs(factors, pivots, program.residuals(z)[basis])[0]
     z[program.penalised[basis[basis >= program.n_data] - program.n_data]] = 0
     return Vertex(z, basis, factors, pivots)
 

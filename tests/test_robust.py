@@ -1,0 +1,153 @@
+import warnings
+
+import numpy as np
+import pytest
+from convex_data import parameters, problem, sampling  # noqa: F401
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import linear_model
+
+import fastreg as fr
+
+
+def awkward(seed):
+    """Small problems with ties, gross outliers, exact fits and more columns than rows."""
+    random = np.random.default_rng(seed)
+    n, p = random.choice([6, 15, 40, 200]), random.choice([1, 3, 8, 20])
+    X = random.standard_normal((n, p))
+    if seed % 3 == 0:
+        X = np.round(X)
+    y = X @ random.standard_normal(p)
+    noise = random.standard_cauchy(n)
+    y = [y + noise, np.round(y + noise), y + noise * (random.random(n) < 0.3), np.maximum(noise - 1, 0)][seed % 4]
+    weights = random.integers(0, 4, n) + (np.arange(n) < 2) if seed % 5 < 2 else np.ones(n)
+    return X, y, weights, {"fit_intercept": bool(seed % 7)}, random
+
+
+def huber_objective(X, y, weights, epsilon, alpha, intercept, coef, scale):
+    sizes = np.abs(y - intercept - X @ coef)
+    inner = np.minimum(sizes, epsilon * scale)
+    losses = (inner**2 / scale if scale else 0) + 2 * epsilon * (sizes - inner)
+    return weights @ (scale + losses) + alpha * coef @ coef
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_huber_is_no_worse_than_scikit_learn(seed):
+    X, y, weights, options, random = awkward(seed)
+    epsilon, alpha = random.choice([1, 1.35, 1.35, 3]), random.choice([0, 1e-4, 2])
+    fit = fr.huber(X, y, epsilon, alpha=alpha, sample_weight=weights, **options)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        rival = linear_model.HuberRegressor(epsilon=epsilon, alpha=alpha, **options)
+        rival.fit(X, y, weights)
+    data = X, y, weights, epsilon, alpha
+    ours = huber_objective(*data, fit.intercept, fit.coef, fit.scale)
+    theirs = huber_objective(*data, rival.intercept_, rival.coef_, rival.scale_)
+    assert ours <= theirs + 1e-9 * (weights @ np.abs(y))
+    assert fit.objective == pytest.approx(ours, rel=1e-8, abs=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(300, 4), (8000, 5), (4000, 1001)])
+@pytest.mark.usefixtures("sampling")
+@pytest.mark.parametrize("outlier", [0, 1e12])
+def test_huber_meets_its_optimality_conditions(shape, outlier):
+    X, y = problem("heavy tails", *shape)
+    y[::50] += outlier
+    is_wide = shape[1] > 1000
+    X = sparse.csr_array(X * (np.abs(X) > 2.5)) if is_wide else X
+    fit = fr.huber(X, y, alpha=3)
+    scores = (y - fit.predict(X)) / fit.scale
+    clipped, tolerance = np.clip(scores, -1.35, 1.35), len(y) * (1e-6 if is_wide else 1e-8)
+    assert_allclose(np.r_[clipped.sum(), clipped @ X - 3 * fit.coef], 0, atol=tolerance)
+    assert clipped @ clipped == pytest.approx(len(y), abs=tolerance)
+    assert (fit.outliers == (scores != clipped)).all()
+
+
+def pinball(X, y, weights, quantile, alpha, intercept, coef):
+    residuals = y - intercept - X @ coef
+    losses = np.maximum(quantile * residuals, (quantile - 1) * residuals)
+    return np.average(losses, weights=weights) + alpha * np.abs(coef).sum()
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_quantile_equals_the_simplex_method(seed):
+    X, y, weights, options, random = awkward(seed)
+    quantile, alpha = random.choice([0.02, 0.25, 0.5, 0.5, 0.9]), random.choice([0, 0, 1e-3, 0.1])
+    fit = fr.quantile(X, y, quantile, alpha=alpha, sample_weight=weights, **options)
+    rival = linear_model.QuantileRegressor(quantile=quantile, alpha=alpha, **options)
+    rival.fit(X, y, weights)
+    data = X, y, weights, quantile, alpha
+    ours = pinball(*data, fit.intercept, fit.coef)
+    assert ours <= pinball(*data, rival.intercept_, rival.coef_) * (1 + 1e-12) + 1e-12
+    assert (fit.objective, fit.gap) == (pytest.approx(ours, abs=1e-12), 0)
+    used = np.column_stack([np.full(len(y), options["fit_intercept"]), X])[weights > 0]
+    if alpha:
+        used = used[:, np.r_[True, fit.coef != 0]]
+    on_plane = np.abs(y - fit.predict(X))[weights > 0] < 1e-10
+    assert np.linalg.matrix_rank(np.r_[used[on_plane], 0 * used]) == np.linalg.matrix_rank(used)
+
+
+@pytest.mark.parametrize("quantile", [0.01, 0.5, 0.8])
+@pytest.mark.parametrize("kind", ["plain", "fanning", "rare", "outliers", "weighted", "penalised"])
+def test_long_quantile_fits_meet_the_optimality_conditions(quantile, kind):
+    X, y = problem("heavy tails", 30_000, 8)
+    weights, alpha = np.ones(len(y)), 0.02 * (kind == "penalised") * min(quantile, 0.5)
+    if kind == "fanning":
+        y *= np.exp(X[:, 0])
+    if kind == "rare":
+        X[:, :3] = np.arange(len(y))[:, None] // 7 == [0, 100, 2000]
+    if kind == "outliers":
+        y[::200] = 1e12
+    if kind == "weighted":
+        weights = np.random.default_rng(0).lognormal(0, 2, len(y))
+    fit = fr.quantile(X, y, quantile, alpha=alpha, sample_weight=weights)
+    rows, residuals = np.column_stack([np.ones(len(y)), X]), y - fit.predict(X)
+    free = np.r_[True, fit.coef != 0]
+    basis = np.argsort(np.abs(residuals))[: free.sum()]
+    assert_allclose(residuals[basis], 0, atol=1e-10)
+    duals = weights * (quantile - (residuals < 0))
+    duals[basis] = 0
+    pulls = alpha * weights.sum() * np.r_[0, np.sign(fit.coef)]
+    duals[basis] = np.linalg.solve(rows[basis][:, free].T, (pulls - duals @ rows)[free])
+    assert (np.abs(duals / weights - quantile + 0.5) <= 0.5 + 1e-7).all()
+    assert (np.abs(duals @ rows)[~free] <= alpha * weights.sum()).all()
+
+
+@pytest.mark.parametrize("quantile", [0.3, 0.5, 0.9])
+def test_quantiles_of_groups_with_many_ties(quantile):
+    random = np.random.default_rng(0)
+    groups = random.integers(12, size=20_001)
+    y = random.poisson(0.3 * groups).astype(float)
+    fit = fr.quantile(groups, y, quantile, categorical=[0])
+    expected = [np.quantile(y[groups == g], quantile, method="inverted_cdf") for g in range(12)]
+    assert_allclose(fit.predict(np.arange(12)), expected, atol=1e-12)
+    assert fit.gap == 0
+
+
+def test_a_tie_between_vertices_is_settled_whatever_the_order():
+    y, random = np.arange(10.0), np.random.default_rng(0)
+    medians = {fr.quantile(np.ones(10), random.permutation(y)).intercept for _ in range(10)}
+    assert medians in ({4}, {5})
+
+
+@pytest.mark.parametrize("model", [fr.huber, fr.quantile])
+@pytest.mark.parametrize("slopes", [[0, 0], [2, -1]])
+def test_exact_fits_survive_a_few_wild_rows(model, slopes):
+    X, _ = problem(n=100, p=2)
+    y = 3 + X @ slopes
+    for n_wild in (0, 10):
+        y[:n_wild] += 50
+        assert_allclose(parameters(model(X, y, alpha=0)), [3, *slopes], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (fr.huber, {"epsilon": 0.5}, "epsilon must be"),
+        (fr.quantile, {"quantile": 1}, "quantile must lie"),
+        (fr.quantile, {"quantile": [0.1, 0.9]}, "quantile must be a number"),
+    ],
+)
+def test_bad_arguments(model, options, message):
+    with pytest.raises(ValueError, match=message):
+        model(*problem(), **options)
