@@ -1,5 +1,6 @@
 """What GLMs, Huber and quantile regression have in common with least squares."""
 
+import json
 from functools import partial
 
 import dask.array as da
@@ -16,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg as fr
+from fastreg.cli.main import main
 
 MODELS = {family: partial(fr.glm, family=family) for family in FAMILIES} | {
     "huber": partial(fr.huber, alpha=0),
@@ -125,11 +127,26 @@ def test_scans_and_dask_equal_memory(name, alpha, tmp_path):
                 assert getattr(fit, statistic) == pytest.approx(getattr(expected, statistic))
 
 
+def test_command_line_fits_and_predicts_with_an_offset(tmp_path, capfd):
+    table, _ = claims()
+    data, saved = str(tmp_path / "claims.csv"), str(tmp_path / "model")
+    table.to_csv(data, index=False)
+    expected = fr.glm(table, "y", "poisson", offset="exposure")
+    model = ["--model", "glm", "--family", "poisson", "--offset", "exposure"]
+    main(["fit", data, "--target", "y", *model, "--json", "--save", saved])
+    assert json.loads(capfd.readouterr().out)["deviance"] == pytest.approx(expected.deviance)
+    table.drop(columns="y").to_csv(data, index=False)
+    main(["predict", saved, data])
+    assert_allclose(np.array(capfd.readouterr().out.split()[1:], float), expected.predict(table))
+
+
 def test_dask_arrays_with_an_offset():
     X, y = problem("poisson")
     offset = np.linspace(-1, 1, len(y))
     lazy = [da.from_array(array, chunks=100) for array in (X, y, offset)]
-    assert_same(fr.glm(*lazy[:2], "poisson", offset=lazy[2]), fr.glm(X, y, "poisson", offset=offset))
+    assert_same(
+        fr.glm(*lazy[:2], "poisson", offset=lazy[2]), fr.glm(X, y, "poisson", offset=offset)
+    )
 
 
 def test_a_scan_is_read_once_for_each_newton_step():

@@ -80,7 +80,9 @@ def test_derivatives_equal_finite_differences(model, is_delicate, fit_intercept)
     space.is_delicate = is_delicate
     z = np.random.default_rng(1).uniform(-0.3, 0.3, space.size)
     if model == "huber":
-        assert_derivatives(Concomitant(rows, space, 1.35, found.weight, space.ridge, 1e-8), np.r_[z, 1])
+        assert_derivatives(
+            Concomitant(rows, space, 1.35, found.weight, space.ridge, 1e-8), np.r_[z, 1]
+        )
     elif model in FAMILIES:
         assert_derivatives(Deviance(rows, space, FAMILIES[model], 1, space.ridge), z)
     else:

@@ -19,7 +19,12 @@ def awkward(seed):
         X = np.round(X)
     y = X @ random.standard_normal(p)
     noise = random.standard_cauchy(n)
-    y = [y + noise, np.round(y + noise), y + noise * (random.random(n) < 0.3), np.maximum(noise - 1, 0)][seed % 4]
+    y = [
+        y + noise,
+        np.round(y + noise),
+        y + noise * (random.random(n) < 0.3),
+        np.maximum(noise - 1, 0),
+    ][seed % 4]
     weights = random.integers(0, 4, n) + (np.arange(n) < 2) if seed % 5 < 2 else np.ones(n)
     return X, y, weights, {"fit_intercept": bool(seed % 7)}, random
 

@@ -44,6 +44,8 @@ def run(options: Namespace) -> None:
         if keyword not in model.accepted(given):
             other = "--alpha" if keyword in model.accepted({}) else f"--model {options.model}"
             raise ValueError(f"{OPTIONS[keyword][0]} does not go with {other}")
+    if options.plot and "offset" in given:
+        raise ValueError("--plot does not go with --offset")
     check_output("--save", options.save, options.files)
     check_output("--plot", options.plot, options.files)
     rows = open_scan(

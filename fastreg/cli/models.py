@@ -25,6 +25,10 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "size": ("--size", {"type": int, "help": "choose this many columns"}),
     "max_size": ("--max-size", {"type": int, "help": "choose at most this many"}),
     "time_limit": ("--time-limit", {"type": float, "metavar": "SECONDS", "help": "default: 60"}),
+    "family": ("--family", {"help": "gaussian (default), binomial, poisson or gamma"}),
+    "offset": ("--offset", {"metavar": "COLUMN", "help": "a term with coefficient 1"}),
+    "epsilon": ("--epsilon", {"type": float, "help": "scales to an outlier (default: 1.35)"}),
+    "quantile": ("--quantile", {"type": float, "help": "default: 0.5, the median"}),
 }
 TUNING = ("cv", "rule")
 
@@ -64,6 +68,9 @@ MODELS = {
     "elastic-net": Model(
         "Elastic net", "lasso", (*PENALISED, "l1_ratio"), SCALED | {"l1_ratio": 0.5}, "lasso_cv"
     ),
+    "glm": Model("GLM", "glm", ("family", "offset", *PENALISED), SCALED),
+    "huber": Model("Huber regression", "huber", ("epsilon", *PENALISED), SCALED | {"alpha": 0}),
+    "quantile": Model("Quantile regression", "quantile", ("quantile", *PENALISED), SCALED),
     "sgd": Model("Stochastic gradient descent", "sgd", ("loss",), {"random_state": 0}),
     "subset": Model("Best subset", "best_subset", (*SEARCH, *TUNING), part="best"),
 }

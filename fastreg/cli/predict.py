@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.cli.reading import add_files, check_output, open_scan
+from fastreg.iterative.glm import GLMResult
 from fastreg.linear.ols_result import OLSResult
 from fastreg.storage import load
 from fastreg.storage.atomic import replacing
@@ -55,7 +56,9 @@ def run(options: Namespace) -> None:
         raise ValueError(f"{options.model} holds a {type(model).__name__}, which cannot predict")
     if options.interval is not None and not isinstance(fit, OLSResult):
         raise ValueError("--interval needs a least-squares model")
-    batches = open_scan(options, missing="drop").new_rows(fit.reader.coding.schema)
+    scan = open_scan(options, missing="drop")
+    is_glm = isinstance(fit, GLMResult)
+    batches = fit.batches(scan) if is_glm else scan.new_rows(fit.reader.coding.schema)
     with replacing(options.output) if options.output else nullcontext(sys.stdout.buffer) as file:
         for index, rows in enumerate(batches):
             table = pl.DataFrame(_columns(fit, rows, options))

@@ -23,6 +23,11 @@ OVERALL = (
     "bic",
     "alpha",
     "l1_ratio",
+    "deviance",
+    "null_deviance",
+    "dispersion",
+    "scale",
+    "quantile",
 )
 
 
@@ -66,8 +71,9 @@ def as_text(fit: Any, title: str, missing: Mapping[str, int]) -> str:
 def _plain_summary(fit: Any, title: str) -> Summary:
     target = fit.reader.coding.schema.target_labels[0]
     statistics = [("Non-zero", f"{np.count_nonzero(fit.coef):,} of {len(fit.coef):,}")]
-    if hasattr(fit, "alpha"):
-        statistics.append(("alpha", number(fit.alpha)))
+    for name in ("quantile", "scale", "alpha"):
+        if hasattr(fit, name):
+            statistics.append((name, number(getattr(fit, name))))
     if error := _held_out_error(fit):
         statistics.append(("Held-out MSE", f"{number(error[0])} (std err {number(error[1], 3)})"))
     notes = [f"Rows dropped for a missing value: {fit.n_dropped:,}."] if fit.n_dropped else []

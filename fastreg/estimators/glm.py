@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Unknown
-from fastreg.estimators.base import two_dimensional
-from fastreg.estimators.robust import SingleTargetEstimator, one_dimensional
+from fastreg.estimators.base import one_dimensional, two_dimensional
+from fastreg.estimators.robust import SingleTargetEstimator
 from fastreg.iterative.glm import GLMResult, glm
 from fastreg.iterative.glm.families import FAMILIES, FamilyName
 from fastreg.kernels.arrays import Floats

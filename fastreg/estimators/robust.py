@@ -1,25 +1,12 @@
 """`HuberRegressor` and `QuantileRegressor`."""
 
-import warnings
 from typing import Any, Self
 
-import numpy as np
-from sklearn.exceptions import DataConversionWarning
-
 from fastreg.data.source import ColumnNames, Missing, Unknown
-from fastreg.estimators.base import LinearEstimator, two_dimensional
+from fastreg.estimators.base import LinearEstimator, one_dimensional, two_dimensional
 from fastreg.iterative.huber import HuberFit, huber
 from fastreg.iterative.quantile import QuantileFit, quantile
 from fastreg.moments.coding import References
-
-
-def one_dimensional(y: Any) -> Any:
-    """scikit-learn takes a column for a vector, with a warning."""
-    if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
-        message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
-        warnings.warn(message, DataConversionWarning, stacklevel=3)
-        return y[:, 0]
-    return y
 
 
 class SingleTargetEstimator(LinearEstimator):

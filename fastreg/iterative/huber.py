@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dpotrs
 
-from fastreg.data.options import check_number
+from fastreg.data.options import check_count, check_number
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.iterative.convex.newton import (
     Objective,
@@ -25,8 +25,8 @@ from fastreg.iterative.convex.survey import Survey, sample_of
 from fastreg.iterative.losses import Loss
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.linear.fit import LinearFit
+from fastreg.linear.problem import LARGEST_EASY_FACTOR
 from fastreg.moments.coding import References
-from fastreg.optimize.options import check_count
 
 # As shares of the size of the predictions: the least scale, which leaves the inliers' residuals
 # five digits, and the change that rounding could explain.
@@ -34,6 +34,8 @@ LEAST_SCALE, ROUNDING = 1e-11, 1e-14
 # The share of a full Hessian that is added, since the inliers may not span every direction.
 DAMPING = 1e-10
 LARGEST_SCALE_CHANGE = 10
+# The scale shrinks only once the fit is within this many scales of its best.
+FAR_FROM_PATH = 3
 SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 50
 
 
@@ -98,6 +100,8 @@ class Concomitant(Objective):
         change = (border @ own - gradient[-1]) / max(hessian[-1, -1] - border @ along, damping)
         lowest = max(scale / LARGEST_SCALE_CHANGE, min(LEAST_SCALE * self.size(point.z), scale))
         change = min(max(change, lowest - scale), LARGEST_SCALE_CHANGE * scale)
+        if own @ own > (FAR_FROM_PATH * scale) ** 2:
+            change = max(change, 0)
         return np.append(-own - change * along, change)
 
     def length(self, point: Point, step: Floats) -> float:
@@ -147,11 +151,17 @@ def huber(
     setting = Setting(alpha, fit_intercept, standardize, reference, unknown)
     rows = Rows.read(X, y, sample_weight, categorical, missing)
     rows.check_rereadable("Huber regression")
-    found = setting.survey(rows)
+    if rows.batch is not None and len(rows.batch) < 3 * rows.batch.table.n_features:
+        # With so few rows the scale may go to zero, which L-BFGS cannot follow.
+        found = setting.survey(rows, most_features=LARGEST_EASY_FACTOR)
+    else:
+        found = setting.survey(rows)
     rows.subtract(found.typical * setting.fit_intercept)
     with setting.threads(found):
         space = setting.space(found)
-        objective = Concomitant(rows, space, epsilon, found.weight, setting.alpha * space.ridge, tol)
+        objective = Concomitant(
+            rows, space, epsilon, found.weight, setting.alpha * space.ridge, tol
+        )
         outcome = _minimise(objective, found, tol, max_iter)
         fit, scale = outcome.z[:-1], float(outcome.z[-1])
         fields = setting.fields(rows, found, space, *space.parameters(fit))
@@ -187,6 +197,7 @@ def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int |
     z, hessian = np.append(fit, scale), None
     if not isinstance(space, Whitened):
         assert rows.batch is not None
+        objective.tol = 1  # a scale lost in rounding is then no excuse for a gradient
         z[-1] = np.median(np.abs(rows.batch.targets)) or scale
         return quasi_newton(objective, objective.first(z, False), tol, max_iter or 20_000)
     if rows.batch is not None and (numbers := sample_of(rows.batch)) is not None:

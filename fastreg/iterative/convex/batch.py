@@ -72,7 +72,9 @@ class Batch:
         """The weighted sum of one value a row, or of ones."""
         if values is None:
             return float(len(self) if self.weights is None else self.weights.sum())
-        return float(values.sum() if self.weights is None else np.einsum("i,i", self.weights, values))
+        return float(
+            values.sum() if self.weights is None else np.einsum("i,i", self.weights, values)
+        )
 
     def take(self, positions: Integers) -> "Batch":
         return Batch(

@@ -205,7 +205,9 @@ def quasi_newton(objective: Objective, point: Point, tol: float, max_iter: int) 
     return Outcome(point, np.zeros(len(point.z)), n_iter, length, converged)
 
 
-def _rescaled(x: Floats, objective: Objective, start: Floats, units: Floats) -> tuple[float, Floats]:
+def _rescaled(
+    x: Floats, objective: Objective, start: Floats, units: Floats
+) -> tuple[float, Floats]:
     point = objective.at(start + x * units, False)
     return point.value, point.gradient * units
 
@@ -214,7 +216,7 @@ def warn_if_short(outcome: Outcome, model: str, tol: float) -> None:
     if not (outcome.converged or outcome.unbounded):
         warnings.warn(
             f"{model} stopped after {outcome.n_iter:,} iterations with a relative step of "
-            f"{outcome.length:.1e} still to go, short of tol={tol:.0e}; raise max_iter",
+            f"{outcome.length:.1e} still to go, short of tol={tol:.0e}",
             ConvergenceWarning,
             stacklevel=3,
         )

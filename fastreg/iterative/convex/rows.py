@@ -103,7 +103,9 @@ class Rows:
         if not is_streamed(X):
             source = training_source(X, y, sample_weight, categorical, missing, exclude=offset)
             n_rows = source.table.n_rows
-            return cls(read_batch(source, None if offset is None else read_offsets(offset, X, n_rows)))
+            return cls(
+                read_batch(source, None if offset is None else read_offsets(offset, X, n_rows))
+            )
         if is_dask(offset) and is_dask(y):
             return cls(as_scan(X, _beside(y, offset), sample_weight, categorical, missing), True)
         scan = as_scan(X, y, sample_weight, categorical, missing)

@@ -37,16 +37,24 @@ class Setting:
         self.fit_intercept = check_flag("fit_intercept", fit_intercept)
         self.standardize = check_flag("standardize", standardize) and self.alpha > 0
         if self.alpha and reference is not None:
-            raise ValueError("reference needs alpha=0: under a penalty, every level has a coefficient")
+            raise ValueError(
+                "reference needs alpha=0: under a penalty, every level has a coefficient"
+            )
         self.reference, self.unknown, self.is_l1 = reference, unknown, is_l1
 
-    def survey(self, rows: Rows, look: Look | None = None, may_sample: bool = True) -> Survey:
+    def survey(
+        self,
+        rows: Rows,
+        look: Look | None = None,
+        may_sample: bool = True,
+        most_features: int = MOST_PENALISED_FEATURES,
+    ) -> Survey:
         batch = rows.batch
         is_wide = (
             self.alpha > 0
             and not self.is_l1
             and batch is not None
-            and batch.table.n_features > MOST_PENALISED_FEATURES
+            and batch.table.n_features > most_features
         )
         return survey(rows, look, may_sample=may_sample and not self.standardize, is_wide=is_wide)
 

@@ -56,7 +56,9 @@ class Space:
     def parameters(self, z: Floats) -> tuple[float, Floats]:
         """The intercept and the coefficients."""
         expanded = self.expand(z)
-        return float(expanded[0] - np.einsum("j,j", self.shift, expanded)), expanded[1:][self.features]
+        return float(expanded[0] - np.einsum("j,j", self.shift, expanded)), expanded[1:][
+            self.features
+        ]
 
     def constant(self, level: float) -> Floats:
         z = np.zeros(self.size)

@@ -120,7 +120,10 @@ class Poisson(Family):
     def tally(self, batch: Batch, counted: bool) -> tuple[float, float, float]:
         targets = batch.targets
         exposure = batch.total(None if batch.offsets is None else np.exp(batch.offsets))
-        if targets.max() < MOST_COUNTS_TABULATED and ((counts := targets.astype(int)) == targets).all():
+        if (
+            targets.max() < MOST_COUNTS_TABULATED
+            and ((counts := targets.astype(int)) == targets).all()
+        ):
             shares = np.bincount(counts, batch.weights)
             values = np.arange(len(shares), dtype=float)
             return (shares * values).sum(), exposure, -(shares * stirling_error(values)).sum()

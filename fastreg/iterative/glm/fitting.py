@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from fastreg.data.convergence import ConvergenceWarning
-from fastreg.data.options import check_choice, check_number
+from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.iterative.convex.batch import Batch
 from fastreg.iterative.convex.newton import Outcome, warn_if_short
@@ -25,7 +25,6 @@ from fastreg.kernels.arrays import Flags, Floats
 from fastreg.linear.ols import WeightType
 from fastreg.moments.coding import References
 from fastreg.moments.equations import row_norms
-from fastreg.optimize.options import check_count
 
 # Under separation: the curvature that counts as none, and the part of a coefficient's axis that
 # must lie in those directions for it to diverge.
@@ -118,8 +117,10 @@ def glm(
     if chosen.has_dispersion:
         dispersion = estimate.pearson / df_resid if df_resid > 0 else math.nan
     outcome, no_flags = estimate.outcome, np.zeros(1 + len(estimate.coef), bool)
+    fields = setting.fields(rows, found, space, estimate.intercept, estimate.coef)
+    fields["n_obs"] = n_obs
     fit = GLMResult(
-        **setting.fields(rows, found, space, estimate.intercept, estimate.coef) | {"n_obs": n_obs},
+        **fields,
         family=family,
         alpha=setting.alpha,
         offset=offset if isinstance(offset, str) else None,
@@ -196,7 +197,8 @@ def _maximum_likelihood(
         if alpha:
             units = np.diag(hessian) ** -0.5
             inverse = np.linalg.pinv(hessian * units * units[:, None], hermitian=True)
-            freedom = space.size - space.first - np.diag(inverse) @ (objective.penalties * units**2)
+            lost = float(np.diag(inverse) @ (objective.penalties * units**2))
+            freedom = space.size - space.first - lost
         else:
             freedom = space.size - space.first
             loadings, diverging = _loadings(space, hessian, outcome.unbounded * NO_CURVATURE * bend)
@@ -232,7 +234,9 @@ def _loglik(
         return math.inf if dispersion == 0 else math.nan
 
     def shapes(batch: Batch) -> float:
-        return shape_terms((np.ones(len(batch)) if batch.weights is None else batch.weights) / dispersion)
+        return shape_terms(
+            (np.ones(len(batch)) if batch.weights is None else batch.weights) / dispersion
+        )
 
     if rows.origin.weighted and not counted:
         constant += rows.reduce(shapes, operator.add)

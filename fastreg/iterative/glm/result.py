@@ -219,7 +219,9 @@ class GLMResult(LinearFit):
         batch, (above, below, _) = family.look(False, read_batch(source))
         constant = np.full(n_rows, family.null_level(above, below))
         null = np.ptp(batch.targets) and family.loss.total(constant, batch.targets, batch.weights)
-        return 1 - family.loss.total(links, batch.targets, batch.weights) / null if null else math.nan
+        return (
+            1 - family.loss.total(links, batch.targets, batch.weights) / null if null else math.nan
+        )
 
     def summary(self, level: float = 0.95) -> Summary:
         """A table of the coefficients, with the statistics of the fit. Print it, or display it."""

@@ -55,11 +55,11 @@ class Deviance(Objective):
 
     def is_unbounded(self, point: Point, step: Floats) -> bool:
         """Whether the step proves separation (Albert and Anderson, 1984)."""
-        if -point.gradient @ step > FLAT * self.bend * min(step @ step, 1):
+        if -point.gradient @ step > FLAT * self.bend * min(float(step @ step), 1):
             return False
         free = np.where(self.penalties > 0, 0, step)
         work = partial(_fastest_moves, self.family, self.space.shift, self.space.expand(free))
-        escaping, others = self.rows.reduce(work, np.maximum)
+        escaping, others = self.rows.reduce(work, lambda a, b: np.maximum(a, b))
         return bool(escaping > 0.5 and others <= STILL * escaping)
 
 

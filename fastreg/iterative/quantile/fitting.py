@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.faults import check_values
+from fastreg.data.options import check_count
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.iterative.convex.rows import Rows
 from fastreg.iterative.convex.setting import Setting
@@ -17,7 +18,6 @@ from fastreg.iterative.losses import Loss
 from fastreg.iterative.quantile.reduction import solve
 from fastreg.linear.fit import LinearFit
 from fastreg.moments.coding import References
-from fastreg.optimize.options import check_count
 
 # Without a proven vertex, a duality gap below this share of the objective is still a solution.
 NEGLIGIBLE_GAP = 1e-12

@@ -8,6 +8,7 @@ of the loss with its corner rounded finds the plane closely enough to keep very 
 import math
 from copy import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf
@@ -97,12 +98,15 @@ def _reduce(
     """The near rows, shifted, then the mean of the others on each side; and those sides."""
     kept = batch.take(np.flatnonzero(near))
     blocks = [read_block(batch.table, 0, len(kept), space.shift, kept.numbers)]
-    targets, weights = [kept.targets], [np.ones(len(kept)) if kept.weights is None else kept.weights]
+    targets, weights = (
+        [kept.targets],
+        [np.ones(len(kept)) if kept.weights is None else kept.weights],
+    )
     sides, coef = [], space.expand(z)
     # Any target on the right side will do for a mean; a close one suits the interior method.
     distance = 4 * np.abs(residuals[near]).max()
     for side, members in ((1, residuals > 0), (-1, residuals <= 0)):
-        shares = (members & ~near) * (1.0 if batch.weights is None else batch.weights)
+        shares: Any = (members & ~near) * (1.0 if batch.weights is None else batch.weights)
         sums = replace(batch, targets=shares, weights=None).sweep(SQUARED, space.shift, 0 * coef)
         if weight := -sums.gradient[0]:
             blocks.append(sums.gradient[None] / -weight)
@@ -111,8 +115,8 @@ def _reduce(
             sides.append(side)
     features = np.asfortranarray(np.vstack(blocks))[:, 1:]
     n_rows, n_features = features.shape
-    columns = [np.concatenate(targets)], np.concatenate(weights)
-    return read_batch(Source(Schema(n_features), n_rows, [features], *columns)), np.array(sides)
+    y, w = np.concatenate(targets), np.concatenate(weights)
+    return read_batch(Source(Schema(n_features), n_rows, [features], [y], w)), np.array(sides)
 
 
 def _spans_all(program: Program, n_near: int) -> bool:

@@ -1,6 +1,6 @@
 """Moves from near the optimal face to one of its vertices, and proves that vertex optimal."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
@@ -38,7 +38,8 @@ def find_vertex(
     size, candidates = len(z), np.flatnonzero(is_exact)
     if len(candidates) > 2 * size:
         candidates = candidates[np.argpartition(-precisions[candidates], 2 * size)[: 2 * size]]
-    basis, free = candidates, np.eye(size)
+    basis = candidates
+    free: Any = np.eye(size)
     if len(candidates):
         roots = np.sqrt(precisions[candidates])
         rows = program.rows(candidates) * roots[:, None]
@@ -97,6 +98,8 @@ def is_optimal(program: "Program", vertex: Vertex, interior_duals: Floats) -> bo
     on_plane[basis] = True
     duals = np.where(on_plane, interior_duals, residuals > 0)
     excess = program.normal_equations(weights, duals - program.start)[0]
-    needed = duals[basis] - dgetrs(vertex.factors, vertex.pivots, excess, trans=1)[0] / weights[basis]
+    needed = (
+        duals[basis] - dgetrs(vertex.factors, vertex.pivots, excess, trans=1)[0] / weights[basis]
+    )
     slack = DUAL_SLACK + 1e-14 * weights.sum() / weights[basis]
     return bool((np.abs(needed - 0.5) <= 0.5 + slack).all())

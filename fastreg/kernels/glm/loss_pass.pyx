@@ -31,10 +31,10 @@ cdef const fr_glm_loops* loops = fr_glm_loops_for(lanes)
 
 cdef Py_ssize_t block_rows(Table table, bint products) noexcept:
     cdef Py_ssize_t width = 1 + table.n_features - (0 if products else table.n_sparse)
-    if products and width > 40:
-        return 384 if width > 200 else 256
-    # Columns that lie apart are read faster in long runs than a block in L1 would allow.
-    return max(16, min(256, (3072 if table.row_major else 32768) // width))
+    if products and width > 24:
+        return 384 if width > 200 else 256 if width > 100 else 128
+    # Columns that lie apart are read in runs of several cache lines.
+    return max(16 if table.row_major else 64, min(128, 3072 // width))
 
 
 cdef bint fits(const double[::1] vector, Py_ssize_t n_rows) noexcept:
@@ -77,9 +77,12 @@ cdef class LossSums:
                 and fits(curvatures, n_rows) and fits(residuals, n_rows)):
             raise ValueError("a vector does not match the rows")
         self.packer = Packer(table, shift, not products, min(n_rows, block_rows(table, products)))
-        self.loss, self.coef, self.numbers, self.multiplies = compiled(loss), coef, numbers, products
+        self.loss, self.coef, self.numbers = compiled(loss), coef, numbers
+        self.multiplies = products
         self.targets, self.offsets, self.weights = targets, offsets, weights
         self.curvatures, self.residuals = curvatures, residuals
+        # Memory is kept busy throughout: by packing and by both loops, or else by the products.
+        self.packer.reads_ahead = not products
         self.gradient = np.zeros(coef.shape[0])
         if products:
             self.products = np.zeros((coef.shape[0] + 1 + FR_COLUMN_SLACK,) * 2)
@@ -109,7 +112,8 @@ cdef class LossSums:
     cdef void absorb(self, fr_upcoming* upcoming) noexcept nogil:
         cdef Py_ssize_t ld = self.packer.ld, width = self.packer.width
         cdef Py_ssize_t n_padded = self.packer.n_padded
-        cdef Py_ssize_t share = upcoming.bytes // (8 if self.multiplies else 2)
+        cdef Py_ssize_t share = 0 if self.multiplies else upcoming.bytes // (
+            4 if self.packer.table.row_major else 2)
         cdef double* block = self.packer.block
         if self.weights is not None:
             self.take_weights()
