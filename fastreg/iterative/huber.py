@@ -35,7 +35,7 @@ LEAST_SCALE, ROUNDING = 1e-11, 1e-14
 DAMPING = 1e-10
 LARGEST_SCALE_CHANGE = 10
 # The scale shrinks only once the fit is within this many scales of its best.
-FAR_FROM_PATH = 3
+FAR_FROM_PATH = 0.3
 SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 50
 
 

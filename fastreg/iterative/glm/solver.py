@@ -18,6 +18,8 @@ from fastreg.kernels.arrays import Floats
 # A step is tested for separation once the deviance is this flat along it, and separates if no
 # other row moves by more than this share of the fastest escaping one.
 FLAT, STILL = 1e-10, 1e-7
+# From this many columns on, a Hessian costs several gradients.
+FEATURES_WORTH_THRIFT = 100
 SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 30
 
 
@@ -112,9 +114,12 @@ def minimise(
         sample = batch.take(numbers)
         if share := sample.total() / found.weight:
             z, hessian = _fit_sample(objective, sample, share, z)
-    start, null = objective.first(z, hessian is None), None
+    null = None
     if batch is not None and hessian is not None:
         null = objective.family.loss.total(_predictions(level, batch), batch.targets, batch.weights)
+    elif batch is not None and batch.table.n_features >= FEATURES_WORTH_THRIFT:
+        hessian = np.diag(objective.diagonal(z))
+    start = objective.first(z, hessian is None)
     outcome = newton(objective, start, tol, max_iter or 200, hessian)
     return outcome, 2 * (start.value if null is None else null)
 

@@ -75,12 +75,16 @@ class Program:
         return rows
 
 
-def solve_program(program: Program, z: Floats, max_iter: int) -> Solution:
-    """Follow the central path (Portnoy and Koenker, 1997) until it points to an optimal vertex."""
+def solve_program(program: Program, z: Floats, max_iter: int, n_means: int = 0) -> Solution:
+    """Follow the central path (Portnoy and Koenker, 1997) until it points to an optimal vertex.
+
+    The last `n_means` rows of data each stand for many.
+    """
     residuals = program.residuals(z)
     if not len(z) or (np.abs(residuals) <= rounding(program, z)).all():
         return Solution(z, 0, 0.0)
-    path = CentralPath(program.weights, program.start, residuals)
+    heaviest = program.weights[: program.n_data - n_means].max()
+    path = CentralPath(program.weights, program.start, residuals, heaviest)
     first_mu, next_try, earlier = path.mu, FIRST_TRY * path.mu, np.zeros(len(residuals))
     n_iter = 0
     while n_iter < max_iter and path.mu > max(1e-18 * np.abs(z).max(), 1e-40 * first_mu):
@@ -101,7 +105,7 @@ def solve_program(program: Program, z: Floats, max_iter: int) -> Solution:
             break
         z = z + path.advance(residuals, program.times(step)) * step
         residuals, n_iter = program.residuals(z), n_iter + 1
-    # Rounding may have left the duals out of balance, which the gap must own up to.
+    # The duals may still be out of balance, which the gap must own up to.
     imbalance = np.abs(program.normal_equations(program.weights, path.duals - program.start)[0])
     reach = np.abs(z).max() + np.median(np.abs(residuals))
-    return Solution(z, n_iter, float(2 * path.mu * program.weights.sum() + imbalance.max() * reach))
+    return Solution(z, n_iter, float(2 * path.mu * path.weight + imbalance.max() * reach))

@@ -26,7 +26,9 @@ from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.packer import read_block
 
 ROWS_A_COORDINATE = 20
-MOST_STAGES, STAGE_ITERATIONS, STAGE_TOLERANCE, NARROWING = 12, 10, 0.03, 6
+MOST_STAGES, STAGE_ITERATIONS, STAGE_TOLERANCE, NARROWING = 20, 10, 0.03, 6
+# A coefficient moves every row, so the corners of the penalty are rounded this much less.
+SHARPER = 10
 # The kept rows are copied, which may take this many cells, or four for each row of X.
 FEW_CELLS = 1 << 22
 
@@ -44,11 +46,11 @@ class Rounded(Objective):
     def at(self, z: Floats, curved: bool) -> Point:
         loss, span = Loss("huber", self.width), 2 * self.width
         value, _, gradient, products = self.totals(loss, z, curved)
-        costs, slopes, bends = loss.terms(z, 0 * z, 2 * self.penalties)
+        costs, slopes, bends = loss.terms(SHARPER * z, 0 * z, 2 * self.penalties)
         hessian = None
         if products is not None:
-            hessian = (products[:-1, :-1] + np.diag(bends + self.floor)) / span
-        value = (value + costs.sum()) / span + self.tilt @ z
+            hessian = (products[:-1, :-1] + np.diag(SHARPER * bends + self.floor)) / span
+        value = (value + costs.sum() / SHARPER) / span + self.tilt @ z
         return Point(z, value, (gradient + slopes) / span + self.tilt, hessian, 0)
 
     def length(self, point: Point, step: Floats) -> float:
@@ -75,19 +77,25 @@ def _approach(
 ) -> Floats:
     """Narrow the rounded corner in stages, until about `n_near` rows lie within it."""
     objective, weight = Rounded(batch, space, quantile, penalties), batch.total()
-    last_share, share = n_near / len(batch), min(quantile, 1 - quantile) * NARROWING / 2
+    last_share = n_near / len(batch)
+    share = max(min(quantile, 1 - quantile) / 2, last_share)
     probe = batch.take(spread_sample(len(batch), min(len(batch) // 2, int(200 / last_share))))
     z = z + space.constant(_ranked(_residuals(probe, space, z), quantile))
-    was_last = False
+    objective.width = math.inf
     for _ in range(MOST_STAGES):
-        share = max(share / NARROWING, last_share)
-        width = _ranked(np.abs(_residuals(probe, space, z)), share)
-        if not 0 < width < math.inf or (was_last and width > objective.width / 2):
+        sizes = np.abs(_residuals(probe, space, z))
+        # A share is repeated while its residuals collapse, as after a start spoilt by outliers.
+        if _ranked(sizes, share) > objective.width / 2:
+            if share == last_share:
+                break
+            share = max(share / NARROWING, last_share)
+        width = _ranked(sizes, share)
+        if not 0 < width < math.inf:
             break
         objective.width, objective.floor = width, 1e-3 * share * weight
-        guess = np.diag(share * weight + 2 * penalties * (np.abs(z) < width)) / (2 * width)
-        was_last = share == last_share
-        tol = STAGE_TOLERANCE * (1 if was_last else 2)
+        held = 2 * SHARPER * penalties * (np.abs(z) < width / SHARPER)
+        guess = np.diag(share * weight + held) / (2 * width)
+        tol = STAGE_TOLERANCE * (1 if share == last_share else 2)
         z = newton(objective, objective.first(z, False), tol, STAGE_ITERATIONS, guess).z
     return z
 
@@ -108,12 +116,13 @@ def _reduce(
     for side, members in ((1, residuals > 0), (-1, residuals <= 0)):
         shares: Any = (members & ~near) * (1.0 if batch.weights is None else batch.weights)
         sums = replace(batch, targets=shares, weights=None).sweep(SQUARED, space.shift, 0 * coef)
+        del shares
         if weight := -sums.gradient[0]:
             blocks.append(sums.gradient[None] / -weight)
             targets.append(blocks[-1] @ coef + side * distance)
             weights.append(np.array([weight]))
             sides.append(side)
-    features = np.asfortranarray(np.vstack(blocks))[:, 1:]
+    features = np.vstack(blocks)[:, 1:]
     n_rows, n_features = features.shape
     y, w = np.concatenate(targets), np.concatenate(weights)
     return read_batch(Source(Schema(n_features), n_rows, [features], [y], w)), np.array(sides)
@@ -145,7 +154,7 @@ def solve(
             reduced, sides = _reduce(batch, space, z, residuals, near)
             program, crossed = Program(reduced, unshifted, quantile, penalties), None
             if _spans_all(program, count):
-                found = solve_program(program, z, max_iter)
+                found = solve_program(program, z, max_iter, len(sides))
                 n_iter += found.n_iter
                 margins = program.residuals(found.z)[count : program.n_data] * sides
                 if not found.gap and (margins > rounding(program, z)[count : program.n_data]).all():
@@ -161,7 +170,7 @@ def solve(
 
 def _nearest(residuals: Floats, count: float) -> Flags:
     sizes = np.abs(residuals)
-    return sizes <= _ranked(sizes, count / len(sizes))
+    return sizes <= _ranked(sizes[:: 1 + int(count) // 1000], count / len(sizes))
 
 
 def _crossed(before: Floats, after: Floats) -> Flags:

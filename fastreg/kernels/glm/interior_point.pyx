@@ -3,48 +3,54 @@
 Row i has a residual `above - below`, and a dual `low` in (0, 1) with `high = 1 - low`. The central
 path has `above * high = below * low = mu`, and on it the weighted `low - start` is orthogonal to
 every column. Each direction is a weighted least-squares fit of `targets`, which the caller makes.
+A row heavier than `heaviest` gets a smaller share of mu, since a few would otherwise bend the path.
 """
 
 import numpy as np
 
-from libc.math cimport fabs
+from libc.math cimport fabs, hypot
 
 # The share of the way to the boundary that a step may go.
 cdef double STEP_SHARE = 0.9995
+# As a share of the mean absolute residual.
+cdef double FIRST_MU = 0.5
 
 
 cdef class CentralPath:
     cdef readonly object duals, precisions, targets
-    cdef readonly double mu
+    cdef readonly double mu, weight
     cdef const double[::1] weights, start
     cdef double[::1] low, high, above, below, row_precisions, row_targets
     cdef double[::1] change, above_goal, below_goal
-    cdef double weight
+    cdef double heaviest
     cdef Py_ssize_t n
 
     def __init__(self, const double[::1] weights not None, const double[::1] start not None,
-                 const double[::1] residuals not None):
-        """`start` is one less each row's quantile."""
+                 const double[::1] residuals not None, double heaviest):
+        """`start` is one less each row's quantile. The first point is centred, but not balanced."""
         cdef Py_ssize_t i
-        cdef double margin = 0
+        cdef double goal, size, lesser
         self.n, self.weights, self.start = weights.shape[0], weights, start
         self.check(start)
         self.check(residuals)
-        self.duals = np.array(start)
-        self.precisions, self.targets = np.empty((2, self.n))
+        self.duals, self.precisions, self.targets = np.empty((3, self.n))
         self.low, self.row_precisions, self.row_targets = self.duals, self.precisions, self.targets
         self.high, self.above, self.below = np.empty((3, self.n))
         self.change, self.above_goal, self.below_goal = np.empty((3, self.n))
+        self.heaviest = heaviest
         for i in range(self.n):
-            self.weight += weights[i]
-            margin += weights[i] * fabs(residuals[i])
-        margin /= self.weight
+            self.weight += min(weights[i], heaviest)
+            self.mu += min(weights[i], heaviest) * fabs(residuals[i])
+        self.mu *= FIRST_MU / self.weight
         for i in range(self.n):
-            self.high[i] = 1 - start[i]
-            self.above[i] = max(residuals[i], 0) + margin * start[i]
-            self.below[i] = max(-residuals[i], 0) + margin * self.high[i]
-            self.mu += weights[i] * (self.above[i] * self.high[i] + self.below[i] * start[i])
-        self.mu /= 2 * self.weight
+            goal, size = self.mu * self.share(i), fabs(residuals[i])
+            lesser = goal * (1 + 2 * goal / (size + hypot(size, 2 * goal)))
+            self.above[i] = lesser + max(residuals[i], 0)
+            self.below[i] = lesser + max(-residuals[i], 0)
+            self.high[i], self.low[i] = goal / self.above[i], goal / self.below[i]
+
+    cdef inline double share(self, Py_ssize_t i) noexcept nogil:
+        return 1 if self.weights[i] <= self.heaviest else self.heaviest / self.weights[i]
 
     cdef check(self, const double[::1] vector):
         if vector.shape[0] != self.n:
@@ -83,7 +89,7 @@ cdef class CentralPath:
     def correct(self, const double[::1] residuals not None, const double[::1] moves not None):
         """Given the fitted values of the first step, set the `targets` of the second."""
         cdef Py_ssize_t i
-        cdef double fit_step, dual_step, change, mu = 0
+        cdef double fit_step, dual_step, change, goal, mu = 0
         self.check(residuals)
         self.check(moves)
         with nogil:
@@ -96,8 +102,9 @@ cdef class CentralPath:
             mu /= 2 * self.weight * self.mu
             mu = self.mu * mu * mu * mu
             for i in range(self.n):
-                self.above_goal[i] = (mu + self.change[i] * self.above_goal[i]) / self.high[i]
-                self.below_goal[i] = (mu - self.change[i] * self.below_goal[i]) / self.low[i]
+                goal = mu * self.share(i)
+                self.above_goal[i] = (goal + self.change[i] * self.above_goal[i]) / self.high[i]
+                self.below_goal[i] = (goal - self.change[i] * self.below_goal[i]) / self.low[i]
                 self.row_targets[i] += self.below_goal[i] - self.above_goal[i]
 
     def advance(self, const double[::1] residuals not None, const double[::1] moves not None):
