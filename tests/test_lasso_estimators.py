@@ -31,6 +31,16 @@ def test_same_model_as_scikit_learn(name, options, n_targets):
     assert set(theirs.get_params()) <= set(ours.get_params())
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_target_in_one_column_has_the_shapes_of_scikit_learn(method):
+    X, y = correlated(60, 10)
+    ours = getattr(fr.Lasso(0.1, warm_start=True), method)(X, y[:, None])
+    theirs = linear_model.Lasso(0.1, tol=1e-14).fit(X, y[:, None])
+    for name in ("coef_", "intercept_", "n_iter_", "dual_gap_"):
+        assert np.shape(getattr(ours, name)) == np.shape(getattr(theirs, name))
+    assert_allclose(ours.fit(X, y[:, None]).predict(X), theirs.predict(X), atol=1e-6, strict=True)
+
+
 def test_warm_start_saves_work_and_survives_other_columns():
     X, y = correlated(200, 90)
     model = fr.Lasso(0.01, warm_start=True).fit(X, y)
