@@ -75,6 +75,7 @@ SAME = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*not fitted on, such as None")
 @pytest.mark.parametrize("variant", SAME)
 def test_same_fit_and_folds_as_the_clean_file(variant):
     moments = fr.Moments.from_data(rows_of(SAME[variant]), folds=3)
@@ -82,9 +83,25 @@ def test_same_fit_and_folds_as_the_clean_file(variant):
     assert moments.n_dropped == 0
     held = TABLE.price[fr.Folds(3).labels(400) == 0]
     assert_close(moments.fold_sums().test(0).means[-1], held.mean())
-    assert_close(
-        fr.ols(moments).predict(rows_of(SAME[variant], None)), fr.ols(moments).predict(TABLE)
-    )
+    predicted = fr.ols(moments).predict(rows_of(SAME[variant], None))
+    assert np.isnan(predicted).sum() == (2 if variant == "blank rows" else 0)
+    assert_close(predicted[~np.isnan(predicted)], fr.ols(moments).predict(TABLE))
+
+
+def test_predictions_stay_in_step_past_a_row_of_empty_cells():
+    table = TABLE.assign(note=NOTES).reindex([*range(9), -1, *range(9, 400)])
+    fit = fr.ols(rows_of(CLEAN, exclude="region"))
+    predicted = fit.predict(rows_of(saved(table) + "\n \n", None))
+    assert np.isnan(predicted[9])
+    assert_close(np.delete(predicted, 9), fit.predict(TABLE))
+
+
+def test_columns_without_a_header_keep_their_numbers():
+    rows = rows_of("".join(f"{2 * i},{i % 3},{i}\n" for i in range(9)), "x0", header=False)
+    fit = fr.ols(rows, cov_type="HC1")
+    assert dict(zip(fit.names, fit.coef, strict=True)) == pytest.approx({"x1": 0, "x2": 2})
+    assert fit.predict(rows) == pytest.approx(2 * np.arange(9))
+    assert fit.predict(np.array([[1, 4]])) == pytest.approx([8])
 
 
 @pytest.mark.parametrize(
@@ -236,6 +253,15 @@ DATES = [
     "2024-03",
     "Mar-24",
     "10:30",
+    "03-Jan",
+    "Jan 3",
+    "3rd March 2024",
+    "3. März 2024",
+    "2024-Jan-03",
+    "01/Jan/2024",
+    "2024. 01. 03.",
+    "20240103 10:00",
+    "Wed Jan  3 10:00:00 2024",
 ]
 REFUSED = [
     (with_cell("age", "old", 3), r"line 5: column 'age' should hold numbers, but has 'old'"),
@@ -250,6 +276,7 @@ REFUSED = [
     (with_line(HEADER), r"line 302: column 'size' .* 'size'"),
     (with_line("1,2,east, upper,3,4\n"), r"line 302: there are more fields than the 5"),
     (with_line('1,2,"east,3,4\n'), r"line 302: a quotation mark is unclosed"),
+    (with_line('1,2,"a \\" b",3,4\n1,2,c,3,4\n' * 2), r"line 302: a quotation mark"),
     (with_cell("age", "inf"), r"infinity in column 'age', row 300"),
     (CLEAN.replace("rooms", "age", 1), r"several columns are named 'age'"),
     ("Sales\n\n" + CLEAN.replace("price", "prices"), r"did you mean 'prices'"),
@@ -266,6 +293,55 @@ REFUSED = [
 def test_refusals(text, message):
     with pytest.raises(ValueError, match=message):
         fr.ols(rows_of(text))
+
+
+def lines_of(header, row, n_rows=40):
+    return "\n".join([header, *map(row, range(n_rows))])
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "options"),
+    [
+        ("x,y,p,q", lambda i: f"{i},{2 * i},{'yn'[i % 2]},{'yn'[i % 3 > 0]}", {"target": "y"}),
+        ("1,2,3", lambda i: f"{i % 5},{i % 4},{2 * (i % 5)}", {"target": "3"}),
+        ("Sales,Sales,Sales\ng,2019,2020", lambda i: f"a,{i},{2 * i}", {"target": "2020"}),
+        ("rate,9,Hz\ngain,2,dB\ng,x,y", lambda i: f"a,{i},{2 * i}", {"target": "y"}),
+        (",,,x,y", lambda i: f"{i + 7},a,b,{i},{2 * i}", {"target": -1}),
+        (
+            "Sales",
+            lambda i: f"{i},{2 * i}" + (",1,1,1" if i > 1 else ",,,"),
+            {"target": 1, "columns": 0, "header": False},
+        ),
+    ],
+)
+def test_no_row_of_values_is_taken_for_a_header_or_title(header, row, options):
+    fit = fr.ols(rows_of(lines_of(header, row), **options))
+    assert (fit.n_obs, fit.coef[0]) == (40, pytest.approx(2))
+
+
+@pytest.mark.parametrize(
+    ("header", "target", "message"),
+    [("a,b,c", "10", "no column '10' among 'a'"), ("b,c", -1, "more fields than the 2")],
+)
+def test_a_header_that_does_not_fit_is_not_replaced_by_values(header, target, message):
+    with pytest.raises(ValueError, match=message):
+        fr.ols(rows_of(lines_of(header, lambda i: f"{i + 1},{i + 20},{3 * i}"), target))
+
+
+def test_grouped_digits_that_first_show_late_are_not_taken_for_fractions():
+    text = lines_of("x;y", lambda i: f"{i // 3:,};{i // 3}".replace(",", "."), 3300)
+    with pytest.raises(ValueError, match=r"'1\.0\d\d' is ambiguous"):
+        fr.ols(rows_of(text, "y"))
+    assert fr.ols(rows_of(text, "y", thousands=".")).coef == pytest.approx([1])
+    late = lines_of("x;y", lambda i: f"{i};{i}", 3300) + "\n0.5;0.5"
+    assert fr.ols(rows_of(late, "y")).n_obs == 3301
+
+
+@pytest.mark.parametrize("cell", ["-999", "-999.0", "-9.99e2"])
+def test_a_number_that_means_missing_may_be_spelt_in_any_way(cell):
+    fit = fr.ols(rows_of(with_cell("age", cell), na_values="-999"))
+    assert fit.n_dropped == 1
+    assert_fits(fit, TABLE.drop(index=300))
 
 
 def test_a_long_row_shows_even_if_its_last_columns_are_unused():

@@ -35,12 +35,19 @@ DRESSED_NUMBER = re.compile(rf"[-+−(]?[$€£¥₹]?\s?[-−]?{_DIGITS}\s?[%$�
 WITH_UNIT = re.compile(rf"[-+]?{_DIGITS}\s?(\D{{1,12}}\d?)")
 DECIMAL_COMMA = re.compile(r"[-+]?(?:\d{1,3}(?:[\s.]\d{3})+|\d*),\d+(?:[eE][-+]?\d+)?")
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_MONTHS = "january february march april may june july august september october november december"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+# Without a year, the name must be exact: "2 marks" is no date.
+_NAMED_MONTH = rf"(?:{'|'.join(f'{name}|{name[:3]}' for name in _MONTHS.split())})"
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 DATE = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{{2}}(?:\d\d)?|\d{{8}}(?=T)"
+    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{{2}}(?:\d\d)?|\d{{8}}(?=T| \d\d?:)"
     rf"|(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])|\d\d?/(?:19|20)\d\d|\d{{4}}年\d\d?月(?:\d\d?日)?"
-    rf"|\d\d?\.?[- ]?{_MONTH}[- ,]*\d{{2,4}}|{_MONTH}[- ]\d\d?(?:st|nd|rd|th)?,? \d{{4}}"
+    rf"|\d{{4}}\. \d\d?\. \d\d?\.?|\d{{4}}[-/ ]{_MONTH}(?:[-/ ]\d\d?)?"
+    rf"|{_DAY}[-/ ]?{_MONTH}[-/ ,]*\d{{2,4}}|{_DAY}[-/ ]{_NAMED_MONTH}"
+    rf"|{_DAY} [^\W\d]{{3,10}}\.? (?:19|20)\d\d"
+    rf"|{_MONTH}[-/ ]+{_DAY},?[-/ ]\d{{4}}|{_NAMED_MONTH}[- ]+{_DAY}"
     rf"|{_MONTH}[- ]\d{{2,4}}|\d\d?:\d\d(?::[\d.]+)?)(?:[T ,].*)?",
     re.I,
 )

@@ -39,7 +39,7 @@ PARQUET_BUFFER_BYTES = 1 << 14
 def open_files(source: Any, y: Any, weights: Any, text: TextOptions) -> Feed:
     is_open = hasattr(source, "read") and not isinstance(source, os.PathLike)
     given = [] if is_open else source if isinstance(source, list | tuple) else [source]
-    paths = [path for each in given for path in _expand(each)]
+    paths = [path for each in given for path in expand(each)]
     formats = {_format(path) for path in paths} or {"CSV"}
     if "CSV" not in formats:
         text.check_unused(f"{min(formats)} files")
@@ -58,7 +58,7 @@ def open_files(source: Any, y: Any, weights: Any, text: TextOptions) -> Feed:
     return Files(paths, text)
 
 
-def _expand(given: Any) -> list[Path]:
+def expand(given: Any) -> list[Path]:
     path = Path(given).expanduser()
     if path.is_dir():
         found = [

@@ -97,6 +97,9 @@ class Roles:
             )
         if self.predicts:
             return Layout(features, is_named)
+        # Numbering the features afresh would report x1 as x0.
+        if self.fitted is None and list(features) != list(range(len(features))):
+            is_named = True
         categorical = finder.all("categorical", self.categorical)
         for at, name in categorical.items():
             if at in targets or at in weights:

@@ -28,6 +28,8 @@ NUMERIC = ("number", "flag")
 TYPES = {"number": pl.Float64, "flag": pl.Boolean}
 # One column past the header's, which polars fills only in a row that has too many fields.
 OVERFLOW = "overflow"
+BAD_QUOTE = 'a quotation mark is unclosed, or is inside a field and not written ""'
+THREE_DECIMALS = re.compile(rb"\.\d{3}\b")
 # This module is imported when the first file is read.
 FIRST_PROCESS = os.getpid()
 
@@ -85,6 +87,9 @@ class Parser:
     def __init__(self, dialect: Dialect, roles: Roles, options: TextOptions) -> None:
         self.names, self.separator = dialect.names, dialect.separator.encode()
         self.roles, self.options, self.missing = roles, options, {*MISSING, *options.na_values}
+        # With -999 for missing, so is -999.0.
+        words = (word.replace(",", ".") for word in options.na_values)
+        self.missing_numbers = list({float(word) for word in words if cells.NUMBER.fullmatch(word)})
         # A column without a name holds row labels, or follows a trailing separator.
         unnamed = [at for at, name in enumerate(self.names) if not name]
         self.layout: Layout = roles.place(self.names, unnamed, options.header)
@@ -95,6 +100,7 @@ class Parser:
         self.keys = [*map(str, range(len(self.names))), OVERFLOW]
         self.kinds: dict[int, Kind] = {}
         self.decimal = options.decimal or "."
+        self.doubts_points = False  # whether 1.234 may yet turn out to be a whole number
         self.marker: str | None = None  # the word for missing, once one has been met
 
     def _read(self, block: bytes, types: dict[str, Any], **options: Any) -> pl.DataFrame:
@@ -121,11 +127,15 @@ class Parser:
         except pl.exceptions.PolarsError as error:
             if "utf-8" in str(error).lower():
                 raise blocks.not_text(self.options.encoding) from None
-        lines = block[1:].split(b"\n")
-        field = rb'(?:"(?:[^"]|"")*+"|[^"%b]*+)' % re.escape(self.separator)
-        sound = re.compile(rb"%b(?:%b%b)*+\r?" % (field, re.escape(self.separator), field))
-        at = next((at for at, line in enumerate(lines) if not sound.fullmatch(line)), 0)
-        raise LineError(at, 'a quotation mark is unclosed, or is inside a field and not written ""')
+        self._check_quotes(block)
+        raise LineError(0, BAD_QUOTE)
+
+    def _check_quotes(self, block: bytes) -> None:
+        ends = rb"[\r\n%b]" % re.escape(self.separator)
+        quoted = rb'(?:(?<=%b)|(?<= ))"(?:[^"]++|"")*+"(?= *(?:%b|\Z))' % (ends, ends)
+        sound = re.match(rb'(?:[^"]++|%b)*+' % quoted, block)
+        if sound and sound.end() < len(block):
+            raise LineError(block.count(b"\n", 1, sound.end()), BAD_QUOTE)
 
     def _samples(self, block: bytes) -> Iterator[tuple[int, list[str], list[str]]]:
         """Each needed column's first few cells, and enough values to judge it by."""
@@ -173,6 +183,8 @@ class Parser:
                 markers.update(cell for cell in first if cell and cell in self.missing)
         if self.options.decimal is None:
             self.decimal = cells.decimal_mark(numbers, self.separator.decode())
+            is_shown = self.decimal == "," or any("." in number for number in numbers)
+            self.doubts_points = self.separator == b";" and not is_shown
         self.marker = markers.most_common(1)[0][0] if markers else None
 
     def parse(self, block: bytes) -> tuple[Frame, int]:
@@ -181,7 +193,10 @@ class Parser:
         n_lines = None if table is None else table.height
         if table is None:
             text = self._as_text(block)
-            table, n_lines = self._tidied(text), text.height
+            table, n_lines = self._tidied(text, block), text.height
+        # Between two stray marks, polars takes whole rows for the text of one cell.
+        if b'"' in block and n_lines != block.count(b"\n"):
+            self._check_quotes(block)
         # One copy while the block is in the cache costs less than reading columns in pieces.
         table = table.rechunk()
         columns = [self._column(at, table[str(at)]) for at in self.kinds]
@@ -196,8 +211,7 @@ class Parser:
         # polars takes a point for a decimal mark even beside decimal commas.
         if not numeric or self.options.thousands or (is_comma and b"." in block):
             return None
-        # A word that reads as a number, such as -999, would slip through.
-        if any(cells.NUMBER.fullmatch(w.replace(",", ".")) for w in self.options.na_values):
+        if self.missing_numbers or (self.doubts_points and THREE_DECIMALS.search(block)):
             return None
         try:
             table = self._read(
@@ -216,14 +230,19 @@ class Parser:
             return None
         return table
 
-    def _tidied(self, text: pl.DataFrame) -> pl.DataFrame:
+    def _tidied(self, text: pl.DataFrame, block: bytes) -> pl.DataFrame:
         text = text.select(pl.all().str.strip_chars())
         if (overflows := text[OVERFLOW].fill_null("") != "").any():
             raise LineError(
                 overflows.arg_max(),
-                f"there are more fields than the {len(self.names):,} of the header; a value that "
-                f"holds {self.separator.decode()!r} needs quotes, or pass the right separator=",
+                f"there are more fields than the {len(self.names):,} of the header; name every "
+                f"column, quote any value that holds {self.separator.decode()!r}, or pass the "
+                "right separator=",
             )
+        if self.doubts_points:
+            pointed = [text[k].filter(text[k].str.contains(r"\.")) for k in self._keys("number")]
+            values = [value for each in pointed for value in each.head(SAMPLE_VALUES)]
+            cells.decimal_mark([value for value in values if value not in self.missing], ";")
         converted = text.with_columns(self._numbers(), self._flags())
         for key in self._keys(*NUMERIC):
             if converted[key].null_count() > text[key].null_count():
@@ -239,7 +258,14 @@ class Parser:
         # Where there is one column, an empty line is how a missing value is written.
         if len(self.names) == 1:
             return converted
-        return converted.filter(text.select(pl.any_horizontal(pl.all() != "")).to_series())
+        is_row = text.select(pl.any_horizontal(pl.all() != "").fill_null(False)).to_series()
+        if self.roles.predicts and not is_row.all():
+            # Separators alone may be a row of missing values, and predictions must stay in step.
+            if blocks.has_quoted_fields(block, self.separator):
+                self._check_quotes(block)
+                block = re.sub(rb'"[^"]*"', b"text", block)
+            is_row = pl.Series([bool(line.strip(b" \r")) for line in block.split(b"\n")[1:]])
+        return converted.filter(is_row)
 
     def _numbers(self) -> pl.Expr:
         values = pl.col(self._keys("number"))
@@ -250,7 +276,7 @@ class Parser:
             values = values.str.replace_all(pattern + r"(\d{3})\b", "$1")
         if self.decimal == ",":
             values = values.str.replace_many([",", "."], [".", "?"])
-        return values.cast(pl.Float64, strict=False)
+        return values.cast(pl.Float64, strict=False).replace(self.missing_numbers, float("nan"))
 
     def _flags(self) -> pl.Expr:
         values = pl.col(self._keys("flag")).str.to_lowercase()
