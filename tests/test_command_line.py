@@ -128,6 +128,12 @@ def test_intervals_to_a_file(fastreg):
     assert_close(pd.read_csv("out")[["lower", "upper"]].to_numpy(), expected.conf_int(alpha=0.1))
 
 
+def test_a_subset_saved_from_python(fastreg):
+    fr.SubsetRegression(size=1).fit(TABLE[["size"]], TABLE.price).save("model")
+    line = np.polyval(np.polyfit(TABLE["size"], TABLE.price, 1), TABLE["size"])
+    assert_close(read(fastreg("predict model sales.csv")).prediction, line)
+
+
 def test_a_model_saved_from_python(fastreg):
     model = fr.Ridge().fit(TABLE[["size", "rooms"]], TABLE[["price", "age"]])
     model.save("model")
@@ -191,6 +197,8 @@ def test_plots(fastreg, monkeypatch, model, cells):
         (f"{FIT} --weights age", "--weights must be finite and not negative"),
         (f"{FIT} --save no/model", "existing folder"),
         (f"{FIT} --save sales.csv", "would overwrite"),
+        ("fit sales.c* --target price --save sales.csv", "would overwrite"),
+        ("predict ridge . --output sales.csv", "would overwrite"),
         (f"{FIT} --plot a.doc", "must end in .png"),
         ("predict sales.csv sales.csv", "sales.csv"),
         ("predict sums sales.csv", "holds a Moments"),

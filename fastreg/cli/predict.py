@@ -52,8 +52,11 @@ def run(options: Namespace) -> None:
     check_output("--output", options.output, [options.model, *options.files])
     model = load(options.model)
     fit = getattr(model, "result_", model)
+    fit = getattr(fit, "best", fit)  # of a search for subsets
     if not hasattr(fit, "reader"):
-        raise ValueError(f"{options.model} holds a {type(model).__name__}, which cannot predict")
+        raise ValueError(
+            f"{options.model} holds a {type(model).__name__}; this command cannot predict from it"
+        )
     if options.interval is not None and not isinstance(fit, OLSResult):
         raise ValueError("--interval needs a least-squares model")
     scan = open_scan(options, missing="drop")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fastreg.data.scan import Scan, scan
+from fastreg.data.scan.files import expand
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -47,7 +48,7 @@ def check_output(flag: str, given: str | None, inputs: list[str]) -> None:
     path = Path(given).expanduser().resolve()
     if path.is_dir() or not path.parent.is_dir():
         raise ValueError(f"{flag}: {given!r} is not a file name in an existing folder")
-    if any(path == Path(name).expanduser().resolve() for name in inputs):
+    if any(path == file.resolve() for name in inputs if name != "-" for file in expand(name)):
         raise ValueError(f"{flag} would overwrite the input {given!r}")
 
 
