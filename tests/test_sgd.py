@@ -167,6 +167,22 @@ def test_sparse_columns_of_any_scale_beside_offset_ones():
     assert excess(X, y + years @ [1, 2]) < 2e-3
 
 
+@pytest.mark.parametrize("kind", ["twins", "heavy tails"])
+@pytest.mark.parametrize("quantile", [None, 0.5, 0.8])
+def test_sparse_columns_that_leave_flat_directions(kind, quantile):
+    rng = np.random.default_rng(2)
+    X = scattered(1500, 200 if kind == "heavy tails" else 100, 4)[0]
+    other = X.copy()
+    other.data *= np.exp((0.05 if kind == "twins" else 2) * rng.standard_normal(X.nnz))
+    X = sparse.hstack([X, other], format="csr") if kind == "twins" else other
+    y = X @ (30 * rng.standard_normal(200)) + rng.standard_normal(1500)
+    if quantile is None:
+        assert excess(X, y) < 5e-3
+    else:
+        fit = fr.sgd(X, y, loss="quantile", quantile=quantile)
+        assert pinball(y - fit.predict(X), quantile) < 1.01 * least_pinball(X, y, quantile)
+
+
 def test_sparse_median():
     X, y = scattered(3000, 200, 3)
     fit = fr.sgd(X, y, loss="absolute")

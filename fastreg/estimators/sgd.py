@@ -20,6 +20,7 @@ from fastreg.iterative.sgd.fitting import (
 from fastreg.iterative.sgd.learner import DivergenceError, Learner
 from fastreg.iterative.sgd.result import SGDResult, result_of
 from fastreg.iterative.sgd.settings import Settings, as_seed
+from fastreg.moments.moments import Moments
 
 LOSSES: dict[str, Any] = {
     "squared_error": "squared",
@@ -163,7 +164,7 @@ class SGDRegressor(LinearEstimator):
             raise ValueError("early_stopping must be False for partial_fit, which has no epochs")
         settings, X, y = self._settings(), two_dimensional(X), one_dimensional(y)
         arguments = X, y, sample_weight, self.categorical, self.missing
-        if is_streamed(X):
+        if is_streamed(X) or isinstance(X, Moments):
             sources = rows_to_fit(*arguments).batches()
         else:
             sources = training_source(*arguments, is_batch=True).batches()

@@ -10,6 +10,7 @@ from fastreg.data.faults import check_values
 from fastreg.data.options import check_count, check_number
 from fastreg.data.source import Source
 from fastreg.iterative.sgd.curvature import Curvature
+from fastreg.iterative.sgd.finishing import Finish, finish
 from fastreg.iterative.sgd.learner import Learner, typical_size
 from fastreg.iterative.sgd.passes import Outcome, run_pass
 from fastreg.iterative.sgd.plan import (
@@ -71,6 +72,7 @@ class Epochs:
     converged: bool = False
     losses: list[float] = field(default_factory=list)
     last_change: float = math.inf  # of the objective, as a share of it
+    lowest: float = math.inf  # the objective of the best model
     n_thresholds: int = 0
 
     def run(self) -> tuple[Floats, float]:
@@ -86,6 +88,20 @@ class Epochs:
         if self.count > 1 and not settings.average:
             learner.settle(state)
         return best
+
+    def finish_on(self, source: Source, model: tuple[Floats, float]) -> tuple[Floats, float]:
+        """Improve the `model` of `run`, since sparse steps may stall short of the optimum."""
+        settings, most = self.settings, self.stopping.most_epochs
+        is_ours = settings.is_automatic and settings.average is None and not self.validation
+        may_go_on = self.converged and self.count < most
+        if not (may_go_on and is_ours and self.learner.layout.has_sparse) or settings.l1:
+            return model
+        start = Finish(*model, self.lowest, self.count)
+        end = finish(source, settings, self.learner.loss(settings), start, self._slack, most)
+        self.last_change = 1 - end.value / (start.value or 1)
+        self.count, self.converged = end.n_passes, end.n_passes < most
+        self.losses.append(end.value)
+        return end.coef, end.intercept
 
     def _plan(self) -> Plan:
         return self.learner.plan(self.settings, self.learner.weight / self.learner.n_rows)
@@ -228,6 +244,7 @@ class Epochs:
                     n_stalls, lowest, previous = 0, math.inf, math.inf
                 self.converged = stopping.tol is not None and n_stalls >= stopping.n_iter_no_change
             if self.converged or is_last:
+                self.lowest = lowest
                 return None if stopping.tol is None else best
 
             if n_surprises and not learner.curvature.is_exact:
