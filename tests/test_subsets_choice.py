@@ -122,3 +122,59 @@ def test_refits_stop_at_the_time_limit(method, size):
             X, y, method=method, estimator=LinearRegression(), cv=2, max_size=3, time_limit=0
         )
     assert (list(found.subsets), found.optimal) == ([size], False)
+
+
+@pytest.fixture
+def records():
+    rng = np.random.default_rng(5)
+    frame = pd.DataFrame(rng.standard_normal((90, 3)), columns=["a", "b", "c"])
+    frame.insert(0, "y", frame.a - frame.c + rng.standard_normal(90))
+    frame.insert(1, "id", [f"row {index}" for index in range(90)])
+    return frame.assign(day=pd.date_range("2020", periods=90), w=rng.uniform(0.1, 3, 90))
+
+
+@pytest.mark.parametrize("exclude", [["id", "day"], [0, 4]])
+@pytest.mark.parametrize("options", [{}, {"cv": 3}, {"method": "forward", "scoring": "r2"}])
+def test_excluded_columns_may_hold_anything(records, exclude, options):
+    found = fr.best_subset(records, "y", "w", exclude=exclude, **options)
+    expected = fr.best_subset(records[["a", "b", "c"]], records.y, records.w, **options)
+    assert found.names == expected.names
+    assert found.subsets[2] == (1, 3)
+    assert_allclose(found.predict(records), expected.predict(records))
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_squared_error"])
+def test_a_validation_frame_is_read_as_the_training_frame(records, scoring):
+    train, test = records[:60].drop(columns=["id", "day"]), records[60:].copy()
+    test.loc[60, "a"] = test.loc[61, "y"] = np.nan
+    options = {"method": "forward", "scoring": scoring, "missing": "drop"}
+    found = fr.best_subset(train, "y", "w", validation=test, **options)
+    columns, test = ["a", "b", "c"], test[2:]
+    model = LinearRegression().fit(train[columns], train.y, train.w)
+    errors = (test.y - model.predict(test[columns])) ** 2
+    assert_allclose(found.held_out.mean[-1], np.average(errors, weights=test.w))
+
+
+def test_a_validation_set_takes_its_categories_from_the_training_rows(records):
+    frame = records[["y", "a"]].assign(code=np.arange(90) % 3)
+    train, test = frame[:60], frame[60:]
+    expected = fr.best_subset(train, "y", categorical="code", validation=test).held_out.mean
+    scanned = fr.scan(train, target="y", categorical=["code"])
+    for validation in ((test, "y"), fr.scan(test, target="y")):
+        assert_allclose(fr.best_subset(scanned, validation=validation).held_out.mean, expected)
+
+
+@pytest.mark.parametrize("columns", [[0], [0, 1, 2, 0], None])
+def test_refits_check_the_validation_set(records, columns):
+    X, y = records[["a", "b", "c"]].to_numpy(), records.y
+    validation = (X[:, columns], y) if columns else fr.Moments.from_data(X, y)
+    with pytest.raises(ValueError, match=r"validation: .*(columns|needs the rows)"):
+        fr.best_subset(X, y, method="forward", scoring="r2", validation=validation)
+
+
+def test_choices_that_the_search_cannot_make_are_refused(records):
+    X, y = records[["a", "b", "c"]], records.y
+    with pytest.raises(ValueError, match="needs cv"):
+        fr.best_subset(X, y, rule="1se")
+    with pytest.raises(ValueError, match="kept only the best by bic"):
+        fr.best_subset(X, y, criterion="bic").model("aic")

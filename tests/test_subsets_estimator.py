@@ -82,3 +82,23 @@ def test_plots_show_the_result(data, options, criterion):
     names = np.array([label.get_text() for label in right.get_yticklabels()])
     assert [set(names[column > 0]) for column in cells.T] == list(map(set, found.names.values()))
     figure.draw_without_rendering()
+
+
+def test_another_estimator_predicts_nan_for_incomplete_rows(data):
+    X, y = data
+    options = {"method": "forward", "size": 2, "cv": 2, "missing": "drop"}
+    model = fr.SubsetRegression(estimator=KNeighborsRegressor(), **options).fit(X, y)
+    expected = model.predict(X)
+    X.loc[0, "e"] = X.loc[1, "a"] = expected[0] = np.nan
+    assert_allclose(model.predict(X), expected)
+    assert_allclose(model.predict(X[:1]), [np.nan])
+
+
+@pytest.mark.parametrize("options", [{"scoring": "r2"}, {"estimator": fr.LinearRegression()}])
+def test_refits_choose_among_the_terms_of_a_polynomial(data, options):
+    X = data[0][["a", "c"]]
+    if "scoring" in options:
+        X = X.assign(site=np.tile(["north", "south", None], 50))
+    y = X.a * X.c + 0.01 * data[1]
+    selector = fr.SubsetRegression(method="forward", size=1, cv=2, **options)
+    assert list(fr.PolynomialRegression(2, selector).fit(X, y).term_names_) == ["a*c"]

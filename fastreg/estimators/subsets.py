@@ -4,11 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.utils import _safe_indexing
 
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import ColumnCountError
 from fastreg.data.scan import is_streamed
-from fastreg.data.source import ColumnNames, Missing, Unknown
+from fastreg.data.source import ColumnNames, Missing, Source, Unknown, matching_source
 from fastreg.estimators.base import Estimator, one_dimensional, two_dimensional
 from fastreg.kernels.arrays import Floats, Numbers
 from fastreg.kernels.products import row_roots
@@ -28,7 +29,8 @@ class SubsetRegression(TransformerMixin, Estimator):
     """Least squares on the columns that `fastreg.best_subset` chooses, with its parameters.
 
     It is also a selector: `support_` marks those columns, and `transform` returns them. `coef_` has
-    one entry for each numeric column and each level of a category, and is zero for those left out.
+    one entry for each numeric column and each level of a category, and is zero for those left out;
+    an excluded column of a frame is not read, and has one entry.
     With an `estimator`, predictions come from `estimator_`, its refit on the chosen columns.
     """
 
@@ -91,10 +93,8 @@ class SubsetRegression(TransformerMixin, Estimator):
         self.__dict__.pop("estimator_", None)
         self._keep(result)
         if self.estimator is not None:
-            rows = Rows.read(X, y, sample_weight)
-            if self.missing == "drop":
-                source = result.best.reader.source(X, rows.y, rows.weights)
-                rows = rows.take(np.flatnonzero(row_roots(source.table)[0]))
+            source = X if isinstance(X, Source) else result.best.reader.source(X, y, sample_weight)
+            rows = Rows.of(X, source).take(np.flatnonzero(row_roots(source.table)[0]))
             data, weighted = rows.arguments(result.shortlist.whole, self.get_support(indices=True))
             self.estimator_ = clone(self.estimator).fit(*data, **weighted)
         return self
@@ -125,9 +125,18 @@ class SubsetRegression(TransformerMixin, Estimator):
 
     def predict(self, X: Any) -> Floats:
         """Frames are matched by column name, and need only the chosen columns."""
-        if hasattr(self, "estimator_"):
-            return self.estimator_.predict(self._select(X))
-        return self._fitted().predict(self._checked(X))
+        if not hasattr(self, "estimator_"):
+            return self._fitted().predict(self._checked(X))
+        chosen, reader = self._select(X), self.result_.best.reader
+        if not reader.drops_missing:
+            return self.estimator_.predict(chosen)
+        roots = row_roots(
+            matching_source(reader.coding.schema, chosen, drop_missing=True, unknown=None).table
+        )[0]
+        values = np.full(len(roots), np.nan)
+        if len(complete := np.flatnonzero(roots)):
+            values[complete] = self.estimator_.predict(_safe_indexing(chosen, complete))
+        return values
 
     def _select(self, X: Any) -> Any:
         if is_streamed(X := self._checked(X)):

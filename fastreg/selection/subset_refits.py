@@ -10,9 +10,11 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from fastreg.data.arrays import is_sparse
+from fastreg.data.categories import Coded
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import whole
 from fastreg.data.schema import Schema
+from fastreg.data.source import Source
 from fastreg.data.splits import listed
 from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.linear.ols import ols
@@ -31,10 +33,10 @@ class Rows(NamedTuple):
     weights: Floats | None
 
     @classmethod
-    def read(cls, X: Any, y: Any, weights: Any) -> "Rows":
-        y, weights = (X[v] if isinstance(v, str) else v for v in (y, weights))
-        y = np.ravel(y)
-        return cls(indexable(X), y, None if weights is None else np.full(y.shape, weights, float))
+    def of(cls, X: Any, source: Source) -> "Rows":
+        """`source` is X as it was read, with its y and weights."""
+        weights = None if source.weights is None else whole(source.weights)
+        return cls(indexable(X), np.ravel(whole(source.targets[0])), weights)
 
     def take(self, rows: Integers) -> "Rows":
         weights = None if self.weights is None else self.weights[rows]
@@ -48,7 +50,14 @@ class Rows(NamedTuple):
 
 
 def indexable(X: Any) -> Any:
+    if isinstance(X, Source):  # the terms of a basis
+        panels: Any = X.features
+        return np.column_stack([_labels(p) if isinstance(p, Coded) else p for p in panels])
     return X.tocsr() if is_sparse(X) else np.asarray(X) if as_frame(X) is None else X
+
+
+def _labels(column: Coded) -> Any:
+    return np.array([*column.values, None], object)[np.maximum(column.codes, -1)]
 
 
 def take_columns(X: Any, schema: Schema, columns: Integers) -> Any:
@@ -148,11 +157,17 @@ class Refits:
 def _pairs(candidates: Candidates, holdout: Holdout) -> list[tuple[Rows, Rows]]:
     """The training and test rows of each split, without those that are dropped."""
     source, weights = candidates.problem.rows("estimator or scoring"), candidates.row_weights
-    rows = Rows.read(holdout.X, whole(source.targets[0]), None)
-    if source.weights is not None:
-        rows = rows._replace(weights=whole(source.weights))
+    rows = Rows.of(holdout.X, source)
     if holdout.criterion == "validation":
-        return [(rows.take(np.flatnonzero(weights)), Rows.read(*holdout.validation_arguments()))]
+        with holdout.validation_rows(candidates, np.arange(len(candidates.columns))) as held:
+            tested = held.problem.rows("estimator or scoring")
+            held_rows = Rows.of(holdout.validation_arguments()[0], tested)
+            return [
+                (
+                    rows.take(np.flatnonzero(weights)),
+                    held_rows.take(np.flatnonzero(held.row_weights)),
+                )
+            ]
     splits = splits_of(candidates.problem, holdout.cv, holdout.X, holdout.y, holdout.groups)
     pairs = []
     for index, split in enumerate(listed(splits, len(weights))):

@@ -1,6 +1,7 @@
 """Runs a search on all the rows, and again on each training set to score its sizes."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -9,19 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.data.faults import refuse_no_rows, refuse_values
+from fastreg.data.frames import as_frame
+from fastreg.data.scan import Scan, is_streamed
 from fastreg.data.schema import Schema
-from fastreg.data.source import ColumnNames, Missing, Source
+from fastreg.data.source import Missing, Source
 from fastreg.data.splits import listed
 from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.kernels.products import row_roots
 from fastreg.linear.problem import FEW_FEATURES, Problem
 from fastreg.linear.subsets.clock import Clock
-from fastreg.linear.subsets.columns import take_schema, take_source, take_sums
+from fastreg.linear.subsets.columns import take_schema, take_source, take_sums, with_blanks
 from fastreg.linear.subsets.criteria import Criteria
 from fastreg.linear.subsets.search import MOST_TABLEAU_COLUMNS, Findings, Plan, Search
 from fastreg.linear.subsets.wide import WideForward, with_row_weights
 from fastreg.moments.accumulate import summarise
 from fastreg.moments.folds import fill_unseen
+from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums
 from fastreg.selection.fit import check_training, fold_sums, mean_squares, splits_of, training_sums
 
@@ -90,22 +94,34 @@ class Holdout(NamedTuple):
     validation: Any
     X: Any
     y: Any
-    categorical: ColumnNames
+    sample_weight: Any
     missing: Missing
 
     def validation_arguments(self) -> tuple[Any, Any, Any]:
+        """A frame holds its y and weights under the same names as the training frame."""
         given = self.validation if isinstance(self.validation, tuple | list) else [self.validation]
         if not 1 <= len(given) <= 3:
             raise ValueError("validation must be (X, y) or (X, y, sample_weight)")
         X, y, weights = (*given, None, None)[:3]
-        return X, self.y if y is None and isinstance(self.y, str) else y, weights
+        if y is None and isinstance(self.y, str) and not isinstance(X, Scan | Moments):
+            y, weights = self.y, self.sample_weight if isinstance(self.sample_weight, str) else None
+        return X, y, weights
 
-    def validation_rows(self, candidates: Candidates, columns: Integers) -> tuple[Schema, Sums]:
-        """The validation set's schema and sums, over these of the candidates."""
+    @contextmanager
+    def validation_rows(self, candidates: Candidates, columns: Integers) -> Iterator[Candidates]:
+        """These of the candidates in the validation set. Errors inside are put down to that set."""
         X, y, weights = self.validation_arguments()
         whole, wanted = candidates.whole, candidates.columns[columns]
+        coded: list[Any] = [j for j in wanted.tolist() if j in whole.categories]
+        frame = None if is_streamed(X) else as_frame(X)
+        if whole.names and (is_streamed(X) or (frame is not None and frame.is_named)):
+            coded = [whole.names[j] for j in coded]
+            if frame is not None:
+                roles = [name for name in (y, weights) if isinstance(name, str)]
+                read = [*roles, *(whole.names[j] for j in wanted)]
+                X = with_blanks(frame, set(frame.names).difference(read))
         try:
-            categorical = None if y is None else self.categorical
+            categorical = coded if coded and not isinstance(X, Moments) else None
             problem = Problem(X, y, weights, True, categorical, self.missing, "average")
             schema = problem.schema
             if whole.names and schema.names:
@@ -113,8 +129,7 @@ class Holdout(NamedTuple):
             else:
                 whole.positions_in(schema)
                 problem.schema = replace(schema, names=whole.names)
-            rows = Candidates(problem, wanted.astype(np.int64))
-            return rows.schema, rows.sums()
+            yield Candidates(problem, wanted.astype(np.int64))
         except ValueError as error:
             raise ValueError(f"validation: {str(error).removeprefix('validation: ')}") from None
 
@@ -213,8 +228,8 @@ def run_least_squares(
     else:
         searched = _search_sums(candidates, plan, clock, candidates.sums(), not holdout.criterion)
     if holdout.criterion == "validation":
-        schema, sums = holdout.validation_rows(candidates, searched.columns)
-        errors = searched.errors(sums, schema)[:, None]
+        with holdout.validation_rows(candidates, searched.columns) as rows:
+            errors = searched.errors(rows.sums(), rows.schema)[:, None]
     # So that the result can give Cp, unless the full model would cost far more than the search.
     if not wide and plan.n_candidates <= max(FEW_FEATURES, 4 * plan.sizes[-1]):
         searched.search.measure_noise()

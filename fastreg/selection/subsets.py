@@ -10,7 +10,9 @@ import numpy as np
 
 from fastreg.data.categories import as_level
 from fastreg.data.convergence import ConvergenceWarning
+from fastreg.data.frames import as_frame
 from fastreg.data.options import check_choice, check_count, check_flag, check_number
+from fastreg.data.scan import is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Flags, Integers
@@ -18,6 +20,7 @@ from fastreg.kernels.subsets.tree import MOST_COLUMNS
 from fastreg.linear.ols import WeightType
 from fastreg.linear.problem import Problem
 from fastreg.linear.subsets.clock import Clock
+from fastreg.linear.subsets.columns import with_blanks
 from fastreg.linear.subsets.criteria import FORMULAS, Formula
 from fastreg.linear.subsets.exact import Fitted
 from fastreg.linear.subsets.result import HeldOut, Shortlist, Subset, SubsetResult, best_by
@@ -107,12 +110,16 @@ def best_subset(
         raise ValueError('estimator and scoring need method="forward", "backward" or "stepwise"')
     if size is not None and (max_size is not None or (name is not None and not refits)):
         raise ValueError("size fixes the choice, so pass no max_size, criterion, cv or validation")
+    if rule != "min" and name != "cv":
+        raise ValueError(f"rule={rule!r} takes a standard error from folds, so it needs cv")
     seconds = None if time_limit is None else check_number("time_limit", time_limit)
     shown = None if progress is None else check_flag("progress", progress)
 
     folds = (DEFAULT_FOLDS if cv is None else cv) if name == "cv" else None
+    exclude = _listed(exclude)
+    read = _without_excluded(X, exclude, (y, sample_weight, groups))
     problem = Problem(
-        X, y, sample_weight, fit_intercept, categorical, missing, unknown, groups, folds=folds
+        read, y, sample_weight, fit_intercept, categorical, missing, unknown, groups, folds=folds
     )
     if refits and (problem.scan is not None or not isinstance(problem.data, Source)):
         raise ValueError("estimator and scoring refit on rows, so they need X and y in memory")
@@ -120,7 +127,7 @@ def best_subset(
     if schema.n_targets != 1:
         raise ValueError(f"y has {schema.n_targets} columns, but a subset is chosen for one")
     levels = _read_reference(schema, reference)
-    forced, excluded = _flags(schema, force, "force"), _flags(schema, exclude, "exclude")
+    forced, excluded = _flags(schema, _listed(force), "force"), _flags(schema, exclude, "exclude")
     if (both := forced & excluded).any():
         raise ValueError(f"column {schema.input_names[both.argmax()]!r} is in force and exclude")
     if excluded.all():
@@ -139,7 +146,7 @@ def best_subset(
     plan = replace(plan, sizes=_read_sizes(candidates, plan, size, max_size))
     if not refits:
         _check_width(candidates, plan)
-    holdout = Holdout(name, cv, groups, validation, X, y, categorical, missing)
+    holdout = Holdout(name, cv, groups, validation, X, y, sample_weight, missing)
 
     with Clock(seconds, shown) as clock:
         if refits:
@@ -181,14 +188,26 @@ def _read_criterion(criterion: Any, has_folds: bool, validation: Any, refits: bo
     return criterion or implied
 
 
-def _flags(schema: Schema, columns: Any, argument: str) -> Flags:
+def _listed(columns: Any) -> list[Any]:
+    if columns is None:
+        return []
+    return list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
+
+
+def _flags(schema: Schema, columns: list[Any], argument: str) -> Flags:
     flags = np.zeros(schema.n_inputs, bool)
-    if columns is not None:
-        for column in (
-            columns if np.iterable(columns) and not isinstance(columns, str) else [columns]
-        ):
-            flags[schema.find(column, argument)] = True
+    flags[[schema.find(column, argument) for column in columns]] = True
     return flags
+
+
+def _without_excluded(X: Any, exclude: list[Any], other_roles: tuple[Any, ...]) -> Any:
+    """The columns that `other_roles` name are no inputs, so positions do not count them."""
+    if not exclude or is_streamed(X) or (frame := as_frame(X)) is None:
+        return X
+    taken = [name for name in other_roles if isinstance(name, str)]
+    names = tuple(name for name in frame.names if name not in taken)
+    inputs = Schema(len(names), names if frame.is_named else None)
+    return with_blanks(frame, {names[inputs.find(column, "exclude")] for column in exclude})
 
 
 def _read_reference(schema: Schema, reference: References) -> References:

@@ -1,13 +1,13 @@
 """Some of the columns of X: of its schema, its rows or its sums, and of a model's new rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastreg.data.arrays import as_compressed_rows, as_scipy, is_sparse
-from fastreg.data.frames import as_frame
+from fastreg.data.frames import Frame, as_frame
 from fastreg.data.inputs import ColumnCountError, Panel, read_matrix
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source, Unknown
@@ -69,6 +69,17 @@ def take_source(source: Source, columns: Integers) -> Source:
         panels = [matrix[:, j] for j in columns]
     table, schema = source.table, take_schema(source.schema, columns)
     return Source(schema, table.n_rows, panels, source.targets, source.weights, table.drop_missing)
+
+
+def with_blanks(frame: Frame, unread: Collection[str]) -> Frame:
+    """With zeros in place of these columns, which may then hold identifiers, dates or anything."""
+    zeros = np.zeros(frame.n_rows)
+    return Frame(
+        "",
+        list(frame.names if frame.is_named else range(len(frame.names))),
+        frame.n_rows,
+        lambda index: zeros if frame.names[index] in unread else frame.column(index, "X"),
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -149,6 +149,12 @@ class SubsetResult(Saveable):
     def best_by(self, criterion: str) -> Subset:
         """Of the subsets that were kept."""
         check_choice("criterion", criterion, FORMULAS)
+        kept_every_size = self.method != "exhaustive" or self.rss_bounds is not None
+        if not kept_every_size and criterion != self.criterion:
+            raise ValueError(
+                f"the search kept only the best by {self.criterion}, which need not include the "
+                f"best by {criterion}; search with criterion=None or {criterion!r}"
+            )
         listed = [subset for subsets in self.ranked.values() for subset in subsets]
         return best_by(self.criteria, criterion, [self.chosen, *listed])
 
