@@ -219,3 +219,25 @@ def test_ambiguous_frames():
         fr.ols(pd.DataFrame({"a": [1, "x"] * 30}), y)
     with pytest.raises(TypeError, match="must name columns of this LazyFrame"):
         fr.ols(pl.LazyFrame(X), y)
+
+
+def test_numbered_columns_are_not_matched_out_of_order():
+    X = np.random.default_rng(0).standard_normal((20, 3))
+    frame, y = pd.DataFrame(X), X @ [1, 2, 3]
+    assert fr.ols(frame[[2, 1, 0]], y).predict(frame) == pytest.approx(y)
+    assert fr.ols(frame[[2, 0]], X[:, 2]).predict(frame) == pytest.approx(X[:, 2])
+    with pytest.raises(ValueError, match="numbered out of order"):
+        fr.ols(frame, y).predict(frame[[2, 1, 0]])
+    kept = fr.lasso(frame[[2, 1, 0]], y, 100, penalty_factor={2: 0}).coef != 0
+    assert kept.tolist() == [True, False, False]
+
+
+def test_a_list_of_names_is_several_targets():
+    x = np.arange(9.0)
+    frame = pd.DataFrame({"up": 2 * x, "x": x, "down": -x})
+    for fit in (fr.ols(frame, ["down", "up"]), fr.Ridge(0).fit(frame, ["down", "up"]).result_):
+        assert fit.names == ("x",) and fit.coef == pytest.approx(np.array([[-1], [2]]))
+    with pytest.raises(ValueError, match="did you mean 'down'"):
+        fr.ols(frame, ["dawn", "up"])
+    with pytest.raises(TypeError, match="y must hold numbers, but it holds text"):
+        fr.ols(frame, pd.Series([*"abcabcabc"], dtype="category"))

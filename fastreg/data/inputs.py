@@ -92,16 +92,31 @@ def with_categories(inputs: Inputs, positions: Collection[int]) -> Inputs:
     )
 
 
+def _numbers_all(frame: Frame, names: Sequence[str]) -> bool:
+    """Whether the numbers that pandas gave to the columns include these labels."""
+    return frame.names[:1] == ("0",) and set(names) <= set(frame.names)
+
+
+def _is_shuffled(names: tuple[str, ...]) -> bool:
+    in_order = tuple(map(str, range(len(names))))
+    return names != in_order and set(names) == set(in_order)
+
+
 def read_matching(X: Any, schema: Schema) -> Inputs:
     """The columns of X that a fitted model needs: by name if both have names."""
     frame = as_frame(X)
     if frame is None:
         inputs = read_matrix(X, allow_text=bool(schema.categories))
-    elif frame.is_named and schema.names:
+    elif schema.names and (frame.is_named or _numbers_all(frame, schema.names)):
         position = {name: index for index, name in enumerate(frame.names)}
         if absent := [name for name in schema.names if name not in position]:
             raise ValueError(f"X lacks columns that the model was fitted on: {absent}")
         inputs = read_columns(frame, [position[name] for name in schema.names])
+    elif frame.is_named and _is_shuffled(frame.names):
+        raise ValueError(
+            "the columns of X are numbered out of order, and the model was fitted without names; "
+            "sort them, or pass an array to match them by position"
+        )
     else:
         inputs = read_columns(frame, range(len(frame.names)))
     if inputs.n_columns != schema.n_inputs:
@@ -132,8 +147,11 @@ def numeric_columns(frame: Frame, positions: Iterable[int], argument: str) -> li
     for index in positions:
         column = frame.column(index, argument)
         if isinstance(column, Coded):
+            holder = (
+                "it" if frame.is_series and not frame.is_named else f"column {frame.names[index]!r}"
+            )
             raise TypeError(
-                f"{argument} must hold numbers, but column {frame.names[index]!r} holds text or "
+                f"{argument} must hold numbers, but {holder} holds text or "
                 f"categories, such as {next(iter(column.values), None)!r}"
             )
         columns.append(column)
@@ -147,13 +165,24 @@ class Targets(NamedTuple):
     names: tuple[str, ...] | None = None
 
 
+def named_targets(y: Any, frame: Frame | None) -> tuple[str, ...]:
+    """The columns of X that y names, if it holds no values itself."""
+    if isinstance(y, str):
+        return (y,)
+    if frame is None or not isinstance(y, list | tuple) or not all(isinstance(n, str) for n in y):
+        return ()
+    # One word for each row is a target of text, unless those words are the frame's columns.
+    return tuple(y) if len(y) != frame.n_rows or set(y) <= set(frame.names) else ()
+
+
 def read_targets(y: Any, frame: Frame | None, n_rows: int) -> Targets:
     if y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
-    if isinstance(y, str):
-        position = find_column(frame, y, "y")
+    if names := named_targets(y, frame):
+        positions = [find_column(frame, name, "y") for name in names]
         assert frame is not None
-        return Targets(numeric_columns(frame, [position], "y"), 1, True, (y,))
+        panels = numeric_columns(frame, positions, "y")
+        return Targets(panels, len(names), isinstance(y, str), names)
     if (own := as_frame(y)) is not None:
         panels = numeric_columns(own, range(len(own.names)), "y")
         targets = Targets(panels, len(panels), own.is_series, own.names if own.is_named else None)

@@ -10,6 +10,7 @@ from fastreg.data.inputs import (
     Inputs,
     Numeric,
     Panel,
+    named_targets,
     read_columns,
     read_matching,
     read_matrix,
@@ -150,7 +151,8 @@ def training_source(
     if frame is None:
         inputs = read_matrix(X, allow_text=categorical is not None)
     else:
-        taken = [name for name in (y, sample_weight, exclude) if isinstance(name, str)]
+        taken = [name for name in (sample_weight, exclude) if isinstance(name, str)]
+        taken += named_targets(y, frame)
         inputs = read_columns(frame, [i for i, name in enumerate(frame.names) if name not in taken])
     n_rows, n_columns = inputs.n_rows, inputs.n_columns
     if not n_columns or not (n_rows or is_batch):

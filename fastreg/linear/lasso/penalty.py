@@ -48,7 +48,9 @@ def _per_feature(schema: Schema, argument: str, given: Any, default: float) -> F
     if hasattr(given, "keys") and schema.names and all(isinstance(k, str) for k in given.keys()):  # noqa: SIM118
         given = dict(given)
     if isinstance(given, Mapping):
-        columns = [schema.find(name, argument) for name in given]
+        # A key that is a frame's integer label means that column, not that position.
+        labels = set(schema.names or ())
+        columns = [schema.find(str(key) if str(key) in labels else key, argument) for key in given]
         chosen = as_numbers(list(given.values()), argument)
         if chosen.ndim != 1:
             raise ValueError(f"{argument} must give one number for each column that it names")
