@@ -86,6 +86,10 @@ class Powers(Expansion):
         recipe = list_terms(*self._shape).recipe
         return PowerColumns(inputs, origin, recipe, self.centres, self.radii)
 
+    def about(self, inputs: Table, origin: Source, point: Floats) -> Derived:
+        """Plain powers of the distances from a point."""
+        return PowerColumns(inputs, origin, list_terms(*self._shape).recipe, point, None)
+
     def up_to(self, degree: int) -> "Powers":
         n_terms = count_terms(self.n_inputs, degree, self.interaction_only)
         return replace(self if degree else self.plain(), degree=degree, names=self.names[:n_terms])
@@ -116,8 +120,6 @@ class Powers(Expansion):
 
     def change_of_basis(self, to_powers: bool) -> Any:
         """A sparse matrix whose rows make `[1, terms]` from `[1, powers]`, or the reverse."""
-        from scipy.sparse import csr_array
-
         assert self.centres is not None and self.radii is not None
         size = self.degree + 1
         centres, radii = self.centres[:, None], self.radii[:, None]
@@ -134,6 +136,21 @@ class Powers(Expansion):
                 raised[:, 1] *= 2
                 raised[:, :-1] += last[:, 1:]
                 tables[:, p] = centres * last + radii * raised / 2
+        return self._products_of(tables)
+
+    def from_powers_about(self, point: Floats) -> Any:
+        """The sparse matrix that makes `[1, terms]` from the constant and the powers `about`."""
+        if self.centres is not None:
+            return replace(self, centres=self.centres - point).change_of_basis(to_powers=True)
+        tables = np.zeros((self.n_inputs, self.degree + 1, self.degree + 1))
+        for p in range(self.degree + 1):
+            for q in range(p + 1):
+                tables[:, p, q] = math.comb(p, q) * point ** (p - q)
+        return self._products_of(tables)
+
+    def _products_of(self, tables: Floats) -> Any:
+        from scipy.sparse import csr_array
+
         pairs, (inputs, tops, lowers) = _divisors(*self._shape)
         return csr_array((tables[inputs, tops, lowers].prod(axis=1), tuple(pairs)))
 

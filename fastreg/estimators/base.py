@@ -68,6 +68,13 @@ class Estimator(Saveable, RegressorMixin, BaseEstimator):
         """Frames are matched by column name."""
         return self._reading(self._fitted().predict, X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions. As in `fit`, y and the weights may name columns of a frame."""
+        y, sample_weight = (
+            X[each] if isinstance(each, str) else each for each in (y, sample_weight)
+        )
+        return super().score(X, y, sample_weight)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._takes_sparse

@@ -41,6 +41,10 @@ class _OwnEstimator(Solver):
         module = type(estimator).__module__.rpartition(".")[2]
         self.takes_sums = module in SQUARED_LOSS_MODULES and not self.has_splitter
         self.needs_rows = not self.takes_sums or groups is not None
+        plain = {"solver": "auto", "cov_type": "classical"}
+        self.rereads = any(
+            getattr(estimator, name, usual) != usual for name, usual in plain.items()
+        )
         self.picks_columns = module == "subsets"
 
     def __call__(self, rows: Rows | Moments) -> Any:

@@ -15,7 +15,8 @@ cdef class PowerColumns(Derived):
     """Each row of `recipe` is (input, power, left, right): a power of one input, which follows from
     the two terms before it; or, with power 0, the product of two terms. Term -1 is the constant.
 
-    With `centres` and `radii`, a power is Chebyshev's polynomial on that interval.
+    With `centres` and `radii`, a power is Chebyshev's polynomial on that interval. With `centres`
+    alone, it is a power of the distance from there.
     """
 
     cdef fr_step* steps
@@ -25,8 +26,8 @@ cdef class PowerColumns(Derived):
                  const double[::1] centres=None, const double[::1] radii=None):
         super().__init__(inputs, recipe.shape[0], origin)
         cdef Py_ssize_t t, column, power, left, right
-        cdef bint is_plain = centres is None
-        if not is_plain and not inputs.n_features == len(centres) == len(radii):
+        if (centres is not None and len(centres) != inputs.n_features) or (
+                radii is not None and len(radii) != inputs.n_features):
             raise ValueError("the intervals do not match the inputs")
         self.steps = <fr_step*>zeroed(self.width, sizeof(fr_step))
         for t in range(self.width):
@@ -35,8 +36,10 @@ cdef class PowerColumns(Derived):
                 raise ValueError("the recipe does not match the inputs")
             self.n_parents = max(self.n_parents, left + 1, right + 1)
             self.steps[t] = fr_step(column + 1 if power else 0, left, right, 0, 1, 0)
-            if power and not is_plain:
-                self.steps[t].centre, self.steps[t].carry = centres[column], power > 1
+            if power and centres is not None:
+                self.steps[t].centre = centres[column]
+            if power and radii is not None:
+                self.steps[t].carry = power > 1
                 self.steps[t].scale = (1 + (power > 1)) / radii[column]
 
     def __dealloc__(self):

@@ -1,1 +1,1 @@
-modules = ['expansions', 'histograms']
+modules = ['expansions', 'histograms', 'monomials']

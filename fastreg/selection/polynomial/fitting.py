@@ -23,6 +23,7 @@ from fastreg.moments.moments import Moments
 from fastreg.selection.curve import RULES, Rule
 from fastreg.selection.fit import DEFAULT_FOLDS, splits_of
 from fastreg.selection.polynomial.degrees import DegreeCurve, Nested, score_degrees
+from fastreg.selection.polynomial.monomials import summarise_monomials
 from fastreg.selection.polynomial.ordinary import of_least_plain_norm
 from fastreg.selection.polynomial.result import BasisFit
 
@@ -40,9 +41,14 @@ class Solver:
     is_least_squares = True
     takes_sums = True  # a `Moments`, and so a scan
     needs_rows = False  # in memory
+    rereads = False  # goes over the rows in its own way
     needs_matrix = False
     picks_columns = False  # which it cannot do with terms that are computed as they are read
     cross_validates = False
+
+    @property
+    def wants_only_sums(self) -> bool:
+        return self.takes_sums and not (self.needs_rows or self.cross_validates or self.rereads)
 
     def __call__(self, rows: Rows | Moments) -> Any:
         return ols(rows)
@@ -117,7 +123,10 @@ def fit_basis(basis: Any, rows: Rows, solver: Solver, unknown: Unknown) -> Basis
         expansion = basis.learn(first, rows)
     else:
         expansion = learn_custom(basis, first, rows)
-    model = solver(_expanded(expansion, rows, solver))
+    summary = None
+    if isinstance(expansion, Powers) and isinstance(rows, Source) and solver.wants_only_sums:
+        summary = summarise_monomials(expansion, rows)
+    model = solver(summary or _expanded(expansion, rows, solver))
     if isinstance(expansion, Powers) and _is_swamped(model, expansion) and rows.rereadable:
         expansion = expansion.on_intervals(*survey(rows).ranges.T)
         model = solver(_expanded(expansion, rows, solver))

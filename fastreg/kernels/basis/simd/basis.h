@@ -27,6 +27,10 @@ typedef struct {
                   ptrdiff_t n_inputs, const double *x, ptrdiff_t n_rows, const double *shift,
                   double *out, ptrdiff_t ld);
 
+    /* out[r][l] = left[l] . right[r], over n values. */
+    void (*dots)(const double *const *left, ptrdiff_t n_left, const double *const *right,
+                 ptrdiff_t n_right, ptrdiff_t n, double *const *out);
+
     /* Widens range[0] to range[1] over the rows whose root is not zero; tells whether all of
      * those are finite. */
     int (*widen)(const double *x, const double *roots, ptrdiff_t n_rows, double *range);

@@ -1,6 +1,7 @@
 #include "basis.h"
 
 #include "../losses/simd/elementary.h"
+#include "list_dots.h"
 #include "locate.h"
 
 #define EACH_VECTOR(r, n_rows) \
@@ -128,6 +129,7 @@ FR_DEFINE_LOOPS(fr_basis_loops) = {
     .powers = powers,
     .add_pieces = add_pieces,
     .bumps = bumps,
+    .dots = dots,
     .widen = widen,
     .count = count,
 };

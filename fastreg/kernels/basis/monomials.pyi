@@ -1,0 +1,9 @@
+from typing import Any
+
+from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.table import Table
+
+def chosen_products(
+    table: Table, start: int, stop: int, shift: Floats, columns: Integers, sizes: Integers
+) -> Floats: ...
+def combine_rows(change: Any, pairs: Floats) -> Floats: ...
