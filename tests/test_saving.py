@@ -54,7 +54,9 @@ def test_code_that_a_model_needs_is_asked_for(tmp_path):
 @pytest.mark.parametrize("p", [2, 600])
 def test_partial_fit_goes_on_after_loading(p, tmp_path):
     rows = np.resize(X, (60, p))
-    fr.Ridge().partial_fit(rows[:20], Y[:20]).partial_fit(rows[20:25], Y[20:25]).save(tmp_path / "m")
+    fr.Ridge().partial_fit(rows[:20], Y[:20]).partial_fit(rows[20:25], Y[20:25]).save(
+        tmp_path / "m"
+    )
     model = fr.load(tmp_path / "m").partial_fit(rows[25:], Y[25:])
     assert_allclose(model.predict(rows), fr.ridge(rows, Y).predict(rows))
 

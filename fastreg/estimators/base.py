@@ -115,3 +115,15 @@ class LinearEstimator(MultiOutputMixin, Estimator):
         values = reader.predict(source, reader.lay_out(intercepts, coefs))
         by_row: Floats = values[0] if np.ndim(self.coef_) == 1 else values.T
         return by_row
+
+
+class FlatEstimator(LinearEstimator):
+    """Given y as one column, scikit-learn's penalised models still predict a vector."""
+
+    _flattens_one_target = True
+
+    def _keep(self, result: LinearFit) -> Self:
+        super()._keep(result)
+        if self._flattens_one_target and len(result.coefs) == 1:
+            self.coef_ = self.coef_.ravel()
+        return self

@@ -9,8 +9,7 @@ import numpy as np
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import read_weights, whole
 from fastreg.data.source import ColumnNames, Missing, Unknown
-from fastreg.estimators.base import two_dimensional
-from fastreg.estimators.incremental import FlatEstimator
+from fastreg.estimators.base import FlatEstimator, two_dimensional
 from fastreg.estimators.rescoring import rescore
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.lasso import LassoPath

@@ -4,7 +4,7 @@ from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 from fastreg.data.source import ColumnNames, Missing
-from fastreg.estimators.base import LinearEstimator
+from fastreg.estimators.base import FlatEstimator
 from fastreg.linear.fit import LinearFit
 from fastreg.moments.running import MOST_KEPT_FEATURES, Running
 
@@ -13,18 +13,6 @@ INPUT_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 
 def _is_solved_attribute(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_") and name not in INPUT_ATTRIBUTES
-
-
-class FlatEstimator(LinearEstimator):
-    """Given y as one column, scikit-learn's penalised models still predict a vector."""
-
-    _flattens_one_target = True
-
-    def _keep(self, result: LinearFit) -> Self:
-        super()._keep(result)
-        if self._flattens_one_target and len(result.coefs) == 1:
-            self.coef_ = self.coef_.ravel()
-        return self
 
 
 class IncrementalEstimator(FlatEstimator):

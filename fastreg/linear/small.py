@@ -42,11 +42,11 @@ class DeferredGeometry(Geometry):
 
 
 @lru_cache(SMALLEST_THREADED_FACTOR)
-def _reader(n_columns: int) -> Reader:
+def plain_reader(n_columns: int) -> Reader:
     return Reader(Coding(Schema(n_columns)))
 
 
-def _assemble(kind: type[Frozen], **fields: Any) -> Frozen:
+def assemble(kind: type[Frozen], **fields: Any) -> Frozen:
     """A frozen dataclass, without the cost of its `__init__`."""
     instance = object.__new__(kind)
     object.__setattr__(instance, "__dict__", fields)
@@ -69,7 +69,9 @@ def _fit(X: Any, y: Any, weights: Any, fit_intercept: Any, alpha: float) -> Any:
         return None
     shift, finished, values = found
     values.setflags(write=False)
-    return Training(_reader(p).coding.schema, Sums(shift, *finished), weights is not None), values
+    return Training(
+        plain_reader(p).coding.schema, Sums(shift, *finished), weights is not None
+    ), values
 
 
 def small_ols(X: Any, y: Any, weights: Any, fit_intercept: Any) -> OLSResult | None:
@@ -78,21 +80,21 @@ def small_ols(X: Any, y: Any, weights: Any, fit_intercept: Any) -> OLSResult | N
         return None
     training, values = found
     p, sums = X.shape[1], training.sums
-    return _assemble(
+    return assemble(
         OLSResult,
         coefs=values[:, 1 : 1 + p],
         intercepts=values[:, 0],
         parameter_errors=values[:, 1 + p : -2],
         residual_squares=values[:, -2],
         total_squares=values[:, -1],
-        reader=_reader(p),
+        reader=plain_reader(p),
         n_obs=sums.n_obs,
         training=training,
         rank=p,
         has_intercept=fit_intercept,
         weight_type=None if weights is None else "precision",
         log_weights=sums.log_weights,
-        geometry=_assemble(
+        geometry=assemble(
             DeferredGeometry,
             _sums=sums,
             weight=sums.products.item(0),
@@ -109,11 +111,11 @@ def small_ridge(X: Any, y: Any, weights: Any, fit_intercept: Any, alpha: Any) ->
         return None
     training, values = found
     p = X.shape[1]
-    return _assemble(
+    return assemble(
         LinearFit,
         coefs=values[:, 1 : 1 + p],
         intercepts=values[:, 0],
-        reader=_reader(p),
+        reader=plain_reader(p),
         n_obs=training.sums.n_obs,
         training=training,
     )

@@ -121,9 +121,9 @@ class Running:
             not 0 < n <= capacity // 8
             or p != schema.n_inputs
             or schema.categories
-            or not _is_plain(X, (n, p))
-            or not _is_plain(y, (n,) if schema.single_target else (n, k))
-            or not (weights is None or (_is_plain(weights, (n,)) and weights.min() >= 0))
+            or not is_plain(X, (n, p))
+            or not is_plain(y, (n,) if schema.single_target else (n, k))
+            or not (weights is None or (is_plain(weights, (n,)) and weights.min() >= 0))
         ):
             return False
         options = (weights is not None, forgetting)
@@ -157,7 +157,7 @@ class Running:
         self._training = batch
 
 
-def _is_plain(array: Any, shape: tuple[int, ...]) -> bool:
+def is_plain(array: Any, shape: tuple[int, ...]) -> bool:
     return type(array) is np.ndarray and array.shape == shape and array.dtype in READABLE
 
 

@@ -92,5 +92,6 @@ def legend(ax: Axes) -> None:
     box = ax.legend(
         loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.2
     )
+    ax.yaxis.get_offset_text().set_horizontalalignment("right")
     for text in box.get_texts():
         text.set(**PLAIN)

@@ -12,6 +12,7 @@ from fastreg.kernels.table cimport Table
 
 cdef const fr_basis_loops* loops = fr_basis_loops_for(lanes)
 
+
 def chosen_products(Table table, Py_ssize_t start, Py_ssize_t stop, const double[::1] shift,
                     const int64_t[::1] columns, const int64_t[:, ::1] sizes):
     """Products of the weighted columns of `[1, features, targets] - shift`, in groups.

@@ -1,4 +1,3 @@
-from fastreg.kernels.arrays import Floats
 
 PADDING: int
 EDGE: float

@@ -9,9 +9,9 @@ from fastreg.kernels.lasso.small_net import fit_small
 from fastreg.kernels.table import Table
 from fastreg.linear.lasso.penalty import SMALLEST_GAP
 from fastreg.linear.lasso.results import LassoFit
-from fastreg.linear.small import _assemble, _reader
+from fastreg.linear.small import assemble, plain_reader
 from fastreg.moments.accumulate import FEW_PRODUCTS
-from fastreg.moments.running import Training, _is_plain
+from fastreg.moments.running import Training, is_plain
 from fastreg.moments.sums import Sums
 
 NUMBERS = (float, int)
@@ -42,8 +42,8 @@ def small_lasso(
     n, p = X.shape
     if not (
         (p <= MOST_COLUMNS and 0 < n * p * (p + 4) <= 2 * FEW_PRODUCTS)
-        and _is_plain(y, (n,))
-        and (weights is None or _is_plain(weights, (n,)))
+        and is_plain(y, (n,))
+        and (weights is None or is_plain(weights, (n,)))
     ):
         return None
     table = Table(n, (X,), (y,), weights)
@@ -54,8 +54,8 @@ def small_lasso(
     shift, finished, values, n_iter = found
     values[0, -1] = alpha
     values.setflags(write=False)
-    reader = _reader(p)
-    return _assemble(
+    reader = plain_reader(p)
+    return assemble(
         LassoFit,
         coefs=values[:, :p],
         intercepts=values[:, p],

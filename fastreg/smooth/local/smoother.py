@@ -1,7 +1,7 @@
 """Evaluates local fits: by running sums along one column, and through a k-d tree in several."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
