@@ -102,7 +102,7 @@ def test_long_quantile_fits_meet_the_optimality_conditions(quantile, kind):
     if kind == "rare":
         X[:, :3] = np.arange(len(y))[:, None] // 7 == [0, 100, 2000]
     if kind == "outliers":
-        y[::200] = 1e12
+        y[::60] = 1e12
     if kind == "weighted":
         weights = np.random.default_rng(0).lognormal(0, 2, len(y))
     fit = fr.quantile(X, y, quantile, alpha=alpha, sample_weight=weights)

@@ -41,11 +41,16 @@ def as_vector(column: Numeric) -> Floats:
     return np.ascontiguousarray(whole(column), dtype=np.float64)
 
 
+def uneven_shares(count: int) -> Floats:
+    """Numbers spread from 0 to 1 by the golden ratio, so that they keep step with no period."""
+    return np.arange(count, dtype=np.float64) * 0.6180339887498949 % 1
+
+
 def spread_sample(n_rows: int, size: int) -> Integers:
     """About `size` rows, in short runs whose uneven gaps follow no pattern in the data."""
     n_runs = max(size // RUN_ROWS, 1)
     gap = n_rows // n_runs
-    jitter = np.arange(n_runs) * 0.6180339887498949 % 1 * (gap - RUN_ROWS)
+    jitter = uneven_shares(n_runs) * (gap - RUN_ROWS)
     starts = np.arange(n_runs) * gap + jitter.astype(np.int64)
     return (starts[:, None] + np.arange(RUN_ROWS)).ravel()
 

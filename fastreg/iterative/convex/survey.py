@@ -9,7 +9,7 @@ import numpy as np
 from fastreg.data.design import Design
 from fastreg.data.faults import refuse_no_rows
 from fastreg.data.schema import Schema
-from fastreg.iterative.convex.batch import Batch, spread_sample
+from fastreg.iterative.convex.batch import Batch, spread_sample, uneven_shares
 from fastreg.iterative.convex.rows import Rows
 from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.kernels.table import CompressedRows
@@ -81,7 +81,9 @@ def sample_of(batch: Batch | None) -> Integers | None:
 
 def _typical(batch: Batch) -> float:
     targets = batch.targets if batch.weights is None else batch.targets[batch.weights > 0]
-    few = targets[:: len(targets) // ROWS_FOR_A_MEDIAN + 1]
+    few = targets
+    if len(targets) > ROWS_FOR_A_MEDIAN:
+        few = targets[(uneven_shares(ROWS_FOR_A_MEDIAN) * len(targets)).astype(np.int64)]
     return float(np.partition(few, len(few) // 2)[len(few) // 2]) if len(few) else 0.0
 
 

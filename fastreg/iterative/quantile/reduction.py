@@ -74,8 +74,11 @@ def _ranked(values: Floats, share: float) -> float:
 
 def _approach(
     batch: Batch, space: Space, quantile: float, penalties: Floats, z: Floats, n_near: int
-) -> Floats:
-    """Narrow the rounded corner in stages, until about `n_near` rows lie within it."""
+) -> Floats | None:
+    """Narrow the rounded corner in stages, until about `n_near` rows lie within it.
+
+    None if it shrinks without end, because more rows than that lie on the plane itself.
+    """
     objective, weight = Rounded(batch, space, quantile, penalties), batch.total()
     last_share = n_near / len(batch)
     share = max(min(quantile, 1 - quantile) / 2, last_share)
@@ -87,7 +90,7 @@ def _approach(
         # A share is repeated while its residuals collapse, as after a start spoilt by outliers.
         if _ranked(sizes, share) > objective.width / 2:
             if share == last_share:
-                break
+                return np.where((penalties > 0) & (np.abs(z) < objective.width / SHARPER), 0, z)
             share = max(share / NARROWING, last_share)
         width = _ranked(sizes, share)
         if not 0 < width < math.inf:
@@ -97,7 +100,7 @@ def _approach(
         guess = np.diag(share * weight + held) / (2 * width)
         tol = STAGE_TOLERANCE * (1 if share == last_share else 2)
         z = newton(objective, objective.first(z, False), tol, STAGE_ITERATIONS, guess).z
-    return z
+    return None
 
 
 def _reduce(
@@ -145,8 +148,10 @@ def solve(
     n_rows, n_iter = len(batch), 0
     n_near = int(max(ROWS_A_COORDINATE * len(z), math.sqrt(n_rows * len(z)), 200))
     most_rows = min(n_rows // 3, max(4 * n_rows, FEW_CELLS) // len(space.shift))
-    if len(z) and 2 * n_near <= most_rows:
-        z = _approach(batch, space, quantile, penalties, z, n_near)
+    is_long = len(z) > 0 and 2 * n_near <= most_rows
+    close = _approach(batch, space, quantile, penalties, z, n_near) if is_long else None
+    if close is not None:
+        z = close
         residuals, unshifted = _residuals(batch, space, z), copy(space)
         unshifted.shift = np.zeros(len(space.shift))
         near = _nearest(residuals, 1.25 * n_near)
