@@ -34,7 +34,13 @@ class Totals(NamedTuple):
     products: Floats | None
 
     def plus(self, other: "Totals") -> "Totals":
-        return Totals(*(None if a is None else a + b for a, b in zip(self, other, strict=True)))  # type: ignore[arg-type]
+        ours, theirs = self.products, other.products
+        return Totals(
+            self.value + other.value,
+            self.squares + other.squares,
+            self.gradient + other.gradient,
+            None if ours is None or theirs is None else ours + theirs,
+        )
 
 
 def as_vector(column: Numeric) -> Floats:

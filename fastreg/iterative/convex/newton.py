@@ -28,6 +28,7 @@ VALUE_NOISE = 1e-13
 SHORT_STEP, QUICK_RATE = 0.3, 0.3
 # Below this length, a step that does not shrink is rounding error.
 NOISY_STEP = 1e-5
+NEARLY_QUADRATIC = 1e-3
 
 
 class Point(NamedTuple):
@@ -194,7 +195,8 @@ def quasi_newton(objective: Objective, point: Point, tol: float, max_iter: int) 
     n_iter, length = 0, math.inf
     for _ in range(MOST_RESTARTS):
         start, units = point.z, objective.diagonal(point.z) ** -0.5
-        function = Callables(len(start), _rescaled, True, None, (objective, start, units))
+        arguments = objective, point, units, length < NEARLY_QUADRATIC
+        function = Callables(len(start), _rescaled, True, None, arguments)
         settings = Settings("lbfgs", tol / min(length, 1), max_iter - n_iter, rescale=False)
         found = descend(function, np.zeros(len(start)), settings)
         point, n_iter = objective.at(start + found.x * units, False), n_iter + found.nit
@@ -206,9 +208,13 @@ def quasi_newton(objective: Objective, point: Point, tol: float, max_iter: int) 
 
 
 def _rescaled(
-    x: Floats, objective: Objective, start: Floats, units: Floats
+    x: Floats, objective: Objective, start: Point, units: Floats, is_near: bool
 ) -> tuple[float, Floats]:
-    point = objective.at(start + x * units, False)
+    """Near the minimum, slopes give the change in value with more digits than the values do."""
+    step = x * units
+    point = objective.at(start.z + step, False)
+    if is_near and is_finite(point):
+        return float((start.gradient + point.gradient) @ step) / 2, point.gradient * units
     return point.value, point.gradient * units
 
 
