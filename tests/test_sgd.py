@@ -183,6 +183,23 @@ def test_sparse_columns_that_leave_flat_directions(kind, quantile):
         assert pinball(y - fit.predict(X), quantile) < 1.01 * least_pinball(X, y, quantile)
 
 
+def test_huber_threshold_follows_the_finish_on_heavy_tailed_columns():
+    X, rng = scattered(1500, 200, 4)[0], np.random.default_rng(3)
+    X.data *= np.exp(2 * rng.standard_normal(X.nnz))
+    y = X @ (30 * rng.standard_normal(200)) + rng.standard_normal(1500)
+    fit = fr.sgd(X, y, loss="huber")
+    assert 1 < fit.epsilon < 1.5
+    assert huber(y - fit.predict(X), fit.epsilon) < 1.005 * least_huber(X, y, fit.epsilon)
+
+
+def test_partial_fit_goes_on_from_the_finished_model():
+    X, rng = scattered(1500, 200, 4)[0], np.random.default_rng(3)
+    X.data *= np.exp(2 * rng.standard_normal(X.nnz))
+    y = 5 + X @ (30 * rng.standard_normal(200)) + rng.standard_normal(1500)
+    model = fr.SGDRegressor("absolute_error").fit(X, y).partial_fit(X[:5], y[:5])
+    assert pinball(y - model.predict(X), 0.5) < 1.05 * least_pinball(X, y, 0.5)
+
+
 def test_sparse_median():
     X, y = scattered(3000, 200, 3)
     fit = fr.sgd(X, y, loss="absolute")

@@ -29,6 +29,8 @@ from fastreg.kernels.sgd.minibatch import ERROR_CLIP, MEDIAN, REACH, Descent
 Batches = Callable[[], Iterable[Source]]
 
 MOST_EPOCHS = 1000
+# If L-BFGS will follow, sparse steps that are this slow to settle give way to it.
+MOST_EPOCHS_BEFORE_FINISH = 50
 CUT, SMOOTH_CUT, DEEPEST_CUT = 2.0, 4.0, 1e15
 # Few rows make several epochs between checks, since one says too little.
 ROWS_BETWEEN_CHECKS, MOST_EPOCHS_BETWEEN_CHECKS = 2048, 8
@@ -68,11 +70,11 @@ class Epochs:
     stopping: Stopping
     training: Batches
     validation: Batches | None
+    in_memory: Source | None
     count: int = 1
     converged: bool = False
     losses: list[float] = field(default_factory=list)
     last_change: float = math.inf  # of the objective, as a share of it
-    lowest: float = math.inf  # the objective of the best model
     n_thresholds: int = 0
 
     def run(self) -> tuple[Floats, float]:
@@ -87,21 +89,36 @@ class Epochs:
         best = best or learner.coefficients(settings, state)
         if self.count > 1 and not settings.average:
             learner.settle(state)
+        if self._may_finish and self.count < self.stopping.most_epochs:
+            return self._finish_by_lbfgs(best)
         return best
 
-    def finish_on(self, source: Source, model: tuple[Floats, float]) -> tuple[Floats, float]:
-        """Improve the `model` of `run`, since sparse steps may stall short of the optimum."""
-        settings, most = self.settings, self.stopping.most_epochs
-        is_ours = settings.is_automatic and settings.average is None and not self.validation
-        may_go_on = self.converged and self.count < most
-        if not (may_go_on and is_ours and self.learner.layout.has_sparse) or settings.l1:
-            return model
-        start = Finish(*model, self.lowest, self.count)
-        end = finish(source, settings, self.learner.loss(settings), start, self._slack, most)
-        self.last_change = 1 - end.value / (start.value or 1)
-        self.count, self.converged = end.n_passes, end.n_passes < most
-        self.losses.append(end.value)
-        return end.coef, end.intercept
+    @property
+    def _may_finish(self) -> bool:
+        """Whether L-BFGS goes on from the sparse steps, which may stall short of the optimum."""
+        settings = self.settings
+        return (
+            self.in_memory is not None
+            and self.learner.layout.has_sparse
+            and self.stopping.tol is not None
+            and settings.is_automatic
+            and settings.average is None
+            and not (settings.l1 or self.validation)
+        )
+
+    def _finish_by_lbfgs(self, model: tuple[Floats, float]) -> tuple[Floats, float]:
+        assert self.in_memory is not None
+        settings, most, state = self.settings, self.stopping.most_epochs, self.learner.state
+        self.n_thresholds, least_reach = 0, 1e-6 * state[REACH]
+        while True:
+            start, loss = Finish(*model, self.count), self.learner.loss(settings)
+            end = finish(self.in_memory, settings, loss, start, self._slack, most)
+            model, self.count, self.converged = end[:2], end.n_passes, end.n_passes < most
+            self.losses.append(end.value)
+            self.last_change, state[REACH] = end.last_change, max(end.error_size, least_reach)
+            if not (self.converged and settings.finds_threshold and self._follow(end.error_size)):
+                self.learner.place(*model, settings)
+                return model
 
     def _plan(self) -> Plan:
         return self.learner.plan(self.settings, self.learner.weight / self.learner.n_rows)
@@ -184,10 +201,10 @@ class Epochs:
         penalty = 0 if self.validation else self._penalty(coef)
         return outcome.loss / outcome.weight + penalty, np.concatenate(samples, axis=1)
 
-    def _find_threshold(self, weights: Floats, errors: Floats) -> bool:
-        """Tell whether it moved, and with it the objective."""
+    def _follow(self, error_size: float) -> bool:
+        """Set Huber's threshold by it. Tell whether that moved, and with it the objective."""
         state = self.learner.state
-        median = max(typical_size(errors, weights), 1e-3 * state[REACH])
+        median = max(error_size, 1e-3 * state[REACH])
         if (
             self.n_thresholds >= MOST_THRESHOLDS
             or abs(math.log(median / state[MEDIAN])) < THRESHOLD_TOLERANCE
@@ -214,8 +231,11 @@ class Epochs:
             between = 1
         cut, n_stalls, n_surprises = 1.0, 0, 0
         best, lowest, previous = None, math.inf, math.inf
+        last = stopping.most_epochs
+        if self._may_finish and last > 2 * MOST_EPOCHS_BEFORE_FINISH:
+            last = MOST_EPOCHS_BEFORE_FINISH
         while True:
-            is_last = self.count >= stopping.most_epochs
+            is_last = self.count >= last
             if stopping.tol is not None or (is_adaptive and not is_last):
                 state = learner.answer(settings, CHECKED_L1_WORK)
                 model = learner.coefficients(settings, state)
@@ -239,12 +259,11 @@ class Epochs:
                 if (
                     settings.finds_threshold
                     and not is_last
-                    and self._find_threshold(weights, errors)
+                    and self._follow(typical_size(errors, weights))
                 ):
                     n_stalls, lowest, previous = 0, math.inf, math.inf
                 self.converged = stopping.tol is not None and n_stalls >= stopping.n_iter_no_change
             if self.converged or is_last:
-                self.lowest = lowest
                 return None if stopping.tol is None else best
 
             if n_surprises and not learner.curvature.is_exact:

@@ -4,6 +4,7 @@ Each sparse column has its own step, which knows nothing of its correlations and
 its largest value. L-BFGS (Liu and Nocedal, 1989) learns both, at two products with X a pass.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -30,8 +31,10 @@ ROUNDINGS = (1, 0.1, 0.01)
 class Finish(NamedTuple):
     coef: Floats
     intercept: float
-    value: float
     n_passes: int
+    value: float = math.inf
+    error_size: float = 0.0  # the weighted median
+    last_change: float = 0.0  # of the objective over the last window, as a share of it
 
 
 class _Stop(Exception):
@@ -84,25 +87,27 @@ def _descend(
     def errors_of(coef: Floats, shift: float) -> Floats:
         return (design.times(coef[None])[0] - design.targets[0]) * per_root + shift
 
-    size = typical_size(errors_of(start.coef, offset) * (weights > 0), weights)
-    if not size * start.value > 0:
-        return start
+    def size_at(coef: Floats, shift: float) -> float:
+        return typical_size(errors_of(coef, shift) * (weights > 0), weights)
+
+    size = size_at(start.coef, offset) or 1.0
     # The variables are moves from the start, in units that make the curvature near one.
     gain, norms = gain_for(loss, size), design.norms[: design.n_features]
     squares = np.r_[settings.fit_intercept, norms**2 / design.weight + gain * l2 * (norms > 0)]
     scales = np.divide(size, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
     unit, zeros = size / gain * size, np.zeros(design.n_rows)
-    best, lowest = start, list[float]()
+    best, best_shift, lowest = start, offset, list[float]()
 
     def objective(moves: Floats) -> tuple[float, Floats]:
-        nonlocal best
+        nonlocal best, best_shift
         has_settled = len(lowest) > WINDOW and lowest[-1 - WINDOW] - lowest[-1] <= slack(best.value)
         if has_settled or start.n_passes + len(lowest) >= most_passes:
             raise _Stop
         coef, shift = start.coef + scales[1:] * moves[1:], offset + scales[0] * moves[0]
         errors, penalty = errors_of(coef, shift), l2 * float(np.einsum("j,j->", coef, coef)) / 2
         if (value := loss.total(errors, zeros, weights) + penalty) < best.value:
-            best = Finish(coef, design.intercepts(coef[None]).item() + shift, value, 0)
+            best = Finish(coef, design.intercepts(coef[None]).item() + shift, 0, value)
+            best_shift = shift
         total, slopes = _rounded(loss, errors, weights, rounding * size)
         lowest.append(min([total + penalty, *lowest[-1:]]))
         gradient = design.transposed_times((slopes * per_root)[None])[0] + l2 * coef
@@ -114,4 +119,9 @@ def _descend(
             np.zeros(len(scales)),
             local.Settings("lbfgs", tol=0, rescale=False),
         )
-    return best._replace(n_passes=start.n_passes + len(lowest))
+    window = lowest[-1 - WINDOW :]
+    return best._replace(
+        n_passes=start.n_passes + len(lowest),
+        error_size=size_at(best.coef, best_shift),
+        last_change=(window[0] - window[-1]) / (best.value or 1) if window else start.last_change,
+    )

@@ -210,10 +210,9 @@ def descend(
         stopping,
         lambda: map(learner.conform, parts(False)),
         (lambda: map(learner.conform, parts(True))) if held_out else None,
+        rows if isinstance(rows, Source) else None,
     )
     model = epochs.run()
-    if isinstance(rows, Source):
-        model = epochs.finish_on(rows, model)
     if settings.eta0 is not None:
         state = learner.answer(settings)
         learner.check_errors(learner.conform(source), settings, state, WORSE_THAN_START)

@@ -105,11 +105,12 @@ class Learner:
         size = typical_size(targets - layout.origins[-1], weights)
         learner.state[[REACH, MEDIAN]] = size or abs(targets[0]) or 1
         if start is not None:
-            learner._place(*start, settings)
+            learner.place(*start, settings)
+            learner.was_placed = True
             learner.start_error = learner._mean_error(source, settings, learner.state)
         return learner
 
-    def _place(self, coef: Floats | None, intercept: float | None, settings: Settings) -> None:
+    def place(self, coef: Floats | None, intercept: float | None, settings: Settings) -> None:
         layout, vectors = self.layout, self.vectors
         coef = np.zeros(layout.n_features) if coef is None else coef
         if coef.shape != (layout.n_features,):
@@ -117,7 +118,7 @@ class Learner:
                 f"the starting point has {coef.size:,} coefficients, but X has "
                 f"{layout.n_features:,} features"
             )
-        dense, self.was_placed = coef[layout.dense], True
+        dense = coef[layout.dense]
         vectors[Vector.COEF, 1:] = dense
         vectors[Vector.SLOPE, 1:] = -settings.l1 * np.sign(dense)
         if intercept is not None and settings.fit_intercept:
