@@ -105,7 +105,7 @@ def test_a_fixed_penalty(fastreg):
     assert_close(values(found["coef"]), least_norm(ALL_LEVELS, TABLE.price, alpha=30)[0], 1e-9)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [name for name, model in MODELS.items() if model.is_linear])
 def test_each_model_reports_saves_and_predicts(fastreg, model):
     gappy = TABLE.copy()
     gappy.loc[[5, 390], "age"] = np.nan
@@ -119,6 +119,25 @@ def test_each_model_reports_saves_and_predicts(fastreg, model):
     expected = found["intercept"] + sum(terms[name] * c for name, c in found["coef"].items())
     assert_close(predicted, expected.to_numpy())
     assert 1 - np.nanvar(TABLE.price - predicted) / TABLE.price.var() > 0.98
+
+
+@pytest.mark.parametrize("model", [name for name, model in MODELS.items() if not model.is_linear])
+def test_each_curve_reports_saves_draws_and_predicts(fastreg, model):
+    random = np.random.default_rng(0)
+    x = random.uniform(-2, 2, 300)
+    curve = pd.DataFrame({"x": x, "y": x**2 + random.normal(0, 0.1, 300)})
+    curve.loc[7, "x"] = np.nan
+    curve.to_csv("curve.csv", index=False)
+    command = f"fit curve.csv --target y --model {model}"
+    assert "by column: x 1" in fastreg(f"{command} --plot fit.png")
+    found = fastreg(f"{command} --json --save model")
+    assert (found["n_obs"], found["n_dropped"]) == (299, 1)
+    assert found.keys() >= {"intercept", "coef"}
+    predicted = read(fastreg("predict model curve.csv --unknown error")).prediction
+    assert_close(predicted, curve.x.to_numpy() ** 2, 0.05)
+    if model not in ("neural", "pursuit"):
+        limits = read(fastreg("predict model curve.csv --interval prediction"))
+        assert 0.9 < ((limits.lower < curve.y) & (curve.y < limits.upper)).mean() < 0.99
 
 
 def test_intervals_to_a_file(fastreg):

@@ -1,10 +1,17 @@
 """The models of `fastreg fit`, and the options that they take."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import fastreg
 from fastreg.data.scan import Scan
+from fastreg.data.scan.gathering import join
+
+
+def count_or_cv(text: str) -> int | str:
+    return text if text == "cv" else int(text)
+
 
 # From the keyword of a fitting function to its option and what argparse needs for it.
 OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -20,7 +27,7 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "cv": ("--cv", {"type": int, "metavar": "FOLDS", "help": "the number of folds"}),
     "rule": ("--rule", {"help": "min, or 1se for the simplest model within a standard error"}),
     "loss": ("--loss", {"help": "squared (default), absolute or huber"}),
-    "method": ("--method", {"help": "exhaustive (default), forward, backward or stepwise"}),
+    "method": ("--method", {"help": "exhaustive, forward, backward or stepwise; reml or gcv"}),
     "criterion": ("--criterion", {"help": "bic (default), ebic, aic, cp, adjr2 or cv"}),
     "size": ("--size", {"type": int, "help": "choose this many columns"}),
     "max_size": ("--max-size", {"type": int, "help": "choose at most this many"}),
@@ -29,6 +36,15 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "offset": ("--offset", {"metavar": "COLUMN", "help": "a term with coefficient 1"}),
     "epsilon": ("--epsilon", {"type": float, "help": "scales to an outlier (default: 1.35)"}),
     "quantile": ("--quantile", {"type": float, "help": "default: 0.5, the median"}),
+    "degree": ("--degree", {"type": count_or_cv, "help": "a number; for a polynomial, or cv"}),
+    "max_degree": ("--max-degree", {"type": int, "help": "the highest that cv tries"}),
+    "n_basis": ("--n-basis", {"type": int, "help": "the functions for each column"}),
+    "linear": ("--linear", {"nargs": "+", "metavar": "COLUMN", "help": "do not smooth these"}),
+    "span": ("--span", {"type": float, "help": "the share of the rows in each window"}),
+    "bandwidth": ("--bandwidth", {"type": float, "help": "the radius of each window"}),
+    "robust": ("--robust", {"action": "store_true", "help": "weigh outliers down"}),
+    "hidden": ("--hidden", {"type": int, "help": "the number of units (default: 10)"}),
+    "n_terms": ("--terms", {"type": int, "help": "the number of projections"}),
 }
 TUNING = ("cv", "rule")
 
@@ -42,12 +58,15 @@ class Model(NamedTuple):
     defaults: Mapping[str, Any] = {}
     tuner: str | None = None
     part: str | None = None  # the attribute of the result that holds the model, if it is not one
+    is_linear: bool = True
+    in_memory: bool = False
 
     def is_tuned(self, given: Mapping[str, Any]) -> bool:
         return self.tuner is not None and "alpha" not in given
 
     def accepted(self, given: Mapping[str, Any]) -> tuple[str, ...]:
-        return ("fit_intercept", *self.options, *(TUNING if self.is_tuned(given) else ()))
+        tuning = TUNING if self.is_tuned(given) else ()
+        return ("fit_intercept",) * self.is_linear + self.options + tuning
 
     def fit(self, rows: Scan, given: Mapping[str, Any]) -> Any:
         keywords, function = {**self.defaults, **given}, self.function
@@ -55,11 +74,15 @@ class Model(NamedTuple):
             keywords, function = {"cv": 10, **keywords}, self.tuner
         if "groups" in keywords:
             keywords.setdefault("cov_type", "cluster")
-        return getattr(fastreg, function)(rows, **keywords)
+        data = join(list(rows.batches())) if self.in_memory else rows
+        return getattr(fastreg, function)(data, **keywords)
 
 
 PENALISED, SCALED = ("alpha", "standardize"), {"standardize": True}
 SEARCH = ("method", "criterion", "size", "max_size", "time_limit")
+WINDOW = ("span", "bandwidth", "robust")
+Curve = partial(Model, is_linear=False)
+Held = partial(Curve, in_memory=True)
 
 MODELS = {
     "ols": Model("Least squares", "ols", ("cov_type", "groups")),
@@ -73,4 +96,10 @@ MODELS = {
     "quantile": Model("Quantile regression", "quantile", ("quantile", *PENALISED), SCALED),
     "sgd": Model("Stochastic gradient descent", "sgd", ("loss",), {"random_state": 0}),
     "subset": Model("Best subset", "best_subset", (*SEARCH, *TUNING), part="best"),
+    "polynomial": Curve("Polynomial", "polynomial", ("degree", "max_degree", *TUNING)),
+    "spline": Curve("Splines", "spline", ("n_basis", "linear", "method", "alpha")),
+    "local": Held("Local regression", "local_regression", ("degree", *WINDOW)),
+    "kernel": Held("Kernel regression", "kernel_regression", WINDOW),
+    "neural": Held("Neural network", "neural_fit", ("hidden", "alpha")),
+    "pursuit": Held("Projection pursuit", "projection_pursuit", ("n_terms",)),
 }

@@ -3,13 +3,13 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from fastreg.cli.reading import add_files, check_output, open_scan
 from fastreg.iterative.glm import GLMResult
-from fastreg.linear.ols_result import OLSResult
 from fastreg.storage import load
 from fastreg.storage.atomic import replacing
 
@@ -17,9 +17,7 @@ from fastreg.storage.atomic import replacing
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="from `fastreg fit --save`, or `save`")
     parser.add_argument("--output", metavar="CSV", help="write here instead of standard output")
-    parser.add_argument(
-        "--interval", choices=("confidence", "prediction"), help="add its limits (ols)"
-    )
+    parser.add_argument("--interval", choices=("confidence", "prediction"), help="add its limits")
     parser.add_argument("--level", type=float, default=0.95, help="of the interval (default: 0.95)")
     parser.add_argument(
         "--unknown",
@@ -31,7 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _columns(fit: Any, rows: Any, options: Namespace) -> dict[str, Any]:
     """The headings hold none of the user's text, which a spreadsheet might run as a formula."""
-    keywords = {} if options.unknown is None else {"unknown": options.unknown}
+    has_levels = options.unknown is not None and fit.reader.coding.schema.categories
+    keywords = {"unknown": options.unknown} if has_levels else {}
     if options.interval is None:
         parts = [fit.predict(rows, **keywords)]
     else:
@@ -57,8 +56,11 @@ def run(options: Namespace) -> None:
         raise ValueError(
             f"{options.model} holds a {type(model).__name__}; this command cannot predict from it"
         )
-    if options.interval is not None and not isinstance(fit, OLSResult):
-        raise ValueError("--interval needs a least-squares model")
+    gives_limits = "interval" in signature(fit.predict).parameters and not isinstance(
+        fit, GLMResult
+    )
+    if options.interval is not None and not gives_limits:
+        raise ValueError("--interval needs a least-squares model, a spline or a local fit")
     scan = open_scan(options, missing="drop")
     is_glm = isinstance(fit, GLMResult)
     batches = fit.batches(scan) if is_glm else scan.new_rows(fit.reader.coding.schema)

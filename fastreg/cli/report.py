@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,9 @@ OVERALL = (
     "dispersion",
     "scale",
     "quantile",
+    "degree",
+    "edf",
+    "span",
 )
 
 
@@ -49,20 +53,24 @@ def as_json(fit: Any, missing: Mapping[str, int]) -> dict[str, Any]:
         "n_obs": fit.n_obs,
         "n_dropped": fit.n_dropped,
         "missing": dict(missing),
+        "intercept": None,
+        "coef": {},
     }
     for name in OVERALL:
-        if (value := getattr(fit, name, None)) is not None:
+        if isinstance(value := getattr(fit, name, None), Real):
             report[name] = _finite(np.asarray(value).item())
     if error := _held_out_error(fit):
         report["cv_error"], report["cv_error_stderr"] = map(_finite, error)
     for name in BY_COEFFICIENT:
-        if (values := getattr(fit, name, None)) is not None:
+        if isinstance(values := getattr(fit, name, None), np.ndarray):
             report[name] = dict(zip(fit.names, map(_finite, values.tolist()), strict=True))
     return report
 
 
 def as_text(fit: Any, title: str, missing: Mapping[str, int]) -> str:
     notes = [f"Missing values by column: {describe_missing(missing)}."] if missing else []
+    if not hasattr(fit, "coef"):
+        return "\n".join([f"{title}: {fit!r}", *notes])
     summary = fit.summary() if hasattr(fit, "summary") else _plain_summary(fit, title)
     notes = list(dict.fromkeys([*summary.notes, *notes]))
     return str(Summary(summary.sections, notes)).replace("in to_frame()", "in --json")

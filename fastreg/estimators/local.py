@@ -14,7 +14,7 @@ class _LocalEstimator(Estimator):
 
     def _keep(self, result: LocalFit) -> Self:
         self.result_, self.span_, self.bandwidth_ = result, result.span, result.bandwidth
-        self._keep_schema(result.schema)
+        self._keep_schema(result.reader.coding.schema)
         return self
 
     def predict(

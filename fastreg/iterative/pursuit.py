@@ -59,6 +59,14 @@ class PursuitFit(Saveable):
         frozen(self.offsets)
 
     @property
+    def n_obs(self) -> int:
+        return self.smoother.n_obs
+
+    @property
+    def n_dropped(self) -> int:
+        return self.smoother.n_dropped
+
+    @property
     def names(self) -> tuple[str, ...]:
         """One for each column of `directions`."""
         return self.reader.coding.names
@@ -77,7 +85,7 @@ class PursuitFit(Saveable):
         return values
 
     def __repr__(self) -> str:
-        return f"PursuitFit({self.smoother.n_obs:,} rows, {len(self.directions)} terms)"
+        return f"PursuitFit({self.n_obs:,} rows, {len(self.directions)} terms)"
 
 
 class Rows(NamedTuple):

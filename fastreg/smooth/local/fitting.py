@@ -11,6 +11,8 @@ from fastreg.data.options import check_choice, check_number
 from fastreg.data.source import Missing, training_source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.local.local_window import count_terms
+from fastreg.linear.fit import Reader
+from fastreg.moments.coding import Coding
 from fastreg.smooth.local.choice import choose_span_or_bandwidth, choose_width
 from fastreg.smooth.local.points import WIDEST, Points
 from fastreg.smooth.local.result import LocalFit
@@ -80,7 +82,7 @@ def local_regression(
     values, weights = read_rows(source, True)
     n_dropped = 0
     if not weights.all():
-        n_dropped = int(np.count_nonzero(np.isnan(values).any(axis=1))) * (missing == "drop")
+        n_dropped = int(np.count_nonzero(np.isnan(values).any(axis=1))) * source.drops_missing
         values, weights = values[weights > 0], weights[weights > 0]
         if not len(values):
             refuse_no_rows(n_dropped, sample_weight is not None)
@@ -105,7 +107,7 @@ def local_regression(
     if widths is not None and not smoother.is_span:
         widths = widths * units[np.isfinite(units).argmax()]
     fit = LocalFit(
-        schema=schema,
+        reader=Reader(Coding(schema), source.drops_missing),
         x=x,
         y=targets,
         weights=weights,
@@ -115,7 +117,6 @@ def local_regression(
         widths=widths,
         loo_errors=errors,
         n_dropped=n_dropped,
-        drops_missing=missing == "drop",
     )
     fit.__dict__["_plain_points"] = points
     return fit

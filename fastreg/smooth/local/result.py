@@ -7,10 +7,8 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from fastreg.data.options import check_choice, check_level
-from fastreg.data.schema import Schema
-from fastreg.data.source import matching_source
 from fastreg.kernels.arrays import Floats
-from fastreg.linear.fit import frozen
+from fastreg.linear.fit import Reader, frozen
 from fastreg.linear.ols_result import Prediction
 from fastreg.smooth.local.points import Points
 from fastreg.smooth.local.robustness import pseudo_residuals
@@ -27,7 +25,7 @@ class LocalFit(Saveable):
     squared errors; a bandwidth there is that of the first column that varies.
     """
 
-    schema: Schema
+    reader: Reader
     x: Floats
     y: Floats
     weights: Floats
@@ -37,7 +35,6 @@ class LocalFit(Saveable):
     widths: Floats | None
     loo_errors: Floats | None
     n_dropped: int
-    drops_missing: bool
 
     def __post_init__(self) -> None:
         for array in (self.x, self.y, self.weights, self.units):
@@ -118,7 +115,7 @@ class LocalFit(Saveable):
 
     def _read(self, X: Any) -> tuple[Floats, Floats]:
         check_in_memory(X)
-        return read_rows(matching_source(self.schema, X, drop_missing=self.drops_missing), False)
+        return read_rows(self.reader.source(X), False)
 
     def stderr(self, X: Any) -> Floats:
         """The standard error of the fit at each row. It does not count the fit's bias."""
