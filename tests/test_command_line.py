@@ -147,6 +147,15 @@ def test_intervals_to_a_file(fastreg):
     assert_close(pd.read_csv("out")[["lower", "upper"]].to_numpy(), expected.conf_int(alpha=0.1))
 
 
+@pytest.mark.parametrize("at", [0, 2])
+def test_a_subset_of_columns_without_a_header_is_plotted(fastreg, at):
+    rows = np.insert([[i % 3, i] for i in range(30)], at, [2 * i + i % 2 for i in range(30)], 1)
+    np.savetxt("bare.csv", rows, delimiter=",")
+    options = f"--no-header --target x{at} --model subset --size 1 --plot p.png --json"
+    assert list(fastreg(f"fit bare.csv {options}")["coef"]) == ["x1" if at else "x2"]
+    assert Path("p.png").stat().st_size
+
+
 def test_a_subset_saved_from_python(fastreg):
     fr.SubsetRegression(size=1).fit(TABLE[["size"]], TABLE.price).save("model")
     line = np.polyval(np.polyfit(TABLE["size"], TABLE.price, 1), TABLE["size"])

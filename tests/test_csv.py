@@ -102,6 +102,7 @@ def test_columns_without_a_header_keep_their_numbers():
     assert dict(zip(fit.names, fit.coef, strict=True)) == pytest.approx({"x1": 0, "x2": 2})
     assert fit.predict(rows) == pytest.approx(2 * np.arange(9))
     assert fit.predict(np.array([[1, 4]])) == pytest.approx([8])
+    assert fr.best_subset(rows, size=1).predict(rows) == pytest.approx(2 * np.arange(9))
 
 
 @pytest.mark.parametrize(

@@ -71,8 +71,10 @@ class Roles:
         """Find the columns among these. The `unlisted` are row labels, used only if asked for."""
         finder = _Finder(names)
         features, categorical = {}, {}
-        if is_named and self.fitted is not None and self.fitted.names:
-            features = finder.of_model(self.fitted.names)
+        wanted = (self.fitted.names if self.fitted else None) or ()
+        # Numbered columns are the fit's own only while the target is still among them.
+        if self.fitted and wanted and (is_named or (self.targets and set(wanted) <= set(names))):
+            features = finder.of_model(wanted)
             levelled = self.fitted.categories
             categorical = dict(pair for j, pair in enumerate(features.items()) if j in levelled)
             if self.predicts:
@@ -97,9 +99,8 @@ class Roles:
             )
         if self.predicts:
             return Layout(features, is_named)
-        # Numbering the features afresh would report x1 as x0.
-        if self.fitted is None and list(features) != list(range(len(features))):
-            is_named = True
+        # The features keep their numbers as names; numbering them afresh would report x1 as x0.
+        is_named = is_named or self.fitted is None
         categorical = finder.all("categorical", self.categorical)
         for at, name in categorical.items():
             if at in targets or at in weights:
