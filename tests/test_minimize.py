@@ -384,3 +384,39 @@ def test_starts_where_the_function_is_undefined_are_passed_over():
 def test_bad_arguments(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fr.minimize(**{"fun": rosen, "x0": START} | options)
+
+
+@each_fast_method
+@pytest.mark.parametrize(
+    "coarse",
+    [
+        lambda x: np.float32(rosen(x)),
+        lambda x: rosen(x.astype(np.float32)),
+        lambda x: round(rosen(x), 4),
+    ],
+)
+def test_a_stair_of_a_rounded_value_is_no_success(method, coarse):
+    found = fr.minimize(coarse, START, method=method, max_iter=300)
+    assert not found.success or found.fun < 1e-2
+
+
+@each_fast_method
+@pytest.mark.parametrize(("start", "high"), [([1e-30, 1e-12], None), ([1e-20, 1 - 1e-16], 1)])
+def test_a_start_just_inside_a_bound(method, start, high):
+    options = {"method": method, "bounds": [(0, high)] * 2, "max_iter": 100}
+    found = fr.minimize(lambda x: np.sum((x - 0.3) ** 2) + 1, start, **options)
+    assert found.success
+    assert_allclose(found.x, 0.3, rtol=1e-6)
+
+
+def test_a_fixed_step_that_overflows_has_diverged():
+    with np.errstate(all="ignore"):
+        assert (
+            fr.minimize(rosen, START, jac=rosen_der, method="gd", step=1).status == Status.DIVERGED
+        )
+
+
+def test_the_result_reads_as_a_mapping():
+    found = fr.minimize(rosen, START, options={"maxiter": 3.0})
+    assert "x" in found
+    assert dict(found)["nit"] == found.get("nit") == found.get("absent", 3) == 3

@@ -162,3 +162,9 @@ def test_bad_arguments(options):
 @parametrize_with_checks([fr.NeuralRegressor(3, alpha=1, tol=0)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+def test_predicting_from_a_scan():
+    X = np.random.default_rng(0).standard_normal((40, 2))
+    fit = fr.neural_fit(X, X[:, 0], 2, alpha=1.0)
+    assert np.allclose(fit.predict(fr.scan(X)), fit.predict(X))

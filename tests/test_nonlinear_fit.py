@@ -192,3 +192,23 @@ def test_bad_arguments(options, message):
     x, y, _ = data()
     with pytest.raises((TypeError, ValueError), match=message):
         fr.nonlinear_fit(**{"f": decay, "X": x, "y": y, "start": START} | options)
+
+
+def test_a_bump_far_from_zero():
+    def bump(t, height, centre, width):
+        return height * np.exp(-((t - centre) ** 2) / (2 * width**2))
+
+    t = np.arange(80) / 8
+    y = bump(t, 2, 5, 0.8) + 0.05 * np.random.default_rng(0).standard_normal(80)
+    fit = fr.nonlinear_fit(bump, 1.7e9 + t, y, [1, 1.7e9 + 4.5, 1])
+    assert_allclose(fit.params - [0, 1.7e9, 0], curve_fit(bump, t, y, [1, 4.5, 1])[0], rtol=1e-5)
+    with pytest.warns(fr.ConvergenceWarning, match="no effect"):
+        assert not fr.nonlinear_fit(bump, 1.7e9 + t, y, [1, 1, 1]).success
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_frame_of_float32(library):
+    x, y, _ = data()
+    frame = library.DataFrame({"x": x.astype(np.float32)})
+    fit = fr.nonlinear_fit(lambda d, *theta: decay(d["x"].to_numpy(), *theta), frame, y, START)
+    assert_same(fit, fr.nonlinear_fit(decay, x.astype(np.float32), y, START))

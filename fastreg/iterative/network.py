@@ -13,6 +13,7 @@ from fastreg.data.design import Design
 from fastreg.data.faults import check_values
 from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.passes import map_rows, reading_work
+from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown, training_source
 from fastreg.data.threads import blas_for, run_tasks
 from fastreg.kernels.arrays import Floats
@@ -102,6 +103,9 @@ class NetworkFit(Saveable):
 
     def predict(self, X: Any, *, unknown: Unknown | None = None) -> Floats:
         """Frames are matched by column name."""
+        if is_streamed(X):
+            parts = [self.predict(rows, unknown=unknown) for rows in self.reader.batches(X)]
+            return np.concatenate(parts)
         source = self.reader.source(X, unknown=unknown)
         table, layers = source.table, self._layers
         out = np.empty((table.n_rows, len(self.intercepts)))

@@ -113,6 +113,9 @@ def nonlinear_fit(
         except BadStartError:
             raise ValueError(_describe_bad_start(model.values(first), rows)) from None
 
+    is_idle = ~best.triangle.any(axis=0) & ~np.asarray(best.at_bound)
+    if best.status <= Status.AT_ROUNDING and best.rss and is_idle.any():
+        best = best._replace(status=Status.FLAT)
     fit = NonlinearFit.of(
         rows,
         weight_type,

@@ -41,10 +41,17 @@ def parameter_names(f: Function, size: int) -> tuple[str, ...] | None:
 
 
 def read_inputs(X: Any) -> Any:
-    """What the model gets: frames and mappings as they are, all else as read-only float64."""
+    """What the model gets: mappings as they are, frames without float32, else read-only float64."""
     frame = None if type(X) is np.ndarray else as_frame(X)
-    if isinstance(X, Mapping) or (frame is not None and not frame.is_series):
+    if isinstance(X, Mapping):
         return X
+    if frame is not None and not frame.is_series:
+        import narwhals as nw
+
+        table = nw.from_native(X, eager_only=True)
+        if nw.Float32 not in table.schema.dtypes():
+            return X
+        return table.with_columns(nw.selectors.by_dtype(nw.Float32).cast(nw.Float64)).to_native()
     view = np.asarray(as_numbers(X, "X"), dtype=np.float64).view()
     view.flags.writeable = False
     return view

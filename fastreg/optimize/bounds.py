@@ -9,6 +9,7 @@ from fastreg.kernels.arrays import Floats
 
 # A bound is a turning point of the change of variables, so a start on one moves this far in.
 INSET = 0.03
+HAIR = 1e-8
 
 
 class Box:
@@ -49,6 +50,20 @@ class Box:
         distance = np.abs(x - self.edge)
         share = distance / np.where(self.radius > 0, 2 * self.radius, np.inf)
         return np.where(self.closed, 2 * np.arcsin(np.sqrt(share.clip(0, 1))), np.sqrt(distance))
+
+    def snapped(self, x: Floats, value: Callable[[Floats], float]) -> Floats:
+        """x, on any bound that it is too near for the value to tell, so that `free` moves it in."""
+        x = x.clip(self.low, self.high)
+        nearer = np.where(x - self.low <= self.high - x, self.low, self.high)
+        gaps = x - nearer
+        close = np.flatnonzero((gaps != 0) & (np.abs(gaps) < HAIR * np.maximum(np.abs(x), 1)))
+        here, snapped = value(x) if len(close) else 0.0, x.copy()
+        for index in close:
+            further = x.copy()
+            further[index] += gaps[index]
+            if abs(value(further.clip(self.low, self.high)) - here) <= HAIR * abs(here):
+                snapped[index] = nearer[index]
+        return snapped
 
     def free(self, x: Floats) -> Floats:
         """A start for u. Parameters outside the bounds are first moved onto them."""

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fastreg.kernels.optimize.differences import Differenced
 from fastreg.kernels.optimize.objective import Callables, Objective
 from fastreg.optimize.bounds import Box
 from fastreg.optimize.local import METHODS, MOST_ITERATIONS, TOLERANCE, Search, Settings, descend
-from fastreg.optimize.result import Iterate, Minimum
+from fastreg.optimize.result import Iterate, Minimum, Status
 from fastreg.optimize.starts import generator, read_point, run_each, starting_points
 
 GLOBAL_METHODS = ("annealing", "evolution")
@@ -22,6 +23,8 @@ SCIPY_METHODS = {"l-bfgs": "lbfgs", "l-bfgs-b": "lbfgs", "newton-cg": "newton"}
 SCIPY_OPTIONS = {"maxiter": "max_iter", "maxcor": "memory", "gtol": "tol"}
 # Beyond this, an iteration of BFGS costs far more than one of L-BFGS.
 LARGEST_DEFAULT_BFGS = 300
+# Tenfold steps to take from the first that changes the value.
+STAIRS_TRIED = 4
 
 
 def minimize(
@@ -117,7 +120,7 @@ def minimize(
     assert first is not None
     points = starting_points(first, starts, box, seed)
     if len(points) == 1 and not is_global:
-        return problem.run(first)
+        return replace(problem.run(first), **problem.totals)
     best, values = run_each(points, problem.run, lambda found: found.fun)
     return replace(best, method=method, start_values=values, **problem.totals)
 
@@ -145,6 +148,8 @@ def _read_options(options: Mapping[str, Any] | None) -> dict[str, Any]:
     given = {key: value for key, value in (options or {}).items() if key != "disp"}
     for key in given:
         check_choice("each key of options", key, tuple(SCIPY_OPTIONS))
+    if isinstance(most := given.get("maxiter"), float) and most.is_integer():
+        given["maxiter"] = int(most)
     return {SCIPY_OPTIONS[key]: value for key, value in given.items() if value is not None}
 
 
@@ -153,6 +158,27 @@ def _wants_iterate(callback: Callable[..., Any]) -> bool:
         return list(inspect.signature(callback).parameters) == ["intermediate_result"]
     except ValueError:  # some built-in functions have no signature
         return False
+
+
+def _falls_in_stairs(
+    value: Callable[[Floats], float], found: Minimum, start: Floats, tol: float
+) -> bool:
+    """Whether a slope of exactly zero was one stair of a coarsely rounded value that still falls."""
+    level = np.flatnonzero(found.jac == 0)
+    if not len(level):
+        return False
+    gain = max(tol**2, 1e-9) * max(abs(found.fun), abs(value(start)))
+    for index in level:
+        step, n_changed = np.zeros(len(start)), 0
+        for share in np.logspace(-10, -2, 9):
+            step[index] = share * (abs(found.x[index]) or 1)
+            sides = value(found.x + step), value(found.x - step)
+            if min(sides) < found.fun - gain:
+                return True
+            n_changed += sides != (found.fun, found.fun)
+            if n_changed == STAIRS_TRIED:
+                break
+    return False
 
 
 class _Problem:
@@ -176,11 +202,16 @@ class _Problem:
     def run(self, start: Floats) -> Minimum:
         functions, box = (self.fun, self.jac, self.hess), self.box
         if box is not None:
+            start = box.snapped(start, partial(self._value, self.fun))
             functions, start = box.functions(*functions), box.free(start)
         objective: Objective = Callables(len(start), *functions, self.args)
         if self.jac is None:
             objective = Differenced(objective, start)
         found = descend(objective, start, self.settings, self.callback and self._watch)
+        if self.jac is None and found.success:
+            value = partial(self._value, functions[0])
+            if _falls_in_stairs(value, found, start, self.settings.tol):
+                found = replace(found, status=int(Status.STALLED))
         for name in self.totals:
             self.totals[name] += getattr(found, name)
         if box is None:
@@ -188,6 +219,12 @@ class _Problem:
         x, gradient = self._in_user_units(found.x, found.jac)
         trace = found.trace and found.trace._replace(x=box.bounded(found.trace.x))
         return replace(found, x=x, jac=gradient, hess_inv=None, trace=trace)
+
+    def _value(self, fun: Callable[..., Any], x: Floats) -> float:
+        self.totals["nfev"] += 1
+        answer = fun(x.copy(), *self.args)
+        number = float(np.asarray(answer[0] if self.jac is True else answer).item())
+        return number if math.isfinite(number) else math.inf
 
     def _in_user_units(self, u: Floats, gradient: Floats) -> tuple[Floats, Floats]:
         if self.box is None:
@@ -215,11 +252,8 @@ class _Problem:
             return point
 
         def value(part: Floats) -> float:
-            self.totals["nfev"] += 1
             point[varies] = part
-            answer = self.fun(point.copy(), *self.args)
-            number = float(np.asarray(answer[0] if self.jac is True else answer).item())
-            return number if math.isfinite(number) else math.inf
+            return self._value(self.fun, point)
 
         limits: Any = list(zip(box.low[varies], box.high[varies], strict=True))
         shared: dict[str, Any] = {"maxiter": min(max(self.settings.max_iter, 1), 1000)}

@@ -17,6 +17,7 @@ class Status(IntEnum):
     DIVERGED = 4
     ITERATION_LIMIT = 5
     CALLBACK = 6
+    FLAT = 7
 
 
 MESSAGES = {
@@ -30,6 +31,7 @@ MESSAGES = {
     Status.DIVERGED: "the value rose ten times in a row: the fixed step is too long",
     Status.ITERATION_LIMIT: "stopped at the limit on iterations",
     Status.CALLBACK: "stopped by the callback",
+    Status.FLAT: "a parameter has no effect on the model there, so it was not fitted",
 }
 
 
@@ -80,8 +82,17 @@ class Minimum:
     def message(self) -> str:
         return MESSAGES[Status(self.status)]
 
+    def keys(self) -> tuple[str, ...]:
+        return (*self.__dataclass_fields__, "success", "message")
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.keys()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
     def __getitem__(self, name: str) -> Any:
-        if name not in (*self.__dataclass_fields__, "success", "message"):
+        if name not in self:
             raise KeyError(name)
         return getattr(self, name)
 

@@ -140,6 +140,9 @@ cdef class Descent:
             return CONVERGED
         cdef int outcome = self.search_line() if -INFINITY < self.line.slope < 0 else NO_STEP
         if outcome == NO_STEP:
+            if self.search == FIXED and self.in_a_row and (
+                    self.line.here.value > self.gauge.first_value + self.line.noise()):
+                return DIVERGED
             return self.review(True, True)
 
         self.direction.learn(self.line)

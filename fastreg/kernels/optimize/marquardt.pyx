@@ -135,6 +135,9 @@ cdef class Marquardt:
         cdef Py_ssize_t j
         cdef double limit = ATTAINABLE * (length + ATTAINABLE * self.residuals.fitted_norm)
         cdef double[::1, :] factor = self.residuals.factor
+        # A parameter far from zero cannot be set more finely than its own rounding.
+        for j in range(self.size):
+            limit += min(ROUNDING * fabs(self.here[j]) * norm(&factor[0, j], j + 1), 1e-3 * length)
         for j in range(self.size):
             if not fabs(simd.dot(&factor[0, j], &factor[0, self.size], j + 1)) <= (
                     limit * norm(&factor[0, j], j + 1)):
