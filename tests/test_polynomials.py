@@ -320,3 +320,43 @@ def test_grid_search_and_pickle():
     assert search.best_params_ == {"degree": 2, "estimator__alpha": 0.1}
     fit = fr.polynomial(X, y)
     assert str(fit.summary()) == str(pickle.loads(pickle.dumps(fit)).summary())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_of_degrees_that_tie_the_lowest_is_chosen(seed):
+    random = np.random.default_rng(seed)
+    x = random.integers(0, 3, 300)
+    assert fr.polynomial(x, (x == 1) + 0.1 * random.standard_normal(300), "cv").degree == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"size": 1}, {"criterion": "bic"}])
+def test_choosing_the_degree_leaves_a_selector_its_criterion(options):
+    x, noise = np.random.default_rng(0).standard_normal((2, 200))
+    model = fr.PolynomialRegression("cv", fr.SubsetRegression(**options), max_degree=3)
+    assert list(model.fit(x[:, None], x**2 + 0.1 * noise).term_names_) == ["x0^2"]
+    assert model.estimator_.result_.held_out is None
+
+
+@pytest.mark.parametrize(
+    "estimator", [fr.GLM("poisson"), fr.HuberRegressor(), fr.QuantileRegressor()]
+)
+def test_other_losses_fit_the_plain_powers(estimator):
+    random = np.random.default_rng(0)
+    x, y = random.standard_normal((101, 1)), random.uniform(1, 5, 101)
+    predicted = fr.PolynomialRegression(2, estimator).fit(x, y).predict(x)
+    assert np.allclose(predicted, estimator.fit(x ** [1, 2], y).predict(x ** [1, 2]))
+
+
+def test_estimators_that_cannot_serve_are_refused():
+    x = np.arange(9.0)[:, None]
+    with pytest.raises(ValueError, match="fits the mean"):
+        fr.PolynomialRegression(0, fr.QuantileRegressor()).fit(x, x[:, 0])
+    with pytest.raises(TypeError, match="must be linear"):
+        fr.PolynomialRegression(2, fr.LocalRegression()).fit(x, x[:, 0])
+
+
+def test_an_infinity_in_a_scan_is_not_dropped():
+    X = np.random.default_rng(0).standard_normal((60, 2))
+    y, X[50] = X.sum(axis=1), [np.inf, 0]
+    with pytest.raises(ValueError, match="infinity"):
+        fr.polynomial(fr.scan(iter([(X[:30], y[:30]), (X[30:], y[30:])])), degree=3, missing="drop")

@@ -147,7 +147,7 @@ class ExpandedRows(Wrapped):
 
     def batches(self, schema: Schema | None = None, *, spare: bool = False) -> Iterator[Source]:
         for source in self.rows.batches():
-            for part in self.expansion.parts(source):
+            for part in _checked_parts(self.expansion, source):
                 yield from part.batches(schema, spare=spare)
 
     def reduce(
@@ -171,6 +171,12 @@ class ExpandedRows(Wrapped):
         return next(self.expansion.parts(next(self.rows.batches(schema)))).schema
 
 
+def _checked_parts(expansion: Expansion, source: Source) -> Iterator[Source]:
+    if source.drops_missing:
+        check_values(source)  # an infinity could turn into NaN, and be dropped
+    return expansion.parts(source)
+
+
 def _reduce_parts(
     expansion: Expansion,
     work: Callable[[Source, int], T],
@@ -179,5 +185,5 @@ def _reduce_parts(
     source: Source,
     _: int,
 ) -> T:
-    parts = (laid for part in expansion.parts(source) for laid in part.batches(**layout))
+    parts = (laid for part in _checked_parts(expansion, source) for laid in part.batches(**layout))
     return reduce(merge, (work(part, part.first_row) for part in parts))

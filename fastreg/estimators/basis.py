@@ -11,7 +11,9 @@ from fastreg.data.faults import refuse_no_rows
 from fastreg.data.scan import training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.splits import Folds
-from fastreg.estimators.base import Estimator, two_dimensional
+from fastreg.estimators.base import Estimator, LinearEstimator, two_dimensional
+from fastreg.estimators.robust import HuberRegressor, QuantileRegressor
+from fastreg.estimators.subsets import SubsetRegression
 from fastreg.kernels.packer import read_block
 from fastreg.kernels.products import row_roots
 from fastreg.linear.fit import LinearFit, Reader
@@ -40,6 +42,10 @@ class _OwnEstimator(Solver):
         self.has_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str | Folds)
         module = type(estimator).__module__.rpartition(".")[2]
         self.takes_sums = module in SQUARED_LOSS_MODULES and not self.has_splitter
+        if module == "subsets":  # which uses folds only if told to, and refits on rows
+            refits = estimator.estimator is not None or estimator.scoring is not None
+            self.cross_validates = self.cv is not None or estimator.criterion == "cv"
+            self.takes_sums &= not refits
         self.needs_rows = not self.takes_sums or groups is not None
         plain = {"solver": "auto", "cov_type": "classical"}
         self.rereads = any(
@@ -120,12 +126,12 @@ class _BasisEstimator(MultiOutputMixin, Estimator):
         if isinstance(self.estimator, type) or not hasattr(self.estimator, "fit"):
             raise TypeError(f"estimator must be None or such as Ridge(), not {self.estimator!r}")
         if isinstance(self.estimator, Estimator):
+            if not isinstance(self.estimator, LinearEstimator | SubsetRegression):
+                raise TypeError(f"estimator must be linear, not a {type(self.estimator).__name__}")
             return _OwnEstimator(self.estimator, X, y, groups)
         return _OtherEstimator(self.estimator)
 
     def _keep(self, result: BasisFit, solver: Solver) -> Self:
-        if not hasattr(result.model, "coefs"):
-            raise TypeError(f"estimator must be linear, not a {type(self.estimator).__name__}")
         self.result_, self.estimator_ = result, getattr(solver, "fitted", None)
         self.coef_, self.intercept_ = result.coef.copy(), result.intercept
         self.term_names_ = np.array(result.names, dtype=object)
@@ -175,6 +181,8 @@ class PolynomialRegression(_BasisEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         X, options = two_dimensional(X), self.get_params(deep=False)
         del options["estimator"]
+        if self.degree == 0 and isinstance(self.estimator, HuberRegressor | QuantileRegressor):
+            raise ValueError("degree=0 fits the mean, so a robust estimator needs degree 1 or more")
         solver = self._solver(X, y, groups)
         result = fit_polynomial(solver, X, y, sample_weight=sample_weight, groups=groups, **options)
         self.degree_ = result.degree

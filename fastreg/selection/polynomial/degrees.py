@@ -22,6 +22,8 @@ FitOfMoments: TypeAlias = Callable[[Moments], LinearFit]
 
 # Degrees whose errors differ by less than this share of y's variance tie, so the lower one wins.
 ROUNDING = 1e-22
+# As do those that differ by this share of the error.
+TIE = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +36,8 @@ class DegreeCurve:
     fold_errors: Floats
 
     def degree(self, rule: Rule = "min") -> int:
-        return int(self.degrees[choose(self.mean, self.stderr)[RULES.index(rule)]])
+        chosen = self.mean[choose(self.mean, self.stderr)[RULES.index(rule)]]
+        return int(self.degrees[(self.mean <= chosen * (1 + TIE)).argmax()])
 
     def __repr__(self) -> str:
         return f"DegreeCurve(degrees 0 to {self.degrees[-1]}, least error at {self.degree()})"

@@ -15,6 +15,7 @@ from fastreg.data.source import Source, matching_source
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Reader
 from fastreg.linear.influence import Influence, influence
+from fastreg.linear.ols_result import OLSResult
 from fastreg.linear.subsets.columns import SubsetReader, take_source
 from fastreg.selection.polynomial.degrees import DegreeCurve
 from fastreg.selection.polynomial.ordinary import in_plain_powers
@@ -87,7 +88,7 @@ class BasisFit(Saveable):
         """
         if interval is None:
             return self._by_part(X, None, self.model.predict)
-        if not hasattr(self.model, "stderr"):
+        if not isinstance(self.model, OLSResult):
             raise ValueError(f"a {type(self.model).__name__} has no intervals; least squares has")
 
         def answer(part: Source) -> Any:

@@ -35,7 +35,7 @@ def _smooth_inputs(schema: Schema, smooth: ColumnNames, linear: ColumnNames) -> 
     if smooth is not None and linear is not None:
         raise ValueError("name the smooth columns or the linear ones, not both")
     argument, named = ("linear", linear) if smooth is None else ("smooth", smooth)
-    names = [named] if isinstance(named, str | int) else () if named is None else named
+    names = [named] if isinstance(named, str | int | np.integer) else () if named is None else named
     chosen = {schema.find(name, argument) for name in names}
     if smooth is not None and (coded := sorted(chosen & set(schema.categories))):
         raise ValueError(f"smooth: column {schema.input_names[coded[0]]!r} is categorical")
