@@ -33,6 +33,17 @@ foreach family : [
   folders += {family: modules}
 endforeach
 
+# One copy of Cython's code for memoryviews, which is most of a small module's build time and size.
+py.extension_module(
+  '_cython_support',
+  custom_target(
+    output: '_cython_support.c',
+    command: [meson.get_compiler('cython').cmd_array(), '-3', '--generate-shared=@OUTPUT@'],
+  ),
+  install: true,
+  subdir: 'fastreg/kernels',
+)
+
 fs = import('fs')
 maths = cc.find_library('m', required: false)
 unshipped_files = []
@@ -55,6 +66,7 @@ foreach folder, modules : folders
   foreach name : modules
     py.extension_module(
       name, folder / name + '.pyx',
+      cython_args: '--shared=fastreg.kernels._cython_support',
       link_with: loops,
       include_directories: includes,
       dependencies: maths,

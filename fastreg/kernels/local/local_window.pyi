@@ -1,4 +1,3 @@
-
 PADDING: int
 EDGE: float
 GAUSSIAN_END: float
