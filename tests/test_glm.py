@@ -279,3 +279,14 @@ def test_constant_target(family):
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         fr.glm(**{"X": np.arange(4.0), "y": [0, 1, 2, 1], "family": "poisson"} | options)
+
+
+@pytest.mark.filterwarnings("ignore:the GLM stopped")  # its Hessian is singular to rounding
+def test_one_far_row_is_no_separation():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((200, 2))
+    y = X @ [1, 2] + random.standard_normal(200) > 0
+    X[0, 0], y[0] = 1e9, True
+    fit, expected = fr.glm(X, y, "binomial"), fr.glm(X[1:], y[1:], "binomial")
+    assert not fit.separated
+    assert np.allclose(fit.coef, expected.coef, rtol=1e-4)

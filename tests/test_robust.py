@@ -156,3 +156,15 @@ def test_exact_fits_survive_a_few_wild_rows(model, slopes):
 def test_bad_arguments(model, options, message):
     with pytest.raises(ValueError, match=message):
         model(*problem(), **options)
+
+
+@pytest.mark.parametrize("fill", [1e25, 9.97e36])
+def test_huber_ignores_the_size_of_a_fill_value(fill):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((200, 2))
+    y = X @ [1, 2] + random.standard_normal(200)
+    y[0] = 100
+    expected = linear_model.HuberRegressor(tol=1e-10).fit(X, y).coef_
+    y[0] = fill
+    assert_allclose(fr.huber(X, y).coef, expected, rtol=1e-3)
+    assert_allclose(fr.huber(fr.scan(X, target=y)).coef, expected, rtol=1e-3)

@@ -329,3 +329,9 @@ def test_bad_shapes():
         fr.spline(np.ones((3, 500)), np.ones(3))
     with pytest.raises(ValueError, match="choose one with column="):
         fr.spline(additive(50)[0], "y").derivative([0.5])
+
+
+def test_a_column_named_by_a_numpy_integer():
+    X = np.random.default_rng(0).random((50, 3))
+    fit = fr.spline(X[:, :2], X[:, 2], smooth=np.int64(1))
+    assert [term.kind for term in fit.terms] == ["linear", "smooth"]

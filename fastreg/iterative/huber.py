@@ -193,7 +193,7 @@ def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int |
         z = np.append(fit * 0, 0)
         return Outcome(Point(z, 0, z, None, 0), z, 1, 0, True)
     # Where most of y is one value, the predictions vanish with the scale.
-    objective.least_size = 1e-10 * scale
+    objective.least_size = 1e-10 * min(scale, found.deviation or scale)
     z, hessian = np.append(fit, scale), None
     if not isinstance(space, Whitened):
         assert rows.batch is not None

@@ -163,7 +163,7 @@ def _wants_iterate(callback: Callable[..., Any]) -> bool:
 def _falls_in_stairs(
     value: Callable[[Floats], float], found: Minimum, start: Floats, tol: float
 ) -> bool:
-    """Whether a slope of exactly zero was one stair of a coarsely rounded value that still falls."""
+    """Whether a slope of exactly zero was one stair of a rounded value that still falls."""
     level = np.flatnonzero(found.jac == 0)
     if not len(level):
         return False

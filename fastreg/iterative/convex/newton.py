@@ -124,7 +124,7 @@ def search_line(objective: Objective, start: Point, step: Floats, curved: bool) 
     share, best = 1.0, None
     for _ in range(MOST_TRIALS if steepness > 0 else 0):
         point = objective.at(start.z + share * step, curved)
-        slope = float(point.gradient @ step) if is_finite(point) else math.inf
+        slope = float(np.einsum("j,j", point.gradient, step)) if is_finite(point) else math.inf
         gain = start.value - point.value
         if slope <= 0:
             if share == 1 or slope >= -steepness / 2:

@@ -37,6 +37,7 @@ class Survey:
     n_obs: int
     n_dropped: int
     typical: float  # a target that is no outlier
+    deviation: float  # and the usual distance from it of those that differ; zero if none does
     tallies: Floats
     is_sparse: bool
 
@@ -49,6 +50,7 @@ class Survey:
             self.n_obs + other.n_obs,
             self.n_dropped + other.n_dropped,
             self.typical if self.n_obs else other.typical,
+            self.deviation or other.deviation,
             self.tallies + other.tallies,
             self.is_sparse or other.is_sparse,
         )
@@ -79,12 +81,17 @@ def sample_of(batch: Batch | None) -> Integers | None:
     return spread_sample(len(batch), size)
 
 
-def _typical(batch: Batch) -> float:
+def _median(values: Floats) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else 0.0
+
+
+def _typical(batch: Batch) -> tuple[float, float]:
     targets = batch.targets if batch.weights is None else batch.targets[batch.weights > 0]
     few = targets
     if len(targets) > ROWS_FOR_A_MEDIAN:
         few = targets[(uneven_shares(ROWS_FOR_A_MEDIAN) * len(targets)).astype(np.int64)]
-    return float(np.partition(few, len(few) // 2)[len(few) // 2]) if len(few) else 0.0
+    centre = _median(few)
+    return centre, _median(np.abs(few[few != centre] - centre))
 
 
 def _survey(look: Look | None, may_sample: bool, is_wide: bool, batch: Batch) -> Survey:
@@ -99,7 +106,7 @@ def _survey(look: Look | None, may_sample: bool, is_wide: bool, batch: Batch) ->
         sums = summarise(source).sums
     counts = batch.total(), n_obs, batch.n_dropped
     is_sparse = isinstance(source.features[0], CompressedRows)
-    return Survey(source.schema, sums, *counts, _typical(batch), tallies, is_sparse)
+    return Survey(source.schema, sums, *counts, *_typical(batch), tallies, is_sparse)
 
 
 def survey(

@@ -18,6 +18,7 @@ from fastreg.kernels.arrays import Floats
 # A step is tested for separation once the deviance is this flat along it, and separates if no
 # other row moves by more than this share of the fastest escaping one.
 FLAT, STILL = 1e-10, 1e-7
+UNDERFLOW = 700
 # From this many columns on, a Hessian costs several gradients.
 FEATURES_WORTH_THRIFT = 100
 SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 30
@@ -60,17 +61,19 @@ class Deviance(Objective):
         if -point.gradient @ step > FLAT * self.bend * min(float(step @ step), 1):
             return False
         free = np.where(self.penalties > 0, 0, step)
-        work = partial(_fastest_moves, self.family, self.space.shift, self.space.expand(free))
+        work = partial(_fastest_moves, self.family, self.space.shift, self.space.expand(point.z), self.space.expand(free))
         escaping, others = self.rows.reduce(work, lambda a, b: np.maximum(a, b))
         return bool(escaping > 0.5 and others <= STILL * escaping)
 
 
-def _fastest_moves(family: Family, shift: Floats, coef: Floats, batch: Batch) -> Floats:
-    moves = batch.predict(shift, coef)
+def _fastest_moves(family: Family, shift: Floats, coef: Floats, step: Floats, batch: Batch) -> Floats:
+    moves = batch.predict(shift, step)
     if batch.weights is not None:
         moves[batch.weights == 0] = 0
     escapes, sizes = family.escapes(batch.targets, moves), np.abs(moves)
-    return np.array([sizes.max(where=escapes, initial=0), sizes.max(where=~escapes, initial=0)])
+    # A far row moves fast under any step, but did not cause this one if its loss has underflowed.
+    drives = escapes & (np.abs(batch.predict(shift, coef) + _predictions(0, batch)) < UNDERFLOW)
+    return np.array([sizes.max(where=drives, initial=0), sizes.max(where=~escapes, initial=0)])
 
 
 def _predictions(level: float, batch: Batch) -> Floats:
