@@ -61,12 +61,20 @@ class Deviance(Objective):
         if -point.gradient @ step > FLAT * self.bend * min(float(step @ step), 1):
             return False
         free = np.where(self.penalties > 0, 0, step)
-        work = partial(_fastest_moves, self.family, self.space.shift, self.space.expand(point.z), self.space.expand(free))
+        work = partial(
+            _fastest_moves,
+            self.family,
+            self.space.shift,
+            self.space.expand(point.z),
+            self.space.expand(free),
+        )
         escaping, others = self.rows.reduce(work, lambda a, b: np.maximum(a, b))
         return bool(escaping > 0.5 and others <= STILL * escaping)
 
 
-def _fastest_moves(family: Family, shift: Floats, coef: Floats, step: Floats, batch: Batch) -> Floats:
+def _fastest_moves(
+    family: Family, shift: Floats, coef: Floats, step: Floats, batch: Batch
+) -> Floats:
     moves = batch.predict(shift, step)
     if batch.weights is not None:
         moves[batch.weights == 0] = 0

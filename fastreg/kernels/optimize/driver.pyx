@@ -24,6 +24,8 @@ SEARCHES = ("wolfe", "backtracking", "fixed", "adaptive")
 cdef double ATTAINABLE = 1e-6
 # Gains that fall by this factor over the latter half of a run need no help from rescaling.
 cdef double BRISK = 1e-3
+# Conjugacy needs steps near the line's minimum, which backtracking finds only from beyond it.
+cdef double OVERSHOOT = 5
 cdef double SECONDS_A_CALL = 0.05
 cdef int STEPS_IN_A_ROW = 10, FIRST_SCALE_CHECK = 50, FIRST_REVIEW = 40
 
@@ -198,7 +200,7 @@ cdef class Descent:
         if self.search == WOLFE:
             return self.line.strong_wolfe(self.direction.flatness)
         if self.search == BACKTRACKING:
-            return self.line.backtrack()
+            return self.line.backtrack(OVERSHOOT if self.direction.flatness <= 0.1 else 1)
         if self.search == FIXED:
             return self.line.fixed(self.step)
         return self.adapt_step()

@@ -18,6 +18,6 @@ cdef class Line(Vectors):
     cdef double trial_slope(self) except? -1 nogil
     cdef bint could_be_lower(self) noexcept nogil
     cdef bint is_lower(self, double slope) noexcept nogil
-    cdef int backtrack(self) except -1 nogil
+    cdef int backtrack(self, double length) except -1 nogil
     cdef int strong_wolfe(self, double flatness) except -1 nogil
     cdef int fixed(self, double length) except -1 nogil

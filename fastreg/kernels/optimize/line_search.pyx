@@ -35,7 +35,7 @@ cdef inline double between(double share, double low, double high) noexcept nogil
 
 
 cdef class Line(Vectors):
-    """Each search starts at length 1, and leaves the point that it accepts in `trial`."""
+    """A full step has length 1. Each search leaves the point that it accepts in `trial`."""
 
     def __init__(self, Objective objective, Py_ssize_t n_rows, spread):
         Vectors.__init__(self, objective.size, n_rows, spread)
@@ -69,10 +69,9 @@ cdef class Line(Vectors):
             return rise <= self.noise() and slope <= (2 * SUFFICIENT_DECREASE - 1) * self.slope
         return rise <= SUFFICIENT_DECREASE * promised
 
-    cdef int backtrack(self) except -1 nogil:
+    cdef int backtrack(self, double length) except -1 nogil:
         """Shorten the step until it lowers the value enough."""
         cdef Sample origin = Sample(0, self.here.value, self.slope), last
-        cdef double length = 1
         for _ in range(MOST_TRIALS):
             last = Sample(length, self.try_length(length), NAN)
             if not self.moved:
