@@ -18,9 +18,12 @@ __version__ = "0.1.0"
 
 # __init__.pyi lists the public names. Each loads on first use, since the estimators need
 # scikit-learn, which takes most of a second to import.
-_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [name for name in _names if name != "plot"]  # which needs an extra
 
 
 def __getattr__(name: str) -> Any:
+    if name not in _names:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = _load(name)
     return value
