@@ -267,7 +267,9 @@ def test_counts_arguments_and_the_trace():
     calls["fun"] = 0
     assert fr.minimize(counted("fun", rosen), START, args=(2,)).nfev == calls["fun"]
     assert fr.minimize(rosen, START, method="L-BFGS-B", options={"maxiter": 4}).nit == 4
-    assert fr.minimize(rosen, START, tol=1e-2).nit < fr.minimize(rosen, START).nit
+    # The tolerance is a share of the value, so it needs a minimum above zero.
+    loose, tight = (fr.minimize(lambda x: 1 + rosen(x), START, tol=tol) for tol in (1e-2, None))
+    assert loose.nit < tight.nit
 
 
 def test_callbacks_of_both_kinds():

@@ -91,11 +91,10 @@ class ElasticNet(IncrementalEstimator):
         except StartShapeError:
             result = self._lasso(X, y, sample_weight, None)
         self.n_iter_, self.dual_gap_ = result.n_iter, result.gap
-        self._keep(result)
-        if self.coef_.shape[:-1] == (1,):
-            # As scikit-learn does for a y of one column, whose intercept stays an array.
-            self.coef_, self.n_iter_, self.dual_gap_ = self.coef_[0], self.n_iter_[0], result.gap[0]
-        return self
+        if result.coef.shape[:-1] == (1,):
+            # As scikit-learn does for a y of one column.
+            self.n_iter_, self.dual_gap_ = result.n_iter[0], result.gap[0]
+        return self._keep(result)
 
     @property
     def sparse_coef_(self) -> Any:
