@@ -1,10 +1,10 @@
 """`SGDRegressor`."""
 
 from dataclasses import fields
+from functools import partial
 from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Any, Self
 
-from fastreg.data.inputs import ColumnCountError
 from fastreg.data.options import check_choice
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Unknown, training_source
@@ -173,9 +173,7 @@ class SGDRegressor(LinearEstimator):
             learner = self.result_.learner.copy()
         for source in sources:
             try:
-                learner = learn(learner, source, settings)
-            except ColumnCountError as error:
-                raise ColumnCountError(*error.args[:2], type(self).__name__) from None
+                learner = self._reading(partial(learn, learner), source, settings)
             except DivergenceError:
                 self._forget("_learner", *RESULT_ATTRIBUTES)
                 raise

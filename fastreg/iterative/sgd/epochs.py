@@ -1,14 +1,12 @@
 """The epochs after the first: measure the objective, shorten the steps when it stalls, stop."""
 
 import math
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fastreg.data.faults import check_values
 from fastreg.data.options import check_count, check_number
-from fastreg.data.source import Source
 from fastreg.iterative.sgd.curvature import Curvature
 from fastreg.iterative.sgd.finishing import Finish, finish
 from fastreg.iterative.sgd.learner import Learner, typical_size
@@ -22,11 +20,10 @@ from fastreg.iterative.sgd.plan import (
     paced,
 )
 from fastreg.iterative.sgd.settings import Settings
+from fastreg.iterative.sgd.totals import Batches, Totals
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.sgd.metric import Metric
 from fastreg.kernels.sgd.minibatch import ERROR_CLIP, MEDIAN, REACH, Descent
-
-Batches = Callable[[], Iterable[Source]]
 
 MOST_EPOCHS = 1000
 # If L-BFGS will follow, sparse steps that are this slow to settle give way to it.
@@ -70,7 +67,6 @@ class Epochs:
     stopping: Stopping
     training: Batches
     validation: Batches | None
-    in_memory: Source | None
     count: int = 1
     converged: bool = False
     losses: list[float] = field(default_factory=list)
@@ -89,8 +85,10 @@ class Epochs:
         best = best or learner.coefficients(settings, state)
         if self.count > 1 and not settings.average:
             learner.settle(state)
-        if self._may_finish and self.count < self.stopping.most_epochs:
-            return self._finish_by_lbfgs(best)
+        if self._may_finish:
+            self.converged = False  # the sparse steps alone cannot tell
+            if self.count < self.stopping.most_epochs:
+                return self._finish_by_lbfgs(best)
         return best
 
     @property
@@ -98,21 +96,20 @@ class Epochs:
         """Whether L-BFGS goes on from the sparse steps, which may stall short of the optimum."""
         settings = self.settings
         return (
-            self.in_memory is not None
-            and self.learner.layout.has_sparse
+            self.learner.layout.has_sparse
             and self.stopping.tol is not None
             and settings.is_automatic
             and settings.average is None
-            and not (settings.l1 or self.validation)
+            and self.validation is None
         )
 
     def _finish_by_lbfgs(self, model: tuple[Floats, float]) -> tuple[Floats, float]:
-        assert self.in_memory is not None
         settings, most, state = self.settings, self.stopping.most_epochs, self.learner.state
         self.n_thresholds, least_reach = 0, 1e-6 * state[REACH]
+        totals = Totals(self.training, self.learner)
         while True:
             start, loss = Finish(*model, self.count), self.learner.loss(settings)
-            end = finish(self.in_memory, settings, loss, start, self._slack, most)
+            end = finish(totals, settings, loss, start, self._slack, most)
             model, self.count, self.converged = end[:2], end.n_passes, end.n_passes < most
             self.losses.append(end.value)
             self.last_change, state[REACH] = end.last_change, max(end.error_size, least_reach)
@@ -140,10 +137,6 @@ class Epochs:
         self.count += 1
         return descent.n_surprises
 
-    def _penalty(self, coef: Floats) -> float:
-        squares = np.einsum("j,j->", coef, coef)
-        return float(self.settings.l1 * abs(coef).sum() + self.settings.l2 * squares / 2)
-
     def _slack(self, value: float) -> float:
         """A change of the objective that does not count. Outliers must not widen it."""
         learner = self.learner
@@ -169,7 +162,7 @@ class Epochs:
             metric = metric or learner.metric(settings)
             step = 1 if learner.curvature.is_exact else LONGEST_STEP
             plan = in_one_step(self._plan(), learner.n_rows, step)._replace(l1_work=FINAL_L1_WORK)
-            penalty = self._penalty(learner.coefficients(settings, learner.state)[0])
+            penalty = settings.penalty(learner.coefficients(settings, learner.state)[0])
             outcome = self._pass(plan, metric)
             value = outcome.loss / outcome.weight + penalty
             self.losses.append(value)
@@ -198,7 +191,7 @@ class Epochs:
         if not math.isfinite(outcome.loss):
             for source in (self.validation or self.training)():
                 check_values(source)
-        penalty = 0 if self.validation else self._penalty(coef)
+        penalty = 0 if self.validation else settings.penalty(coef)
         return outcome.loss / outcome.weight + penalty, np.concatenate(samples, axis=1)
 
     def _follow(self, error_size: float) -> bool:

@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.design import Design
-from fastreg.data.source import Source
 from fastreg.data.threads import using_threads
 from fastreg.iterative.losses import Loss
-from fastreg.iterative.sgd.learner import typical_size
+from fastreg.iterative.sgd.orthants import descend_in_orthants
 from fastreg.iterative.sgd.settings import Settings
+from fastreg.iterative.sgd.totals import Totals
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.objective import Callables
 from fastreg.kernels.sgd.minibatch import gain_for
@@ -26,6 +25,8 @@ from fastreg.optimize import local
 WINDOW = 12
 # A kink is rounded over each of these shares of the typical error in turn.
 ROUNDINGS = (1, 0.1, 0.01)
+# The gain that the slopes promise, which overstates the real one, may be this many times the slack.
+PROMISED_SLACKS = 100
 
 
 class Finish(NamedTuple):
@@ -41,38 +42,39 @@ class _Stop(Exception):
     """The passes are used up, or no longer gain enough."""
 
 
-def _rounded(loss: Loss, errors: Floats, weights: Floats, width: float) -> tuple[float, Floats]:
-    """The total loss and each row's derivative, with any kink made quadratic within `width`."""
-    zeros = np.zeros(len(errors))
-    if loss.name in ("squared", "huber"):
-        values, slopes, _ = loss.terms(errors, zeros, weights)
-        return float(values.sum()), slopes
-    values, slopes, _ = Loss("huber", width).terms(errors, zeros, weights)
-    size, tilt = (1.0, 0.0) if loss.name == "absolute" else (0.5, 0.5 - loss.parameter)
-    total = size / width * values.sum() + tilt * (weights * errors).sum()
-    return float(total), size / width * slopes + tilt * weights
+def _promise(coef: Floats, gradient: Floats, settings: Settings) -> float:
+    """What could be gained from the L1 penalty, if each coefficient moved by its own size.
+
+    Along nearly equal columns the objective is almost linear: progress is slow, but goes far.
+    """
+    slopes = abs(gradient + settings.l1 * np.sign(coef))
+    gains = abs(coef) * np.minimum(slopes, settings.l1)
+    if settings.l2:
+        gains = np.minimum(gains, slopes**2 / (2 * settings.l2))
+    return float(gains.sum())
 
 
 def finish(
-    source: Source,
+    totals: Totals,
     settings: Settings,
     loss: Loss,
     start: Finish,
     slack: Callable[[float], float],
     most_passes: int,
 ) -> Finish:
-    """Go on until a window of passes gains less than `slack(value)`. There is no L1 penalty."""
+    """Go on until a window of passes gains less than `slack(value)`."""
     # Sums in another order would lead to other steps.
     with using_threads(1):
-        design, best = Design(source, settings.fit_intercept), start
+        best = start._replace(error_size=totals.error_size(totals.model(*start[:2])))
         is_smooth = loss.name in ("squared", "huber")
         for rounding in (1,) if is_smooth else ROUNDINGS:
-            best = _descend(design, settings, loss, best, slack, most_passes, rounding)
+            if best.n_passes < most_passes:
+                best = _descend(totals, settings, loss, best, slack, most_passes, rounding)
     return best
 
 
 def _descend(
-    design: Design,
+    totals: Totals,
     settings: Settings,
     loss: Loss,
     start: Finish,
@@ -80,48 +82,50 @@ def _descend(
     most_passes: int,
     rounding: float,
 ) -> Finish:
-    weights, l2 = design.roots**2 / design.weight, settings.l2
-    per_root = np.divide(1, design.roots, out=np.zeros(design.n_rows), where=design.roots > 0)
-    offset = start.intercept - design.intercepts(start.coef[None]).item()
-
-    def errors_of(coef: Floats, shift: float) -> Floats:
-        return (design.times(coef[None])[0] - design.targets[0]) * per_root + shift
-
-    def size_at(coef: Floats, shift: float) -> float:
-        return typical_size(errors_of(coef, shift) * (weights > 0), weights)
-
-    size = size_at(start.coef, offset) or 1.0
-    # The variables are moves from the start, in units that make the curvature near one.
-    gain, norms = gain_for(loss, size), design.norms[: design.n_features]
-    squares = np.r_[settings.fit_intercept, norms**2 / design.weight + gain * l2 * (norms > 0)]
+    size, variances = start.error_size or 1.0, totals.variances
+    # The variables are in units that make the curvature near one.
+    gain = gain_for(loss, size)
+    squares = np.r_[settings.fit_intercept, variances + gain * settings.l2 * (variances > 0)]
     scales = np.divide(size, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
-    unit, zeros = size / gain * size, np.zeros(design.n_rows)
-    best, best_shift, lowest = start, offset, list[float]()
+    unit = size / gain * size
+    # They are moves from the start, except where an L1 penalty needs zero to stay zero.
+    origin, first = totals.model(start.coef, start.intercept), np.zeros(len(scales))
+    if settings.l1:
+        np.divide(origin[1:], scales[1:], out=first[1:], where=scales[1:] > 0)
+        origin[1:] = 0
+    best, best_model, lowest = start, origin + scales * first, list[float]()
+    promise = 0.0
 
-    def objective(moves: Floats) -> tuple[float, Floats]:
-        nonlocal best, best_shift
-        has_settled = len(lowest) > WINDOW and lowest[-1 - WINDOW] - lowest[-1] <= slack(best.value)
+    def objective(point: Floats) -> tuple[float, Floats]:
+        nonlocal best, best_model, promise
+        has_settled = len(lowest) > WINDOW and (
+            max(lowest[-1 - WINDOW] - lowest[-1], promise / PROMISED_SLACKS) <= slack(best.value)
+        )
         if has_settled or start.n_passes + len(lowest) >= most_passes:
             raise _Stop
-        coef, shift = start.coef + scales[1:] * moves[1:], offset + scales[0] * moves[0]
-        errors, penalty = errors_of(coef, shift), l2 * float(np.einsum("j,j->", coef, coef)) / 2
-        if (value := loss.total(errors, zeros, weights) + penalty) < best.value:
-            best = Finish(coef, design.intercepts(coef[None]).item() + shift, 0, value)
-            best_shift = shift
-        total, slopes = _rounded(loss, errors, weights, rounding * size)
-        lowest.append(min([total + penalty, *lowest[-1:]]))
-        gradient = design.transposed_times((slopes * per_root)[None])[0] + l2 * coef
-        return (total + penalty) / unit, np.r_[slopes.sum(), gradient] * (scales / unit)
+        model = origin + scales * point
+        exact, rounded, gradient = totals.mean_loss(model, loss, rounding * size)
+        penalty = settings.penalty(model[1:])
+        if exact + penalty < best.value:
+            best, best_model = Finish(model[1:], totals.intercept(model), 0, exact + penalty), model
+        lowest.append(min([rounded + penalty, *lowest[-1:]]))
+        gradient[1:] += settings.l2 * model[1:]
+        if settings.l1 and rounded + penalty == lowest[-1]:
+            promise = _promise(model[1:], gradient[1:], settings)
+        return (rounded + penalty) / unit, gradient * (scales / unit)
 
     with suppress(_Stop):
-        local.descend(
-            Callables(len(scales), objective, True, None, ()),
-            np.zeros(len(scales)),
-            local.Settings("lbfgs", tol=0, rescale=False),
-        )
+        if settings.l1:
+            descend_in_orthants(objective, first, np.r_[0, settings.l1 / unit * scales[1:]])
+        else:
+            local.descend(
+                Callables(len(scales), objective, True, None, ()),
+                first,
+                local.Settings("lbfgs", tol=0, rescale=False),
+            )
     window = lowest[-1 - WINDOW :]
     return best._replace(
         n_passes=start.n_passes + len(lowest),
-        error_size=size_at(best.coef, best_shift),
-        last_change=(window[0] - window[-1]) / (best.value or 1) if window else start.last_change,
+        error_size=totals.error_size(best_model),
+        last_change=(window[0] - window[-1]) / (best.value or 1),
     )

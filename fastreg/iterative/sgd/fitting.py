@@ -210,7 +210,6 @@ def descend(
         stopping,
         lambda: map(learner.conform, parts(False)),
         (lambda: map(learner.conform, parts(True))) if held_out else None,
-        rows if isinstance(rows, Source) else None,
     )
     model = epochs.run()
     if settings.eta0 is not None:

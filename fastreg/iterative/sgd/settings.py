@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg.data.options import check_choice, check_count, check_flag, check_number
 from fastreg.iterative.losses import Loss
+from fastreg.kernels.arrays import Floats
 
 LossName: TypeAlias = Literal["squared", "absolute", "huber", "quantile"]
 Schedule: TypeAlias = Literal["adaptive", "constant", "invscaling"]
@@ -91,6 +92,9 @@ class Settings:
     @cached_property
     def l2(self) -> float:
         return self.alpha * (1 - self.l1_ratio)
+
+    def penalty(self, coef: Floats) -> float:
+        return float(self.l1 * abs(coef).sum() + self.l2 * np.einsum("j,j->", coef, coef) / 2)
 
     @cached_property
     def is_automatic(self) -> bool:
