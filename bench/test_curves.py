@@ -22,7 +22,7 @@ def agree(ours, theirs):
 
 @pytest.mark.parametrize(("mean", "target"), [(0, 20), (20, None)])
 def test_second_degree(race, tiny, limit, mean, target):
-    """Far from zero the powers are nearly collinear, and are summed in extended precision."""
+    """The limit counts the distinct monomials. Far from zero, the powers are nearly collinear."""
     random = np.random.default_rng(0)
     X = random.standard_normal((500 if tiny else 1_000_000, 10))
     y = X[:, 0] * X[:, 1] + X[:, 2] + random.standard_normal(len(X))
@@ -37,7 +37,7 @@ def test_second_degree(race, tiny, limit, mean, target):
         {"scikit-learn `PolynomialFeatures` and `Ridge`": lambda: theirs.fit(X, y)[-1].coef_},
         agree,
         target,
-        limit(X.nbytes, len(X) * 67 * 68),
+        limit(X.nbytes, len(X) * 2 * (1001 + 67)),
     )
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import problem
 from scipy import sparse
@@ -132,3 +133,18 @@ def test_results_are_frozen():
     for values in (fit.coef, fit.stderr, fit.pvalues, fit.cov()):
         with pytest.raises(ValueError, match="read-only"):
             values[0] = 0
+
+
+def test_sums_or_a_scan_where_rows_are_needed():
+    X, y = np.eye(4), np.arange(4.0)
+    for fit in (fr.polynomial, fr.spline, fr.neural_fit):
+        with pytest.raises(TypeError, match="a Moments holds only their sums"):
+            fit(fr.Moments.from_data(X, y))
+    with pytest.raises(TypeError, match="in memory, not a scan"):
+        fr.neural_fit(fr.scan([(X, y)]))
+
+
+def test_score_takes_the_names_that_fit_does():
+    frame = pd.DataFrame({"x": [0, 1, 2, 3], "y": [0, 2, 1, 9], "w": [1, 2, 3, 1]})
+    model = fr.LinearRegression().fit(frame, "y", "w")
+    assert model.score(frame, "y", "w") == pytest.approx(model.result_.r2)

@@ -1,5 +1,5 @@
 # The one gateway to the BLAS. Matrices are column-major, and vectors are contiguous.
-from scipy.linalg.cython_blas cimport dgemm, dgemv, dsymv, dsyr2, dsyrk, dtrsm, dtrsv
+from scipy.linalg.cython_blas cimport dgemm, dgemv, dtrsv
 
 from fastreg.kernels.lapack cimport lapack_int
 
@@ -14,30 +14,6 @@ cdef inline void gemv(char op, lapack_int m, lapack_int n, double alpha, const d
                       lapack_int ld, const double* x, double beta, double* y) noexcept nogil:
     cdef lapack_int one = 1
     dgemv(&op, &m, &n, &alpha, <double*>a, &ld, <double*>x, &one, &beta, y, &one)
-
-
-cdef inline void symv(char triangle, lapack_int n, double alpha, const double* a, lapack_int ld,
-                      const double* x, double beta, double* y) noexcept nogil:
-    cdef lapack_int one = 1
-    dsymv(&triangle, &n, &alpha, <double*>a, &ld, <double*>x, &one, &beta, y, &one)
-
-
-cdef inline void syr2(char triangle, lapack_int n, double alpha, const double* x, const double* y,
-                      double* a, lapack_int ld) noexcept nogil:
-    cdef lapack_int one = 1
-    dsyr2(&triangle, &n, &alpha, <double*>x, &one, <double*>y, &one, a, &ld)
-
-
-cdef inline void syrk(char triangle, char op, lapack_int n, lapack_int k, double alpha,
-                      const double* a, lapack_int ld_a, double beta, double* c,
-                      lapack_int ld_c) noexcept nogil:
-    dsyrk(&triangle, &op, &n, &k, &alpha, <double*>a, &ld_a, &beta, c, &ld_c)
-
-
-cdef inline void trsm(char side, char triangle, char op, lapack_int m, lapack_int n,
-                      const double* a, lapack_int ld_a, double* b, lapack_int ld_b) noexcept nogil:
-    cdef double one = 1
-    dtrsm(&side, &triangle, &op, b"N", &m, &n, &one, <double*>a, &ld_a, b, &ld_b)
 
 
 cdef inline void trsv(char triangle, char op, lapack_int n, const double* a, lapack_int ld,

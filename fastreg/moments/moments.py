@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from fastreg.data.faults import count_missing, refuse_no_rows
 from fastreg.data.scan import Scan, as_scan, is_streamed, training_rows
@@ -209,6 +209,9 @@ class Moments(Saveable):
 
     def _saved_state(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_total"}
+
+    def __array__(self, *args: Any, **options: Any) -> NoReturn:
+        raise TypeError("this needs the rows, and a Moments holds only their sums")
 
     def __repr__(self) -> str:
         if not self._parts:

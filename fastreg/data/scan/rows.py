@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
@@ -121,6 +121,9 @@ class Scan:
     def __repr__(self) -> str:
         targets = ", ".join(map(repr, self.roles.targets))
         return f"Scan({self.feed.name}{f', target={targets}' if targets else ''})"
+
+    def __array__(self, *args: Any, **options: Any) -> NoReturn:
+        raise TypeError("this needs the rows in memory, not a scan")
 
     def changed(self, drops_missing: bool = False, **roles: Any) -> "Scan":
         """The same rows, with other roles for their columns."""
