@@ -11,10 +11,11 @@ import numpy as np
 from fastreg.data.faults import check_weights
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import read_weights, whole
-from fastreg.data.options import check_choice, check_level
+from fastreg.data.options import check_choice
 from fastreg.iterative.nonlinear_model import Function, Model, Observations
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.linear.fit import frozen
+from fastreg.linear.intervals import t_quantile
 from fastreg.linear.ols_result import Prediction
 from fastreg.linear.summary import Section, Summary, number
 from fastreg.optimize.result import MESSAGES, Status
@@ -169,9 +170,7 @@ class NonlinearFit(Saveable):
         return 2 * np.asarray(stdtr(self.df_resid, -np.abs(self.tvalues)), float)
 
     def _quantile(self, level: float) -> float:
-        from scipy.special import stdtrit
-
-        return -float(stdtrit(self.df_resid, (1 - check_level(level)) / 2))
+        return t_quantile(self.df_resid, level)
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """Wald limits, of shape (p, 2)."""

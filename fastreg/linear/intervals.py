@@ -1,4 +1,4 @@
-"""The variance of predictions."""
+"""The width of intervals: their quantile, and the variance of predictions."""
 
 from typing import TYPE_CHECKING
 
@@ -6,12 +6,20 @@ import numpy as np
 
 from fastreg.data.faults import check_values
 from fastreg.data.inputs import whole
+from fastreg.data.options import check_level
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.rowwise import Block, RowMap
 
 if TYPE_CHECKING:
     from fastreg.linear.ols_result import OLSResult
+
+
+def t_quantile(df: float, level: float) -> float:
+    """The half-width of a two-sided interval, in standard errors."""
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(df, (1 - check_level(level)) / 2))
 
 
 def prediction_variances(fit: "OLSResult", source: Source, of_new_y: bool) -> Floats:

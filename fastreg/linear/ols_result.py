@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 
 from fastreg.data.arrays import as_numbers
-from fastreg.data.options import check_choice, check_level
+from fastreg.data.options import check_choice
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.source import Unknown
 from fastreg.data.threads import blas_for
@@ -17,7 +17,7 @@ from fastreg.linear.fit import LinearFit, frozen
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.hypotheses import FTest
 from fastreg.linear.influence import Influence, influence
-from fastreg.linear.intervals import prediction_variances
+from fastreg.linear.intervals import prediction_variances, t_quantile
 from fastreg.linear.ols_summary import summarise_ols
 from fastreg.linear.sandwich import Sandwich
 from fastreg.linear.summary import Summary
@@ -188,9 +188,7 @@ class OLSResult(LinearFit):
         return np.stack([self.parameters - margin, self.parameters + margin], axis=-1)
 
     def _quantile(self, level: float) -> float:
-        from scipy.special import stdtrit
-
-        return -float(stdtrit(self.df_inference, (1 - check_level(level)) / 2))
+        return t_quantile(self.df_inference, level)
 
     @cached_property
     def _covariances(self) -> Floats:

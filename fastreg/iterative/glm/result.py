@@ -7,11 +7,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+from scipy.special import chdtrc, fdtrc, stdtr
 
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import read_targets, read_weights
-from fastreg.data.options import check_level
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source, Unknown
@@ -21,6 +20,7 @@ from fastreg.iterative.convex.rows import check_offsets, read_batch, read_offset
 from fastreg.iterative.glm.families import FAMILIES
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.linear.fit import LinearFit, frozen
+from fastreg.linear.intervals import t_quantile
 from fastreg.linear.ols_summary import alias_note, coefficient_columns, data_notes, listed
 from fastreg.linear.summary import Section, Summary, number, probability, quantity
 from fastreg.moments.equations import row_norms
@@ -130,7 +130,7 @@ class GLMResult(LinearFit):
         return frozen(2 * np.asarray(tails, float))
 
     def parameter_intervals(self, level: float) -> Floats:
-        quantile = -float(stdtrit(self.df_inference, (1 - check_level(level)) / 2))
+        quantile = t_quantile(self.df_inference, level)
         return self.parameters[..., None] + self.parameter_errors[..., None] * [-quantile, quantile]
 
     # The same, as users ask for it.

@@ -6,9 +6,10 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from fastreg.data.options import check_choice, check_level
+from fastreg.data.options import check_choice
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Reader, frozen
+from fastreg.linear.intervals import t_quantile
 from fastreg.linear.ols_result import Prediction
 from fastreg.smooth.local.points import Points
 from fastreg.smooth.local.robustness import pseudo_residuals
@@ -144,10 +145,8 @@ class LocalFit(Saveable):
             mean = self._estimate(self._points, rows, VALUE)
         if interval is None:
             return mean
-        from scipy.special import stdtrit
-
         check_choice("interval", interval, ("confidence", "prediction"))
-        quantile = -stdtrit(self.df_resid or np.nan, (1 - check_level(level)) / 2)
+        quantile = t_quantile(self.df_resid or np.nan, level)
         variances = self._estimate(self._plain_points, rows, VARIANCE) + (interval == "prediction")
         margin = quantile * self.sigma * np.sqrt(variances)
         return Prediction(mean, mean - margin, mean + margin)

@@ -13,7 +13,7 @@ from fastreg.data.categories import Coded
 from fastreg.data.faults import check_values
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import whole
-from fastreg.data.options import check_choice, check_count, check_level
+from fastreg.data.options import check_choice, check_count
 from fastreg.data.passes import map_rows, multiply, reading_work
 from fastreg.data.scan import is_streamed
 from fastreg.data.schema import Schema
@@ -23,6 +23,7 @@ from fastreg.kernels.arrays import Floats
 from fastreg.kernels.basis.expansions import PieceColumns
 from fastreg.kernels.table import Table
 from fastreg.linear.fit import Reader, frozen
+from fastreg.linear.intervals import t_quantile
 from fastreg.linear.ols_result import Prediction
 from fastreg.linear.summary import Summary
 from fastreg.moments.equations import row_norms
@@ -105,9 +106,7 @@ class SplineFit(Saveable):
 
     def quantile(self, level: float) -> float:
         """Of Student's t: how many standard errors an interval reaches on either side."""
-        from scipy.special import stdtrit
-
-        return -float(stdtrit(self.df_resid, (1 - check_level(level)) / 2))
+        return t_quantile(self.df_resid, level)
 
     def _with_band(self, values: Floats, variances: Floats, level: float) -> Prediction:
         margin = self.quantile(level) * self.sigma * np.sqrt(np.maximum(variances, 0))
