@@ -1,5 +1,9 @@
+import json
+from dataclasses import asdict
+from pathlib import Path
+
 import pytest
-from racing import Race, machine_rates, table
+from racing import QUICK, Race, machine_rates, table
 
 import fastreg as fr
 
@@ -8,6 +12,7 @@ ROWS = []
 
 def pytest_addoption(parser):
     parser.addoption("--tiny", action="store_true", help="run once on small inputs, as a check")
+    parser.addoption("--save-rows", type=Path, help="add the table's rows to this file, as JSON")
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +23,18 @@ def tiny(request):
 @pytest.fixture
 def race(benchmark, tiny):
     return Race(benchmark, ROWS, tiny)
+
+
+@pytest.fixture
+def survey(benchmark, tiny):
+    """A quicker race, of one feature through one interface on one `survey.cases.Case`."""
+
+    def run(feature, interface, case, ours, rivals, check):
+        job = f"{feature}, {interface}, {case.shape}"
+        row = Race(benchmark, ROWS, tiny, QUICK)(job, ours, rivals, check)
+        row.feature, row.interface, row.n_rows = feature, interface, case.shape.n
+
+    return run
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +54,6 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.section(f"ratios: {fr.SIMD_VARIANT}, {fr.get_num_threads()} threads")
         for line in table(ROWS):
             terminalreporter.write_line(line)
+    if path := terminalreporter.config.getoption("--save-rows"):
+        with path.open("a", encoding="utf-8") as file:
+            file.writelines(json.dumps(asdict(row)) + "\n" for row in ROWS)

@@ -8,12 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Long enough for the last contestant's idle BLAS threads to stop spinning.
-PAUSE_SECONDS = 0.3
-SECONDS_EACH = 1.5
-FEWEST_ROUNDS, MOST_ROUNDS = 3, 3000
-# A rival this slow is timed by its first call, where warming up is a negligible part.
-SLOW_SECONDS = 10
+MOST_ROUNDS = 3000
+
+
+class Pace(NamedTuple):
+    """How long each side gets, in seconds."""
+
+    pause: float  # for the last contestant's idle BLAS threads to stop spinning
+    each: float
+    fewest_rounds: int
+    slow: float  # a rival this slow is timed by its first call, of which warming up is little
+
+
+CAREFUL = Pace(pause=0.3, each=1.0, fewest_rounds=3, slow=5)
+QUICK = Pace(pause=0.1, each=0.1, fewest_rounds=2, slow=1.5)
 
 
 @dataclass
@@ -25,6 +33,10 @@ class Row:
     target: float | None
     limit: float | None
     note: str = ""
+    # The survey's rows say what they time, so that they can be grouped.
+    feature: str = ""
+    interface: str = ""
+    n_rows: int = 0
 
     @property
     def ratio(self):
@@ -47,23 +59,24 @@ def timed(call):
 class Race:
     """Each side is warmed up, then given the same time; its best round counts."""
 
-    def __init__(self, benchmark, rows, tiny):
-        self.benchmark, self.rows, self.tiny = benchmark, rows, tiny
+    def __init__(self, benchmark, rows, tiny, pace=CAREFUL):
+        self.benchmark, self.rows, self.tiny, self.pace = benchmark, rows, tiny, pace
 
     def _warm_up(self, call):
         if self.tiny:
             return *timed(call), 1
-        time.sleep(PAUSE_SECONDS)
+        time.sleep(self.pace.pause)
         seconds, answer = timed(call)
-        if seconds < SECONDS_EACH and not isinstance(answer, SelfTimed):
+        if seconds < self.pace.each and not isinstance(answer, SelfTimed):
             seconds, answer = timed(call)
-        return seconds, answer, min(max(int(SECONDS_EACH / seconds), FEWEST_ROUNDS), MOST_ROUNDS)
+        rounds = max(int(self.pace.each / seconds), self.pace.fewest_rounds)
+        return seconds, answer, min(rounds, MOST_ROUNDS)
 
     def best(self, call):
         seconds, answer, rounds = self._warm_up(call)
         if isinstance(answer, SelfTimed):
             return answer
-        if seconds < SLOW_SECONDS:
+        if seconds < self.pace.slow:
             seconds = min(timed(call)[0] for _ in range(rounds))
         return seconds, answer
 
@@ -84,6 +97,7 @@ class Race:
             )
         self.benchmark.extra_info["rivals"] = {row.rival: row.theirs for row in rows}
         self.rows.append(min(rows, key=lambda row: row.theirs))
+        return self.rows[-1]
 
 
 @cache
