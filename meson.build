@@ -1,5 +1,10 @@
 project(
   'fastreg', 'c', 'cython',
+  version: run_command(
+    find_program('python3'), '-c',
+    'import sys; print(open(sys.argv[1], encoding="utf-8").read())', files('fastreg/__init__.py'),
+    check: true,
+  ).stdout().split('__version__ = "')[1].split('"')[0],
   meson_version: '>=1.3',
   default_options: ['buildtype=release', 'c_std=gnu11'],
 )
@@ -9,11 +14,18 @@ cc = meson.get_compiler('c')
 
 # Double-double arithmetic needs each operation rounded as written.
 add_project_arguments('-ffp-contract=off', '-fno-math-errno', '-fopenmp-simd', language: 'c')
+
+checked = get_option('sanitize') ? 'True' : 'False'
 add_project_arguments(
-  '-Xboundscheck=False', '-Xwraparound=False', '-Xinitializedcheck=False', '-Xcdivision=True',
-  '-I' + meson.project_source_root(),
+  '-Xboundscheck=' + checked, '-Xwraparound=False', '-Xinitializedcheck=' + checked,
+  '-Xcdivision=True', '-I' + meson.project_source_root(),
   language: 'cython',
 )
+if get_option('sanitize')
+  sanitizers = ['-fsanitize=address,undefined,float-cast-overflow', '-fno-sanitize-recover=all']
+  add_project_arguments(sanitizers, '-g1', language: 'c')
+  add_project_link_arguments(sanitizers, language: 'c')
+endif
 
 subdir('fastreg/kernels')
 
