@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
+from fastreg.kernels.turns import end_turn
+
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
 
@@ -113,6 +115,7 @@ def run_tasks(
 
     if n_lanes == 1:
         return [work(0)]
+    end_turn()
     with _shared.lock:
         if _shared.pool is None:
             _shared.pool = ThreadPoolExecutor(256, thread_name_prefix="fastreg")

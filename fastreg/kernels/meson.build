@@ -22,6 +22,7 @@ folders = {
     'cholesky',
     'folds',
     'small',
+    'turns',
   ],
 }
 # A subfolder serves one family of models. Its meson.build sets `modules`.
