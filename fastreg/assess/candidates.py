@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import cached_property
 from inspect import signature
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from fastreg.data.lazy import cached_property
 from fastreg.data.passes import multiply
 from fastreg.data.schema import describe_unknown
 from fastreg.data.source import Source

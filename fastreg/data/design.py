@@ -1,13 +1,13 @@
 """The centred, weighted X as a linear operator, for problems too wide for its cross-products."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fastreg.data.arrays import as_compressed_rows, as_scipy
 from fastreg.data.faults import refuse_no_rows, refuse_values
+from fastreg.data.lazy import cached_property
 from fastreg.data.passes import (
     multiply,
     multiply_transposed,

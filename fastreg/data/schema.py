@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastreg.data.lazy import cached_property
 from fastreg.kernels.arrays import Numbers
 
 Level: TypeAlias = str | int | float | bool | None

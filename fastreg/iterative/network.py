@@ -3,7 +3,6 @@
 import math
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.design import Design
 from fastreg.data.faults import check_values
+from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.passes import map_rows, reading_work
 from fastreg.data.scan import is_streamed

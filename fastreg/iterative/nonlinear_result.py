@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from fastreg.data.faults import check_weights
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import read_weights, whole
+from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.iterative.nonlinear_model import Function, Model, Observations
 from fastreg.kernels.arrays import Flags, Floats

@@ -1,7 +1,6 @@
 """Least squares and ridge from the n x n matrix XX', for more columns than rows."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cho_solve, eigh, svd
@@ -10,6 +9,7 @@ from scipy.linalg.lapack import dpocon, dpotrf, dtpqrt
 
 from fastreg.data.arrays import as_scipy
 from fastreg.data.design import BAND_COLUMNS, Design
+from fastreg.data.lazy import cached_property
 from fastreg.data.threads import blas_for
 from fastreg.kernels.accumulator import add_products
 from fastreg.kernels.arrays import Floats

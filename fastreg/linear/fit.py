@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastreg.data.faults import check_values
+from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.data.passes import multiply
 from fastreg.data.scan import as_scan, is_streamed

@@ -1,11 +1,11 @@
 """What inference needs to know about X alone."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import svdvals
 
+from fastreg.data.lazy import cached_property
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.moments.equations import Equations, Factor, row_norms

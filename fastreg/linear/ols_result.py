@@ -1,12 +1,12 @@
 """A least-squares fit, seen as a maximum-likelihood estimate."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
 from fastreg.data.arrays import as_numbers
+from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.source import Unknown

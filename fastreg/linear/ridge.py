@@ -1,7 +1,6 @@
 """Ridge regression: `|y - intercept - X @ coef|² + alpha |coef|²`, rows weighted."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from fastreg.data.arrays import as_numbers
 from fastreg.data.design import Design
+from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice, check_flag
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats

@@ -3,12 +3,13 @@
 It declines whatever is unusual or wrong, so that the general route handles or explains it.
 """
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fastreg.data.arrays import READABLE
+from fastreg.data.lazy import cached_property
 from fastreg.data.schema import Schema
 from fastreg.data.threads import SMALLEST_THREADED_FACTOR
 from fastreg.kernels.small import fit_small

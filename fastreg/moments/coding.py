@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from fastreg.data.categories import as_level
+from fastreg.data.lazy import cached_property
 from fastreg.data.schema import Category, Level, Schema
 from fastreg.kernels.arrays import Floats, Integers, Numbers
 

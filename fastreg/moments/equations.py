@@ -1,11 +1,11 @@
 """Normal equations in double-double, and their rank-revealing factorisation."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.data.design import intercepts_about
+from fastreg.data.lazy import cached_property
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import factor_double, factor_extended, regress

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.data.faults import refuse_no_rows, refuse_values
 from fastreg.data.frames import as_frame
+from fastreg.data.lazy import cached_property
 from fastreg.data.scan import Scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import Missing, Source

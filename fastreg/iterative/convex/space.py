@@ -1,11 +1,11 @@
 """The coordinates that solvers work in, so that no step or tolerance depends on units."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from fastreg.data.design import Design
+from fastreg.data.lazy import cached_property
 from fastreg.iterative.convex.batch import Batch, Totals
 from fastreg.iterative.convex.survey import Survey
 from fastreg.iterative.losses import Loss

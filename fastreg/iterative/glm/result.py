@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.special import chdtrc, fdtrc, stdtr
 
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import read_targets, read_weights
+from fastreg.data.lazy import cached_property
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source, Unknown

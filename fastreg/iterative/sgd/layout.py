@@ -1,10 +1,11 @@
 """Which columns are stepped as one dense block, and where that block's origin lies."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
+from fastreg.data.lazy import cached_property
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Integers, Numbers

@@ -1,12 +1,12 @@
 """The checked options of a descent."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice, check_count, check_flag, check_number
 from fastreg.iterative.losses import Loss
 from fastreg.kernels.arrays import Floats

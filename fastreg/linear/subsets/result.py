@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.data.schema import Schema
 from fastreg.data.source import Unknown

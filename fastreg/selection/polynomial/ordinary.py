@@ -1,11 +1,11 @@
 """Restates a least-squares fit on Chebyshev's polynomials in terms of plain powers."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from fastreg.basis.polynomial import Powers
+from fastreg.data.lazy import cached_property
 from fastreg.data.source import training_source
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from fastreg.basis.expansion import Expansion
 from fastreg.basis.polynomial import Powers
 from fastreg.data.inputs import whole
+from fastreg.data.lazy import cached_property
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import Source, matching_source
 from fastreg.kernels.arrays import Floats

@@ -2,11 +2,11 @@
 
 import math
 from copy import copy
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from fastreg.data.lazy import cached_property
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.local.local_tree import flatten
 from fastreg.kernels.local.local_window import PADDING

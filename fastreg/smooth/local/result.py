@@ -1,11 +1,11 @@
 """A local regression: its training rows, and the rule that fits them at each new point."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, overload
 
 import numpy as np
 
+from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Reader, frozen

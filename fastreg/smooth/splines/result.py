@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ from fastreg.data.categories import Coded
 from fastreg.data.faults import check_values
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import whole
+from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice, check_count
 from fastreg.data.passes import map_rows, multiply, reading_work
 from fastreg.data.scan import is_streamed

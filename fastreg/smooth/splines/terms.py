@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from fastreg.basis.pieces import Pieces
+from fastreg.data.lazy import cached_property
 from fastreg.data.schema import Level
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats
