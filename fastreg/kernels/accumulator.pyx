@@ -58,11 +58,10 @@ cdef class Accumulator:
     """
 
     cdef Packer packer
-    cdef bint extended, replacing
+    cdef bint extended, replacing, flushed
     cdef Py_ssize_t ld, size, n_partial
-    cdef double* high
+    cdef double* high  # the block's products; unless extended, only those since the last flush
     cdef double* low
-    cdef double* partial
     cdef double* work
     cdef double* crossed  # each scattered column's products with the block's: high parts, then low
     cdef const int64_t[::1] replaced
@@ -84,9 +83,8 @@ cdef class Accumulator:
         width = self.packer.width + FR_COLUMN_SLACK
         self.ld = (self.packer.lead + FR_COLUMN_SLACK) // 4 * 4
         self.size = width * (self.ld + 1)
-        self.high = <double*>zeroed(self.size * (2 if self.extended else 3), sizeof(double))
+        self.high = <double*>zeroed(self.size * (1 + self.extended), sizeof(double))
         self.low = self.high + self.size
-        self.partial = self.low + self.size
         self.work = <double*>zeroed(width + n_replaced * self.packer.ld, sizeof(double))
         if self.packer.scatter:
             self.crossed = <double*>zeroed(2 * (1 + table.n_features) * width, sizeof(double))
@@ -130,22 +128,28 @@ cdef class Accumulator:
             simd.gram_extended(block, ld, n_rows, width, lead, self.high, self.low, self.ld,
                                self.high + squares, self.low + squares, self.work, upcoming)
         else:
-            simd.gram(block, ld, n_rows, width, lead, self.partial, self.ld, upcoming)
-            simd.squares(block + lead * ld, ld, n_rows, width - lead, self.partial + squares + lead)
+            simd.gram(block, ld, n_rows, width, lead, self.high, self.ld, upcoming)
+            simd.squares(block + lead * ld, ld, n_rows, width - lead, self.high + squares + lead)
             self.n_partial += 1
             if self.n_partial == BLOCKS_A_FLUSH:
-                self.flush()
+                self.flush(self)
 
-    cdef void flush(self) noexcept nogil:
-        cdef Py_ssize_t j, width = self.packer.width
+    cdef void flush(self, Accumulator total) noexcept nogil:
+        """Move the double-precision products into the sums of `total`."""
+        cdef Py_ssize_t j, width = self.packer.width, lead = self.packer.lead
         for j in range(width):
-            self.flush_run(j * self.ld, min(j + 1, self.packer.lead))
-        self.flush_run((width + FR_COLUMN_SLACK) * self.ld, width)
-        self.n_partial = 0
+            total.move_in(j, 0, self.high + j * self.ld, min(j + 1, lead))
+            if j >= lead:
+                total.move_in(j, lead, self.high + (width + FR_COLUMN_SLACK) * self.ld + j, 1)
+        self.n_partial, total.flushed = 0, True
 
-    cdef void flush_run(self, Py_ssize_t at, Py_ssize_t count) noexcept nogil:
-        simd.axpy_extended(count, 1, 0, self.partial + at, NULL, self.high + at, self.low + at)
-        memset(self.partial + at, 0, count * sizeof(double))
+    cdef inline void move_in(self, Py_ssize_t j, Py_ssize_t i, double* run,
+                             Py_ssize_t count) noexcept nogil:
+        if self.flushed:
+            simd.axpy_extended(count, 1, 0, run, NULL, &self.sums[0, j, i], &self.sums[1, j, i])
+        else:  # spares the pages of the low parts
+            memcpy(&self.sums[0, j, i], run, count * sizeof(double))
+        memset(run, 0, count * sizeof(double))
 
     cdef void add_entries(self) noexcept nogil:
         """Add the products that involve a categorical or sparse column, one row at a time."""
@@ -168,29 +172,55 @@ cdef class Accumulator:
                     dd_accumulate(high + at + entries[f].column, low + at + entries[f].column,
                                   dd_exact_product(entries[e].value, entries[f].value))
 
-    def finish(self):
-        """Return `sums`, the rows used, the rows dropped, and the sum of the log weights."""
+    def finish(self, others=()):
+        """Return `sums`, the rows used, the rows dropped, and the sum of the log weights.
+
+        These include the rows of `others`, which must be alike, and are spent.
+        """
         cdef Packer packer = self.packer
-        cdef Py_ssize_t i, j, at, squares = (packer.width + FR_COLUMN_SLACK) * self.ld
-        if self.n_partial:
-            self.flush()
-        for j in range(packer.width):
-            for i in range(min(j + 1, packer.lead)):
-                at = j * self.ld + i
-                self.put(packer.place[j], packer.place[i], dd_of(self.high[at], self.low[at]))
-            if j >= packer.lead:
-                self.put(packer.place[j], self.sums.shape[2] - 1,
-                         dd_of(self.high[squares + j], self.low[squares + j]))
-        if packer.scatter:
-            for j in range(1, self.sums.shape[2] - 1):
-                at = 2 * j * packer.width
-                for i in range(packer.width):
-                    if self.crossed[at + i] != 0:
-                        self.put(max(j, packer.place[i]), min(j, packer.place[i]),
-                                 dd_of(self.crossed[at + i], self.crossed[at + packer.width + i]))
+        cdef Accumulator other
+        cdef Py_ssize_t j
+        if self.extended:
+            self.put_all()
+        elif self.n_partial:
+            self.flush(self)
+        for other in others:
+            if other.result.shape != self.result.shape or other.extended != self.extended:
+                raise ValueError("the accumulators are not alike")
+            with nogil:
+                if self.extended:
+                    other.put_all()
+                else:
+                    other.flush(self)
+                for j in range(self.sums.shape[1] if other.extended or other.flushed else 0):
+                    simd.axpy_extended(min(j + 1, self.sums.shape[2]), 1, 0, &other.sums[0, j, 0],
+                                       &other.sums[1, j, 0], &self.sums[0, j, 0],
+                                       &self.sums[1, j, 0])
+            packer.n_used += other.packer.n_used
+            packer.n_dropped += other.packer.n_dropped
+            packer.log_weights += other.packer.log_weights
         return self.result, packer.n_used, packer.n_dropped, packer.log_weights
 
-    cdef inline void put(self, Py_ssize_t j, Py_ssize_t i, dd value) noexcept:
+    cdef void put_all(self) noexcept nogil:
+        """Place the extended products among the table's columns."""
+        cdef Py_ssize_t i, j, at, squares = (self.packer.width + FR_COLUMN_SLACK) * self.ld
+        cdef Py_ssize_t width = self.packer.width, lead = self.packer.lead
+        cdef const Py_ssize_t* place = self.packer.place
+        for j in range(width):
+            for i in range(min(j + 1, lead)):
+                at = j * self.ld + i
+                self.put(place[j], place[i], dd_of(self.high[at], self.low[at]))
+            if j >= lead:
+                self.put(place[j], self.sums.shape[2] - 1,
+                         dd_of(self.high[squares + j], self.low[squares + j]))
+        for j in range(1, self.sums.shape[2] - 1 if self.packer.scatter else 0):
+            at = 2 * j * width
+            for i in range(width):
+                if self.crossed[at + i] != 0:
+                    self.put(max(j, place[i]), min(j, place[i]),
+                             dd_of(self.crossed[at + i], self.crossed[at + width + i]))
+
+    cdef inline void put(self, Py_ssize_t j, Py_ssize_t i, dd value) noexcept nogil:
         self.sums[0, j, i] = value.high
         self.sums[1, j, i] = value.low
 

@@ -7,14 +7,11 @@ from libc.stdint cimport int32_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, FR_INT64, FR_ROW_STEP, fr_matrix, simd
+from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.table cimport CODES, COMPRESSED_ROWS, NUMBERS
 
 cdef double NO_SHIFT = 0
-
-
-cdef inline Py_ssize_t padded(Py_ssize_t n_rows) noexcept nogil:
-    return (n_rows + FR_ROW_STEP - 1) // FR_ROW_STEP * FR_ROW_STEP
 
 
 cdef inline Py_ssize_t read_index(const fr_matrix* indices, Py_ssize_t at) noexcept nogil:
@@ -67,7 +64,7 @@ cdef class Packer:
         self.table, self.scatter = table, scatter and table.n_sparse > 0
         self.lead = 1 + table.n_features - self.scatter * table.n_sparse
         self.width = self.lead + table.n_targets
-        self.capacity = padded(max(capacity, 1))
+        self.capacity = padded(max(capacity, 1), FR_ROW_STEP)
         self.ld = self.capacity + 8  # keeps columns out of each other's cache sets
         self.place = <Py_ssize_t*>zeroed(self.width, sizeof(Py_ssize_t))
         self.shift = <double*>zeroed(self.width, sizeof(double))
@@ -81,7 +78,7 @@ cdef class Packer:
                         self.shift[column] = shift[j]
                     column += 1
         self.memory = zeroed((self.width + FR_COLUMN_SLACK + n_coded) * self.ld + 8, sizeof(double))
-        self.block = <double*>((<uintptr_t>self.memory + 63) // 64 * 64)
+        self.block = aligned(self.memory)
         self.codes = self.block + (self.width + FR_COLUMN_SLACK) * self.ld
         self.entries = <Entry*>zeroed(min(table.n_sparse, <Py_ssize_t>table.n_stored),
                                       sizeof(Entry))
@@ -117,7 +114,7 @@ cdef class Packer:
 
     cdef bint take(self, Rows* rows) noexcept nogil:
         self.n_rows = min(self.capacity, rows.stop - rows.start)
-        self.n_padded = padded(self.n_rows)
+        self.n_padded = padded(self.n_rows, FR_ROW_STEP)
         self.first_row, self.lowest = rows.start, -1
         self.row_numbers = rows.numbers + rows.start if rows.numbers else NULL
         rows.start += self.n_rows

@@ -23,7 +23,7 @@ from fastreg.kernels.packer import sample_shift
 from fastreg.kernels.sums import first_out_of_range, restore_columns
 from fastreg.kernels.table import Table
 from fastreg.moments.equations import LARGEST_DOUBLE_INFLATION, Equations, row_norms
-from fastreg.moments.sums import Sums, merge_sums
+from fastreg.moments.sums import Sums
 
 MOST_FEATURES = 16_000
 ACCUMULATOR_BYTES = 4 << 30
@@ -105,7 +105,7 @@ def run_pass(source: Source, plan: Plan, extended: bool, rows: Integers | None =
 
 
 def collect(source: Source, plan: Plan, accumulators: list[Accumulator]) -> Sums:
-    sums = merge_sums([Sums(plan.shift, *each.finish()) for each in accumulators], reuse=True)
+    sums = Sums(plan.shift, *accumulators[0].finish(accumulators[1:]))
     if (column := first_out_of_range(sums.products, plan.replaced)) >= 0:
         refuse_values(source, column)
     return sums

@@ -1,13 +1,7 @@
 /* A row-major matrix times one vector, straight from the user's memory. */
-#include "vector.h"
+#include "read_vector.h"
 
 enum { ROWS_AT_ONCE = 4, READ_AHEAD_BYTES = 1024 };
-
-INLINE vec read_vector(const char *from, ptrdiff_t size)
-{
-    typedef float floats VECTOR_OF(float, FR_LANES);
-    return size == 8 ? *(const vec *)from : __builtin_convertvector(*(const floats *)from, vec);
-}
 
 INLINE int row_dots_as(fr_matrix matrix, ptrdiff_t n_rows, const double *coef, double constant,
                        double *out, ptrdiff_t size)
