@@ -1,0 +1,46 @@
+"""Dense decompositions that suit our threads, release the GIL, and let Ctrl-C through.
+
+They are NumPy's, since SciPy's wrappers hold the GIL. Inputs must be finite, and are not changed.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastreg.data.interrupts import interruptibly
+from fastreg.data.threads import blas_for
+from fastreg.kernels.arrays import Floats
+
+Result = TypeVar("Result")
+
+
+def dense_step(size: int, call: Callable[..., Result], *arguments: Any) -> Result:
+    """`call(*arguments)`, which does BLAS work on square matrices of this size, without the GIL."""
+    with blas_for(size):
+        return interruptibly(size, call, *arguments)
+
+
+def eigh(matrix: Floats) -> tuple[Floats, Floats]:
+    """Rising eigenvalues, and their vectors as columns, from the lower triangle."""
+    return dense_step(len(matrix), np.linalg.eigh, matrix)
+
+
+def svd(matrix: Floats, full: bool = False) -> tuple[Floats, Floats, Floats]:
+    """Left vectors as columns, falling singular values, and right vectors as rows."""
+    return dense_step(max(matrix.shape), np.linalg.svd, matrix, full)
+
+
+def singular_values(matrix: Floats) -> Floats:
+    """Falling."""
+    return dense_step(max(matrix.shape), np.linalg.svd, matrix, False, False)  # type: ignore[return-value]
+
+
+def cholesky(matrix: Floats) -> Floats:
+    """The lower factor. Raises `np.linalg.LinAlgError` unless `matrix` is positive definite."""
+    return dense_step(len(matrix), np.linalg.cholesky, matrix)
+
+
+def product(left: Floats, right: Floats) -> Floats:
+    """`left @ right`, for two matrices."""
+    return dense_step(int((left.size * right.shape[1]) ** (1 / 3)), np.matmul, left, right)
