@@ -4,6 +4,7 @@ Each takes a dense X and one y, and returns something with `predict`.
 """
 
 import numpy as np
+from oracles import problem
 
 import fastreg as fr
 
@@ -38,9 +39,23 @@ FITS = {
     "ElasticNet": _by_estimator("ElasticNet", alpha=0.1),
     "NeuralRegressor": _by_estimator("NeuralRegressor", hidden=3),
 }
-for _name in (
-    "LinearRegression Ridge RidgeCV LassoCV ElasticNetCV SGDRegressor HuberRegressor "
-    "QuantileRegressor ProjectionPursuit SubsetRegression PolynomialRegression BasisRegression "
-    "SplineRegression KernelRegression LocalRegression"
-).split():
-    FITS[_name] = _by_estimator(_name)
+_AT_DEFAULTS = """
+    LinearRegression Ridge RidgeCV LassoCV ElasticNetCV SGDRegressor HuberRegressor
+    QuantileRegressor ProjectionPursuit SubsetRegression PolynomialRegression BasisRegression
+    SplineRegression KernelRegression LocalRegression
+"""
+FITS |= {name: _by_estimator(name) for name in _AT_DEFAULTS.split()}
+
+
+def rows_for(name, seed=0):
+    """Enough of them that the fit uses threads, unless that would take long."""
+    if name in ("KernelRegression", "LocalRegression", "ProjectionPursuit"):
+        return problem(800, 2, seed)[:2]
+    if name in ("NeuralRegressor", "SplineRegression", "BasisRegression"):
+        return problem(6000, 3, seed)[:2]
+    return problem(40_000, 9, seed)[:2]
+
+
+def predictions(name, seed=0):
+    X, y = rows_for(name, seed)
+    return FITS[name](X, y).predict(X[:50])

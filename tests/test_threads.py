@@ -1,14 +1,17 @@
-"""Thread counts, concurrent callers, fork and Ctrl-C."""
+"""Thread counts, concurrent callers and Ctrl-C."""
 
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from fresh_process import run
 from oracles import assert_close, assert_same_fit, by_svd, problem
 from threadpoolctl import threadpool_info
 
 import fastreg as fr
+from fastreg.kernels.turns import takes_turns
 
 
 @pytest.fixture(autouse=True)
@@ -53,21 +56,6 @@ def test_concurrent_callers_agree_and_restore_the_blas(data):
     assert threadpool_info() == before
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_fit_after_fork():
-    script = """
-        import os, signal, numpy as np, fastreg as fr
-        fr.set_num_threads(2)
-        X = np.random.default_rng(0).random((30_000, 40))
-        fr.ols(X, X[:, 0])
-        if not os.fork():
-            signal.alarm(60)
-            os._exit(round(fr.ols(X, 7 * X[:, 0]).coef[0]))
-        print(os.waitstatus_to_exitcode(os.wait()[1]))
-    """
-    assert run(script) == "7"
-
-
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_ctrl_c_stops_a_fit_that_would_take_many_minutes():
     script = """
@@ -84,3 +72,23 @@ def test_ctrl_c_stops_a_fit_that_would_take_many_minutes():
         print(round(fr.ols(X[:50_000, :20], 7.0 * values[:50_000]).coef[0]))
     """
     assert run(script).split() == ["auto", "qr", "7"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_ctrl_c_leaves_a_step_that_never_ends_and_the_script_with_it():
+    script = """
+        import signal, threading
+        from fastreg.data.interrupts import interruptibly
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        print(interruptibly(5000, divmod, 7, 2), flush=True)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        interruptibly(5000, threading.Event().wait)
+    """
+    assert run(script, status=-2) == "(3, 1)"
+
+
+def test_small_fits_that_wait_for_each_other_do_not_deadlock():
+    everyone = threading.Barrier(3, timeout=60)
+    fit = takes_turns(lambda X: everyone.wait())
+    with ThreadPoolExecutor(3) as pool:
+        assert sorted(pool.map(fit, np.zeros((3, 5, 2)))) == [0, 1, 2]

@@ -7,12 +7,9 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from fastreg.kernels.turns import end_turn
-
-if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
 
 State = TypeVar("State")
 
@@ -26,8 +23,20 @@ class _Shared:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.pool: ThreadPoolExecutor | None = None
-        self.blas_users = 0
-        self.blas_limit: Any = None
+        self.blas_users: set[object] = set()
+        # Kept until it is restored, so that Ctrl-C at any point cannot lose it.
+        self.blas_threads: list[tuple[Any, int]] = []
+
+    def limit_blas(self) -> None:
+        if not self.blas_threads:
+            self.blas_threads = [(library, library.num_threads) for library in _blas_libraries()]
+        for library, _ in self.blas_threads:
+            library.set_num_threads(1)
+
+    def restore_blas(self) -> None:
+        for library, count in self.blas_threads:
+            library.set_num_threads(count)
+        self.blas_threads = []
 
 
 _shared = _Shared()
@@ -37,8 +46,7 @@ _allowance: ContextVar[int | None] = ContextVar("allowance", default=None)
 
 def _forget_threads() -> None:
     global _shared
-    if _shared.blas_users:
-        _shared.blas_limit.restore_original_limits()
+    _shared.restore_blas()
     _shared = _Shared()
 
 
@@ -135,27 +143,27 @@ def run_tasks(
 
 
 @cache
-def _controller() -> "ThreadpoolController":
+def _blas_libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold the BLAS to one thread. The limit is process-wide, so the last user lifts it."""
-    shared = _shared
-    with shared.lock:
-        if not shared.blas_users:
-            shared.blas_limit = _controller().limit(limits=1)
-        shared.blas_users += 1
+    shared, me = _shared, object()
     try:
+        with shared.lock:
+            if not shared.blas_users:
+                shared.limit_blas()
+            shared.blas_users.add(me)
         yield
     finally:
         with shared.lock:
-            shared.blas_users -= 1
+            shared.blas_users.discard(me)
             if not shared.blas_users:
-                shared.blas_limit.restore_original_limits()
+                shared.restore_blas()
 
 
 _UNLIMITED = nullcontext()
