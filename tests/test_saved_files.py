@@ -96,6 +96,30 @@ def test_a_file_cannot_expand(path):
         fr.load(path)
 
 
+def test_an_oversized_manifest_is_neither_read_nor_written(path, monkeypatch):
+    before = path.read_bytes()
+    monkeypatch.setattr("fastreg.storage.archive.LARGEST_MANIFEST", 100)
+    monkeypatch.setattr(zipfile.ZipFile, "read", None)
+    for attempt in (fr.load, fr.ridge(X, Y).save):
+        with pytest.raises(ValueError, match="the limit is 100"):
+            attempt(path)
+    assert path.read_bytes() == before
+
+
+def test_a_huge_file_of_another_kind(path):
+    os.truncate(path, 2**36)
+    with pytest.raises(ValueError, match="not saved by fastreg"):
+        fr.load(path)
+    path.unlink()
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_that_would_never_end(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="not a regular file"):
+        fr.load(tmp_path / "pipe")
+
+
 @pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
 def test_a_failed_write_leaves_the_old_file(path, monkeypatch, failure):
     def fail(_):

@@ -103,7 +103,7 @@ def _plain_column(value: Any) -> Any:
 
 
 class Decoder:
-    def __init__(self, read_array: Callable[[int], bytes], given: Mapping[str, Any]) -> None:
+    def __init__(self, read_array: Callable[[int, int], bytes], given: Mapping[str, Any]) -> None:
         self.read_array, self.given = read_array, given
         self.used: set[str] = set()
         self.arrays_read: set[int] = set()
@@ -138,7 +138,8 @@ class Decoder:
         if dtype.kind not in "biuf" or node["index"] in self.arrays_read:
             raise ValueError(f"array {node['index']} is described wrongly")
         self.arrays_read.add(node["index"])
-        stored = np.frombuffer(self.read_array(node["index"]), dtype)
+        n_bytes = math.prod(map(int, node["shape"])) * dtype.itemsize
+        stored = np.frombuffer(self.read_array(node["index"], n_bytes), dtype)
         return _shaped(stored.astype(dtype.newbyteorder("=")), node)
 
     def _record(self, node: Any) -> Any:
