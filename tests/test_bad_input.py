@@ -46,7 +46,7 @@ FITS = {
         ({"X": sparse.csr_array(X + 1j)}, "Complex data not supported: X"),
         ({"X": np.full((10, 2), "a")}, "X must hold numbers"),
         ({"X": {"a": Y}}, "X must hold numbers"),
-        ({"X": np.zeros((10, 2), "datetime64[D]")}, "X has dtype datetime64"),
+        ({"y": np.zeros(10, "datetime64[D]")}, "y has dtype datetime64.*such as days"),
         ({"X": broken_sparse()}, "X is not a valid sparse matrix"),
         ({"X": X * [1, 1e200, 1]}, "'x1' of X is too large or too small"),
         ({"X": X * [1, 1e-200, 1]}, "'x1' of X is too large or too small"),

@@ -1,6 +1,6 @@
 """pandas, polars and Arrow: names, types, gaps and categories."""
 
-from datetime import date
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
 import numpy as np
@@ -11,6 +11,11 @@ import pytest
 from oracles import assert_close, assert_same_fit, by_svd, problem
 
 import fastreg as fr
+from fastreg.data import columns
+
+OFFSETS = np.arange(60) * 7 % 31
+DAYS = [date(2024, 1, 1) + timedelta(int(offset)) for offset in OFFSETS]
+NEW_YEAR = (date(2024, 1, 1) - date(1970, 1, 1)).days
 
 
 def in_chunks(columns):
@@ -35,7 +40,10 @@ MAKERS = {
 
 
 @pytest.fixture(params=MAKERS)
-def make(request):
+def make(request, monkeypatch):
+    """Text in chunks takes the route of a long column."""
+    if "chunks" in request.param:
+        monkeypatch.setattr(columns, "FEW_ROWS", 0)
     return MAKERS[request.param]
 
 
@@ -148,6 +156,43 @@ def test_object_array_with_text(data):
     assert_close(fit.predict(X), fit.intercept + encoded(data) @ fit.coef)
 
 
+NOONS = [datetime.combine(day, time(12)) for day in DAYS]
+TIMES = {
+    "dates": (DAYS, NEW_YEAR),
+    "times": (NOONS, NEW_YEAR + 0.5),
+    "zoned": ([noon.replace(tzinfo=UTC) for noon in NOONS], NEW_YEAR + 0.5),
+    "durations": ([timedelta(int(offset), hours=6) for offset in OFFSETS], 0.25),
+}
+
+
+@pytest.mark.parametrize("kind", TIMES)
+def test_dates_are_days_since_1970(make, kind):
+    (times, origin), y = TIMES[kind], problem()[1]
+    frame = make({"day": [None, *times[1:]]})
+    fit = fr.ols(frame, y, missing="drop")
+    assert_same_fit(fit, by_svd((origin + OFFSETS)[1:, None], y[1:]))
+    assert_close(fit.predict(frame), np.r_[np.nan, fit.predict(origin + OFFSETS[1:])])
+
+
+def test_the_unit_and_zone_of_a_date_do_not_matter():
+    days = np.array(DAYS, "datetime64[D]")
+    fit = fr.ols(days, 2.0 * OFFSETS)
+    index = pd.DatetimeIndex(days)
+    zoned = index.tz_localize(UTC).tz_convert(timezone(timedelta(hours=5)))
+    for same in (days.astype("M8[ns]"), index, zoned, index.to_period("D"), pl.Series(days)):
+        assert fit.predict(same) == pytest.approx(2 * OFFSETS, abs=1e-8)
+    assert fit.predict(np.array(["2024-02"], "M8[M]")) == pytest.approx([62])
+
+
+def test_dates_as_levels_match_their_text(make):
+    y = problem()[1]
+    fit = fr.ols(make({"day": DAYS}), y, categorical="day")
+    assert fit.names[:2] == ("day[2024-01-02]", "day[2024-01-03]")
+    means = pd.Series(y).groupby(OFFSETS).transform("mean").to_numpy()
+    assert_close(fit.predict(make({"day": DAYS})), means)
+    assert_close(fit.predict(make({"day": list(map(str, DAYS))})), means)
+
+
 def test_decimals(make):
     X, y, _ = problem(p=1)
     frame = make({"cost": [Decimal(f"{value:.2f}") for value in X[:, 0]]})
@@ -197,10 +242,9 @@ def test_bad_frames(make, data):
         (lambda: fr.ols(make(data), "prices"), "did you mean 'price'"),
         (lambda: fr.ols(make(data), "town"), "y must hold numbers.*'town'"),
         (lambda: fr.ols(make(data | {"id": list(map(str, range(60)))}), "price"), "'id' is text"),
-        (
-            lambda: fr.ols(make(data | {"day": [date.min.replace(2020)] * 60}), "price"),
-            "'day' of X",
-        ),
+        (lambda: fr.ols(make(data | {"at": [time(10)] * 60}), "price"), "'at' of X has type"),
+        (lambda: fr.ols(make(data | {"day": DAYS}), "day"), "'day' of y .* such as days"),
+        (lambda: fr.ols(make(data | {"q": ["2024Q1", "2024Q2"] * 30}), "price"), "'q' holds dates"),
         (lambda: fr.ols(make(data)[:0], "price"), "X is empty"),
         (lambda: fr.ols(make({"price": data["price"]}), "price"), "X is empty"),
         (lambda: fit.predict(make({"size": data["size"]})), "lacks columns.*'town'"),

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.data.dates import as_days
 from fastreg.kernels.arrays import Numbers
 from fastreg.kernels.table import CompressedRows
 
 READABLE = frozenset(np.dtype(code) for code in "dfbhilqBHILQ?")
 
 
-def as_numbers(values: Any, argument: str) -> Numbers:
+def as_numbers(values: Any, argument: str, allow_dates: bool = False) -> Numbers:
     """An array of a type that the kernels read; masked values become NaN."""
     if type(values) is np.ndarray and values.dtype in READABLE:
         return values
@@ -23,8 +24,15 @@ def as_numbers(values: Any, argument: str) -> Numbers:
         raise ValueError(f"{argument} is not a rectangular array: {error}") from None
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {argument} has dtype {array.dtype}")
-    if array.dtype.kind in "mMV":
-        raise TypeError(f"{argument} has dtype {array.dtype}; convert it to numbers first")
+    if array.dtype.kind in "mM" and allow_dates:
+        array = as_days(array)
+    elif array.dtype.kind in "mMV":
+        origin = ' - np.datetime64("1970-01-01")' * (array.dtype.kind == "M")
+        days = f', such as days: (values{origin}) / np.timedelta64(1, "D")'
+        raise TypeError(
+            f"{argument} has dtype {array.dtype}; convert it to numbers"
+            + days * (array.dtype.kind != "V")
+        )
     if array.dtype not in READABLE:
         try:
             array = array.astype(np.float64)

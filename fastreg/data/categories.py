@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
+from fastreg.data.dates import as_days, check_not_dates
 from fastreg.data.schema import Category, Level, sort_levels
 from fastreg.kernels.arrays import Integers, Numbers
 from fastreg.kernels.table import Codes
@@ -18,10 +21,17 @@ FEWEST_WORTH_COUNTING = 1000
 
 
 def as_level(value: Any) -> Level:
+    if type(value) is str or type(value) is int or value is None:
+        return value
+    if value != value:
+        return None
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]")
     if isinstance(value, np.generic):
         value = value.item()
-    if value is None or value != value:
-        return None
+    if isinstance(value, datetime):
+        utc = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+        return str(utc).removesuffix(" 00:00:00")
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value if isinstance(value, str | int | float) else str(value)
@@ -41,12 +51,14 @@ def distinct(labels: Numbers) -> tuple[Numbers, Integers]:
     return np.unique(labels, return_inverse=True)
 
 
-def check_repeats(name: str, n_levels: int, n_rows: int, example: Level) -> None:
+def check_text(name: str, levels: Sequence[Level], n_levels: int, n_rows: int) -> None:
+    """Refuse dates and identifiers, in a column that the user did not call categorical."""
+    check_not_dates(name, levels)
     if n_levels > max(FEW_LEVELS, NEARLY_UNIQUE_SHARE * n_rows):
         raise ValueError(
             f"column {name!r} is text with {n_levels:,} distinct values in {n_rows:,} rows, such "
-            f"as {example!r}, so it is no category; drop it, convert it to numbers, or name it in "
-            "categorical="
+            f"as {levels[0]!r}, so it is no category; drop it, convert it to numbers, or name it "
+            "in categorical="
         )
 
 
@@ -61,7 +73,19 @@ class Coded:
     @classmethod
     def from_numbers(cls, numbers: Numbers) -> "Coded":
         values, codes = distinct(numbers)
-        return cls(codes, [as_level(value) for value in values.tolist()])
+        if values.dtype.kind == "m":
+            values = as_days(values)
+        return cls(
+            codes, list(map(as_level, values if values.dtype.kind == "M" else values.tolist()))
+        )
+
+    @classmethod
+    def from_text(cls, words: list[Any], declared: list[str] | None = None) -> "Coded":
+        """Of strings and None."""
+        values = declared or [word for word in dict.fromkeys(words) if word is not None]
+        slots = dict(zip((None, *values), range(-1, len(values)), strict=True))
+        codes = np.fromiter(map(slots.__getitem__, words), np.int32, len(words))
+        return cls(codes, values, declared is not None)
 
     @classmethod
     def from_objects(cls, objects: Sequence[Any]) -> "Coded":
@@ -69,8 +93,12 @@ class Coded:
         codes = [slots.setdefault(as_level(value), len(slots) - 1) for value in objects]
         return cls(np.array(codes, np.int64), list(slots)[1:])
 
+    @property
+    def has_missing(self) -> bool:
+        return len(self.codes) > 0 and self.codes[self.codes.argmin()] < 0
+
     def category(self) -> Category:
-        levels = [*self.values, None] if self.codes.min(initial=0) < 0 else self.values
+        levels = [*self.values, None] if self.has_missing else self.values
         if self.declared:
             return Category(tuple(dict.fromkeys(levels)), declared=True)
         return Category(sort_levels(levels))
@@ -79,21 +107,24 @@ class Coded:
         """The number of rows with the missing level, then with each value."""
         return np.bincount(self.codes.astype(np.int64) + 1, minlength=len(self.values) + 1)
 
-    def check_repeats(self, name: str) -> None:
-        if len(self.values) > max(FEW_LEVELS, NEARLY_UNIQUE_SHARE * len(self.codes)):
+    def check_text(self, name: str) -> None:
+        if self.declared:
+            return
+        n_levels = len(self.values)
+        if n_levels > max(FEW_LEVELS, NEARLY_UNIQUE_SHARE * len(self.codes)):
             n_levels = int(np.count_nonzero(self.counts()))
-            check_repeats(name, n_levels, len(self.codes), self.values[0])
+        check_text(name, self.values, n_levels, len(self.codes))
 
     def against(self, category: Category, spare: bool) -> Codes:
         """One column for each of these levels, and with `spare` a last one for all the others."""
-        slot = {level: index for index, level in enumerate(category.levels)}
-        lookup = np.array([slot.get(level, len(slot)) for level in (None, *self.values)])
+        slot = category.slots
+        lookup = np.fromiter(map(slot.get, (None, *self.values), repeat(len(slot))), np.int64)
         return Codes(self.codes, lookup, len(slot) + spare)
 
     def unseen(self, category: Category) -> list[Level]:
         """The levels that occur here and are not among these."""
-        known = set(category.levels)
-        if known.issuperset(self.values) and (None in known or self.codes.min(initial=0) >= 0):
+        known = category.slots
+        if all(map(known.__contains__, self.values)) and (None in known or not self.has_missing):
             return []
         pairs = zip((None, *self.values), self.counts(), strict=True)
         return [level for level, count in pairs if count and level not in known]

@@ -53,7 +53,7 @@ def read_matrix(X: Any, allow_text: bool = False) -> Inputs:
         raise ValueError("X is None")
     if isinstance(X, str | os.PathLike):
         raise TypeError(f"X is a path; read it with fastreg.scan({os.fspath(X)!r}, target=...)")
-    array = as_numbers(X, "X")
+    array = as_numbers(X, "X", allow_dates=True)
     if array.ndim == 1:
         array = array[:, None]
     elif array.ndim != 2:
@@ -61,9 +61,13 @@ def read_matrix(X: Any, allow_text: bool = False) -> Inputs:
     return Inputs([array], *array.shape)
 
 
-def read_columns(frame: Frame, positions: Sequence[int]) -> Inputs:
-    names = tuple(frame.names[index] for index in positions) if frame.is_named else None
-    panels: list[Panel] = [frame.column(index, "X") for index in positions]
+def read_columns(frame: Frame, positions: Sequence[int], labelled: Collection[int] = ()) -> Inputs:
+    """Those that are `labelled`, counting among the columns read, become categories."""
+    names = tuple(map(frame.names.__getitem__, positions)) if frame.is_named else None
+    panels: list[Panel] = [
+        frame.labels(at) if index in labelled else frame.column(at, "X")
+        for index, at in enumerate(positions)
+    ]
     return Inputs(panels, frame.n_rows, len(positions), names)
 
 
@@ -76,20 +80,16 @@ def find_column(frame: Frame | None, name: str, argument: str) -> int:
 
 
 def with_categories(inputs: Inputs, positions: Collection[int]) -> Inputs:
-    """Treat the numbers in these columns as labels."""
-    panels = inputs.panels
+    """Treat the numbers in these columns of a matrix as labels."""
+    panels: list[Any] = inputs.panels
     if isinstance(panels[0], CompressedRows):
         raise ValueError("categorical columns need a dense X")
     if isinstance(panels[0], np.ndarray) and panels[0].ndim == 2:
         panels = list(panels[0].T)
-    return inputs._replace(
-        panels=[
-            Coded.from_numbers(whole(panel))
-            if index in positions and isinstance(panel, np.ndarray | list)
-            else panel
-            for index, panel in enumerate(panels)
-        ]
-    )
+    for index in positions:
+        if not isinstance(panels[index], Coded):
+            panels[index] = Coded.from_numbers(panels[index])
+    return inputs._replace(panels=panels)
 
 
 def _numbers_all(frame: Frame, names: Sequence[str]) -> bool:
@@ -102,36 +102,40 @@ def _is_shuffled(names: tuple[str, ...]) -> bool:
     return names != in_order and set(names) == set(in_order)
 
 
+def _positions_for(schema: Schema, frame: Frame) -> Sequence[int]:
+    if schema.names and schema.names != frame.names:
+        if frame.is_named or _numbers_all(frame, schema.names):
+            position = {name: index for index, name in enumerate(frame.names)}
+            if absent := [name for name in schema.names if name not in position]:
+                raise ValueError(f"X lacks columns that the model was fitted on: {absent}")
+            return [position[name] for name in schema.names]
+    elif not schema.names and frame.is_named and _is_shuffled(frame.names):
+        raise ValueError(
+            "the columns of X are numbered out of order, and the model was fitted without names; "
+            "sort them, or pass an array to match them by position"
+        )
+    return range(len(frame.names))
+
+
 def read_matching(X: Any, schema: Schema) -> Inputs:
     """The columns of X that a fitted model needs: by name if both have names."""
     frame = as_frame(X)
     if frame is None:
         inputs = read_matrix(X, allow_text=bool(schema.categories))
-    elif schema.names and (frame.is_named or _numbers_all(frame, schema.names)):
-        position = {name: index for index, name in enumerate(frame.names)}
-        if absent := [name for name in schema.names if name not in position]:
-            raise ValueError(f"X lacks columns that the model was fitted on: {absent}")
-        inputs = read_columns(frame, [position[name] for name in schema.names])
-    elif frame.is_named and _is_shuffled(frame.names):
-        raise ValueError(
-            "the columns of X are numbered out of order, and the model was fitted without names; "
-            "sort them, or pass an array to match them by position"
-        )
     else:
-        inputs = read_columns(frame, range(len(frame.names)))
+        inputs = read_columns(frame, _positions_for(schema, frame), schema.categories)
     if inputs.n_columns != schema.n_inputs:
         raise ColumnCountError(inputs.n_columns, schema.n_inputs, "the model")
-    if schema.categories:
+    if frame is None and schema.categories:
         inputs = with_categories(inputs, schema.categories)
-    if frame is not None or schema.categories:
-        for index, panel in enumerate(inputs.panels):
-            if isinstance(panel, Coded) and index not in schema.categories:
-                if panel.values:
-                    raise TypeError(
-                        f"column {schema.input_names[index]!r} of X holds text or categories, "
-                        "but was numeric when the model was fitted"
-                    )
-                inputs.panels[index] = np.full(inputs.n_rows, np.nan)
+    for index, panel in enumerate(inputs.panels):
+        if type(panel) is Coded and index not in schema.categories:
+            if panel.values:
+                raise TypeError(
+                    f"column {schema.input_names[index]!r} of X holds text or categories, "
+                    "but was numeric when the model was fitted"
+                )
+            inputs.panels[index] = np.full(inputs.n_rows, np.nan)
     return inputs
 
 

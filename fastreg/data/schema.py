@@ -16,7 +16,11 @@ Level: TypeAlias = str | int | float | bool | None
 
 def sort_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
     """Numbers, then text, then the missing level."""
-    return tuple(sorted(set(levels), key=lambda v: (v is None, isinstance(v, str), v)))
+    distinct: set[Any] = set(levels)
+    try:
+        return tuple(sorted(distinct))
+    except TypeError:
+        return tuple(sorted(distinct, key=lambda v: (v is None, isinstance(v, str), v)))
 
 
 def describe_unknown(name: object, known: Sequence[str]) -> str:
@@ -31,6 +35,10 @@ class Category:
 
     levels: tuple[Level, ...]
     declared: bool = False
+
+    @cached_property
+    def slots(self) -> dict[Level, int]:
+        return dict(zip(self.levels, range(len(self.levels)), strict=True))
 
     def union(self, other: "Category") -> "Category":
         parts = sorted((self.levels, other.levels), key=len, reverse=True)
@@ -144,7 +152,7 @@ class Schema:
         for index, position in enumerate(self.positions_in(wider)):
             start = wider.starts[position]
             if index in self.categories:
-                slot = {v: i for i, v in enumerate(wider.categories[position].levels)}
+                slot = wider.categories[position].slots
                 features += (start + slot[v] for v in self.categories[index].levels)
             else:
                 features.append(start)

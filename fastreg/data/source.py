@@ -1,7 +1,7 @@
 """Rows held in memory, checked in shape and ready for the kernels."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from fastreg.data.categories import Coded
@@ -130,6 +130,13 @@ class Source:
         """Rows in memory always are."""
 
 
+def _find(categorical: Any, plain: Schema) -> set[int]:
+    names = categorical if isinstance(categorical, Iterable) else [categorical]
+    return {
+        plain.find(name, "categorical") for name in ([names] if isinstance(names, str) else names)
+    }
+
+
 def training_source(
     X: Any,
     y: Any,
@@ -148,12 +155,19 @@ def training_source(
         return X
     check_choice("missing", missing, ("error", "drop"))
     frame = as_frame(X)
+    chosen: Collection[int] = ()
     if frame is None:
         inputs = read_matrix(X, allow_text=categorical is not None)
+        if categorical is not None and (chosen := _find(categorical, Schema(inputs.n_columns))):
+            inputs = with_categories(inputs, chosen)
     else:
         taken = [name for name in (sample_weight, exclude) if isinstance(name, str)]
         taken += named_targets(y, frame)
-        inputs = read_columns(frame, [i for i, name in enumerate(frame.names) if name not in taken])
+        positions = [at for at, name in enumerate(frame.names) if name not in taken]
+        if categorical is not None:
+            names = tuple(frame.names[at] for at in positions) if frame.is_named else None
+            chosen = _find(categorical, Schema(len(positions), names))
+        inputs = read_columns(frame, positions, chosen)
     n_rows, n_columns = inputs.n_rows, inputs.n_columns
     if not n_columns or not (n_rows or is_batch):
         raise ValueError(
@@ -164,17 +178,11 @@ def training_source(
     weights = None if sample_weight is None else read_weights(sample_weight, frame, n_rows)
 
     categories = {}
-    if frame is not None or categorical is not None:
-        plain = Schema(n_columns, inputs.names)
-        named = [categorical] if isinstance(categorical, str | int) else categorical
-        chosen = {plain.find(name, "categorical") for name in (() if named is None else named)}
-        if chosen:
-            inputs = with_categories(inputs, chosen)
-        for index, panel in enumerate(inputs.panels):
-            if isinstance(panel, Coded):
-                if index not in chosen and not is_batch:
-                    panel.check_repeats(plain.input_names[index])
-                categories[index] = panel.category()
+    for index, panel in enumerate(inputs.panels):
+        if type(panel) is Coded:
+            if index not in chosen and not is_batch:
+                panel.check_text(inputs.names[index] if inputs.names else f"x{index}")
+            categories[index] = panel.category()
     schema = Schema(
         n_columns, inputs.names, categories, targets.width, targets.single, targets.names
     )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
-from fastreg.data.categories import check_repeats
+from fastreg.data.categories import check_text
 from fastreg.data.faults import UNNAMED_WEIGHTS, count_missing, refuse_no_rows
 from fastreg.data.scan.cluster import Partitions
 from fastreg.data.scan.feeds import Feed
@@ -48,7 +48,7 @@ class Tally(NamedTuple):
         for index, category in self.schema.categories.items():
             if index not in self.chosen and not category.declared:
                 levels = category.levels
-                check_repeats(self.schema.input_names[index], len(levels), self.n_rows, levels[0])
+                check_text(self.schema.input_names[index], levels, len(levels), self.n_rows)
 
 
 class Reading(NamedTuple):

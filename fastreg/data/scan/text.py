@@ -12,7 +12,8 @@ from typing import Any
 import polars as pl
 
 from fastreg.data.categories import Coded
-from fastreg.data.frames import Column, Frame, polars_column
+from fastreg.data.columns import READERS, Column
+from fastreg.data.frames import Frame
 from fastreg.data.scan import blocks, cells
 from fastreg.data.scan.cells import FLAGS, MISSING, Kind
 from fastreg.data.scan.dialect import Dialect, detect
@@ -283,7 +284,7 @@ class Parser:
         return values.replace(FLAGS).cast(pl.Float64, strict=False)
 
     def _column(self, at: int, series: pl.Series) -> Column:
-        column, kind = polars_column(series, self.names[at]), self.kinds[at]
+        column, kind = READERS["polars"](series), self.kinds[at]
         if not isinstance(column, Coded):
             return column
         found: list[Any] = list(column.values)

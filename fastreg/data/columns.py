@@ -1,0 +1,123 @@
+"""Reads a column of pandas, polars or Arrow in place, as NumPy arrays or as a category."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastreg.data.arrays import READABLE
+from fastreg.data.categories import Coded, as_level
+from fastreg.kernels.arrays import Numbers
+
+Column: TypeAlias = Numbers | list[Numbers] | Coded
+
+# Up to here, a dict codes text in less time than a library takes to start on it.
+FEW_ROWS = 500
+
+
+def _unreadable(dtype: object) -> TypeError:
+    return TypeError(f"has type {dtype}, which is no number, date or category; convert or drop it")
+
+
+def _pieces(pieces: list[Numbers]) -> Numbers | list[Numbers]:
+    pieces = [piece for piece in pieces if len(piece)] or [np.empty(0)]
+    dtype = np.result_type(*{piece.dtype for piece in pieces})
+    if len(pieces) == 1 or dtype not in READABLE:
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    return [np.ascontiguousarray(piece, dtype) for piece in pieces]
+
+
+def _pandas_column(array: Any) -> Column:
+    pd, dtype = sys.modules["pandas"], array.dtype
+    if dtype.kind in "biufcmM" and isinstance(dtype, np.dtype):
+        return np.asarray(array)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Coded(array.codes, list(map(as_level, dtype.categories.tolist())), declared=True)
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return _arrow_column(array.__arrow_array__())
+    if isinstance(dtype, pd.PeriodDtype):
+        return np.asarray(array.to_timestamp())
+    if getattr(dtype, "numpy_dtype", None) in READABLE and not array.isna().any():
+        return array.to_numpy(dtype.numpy_dtype)
+    kind = pd.api.types.infer_dtype(array)
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean"):
+        return pd.Series(array).to_numpy(np.float64, na_value=np.nan)
+    if kind in ("string", "empty") or pd.isna(array).all():
+        codes, values = pd.factorize(array)
+        return Coded(codes, values.tolist())
+    if kind in ("date", "datetime", "datetime64"):
+        return pd.to_datetime(array, utc=True).tz_convert(None).to_numpy()
+    if kind == "timedelta":
+        return pd.to_timedelta(array).to_numpy()
+    if kind.startswith("mixed"):
+        examples = {type(value): value for value in pd.Series(array).dropna()}
+        raise TypeError(f"mixes types of value, such as {list(examples.values())}")
+    raise _unreadable(dtype if dtype != np.dtype(object) else kind)
+
+
+def _polars_column(series: Any) -> Column:
+    pl, dtype = sys.modules["polars"], series.dtype
+    kind = type(dtype)
+    if kind is pl.String or kind is pl.Categorical or kind is pl.Enum:
+        declared = dtype.categories.to_list() if kind is pl.Enum else None
+        if len(series) <= FEW_ROWS:
+            return Coded.from_text(series.to_list(), declared)
+        if declared is None:
+            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+        codes = series.to_physical()
+        if codes.has_nulls():
+            codes = codes.cast(pl.Int32).fill_null(-1)
+        return Coded(codes.to_numpy(), series.dtype.categories.to_list(), declared is not None)
+    if kind is not pl.Float64 and kind not in (pl.Date, pl.Datetime, pl.Duration):
+        if not (dtype.is_numeric() or kind is pl.Boolean or kind is pl.Null):
+            raise _unreadable(dtype)
+        if kind in (pl.Decimal, pl.Int128, pl.Null) or series.has_nulls():
+            series = series.cast(pl.Float64)
+    if series.n_chunks() == 1:
+        return series.to_numpy()
+    return _pieces([chunk.to_numpy() for chunk in series.get_chunks()])
+
+
+def _arrow_column(column: Any) -> Column:
+    types, dtype = sys.modules["pyarrow"].types, column.type
+    if types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype):
+        if len(column) <= FEW_ROWS:
+            return Coded.from_text(column.to_pylist())
+        column = column.dictionary_encode()
+    elif not types.is_dictionary(dtype):
+        return _arrow_numbers(column, types)
+    codes, dictionary = arrow_codes(column)
+    return Coded(codes, list(map(as_level, dictionary.to_pylist())), column.type.ordered)
+
+
+def _arrow_numbers(column: Any, types: Any) -> Numbers | list[Numbers]:
+    dtype = column.type
+    if not types.is_floating(dtype):
+        is_exact = types.is_integer(dtype) or types.is_boolean(dtype)
+        if types.is_decimal(dtype) or types.is_null(dtype) or (is_exact and column.null_count):
+            column = column.cast("float64", safe=False)
+        elif not is_exact and (types.is_time(dtype) or not types.is_temporal(dtype)):
+            raise _unreadable(dtype)
+    chunks = getattr(column, "chunks", [column])
+    if len(chunks) == 1:
+        return chunks[0].to_numpy(False)
+    return _pieces([chunk.to_numpy(False) for chunk in chunks])
+
+
+def arrow_codes(column: Any) -> tuple[Numbers, Any]:
+    """Of a dictionary array: its codes, with -1 for null, and its values."""
+    if hasattr(column, "chunks"):
+        column = column.unify_dictionaries().combine_chunks()
+    codes = column.indices
+    if codes.null_count:
+        codes = codes.cast("int32").fill_null(-1)
+    return codes.to_numpy(), column.dictionary
+
+
+READERS: dict[str, Callable[[Any], Column]] = {
+    "numpy": np.asarray,
+    "pandas": _pandas_column,
+    "polars": _polars_column,
+    "pyarrow": _arrow_column,
+}
