@@ -26,26 +26,29 @@ def sparse_centring(X):
     )
 
 
-def sklearn_path(X, y, alphas, tol):
-    options = sparse_centring(X)
-    return linear_model.lasso_path(X, y, alphas=alphas, tol=tol, max_iter=10**6, **options)[1].T
+def sklearn_path(X, y, alphas, tol, l1_ratio=1):
+    options = {"l1_ratio": l1_ratio, "tol": tol, "max_iter": 10**6} | sparse_centring(X)
+    return linear_model.enet_path(X, y, alphas=alphas, **options)[1].T
 
 
-def celer_path(X, y, alphas, tol):
+def celer_path(X, y, alphas, tol, l1_ratio=1):
     import celer
 
-    options = sparse_centring(X)
-    X = sparse.csc_matrix(X) if options else X
-    return celer.celer_path(X, y, "lasso", alphas=alphas, tol=tol, max_iter=200, **options)[1].T
+    options = {"l1_ratio": l1_ratio, "tol": tol, "max_iter": 200} | sparse_centring(X)
+    X = sparse.csc_matrix(X) if sparse.issparse(X) else X
+    return celer.celer_path(X, y, "lasso", alphas=alphas, **options)[1].T
 
 
-def glmstar_path(X, y, alphas, tol):
+def glmstar_path(X, y, alphas, tol, l1_ratio=1):
     from glmnet import GaussNet
     from glmnet.paths.fastnet import FastNetControl
 
     control = FastNetControl(thresh=tol, fdev=0, devmax=1, maxit=10**8)
+    # glmnet divides its ridge penalty by the spread of y.
+    scale = l1_ratio + (1 - l1_ratio) * y.std()
+    penalty = {"lambda_values": alphas * scale, "alpha": l1_ratio / scale}
     with warnings.catch_warnings(action="ignore"):
-        return GaussNet(lambda_values=alphas, standardize=False, control=control).fit(X, y).coefs_
+        return GaussNet(standardize=False, control=control, **penalty).fit(X, y).coefs_
 
 
 @contextmanager
