@@ -5,7 +5,8 @@ from libc.math cimport sqrt
 from libc.string cimport memcpy, memmove
 
 from fastreg.kernels.dispatch cimport lanes, simd
-from fastreg.kernels.lasso.loops cimport aligned, fr_lasso_loops, fr_lasso_loops_for
+from fastreg.kernels.lasso.loops cimport fr_lasso_loops, fr_lasso_loops_for
+from fastreg.kernels.padding cimport aligned
 from fastreg.kernels.scratch cimport release, zeroed
 
 cdef const fr_lasso_loops* loops = fr_lasso_loops_for(lanes)
@@ -22,8 +23,9 @@ cdef inline double* new_row(Py_ssize_t length) noexcept nogil:
     cdef void* memory = PyMem_RawMalloc((length + 8) * sizeof(double))
     if memory == NULL:
         return NULL
-    (<void**>aligned(memory))[-1] = memory
-    return aligned(memory)
+    cdef double* row = aligned(<double*>memory + 1)
+    (<void**>row)[-1] = memory
+    return row
 
 
 cdef inline void release_row(double* row) noexcept nogil:
@@ -58,6 +60,7 @@ cdef class ActiveFactor:
         return 0
 
     cdef void clear(self) noexcept nogil:
+        self.n_wasted = 0
         while self.size:
             self.size -= 1
             release_row(self.rows[self.size])
@@ -88,12 +91,12 @@ cdef class ActiveFactor:
                     vector[i] = total * inverse[i]
             first += height
 
-    cdef void backward(self, double* out) noexcept nogil:
-        """The solution for the carried right-hand side."""
+    cdef void backward(self, const double* vector, double* out) noexcept nogil:
+        """Multiply by the transpose of L⁻¹."""
         cdef Py_ssize_t stop = self.size, first, i, j
         cdef const double* row
         cdef double[BLOCK] inverse
-        memcpy(out, self.half, stop * sizeof(double))
+        memcpy(out, vector, stop * sizeof(double))
         while stop:
             first = (stop - 1) // BLOCK * BLOCK
             for i in range(first, stop):

@@ -5,7 +5,8 @@ import numpy as np
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport lanes, simd
-from fastreg.kernels.lasso.loops cimport aligned, fr_lasso_loops, fr_lasso_loops_for
+from fastreg.kernels.lasso.loops cimport fr_lasso_loops, fr_lasso_loops_for
+from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
 
 cdef const fr_lasso_loops* loops = fr_lasso_loops_for(lanes)
@@ -82,7 +83,7 @@ cdef class GramColumns(Columns):
             self.norm[j] = norms[j] if norms[j] > noise[j] else 0
         self.memory = zeroed(5 * p + 16, sizeof(double))
         self.coef = aligned(self.memory)
-        self.gradient = aligned(self.coef + p - 1)
+        self.gradient = aligned(self.coef + p)
         self.products, self.runs = self.gradient + 2 * p, <const double**>(self.gradient + 3 * p)
         if norms[p + target] > noise[p + target]:
             self.products, self.target_squares = &system[0, p + target, 0], system[0, p + target, p]
@@ -159,7 +160,7 @@ cdef class DenseColumns(Columns):
     def __init__(self, const double[::1] target):
         self.target, self.n_rows = target, target.shape[0]
         self.target_squares = simd.dot(&target[0], &target[0], self.n_rows)
-        self.stores, self.ld = [], (self.n_rows + 7) // 8 * 8
+        self.stores, self.ld = [], padded(self.n_rows, 8)
         self.residual = self.allocate(1)
         self.hold_norms(np.zeros(0))
         self.step_work = self.cross_work = self.n_rows

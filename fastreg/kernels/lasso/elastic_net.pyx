@@ -125,7 +125,7 @@ cdef class Solver:
                 if point.n_iter < 100 or not exact:
                     continue
             error = max(gap, missed, point.excess_force(0, point.n_candidates))
-            if error <= self.tol / 1000 and not missed:
+            if error <= self.tol / (1000 if self.factor.l2 == point.l2 else 1) and not missed:
                 return gap
             if error > best / 2 and (error <= self.tol or not missed):
                 # What is left is rounding, in the factor or beyond repair.
@@ -139,7 +139,7 @@ cdef class Solver:
     cdef double sweeps_for_exact(self, Iterate point) noexcept nogil:
         """The cost of an exact solve from here, in sweeps."""
         cdef Py_ssize_t i
-        cdef double size = 0, n_entering = 0, n_new
+        cdef double size = 0, n_entering = 0
         for i in range(point.n_candidates):
             if point.coef[point.order[i]] != 0:
                 size += 1
@@ -148,9 +148,12 @@ cdef class Solver:
         size += n_entering
         if size > LARGEST_FACTOR:
             return INFINITY
-        n_new = size - (self.factor.size if point.l2 == self.factor.l2 else 0)
+        # A factor that lags takes more solves, and is made anew for every few alphas.
+        cdef bint lags = point.l2 != self.factor.l2
+        cdef double n_new = size - self.factor.size * (0.8 if lags else 1)
+        cdef double n_solves = (12 if lags else 4) + n_entering / 4
         return ((max(n_new, 0) * (size / 3 + point.columns.cross_work / 2) / 4
-                 + (4 + n_entering / 4) * size) / (2 * point.columns.step_work + 40))
+                 + n_solves * size) / (2 * point.columns.step_work + 40))
 
 
 cdef void extrapolate(Iterate point, const double* earlier, double stride) noexcept nogil:

@@ -3,8 +3,8 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport copysign, sqrt
 
-from fastreg.kernels.lasso.loops cimport aligned
 from fastreg.kernels.lasso.penalty_terms cimport clipped, cost, fenchel_gap
+from fastreg.kernels.padding cimport aligned
 from fastreg.kernels.scratch cimport release, zeroed
 
 # A slope is known to this share of its column's norm times the size of the residual's terms.

@@ -40,8 +40,3 @@ cdef extern from "lasso.h" nogil:
                            float*, Py_ssize_t) nogil
 
     const fr_lasso_loops* fr_lasso_loops_for(int lanes)
-
-
-cdef inline double* aligned(void* memory) noexcept nogil:
-    """The first cache line after this address. A load that straddles two costs double."""
-    return <double*>((<size_t>memory + 64) // 64 * 64)

@@ -8,6 +8,5 @@ modules = [
   'active_set',
   'elastic_net',
   'extended',
-  'plain_sums',
   'small_net',
 ]

@@ -13,6 +13,7 @@ from fastreg.kernels.dispatch cimport (
 from fastreg.kernels.lasso.columns cimport DenseColumns
 from fastreg.kernels.lasso.loops cimport (
     FR_SCREEN_COLUMNS, FR_SCREEN_SLACK, fr_lasso_loops, fr_lasso_loops_for, fr_screen)
+from fastreg.kernels.padding cimport padded
 from fastreg.kernels.table cimport CODES, COMPRESSED_ROWS, NUMBERS, Panel, Table
 
 cdef const fr_lasso_loops* loops = fr_lasso_loops_for(lanes)
@@ -36,7 +37,7 @@ cdef class ColumnReader:
         if table.panels.kind == COMPRESSED_ROWS or not 0 < n == roots.shape[0]:
             raise ValueError("expected a dense table, and a root for each of its chosen rows")
         self.table, self.n_rows = table, n
-        self.n_padded = (n + FR_ROW_STEP - 1) // FR_ROW_STEP * FR_ROW_STEP
+        self.n_padded = padded(n, FR_ROW_STEP)
         self.rows, self.roots = np.full(self.n_padded, rows[0], np.int64), np.zeros(self.n_padded)
         for at in range(n):
             if not (rows[at - 1] if at else -1) < rows[at] < table.n_rows:

@@ -7,10 +7,10 @@ j, and the row's leave-one-out residual is `(e + sum(lost * c * u)) / (s + sum(l
 
 import numpy as np
 
-from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport lanes, simd
+from fastreg.kernels.padding cimport aligned
 from fastreg.kernels.scratch cimport release, zeroed
 
 cdef extern from "selection.h" nogil:
@@ -50,7 +50,7 @@ def leave_out_rows(const double[:, ::1] block, double weight_share, double small
     skipped_array = np.zeros(n_rows, np.uint8)
     cdef unsigned char[::1] skipped = skipped_array
     cdef void* memory = zeroed(ROWS * ((k + 1) * width + rank + 3 * ALPHAS + 3), sizeof(double))
-    cdef double* weights = <double*>((<uintptr_t>memory + 63) // 64 * 64)
+    cdef double* weights = aligned(memory)
     cdef double* kept = weights + ROWS
     cdef double* divisors = kept + ROWS
     cdef double* values = divisors + ALPHAS * ROWS

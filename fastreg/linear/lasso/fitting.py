@@ -56,17 +56,21 @@ class Tracers:
     def __init__(self, problem: Problem, penalty: Penalty, most_held: float | None = None) -> None:
         """With `most_held`, take the working-set route whatever the shape of X."""
         self.problem, self.penalty = problem, penalty
-        self.rows: Sums | Wide
+        self.route: Tall | Wide
         if isinstance(problem.data, Source) and (most_held or not uses_gram(problem)):
-            self.rows = Wide(problem.data, problem.fit_intercept, most_held or np.inf)
+            self.route = Wide(problem.data, problem.fit_intercept, most_held or np.inf)
         else:
-            self.tall = Tall(problem)
-            self.rows = self.tall.sums
+            self.route = Tall(problem)
+
+    @property
+    def rows(self) -> Sums | Wide:
+        return self.route if isinstance(self.route, Wide) else self.route.sums
 
     def _tracer(self, target: int) -> Tracer:
-        if isinstance(self.rows, Wide):
-            return self.rows.tracer(self.penalty, target, threads=self.problem.schema.n_targets < 2)
-        return self.tall.tracer(self.penalty, target)
+        if isinstance(self.route, Wide):
+            alone = self.problem.schema.n_targets == 1
+            return self.route.tracer(self.penalty, target, threads=alone)
+        return self.route.tracer(self.penalty, target)
 
     def map(self, work: Callable[[Tracer, int], Answer]) -> list[Answer]:
         """`work(tracer, target)` for each target."""
@@ -107,7 +111,8 @@ def _fit(tracers: Tracers, alphas: Floats, coef_init: Any) -> LassoFit:
             tracer.start_from(starts[target])
         return tracer.follow(alphas[target % len(alphas), None])
 
-    return lasso_fit(tracers.problem, tracers.rows, tracers.map(solve), alphas)
+    stretches = tracers.map(solve)
+    return lasso_fit(tracers.problem, tracers.rows, stretches, alphas)
 
 
 def lasso(

@@ -1,27 +1,22 @@
 """The path from the cross-products."""
 
 from collections.abc import Callable
-from functools import cache
 
-import numpy as np
-
-from fastreg.data.passes import map_rows
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.lasso.columns import GramColumns
-from fastreg.kernels.lasso.plain_sums import PlainSums
-from fastreg.kernels.sums import first_out_of_range
-from fastreg.kernels.table import Table
+from fastreg.kernels.packer import sample_shift
 from fastreg.linear.lasso.penalty import Penalty
 from fastreg.linear.lasso.tracer import Stretch, Tracer
 from fastreg.linear.problem import Problem
-from fastreg.moments.accumulate import first_plan, most_threads, own_squares, pass_work
+from fastreg.moments.accumulate import Plan, check_width, own_squares, prefers_scatter, run_pass
 from fastreg.moments.equations import Equations
 from fastreg.moments.running import MOST_KEPT_FEATURES
 from fastreg.moments.sums import Sums
 
 # Of a column's square, in centring it.
 LARGEST_CANCELLATION = 100
+ALWAYS_REVIEWED, ROWS_A_COLUMN_TO_REVIEW = 64, 32
 
 
 class GramTracer(Tracer):
@@ -56,48 +51,43 @@ class GramTracer(Tracer):
         return self.precise() if self.precise else self.equations, self.target
 
 
-def _plain_sums(table: Table, shift: Floats) -> Sums:
-    parts = map_rows(
-        table.n_rows,
-        pass_work(table, False),
-        lambda: PlainSums(table, shift),
-        PlainSums.add,
-        fewest_rows=1024,
-        most_threads=most_threads(table),
-    )
-    products = np.zeros((2, len(shift), table.n_features + 2))
-    n_obs, n_dropped, log_weights = zip(*(part.add_to(products) for part in parts), strict=True)
-    return Sums(shift, products, sum(n_obs), sum(n_dropped), sum(log_weights))
-
-
 class Tall:
-    """Reads the rows once, then serves tracers."""
+    """Reads the rows once, then serves tracers. `sums` are the most precise so far."""
 
     def __init__(self, problem: Problem) -> None:
-        self.centre = centre = problem.fit_intercept
-        self.precise: Callable[[], Equations] | None = None
-        if found := self._unreviewed(problem):
-            self.precise = cache(lambda: Equations.from_sums(problem.summary().sums, centre))
+        self.problem, self.centre = problem, problem.fit_intercept
+        found = _unreviewed(problem)
         self.sums, centred = found or problem.summary()
-        self.equations = (centre and centred) or Equations.from_sums(self.sums, centre)
+        self.equations = (self.centre and centred) or Equations.from_sums(self.sums, self.centre)
+        self.precise = None if found else self.equations
 
-    @staticmethod
-    def _unreviewed(problem: Problem) -> tuple[Sums, Equations] | None:
-        """With many columns, take plain sums, and skip the factorisation that would vouch for them.
-
-        The solver tells when the columns that it chose are too collinear for double precision.
-        """
-        source = problem.data
-        if not isinstance(source, Source) or source.table.n_features <= MOST_KEPT_FEATURES:
-            return None
-        if (plan := first_plan(source)) is None:
-            return None
-        sums = _plain_sums(source.table, plan.shift)
-        if not sums.n_obs or first_out_of_range(sums.products) >= 0:
-            return None
-        equations = Equations.from_sums(sums, True)
-        cancelled = own_squares(sums)[1:] > LARGEST_CANCELLATION * equations.norms**2
-        return None if cancelled.any() else (sums, equations)
+    def _precise(self) -> Equations:
+        if self.precise is None:
+            self.sums = self.problem.summary().sums
+            self.precise = Equations.from_sums(self.sums, self.centre)
+        return self.precise
 
     def tracer(self, penalty: Penalty, target: int) -> Tracer:
-        return GramTracer(self.sums, self.centre, penalty, target, self.equations, self.precise)
+        return GramTracer(self.sums, self.centre, penalty, target, self.equations, self._precise)
+
+
+def _unreviewed(problem: Problem) -> tuple[Sums, Equations] | None:
+    """Plain sums, where the factorisation that would vouch for them costs much beside the pass.
+
+    The solver tells when the columns that it chose are too collinear for double precision.
+    """
+    source = problem.data
+    if not isinstance(source, Source):
+        return None
+    table = source.table
+    p = table.n_features
+    is_cheap = p <= MOST_KEPT_FEATURES and table.n_rows > ROWS_A_COLUMN_TO_REVIEW * p
+    if p <= ALWAYS_REVIEWED or is_cheap or prefers_scatter(table):
+        return None
+    check_width(p)
+    sums = run_pass(source, Plan(sample_shift(table, False)), False)
+    if not sums.n_obs:
+        return None
+    equations = Equations.from_sums(sums, True)
+    cancelled = own_squares(sums)[1:] > LARGEST_CANCELLATION * equations.norms**2
+    return None if cancelled.any() else (sums, equations)

@@ -1,10 +1,9 @@
 /* Single-precision products of many columns with a few vectors. They only decide which columns
  * deserve an exact look. */
 #include "lasso.h"
-#include "vector.h"
+#include "read_vector.h"
 
 typedef float fvec VECTOR_OF(float, 2 * FR_LANES);
-typedef float half_fvec VECTOR_OF(float, FR_LANES);
 typedef int32_t fmask VECTOR_OF(int32_t, 2 * FR_LANES);
 
 enum {
@@ -54,12 +53,7 @@ INLINE fvec narrow(vec low, vec high)
 
 INLINE vec load_floats(const char *row, ptrdiff_t j, fr_dtype dtype)
 {
-    if (dtype == FR_FLOAT64) return load((const double *)row + j);
-#if FR_LANES == 8 && defined(__AVX512F__)
-    return _mm512_cvtps_pd(_mm256_loadu_ps((const float *)row + j));
-#else
-    return __builtin_convertvector(*(const half_fvec *)((const float *)row + j), vec);
-#endif
+    return dtype == FR_FLOAT64 ? read_vector(row + 8 * j, 8) : read_vector(row + 4 * j, 4);
 }
 
 INLINE fvec load_singles(const float *from) { return *(const fvec *)from; }
