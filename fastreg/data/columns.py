@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,9 +23,11 @@ def _unreadable(dtype: object) -> TypeError:
 
 def _pieces(pieces: list[Numbers]) -> Numbers | list[Numbers]:
     pieces = [piece for piece in pieces if len(piece)] or [np.empty(0)]
+    if len(pieces) == 1:
+        return pieces[0]
     dtype = np.result_type(*{piece.dtype for piece in pieces})
-    if len(pieces) == 1 or dtype not in READABLE:
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    if dtype not in READABLE:
+        return np.concatenate(pieces)
     return [np.ascontiguousarray(piece, dtype) for piece in pieces]
 
 
@@ -93,16 +96,32 @@ def _arrow_column(column: Any) -> Column:
 
 def _arrow_numbers(column: Any, types: Any) -> Numbers | list[Numbers]:
     dtype = column.type
-    if not types.is_floating(dtype):
-        is_exact = types.is_integer(dtype) or types.is_boolean(dtype)
-        if types.is_decimal(dtype) or types.is_null(dtype) or (is_exact and column.null_count):
-            column = column.cast("float64", safe=False)
-        elif not is_exact and (types.is_time(dtype) or not types.is_temporal(dtype)):
-            raise _unreadable(dtype)
     chunks = getattr(column, "chunks", [column])
-    if len(chunks) == 1:
-        return chunks[0].to_numpy(False)
+    if dtype.id in _arrow_dtypes():
+        return _pieces([_view(chunk, np.nan) for chunk in chunks])
+    if types.is_decimal(dtype) or types.is_null(dtype) or types.is_boolean(dtype):
+        is_flag = types.is_boolean(dtype) and not column.null_count
+        return _arrow_numbers(column.cast("uint8" if is_flag else "float64", safe=False), types)
+    if types.is_time(dtype) or not types.is_temporal(dtype):
+        raise _unreadable(dtype)
     return _pieces([chunk.to_numpy(False) for chunk in chunks])
+
+
+@cache
+def _arrow_dtypes() -> dict[int, np.dtype[Any]]:
+    convert = sys.modules["pyarrow"].from_numpy_dtype
+    return {convert(dtype).id: dtype for dtype in map(np.dtype, "efdbhiqBHIQ")}
+
+
+def _view(array: Any, null: Any) -> Numbers:
+    """Arrow's own `to_numpy` imports pandas, which takes longer than most fits."""
+    (validity, data), start, n_rows = array.buffers(), array.offset, len(array)
+    dtype = _arrow_dtypes()[array.type.id]
+    values = np.frombuffer(data, dtype, start + n_rows)[start:] if n_rows else np.empty(0, dtype)
+    if not array.null_count:
+        return values
+    is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little").view(bool)
+    return np.where(is_valid[start : start + n_rows], values, null)
 
 
 def arrow_codes(column: Any) -> tuple[Numbers, Any]:
@@ -110,9 +129,9 @@ def arrow_codes(column: Any) -> tuple[Numbers, Any]:
     if hasattr(column, "chunks"):
         column = column.unify_dictionaries().combine_chunks()
     codes = column.indices
-    if codes.null_count:
-        codes = codes.cast("int32").fill_null(-1)
-    return codes.to_numpy(), column.dictionary
+    if codes.null_count and str(codes.type).startswith("u"):
+        codes = codes.cast("int64")
+    return _view(codes, -1), column.dictionary
 
 
 READERS: dict[str, Callable[[Any], Column]] = {

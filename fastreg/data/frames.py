@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from copy import copy
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -90,28 +91,33 @@ class Frame:
         return np.where(series.is_null(nan_is_null=True).to_numpy(False), -1, codes)
 
 
+def is_instance(value: Any, module: str, kind: str) -> bool:
+    """Without importing a library that the user has not, or that another thread is importing."""
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
 def as_frame(values: Any) -> Frame | None:
     if type(values) is np.ndarray:
         return None
     if isinstance(values, Frame):
         return values
-    if pd := sys.modules.get("pandas"):
-        if isinstance(values, pd.DataFrame):
-            # pandas' public calls make a Series of each column, which takes ten times as long.
-            return Frame("pandas", values.columns.tolist(), len(values), values._get_column_array)
-        if isinstance(values, pd.Series | pd.Index):
-            return Frame("pandas", [values.name], len(values), lambda _: values._values, True)
-    if pl := sys.modules.get("polars"):
-        if isinstance(values, pl.DataFrame):
-            return Frame("polars", values.columns, len(values), values.to_series)
-        if isinstance(values, pl.Series):
-            return Frame("polars", [values.name], len(values), lambda _: values, True)
-    if pa := sys.modules.get("pyarrow"):
-        if isinstance(values, pa.Table | pa.RecordBatch):
-            return Frame("pyarrow", values.schema.names, len(values), values.column)
-        if isinstance(values, pa.Array | pa.ChunkedArray):
-            return Frame("pyarrow", [None], len(values), lambda _: values, True)
-    if not (pd or pl or pa) or isinstance(values, list | tuple | np.ndarray) or is_sparse(values):
+    if is_instance(values, "pandas", "DataFrame"):
+        # pandas' public calls make a Series of each column, which takes ten times as long.
+        return Frame("pandas", values.columns.tolist(), len(values), values._get_column_array)
+    if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Index"):
+        return Frame("pandas", [values.name], len(values), lambda _: values._values, True)
+    if is_instance(values, "polars", "DataFrame"):
+        return Frame("polars", values.columns, len(values), values.to_series)
+    if is_instance(values, "polars", "Series"):
+        return Frame("polars", [values.name], len(values), lambda _: values, True)
+    if is_instance(values, "pyarrow", "Table") or is_instance(values, "pyarrow", "RecordBatch"):
+        return Frame("pyarrow", values.schema.names, len(values), values.column)
+    if is_instance(values, "pyarrow", "Array") or is_instance(values, "pyarrow", "ChunkedArray"):
+        return Frame("pyarrow", [None], len(values), lambda _: values, True)
+    is_plain = isinstance(values, list | tuple | np.ndarray | str | Real | None) or is_sparse(
+        values
+    )
+    if is_plain or sys.modules.keys().isdisjoint(("pandas", "polars", "pyarrow")):
         return None
     import narwhals as nw
 

@@ -1,14 +1,13 @@
 """Decides how a source is read."""
 
 import os
-import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from fastreg.data.arrays import is_sparse
-from fastreg.data.frames import as_frame
+from fastreg.data.frames import as_frame, is_instance
 from fastreg.data.options import check_choice, check_flag
 from fastreg.data.scan import feeds
 from fastreg.data.scan.cluster import Partitions, is_dask
@@ -101,19 +100,14 @@ def _is_npy(value: Any) -> bool:
     return _is_path(value) and os.fspath(value).lower().endswith(".npy")
 
 
-def _is_instance(value: Any, module: str, kind: str) -> bool:
-    """Without importing a library that the user has not."""
-    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
-
-
 def _lazy_feed(source: Any) -> feeds.Feed | None:
-    if _is_instance(source, "polars", "LazyFrame"):
+    if is_instance(source, "polars", "LazyFrame"):
         return feeds.PolarsQuery(source)
-    if _is_instance(source, "pyarrow.dataset", "Dataset"):
+    if is_instance(source, "pyarrow.dataset", "Dataset"):
         return feeds.ArrowDataset(source)
-    if _is_instance(source, "pyarrow.dataset", "Scanner"):
+    if is_instance(source, "pyarrow.dataset", "Scanner"):
         return feeds.ArrowStream(source.to_reader())
-    if _is_instance(source, "pyarrow", "RecordBatchReader") or _is_instance(
+    if is_instance(source, "pyarrow", "RecordBatchReader") or is_instance(
         source, "duckdb", "DuckDBPyRelation"
     ):
         return feeds.ArrowStream(source)
@@ -121,7 +115,7 @@ def _lazy_feed(source: Any) -> feeds.Feed | None:
 
 
 def _feed(source: Any, y: Any, weights: Any, text: TextOptions) -> feeds.Feed:
-    if _is_instance(source, "narwhals", "LazyFrame"):
+    if is_instance(source, "narwhals", "LazyFrame"):
         source = source.to_native()
     is_paths = isinstance(source, list | tuple) and bool(source) and all(map(_is_path, source))
     is_open_file = hasattr(source, "read") and hasattr(source, "seekable")
@@ -135,7 +129,7 @@ def _feed(source: Any, y: Any, weights: Any, text: TextOptions) -> feeds.Feed:
     feed = _lazy_feed(source)
     if feed is None:
         is_array = hasattr(source, "shape") and hasattr(source, "dtype")
-        if is_array or is_sparse(source) or _is_instance(source, "pyarrow", "Table"):
+        if is_array or is_sparse(source) or is_instance(source, "pyarrow", "Table"):
             return feeds.Arrays(source, y, weights)
         if hasattr(source, "__arrow_c_stream__") and not hasattr(source, "shape"):
             feed = feeds.ArrowStream(source)
