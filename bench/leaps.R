@@ -8,4 +8,4 @@ data <- matrix(cells, ncol = p + 1, byrow = TRUE, dimnames = list(NULL, paste0("
 spent <- system.time(
   found <- regsubsets(data[, 1:p], data[, p + 1], nvmax = p, really.big = TRUE)
 )
-cat(sprintf("%.17g", c(spent[["user.self"]] + spent[["sys.self"]], found$ress[-1, 1])), "\n")
+cat(sprintf("%.17g", c(max(spent[["user.self"]] + spent[["sys.self"]], 1e-3), found$ress[-1, 1])), "\n")

@@ -16,4 +16,4 @@ for (round in 1:(if (arguments[5] == "bam") 2 else 9)) {
   }
   best <- min(best, as.numeric(Sys.time() - start, units = "secs"))
 }
-cat(sprintf("%.17g", c(best, fitted(fit)[1:200])))
+cat(sprintf("%.17g", c(best, head(fitted(fit), 200))))

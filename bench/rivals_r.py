@@ -23,4 +23,4 @@ def run_r(script, rows, *arguments):
         command = ["Rscript", Path(__file__).with_name(script), Path(folder, "rows"), *arguments]
         printed = subprocess.run(list(map(str, command)), capture_output=True, check=True).stdout
     seconds, *answer = map(float, printed.split())
-    return SelfTimed(max(seconds, 1e-3), np.array(answer))
+    return SelfTimed(seconds, np.array(answer))
