@@ -26,12 +26,30 @@ def race(benchmark, tiny):
 
 
 @pytest.fixture
-def survey(benchmark, tiny):
+def quick_race(benchmark, tiny):
+    return Race(benchmark, ROWS, tiny, QUICK)
+
+
+@pytest.fixture
+def add_row():
+    return ROWS.append
+
+
+@pytest.fixture(autouse=True)
+def name_the_source(request):
+    first = len(ROWS)
+    yield
+    for row in ROWS[first:]:
+        row.source = request.path.stem
+
+
+@pytest.fixture
+def survey(quick_race):
     """A quicker race, of one feature through one interface on one `survey.cases.Case`."""
 
     def run(feature, interface, case, ours, rivals, check):
         job = f"{feature}, {interface}, {case.shape}"
-        row = Race(benchmark, ROWS, tiny, QUICK)(job, ours, rivals, check)
+        row = quick_race(job, ours, rivals, check)
         row.feature, row.interface, row.n_rows = feature, interface, case.shape.n
 
     return run
@@ -56,4 +74,5 @@ def pytest_terminal_summary(terminalreporter):
             terminalreporter.write_line(line)
     if path := terminalreporter.config.getoption("--save-rows"):
         with path.open("a", encoding="utf-8") as file:
-            file.writelines(json.dumps(asdict(row)) + "\n" for row in ROWS)
+            setting = {"variant": fr.SIMD_VARIANT, "threads": fr.get_num_threads()}
+            file.writelines(json.dumps(asdict(row) | setting) + "\n" for row in ROWS)

@@ -33,6 +33,7 @@ class Row:
     target: float | None
     limit: float | None
     note: str = ""
+    source: str = ""  # the file of the benchmark
     # The survey's rows say what they time, so that they can be grouped.
     feature: str = ""
     interface: str = ""
