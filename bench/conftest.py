@@ -3,6 +3,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from headlines import HEADLINES
 from racing import QUICK, Race, machine_rates, table
 
 import fastreg as fr
@@ -13,6 +14,12 @@ ROWS = []
 def pytest_addoption(parser):
     parser.addoption("--tiny", action="store_true", help="run once on small inputs, as a check")
     parser.addoption("--save-rows", type=Path, help="add the table's rows to this file, as JSON")
+    parser.addoption("--headlines", action="store_true", help="run only the README's rows")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--headlines"):
+        items[:] = [item for item in items if item.name in HEADLINES]
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +47,8 @@ def name_the_source(request):
     first = len(ROWS)
     yield
     for row in ROWS[first:]:
-        row.source = request.path.stem
+        row.source, row.headline = request.path.stem, HEADLINES.get(request.node.name, "")
+        row.variant, row.threads = fr.SIMD_VARIANT, fr.get_num_threads()
 
 
 @pytest.fixture
@@ -74,5 +82,4 @@ def pytest_terminal_summary(terminalreporter):
             terminalreporter.write_line(line)
     if path := terminalreporter.config.getoption("--save-rows"):
         with path.open("a", encoding="utf-8") as file:
-            setting = {"variant": fr.SIMD_VARIANT, "threads": fr.get_num_threads()}
-            file.writelines(json.dumps(asdict(row) | setting) + "\n" for row in ROWS)
+            file.writelines(json.dumps(asdict(row)) + "\n" for row in ROWS)

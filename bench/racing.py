@@ -33,7 +33,11 @@ class Row:
     target: float | None
     limit: float | None
     note: str = ""
-    source: str = ""  # the file of the benchmark
+    # Where and how it was measured.
+    source: str = ""
+    headline: str = ""
+    variant: str = ""
+    threads: int = 0
     # The survey's rows say what they time, so that they can be grouped.
     feature: str = ""
     interface: str = ""
@@ -120,23 +124,28 @@ def duration(seconds):
     raise AssertionError
 
 
+def times(ratio):
+    return f"{ratio:,.{2 if ratio < 3 else 1 if ratio < 10 else 0}f}x"
+
+
+def cells(row):
+    missed = row.target is not None and row.ratio < row.target
+    return [
+        row.job,
+        duration(row.ours),
+        duration(row.limit) if row.limit else "",
+        row.rival,
+        duration(row.theirs),
+        times(row.ratio),
+        "" if row.target is None else f"{round(row.target, 3):,g}x" + ", **missed**" * bool(missed),
+        row.note,
+    ]
+
+
 def table(rows):
     """In Markdown."""
     lines = [["Job", "fastreg", "Limit", "Against", "Its time", "Ratio", "Target", "Note"]]
-    for row in rows:
-        missed = row.target is not None and row.ratio < row.target
-        lines.append(
-            [
-                row.job,
-                duration(row.ours),
-                duration(row.limit) if row.limit else "",
-                row.rival,
-                duration(row.theirs),
-                f"{row.ratio:.{2 if row.ratio < 10 else 0}f}x",
-                "" if row.target is None else f"{row.target:.3g}x" + " MISSED" * missed,
-                row.note,
-            ]
-        )
+    lines += map(cells, rows)
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]
