@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from rivals_least_squares import numpy_sums
 from sklearn.linear_model import SGDRegressor
 
 import fastreg as fr
@@ -17,14 +18,6 @@ def fed(model, stream):
     for X, y in stream:
         model.partial_fit(X, y)
     return model.coef_
-
-
-def numpy_sums(stream):
-    gram = cross = 0
-    for X, y in stream:
-        gram += X.T @ X
-        cross += X.T @ y
-    return np.linalg.solve(gram, cross)
 
 
 @pytest.mark.parametrize(("n_rows", "p", "target"), [(10_000, 50, 2), (3_000, 17, None)])

@@ -33,7 +33,7 @@ def svd(matrix: Floats, full: bool = False) -> tuple[Floats, Floats, Floats]:
 
 def singular_values(matrix: Floats) -> Floats:
     """Falling."""
-    return dense_step(max(matrix.shape), np.linalg.svd, matrix, False, False)  # type: ignore[return-value]
+    return dense_step(max(matrix.shape), np.linalg.svdvals, matrix)
 
 
 def cholesky(matrix: Floats) -> Floats:
