@@ -6,6 +6,7 @@ import pytest
 from oracles import assert_close, by_svd, problem
 from sklearn import linear_model
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -80,3 +81,48 @@ def test_one_column_of_y_gives_the_shapes_of_scikit_learn(name):
     ours, theirs = (getattr(library, name)().fit(X, y) for library in (fr, linear_model))
     assert ours.coef_.shape == theirs.coef_.shape
     assert ours.predict(X).shape == theirs.predict(X).shape
+
+
+@pytest.mark.parametrize("kind", [fr.LinearRegression, fr.Ridge, fr.Lasso, fr.RidgeCV])
+def test_coefficients_set_by_hand_predict(kind):
+    model, X = kind(), np.arange(6.0).reshape(3, 2)
+    model.coef_, model.intercept_ = np.array([2.0, -1.0]), 0.5
+    assert model.predict(X).tolist() == [-0.5, 1.5, 3.5]
+    assert make_pipeline(model).score(X, [-0.5, 1.5, 3.5]) == 1
+    with pytest.raises(ValueError, match=r"has 1 features, but .* is expecting 2"):
+        model.predict(X[:, :1])
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_score_of_a_scan_is_that_of_its_rows(k):
+    random = np.random.default_rng(0)
+    X, weights = random.standard_normal((300, 4)), random.integers(0, 3, 300)
+    y = np.squeeze(1e8 + X @ random.standard_normal((4, k)) + random.standard_normal((300, k)))
+    model = fr.Ridge().fit(X, y)
+    expected = pytest.approx(r2_score(y, model.predict(X), sample_weight=weights), rel=1e-7)
+    assert model.score(X, y, weights) == expected
+    batches = [
+        (X[at : at + 70], y[at : at + 70], weights[at : at + 70]) for at in range(0, 300, 70)
+    ]
+    assert model.score(fr.scan(batches)) == expected
+
+
+def test_score_treats_missing_values_as_fit_does():
+    random = np.random.default_rng(0)
+    X, y = random.standard_normal((50, 2)), random.standard_normal(50)
+    strict = fr.LinearRegression().fit(X, y)
+    assert strict.score(X, np.full(50, 0.1)) == 0
+    y[7] = np.nan
+    with pytest.raises(ValueError, match="y contains NaN in row 7"):
+        strict.score(X, y)
+    X[3, 1] = np.nan
+    model = fr.LinearRegression(missing="drop").fit(X, y)
+    assert model.score(X, y) == pytest.approx(model.result_.r2)
+
+
+def test_any_linear_model_has_a_summary():
+    X = np.arange(8.0)[:, None]
+    summary = fr.Ridge(alpha=42).fit(X, 2 * X[:, 0]).summary()
+    assert summary.to_frame()["coef"].to_dict() == pytest.approx({"(intercept)": 3.5, "x0": 1})
+    assert "3.5000" in str(summary)
+    assert "3.5000" in summary._repr_html_()

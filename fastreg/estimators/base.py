@@ -1,5 +1,6 @@
 """What the estimators share."""
 
+import math
 from collections.abc import Callable
 from os import PathLike
 from typing import Any, Self
@@ -10,18 +11,22 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import column_or_1d
 
 from fastreg.data.arrays import as_numbers
-from fastreg.data.inputs import ColumnCountError
-from fastreg.data.scan import is_streamed
+from fastreg.data.frames import as_frame
+from fastreg.data.inputs import ColumnCountError, read_targets, read_weights
+from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
+from fastreg.estimators.scoring import errors_of, r2
 from fastreg.kernels.arrays import Floats
-from fastreg.linear.fit import LinearFit
+from fastreg.linear.fit import LinearFit, Reader
+from fastreg.linear.summary import Summary
+from fastreg.moments.coding import Coding
 from fastreg.moments.moments import Moments
 from fastreg.storage import Saveable
 
 
 def two_dimensional(X: Any) -> Any:
     """scikit-learn forbids what the functions allow: a vector as the only column."""
-    if is_streamed(X):
+    if (type(X) is np.ndarray and X.ndim == 2) or is_streamed(X):
         return X
     if not hasattr(X, "shape") and not isinstance(X, Moments) and not hasattr(X, "collect"):
         X = as_numbers(X, "X")
@@ -57,6 +62,9 @@ class Estimator(Saveable, RegressorMixin, BaseEstimator):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self.result_
 
+    def _reader(self) -> Reader:
+        return self._fitted().reader
+
     def _reading(self, read: Callable[..., Any], X: Any, *args: Any, **options: Any) -> Any:
         """`read(X, ...)`, with scikit-learn's errors for an X of the wrong shape."""
         try:
@@ -68,12 +76,25 @@ class Estimator(Saveable, RegressorMixin, BaseEstimator):
         """Frames are matched by column name."""
         return self._reading(self._fitted().predict, X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of the predictions. As in `fit`, y and the weights may name columns of a frame."""
-        y, sample_weight = (
-            X[each] if isinstance(each, str) else each for each in (y, sample_weight)
-        )
-        return super().score(X, y, sample_weight)
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R² of the predictions. The arguments are those of `fit`, so X may be a scan.
+
+        With `missing="drop"`, rows with a missing value do not count.
+        """
+        drops = getattr(self, "missing", None) == "drop"
+        if is_streamed(X):
+            rows = as_scan(X, y, sample_weight).changed(drops)
+            return r2(
+                [
+                    errors_of(self.predict(each), each.targets, each.weights, each.drops_missing)
+                    for each in rows.batches(self._reader().coding.schema, spare=True)
+                ]
+            )
+        predictions, frame = self.predict(X), as_frame(X)
+        targets = read_targets(y, frame, len(predictions)).panels
+        if sample_weight is not None:
+            sample_weight = read_weights(sample_weight, frame, len(predictions))
+        return r2([errors_of(predictions, targets, sample_weight, drops)])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -103,17 +124,30 @@ class LinearEstimator(MultiOutputMixin, Estimator):
         self._keep_schema(schema)
         return self
 
+    def _reader(self) -> Reader:
+        if hasattr(self, "result_") or "coef_" not in vars(self):
+            return super()._reader()
+        # Set by hand, as users of scikit-learn may.
+        names = tuple(map(str, getattr(self, "feature_names_in_", ()))) or None
+        *targets, p = np.shape(self.coef_)
+        return Reader(Coding(Schema(p, names, {}, math.prod(targets), not targets)))
+
+    def summary(self) -> Summary:
+        """A table of the coefficients. Print it, or display it."""
+        return self._fitted().summary()
+
     def predict(self, X: Any) -> Floats:
         """`intercept_ + X @ coef_`. Frames are matched by column name."""
-        reader = self._fitted().reader
+        reader = self._reader()
         if is_streamed(X):
             return np.concatenate([self.predict(rows) for rows in reader.batches(X)])
         source = self._reading(reader.source, X)
         # From the attributes, since users of scikit-learn may assign to them.
-        coefs = np.array(self.coef_, dtype=np.float64, ndmin=2)
-        intercepts = np.full(len(coefs), self.intercept_, dtype=np.float64)
-        values = reader.predict(source, reader.lay_out(intercepts, coefs))
-        by_row: Floats = values[0] if np.ndim(self.coef_) == 1 else values.T
+        coefs, p = np.asarray(self.coef_), reader.coding.n_coefs
+        if coefs.shape[-1:] != (p,):
+            raise ValueError(f"coef_ has shape {coefs.shape}, but the model has {p} coefficients")
+        values = reader.predict(source, reader.lay_out(self.intercept_, np.atleast_2d(coefs)))
+        by_row: Floats = values[0] if coefs.ndim == 1 else values.T
         return by_row
 
 

@@ -78,7 +78,7 @@ class IncrementalEstimator(FlatEstimator):
         return super()._saved_state() | ({"_running": self._running} if apart else {})
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._is_stale or "result_" in vars(self)
+        return self._is_stale or "coef_" in vars(self)
 
     if not TYPE_CHECKING:
 

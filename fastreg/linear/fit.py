@@ -1,8 +1,8 @@
 """Fitted linear models, alone and along a path of penalties."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from fastreg.data.passes import multiply
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.source import Source, Unknown, matching_source
 from fastreg.kernels.arrays import Floats
+from fastreg.linear.ols_summary import summarise_fit
+from fastreg.linear.summary import Summary
 from fastreg.moments.coding import Coding
-from fastreg.moments.running import Training
+from fastreg.moments.running import Training, is_plain
 from fastreg.storage import Saveable
 
 
@@ -31,8 +33,12 @@ class Reader:
     ) -> Source:
         if unknown is not None:
             check_choice("unknown", unknown, ("average", "error"))
+        schema = self.coding.schema
+        is_array = type(X) is np.ndarray and is_plain(X, (*X.shape[:1], schema.n_inputs))
+        if is_array and y is sample_weight is None and not schema.categories:
+            return Source(schema, len(X), [X], [], None, self.drops_missing, True)
         return matching_source(
-            self.coding.schema,
+            schema,
             X,
             y,
             sample_weight,
@@ -46,7 +52,10 @@ class Reader:
 
     def lay_out(self, intercepts: Floats, coefs: Floats) -> Floats:
         """Rows of `[intercept, coef]` over the columns of a `source`."""
-        return np.concatenate([intercepts[:, None], self.coding.expand(coefs)], axis=1)
+        coefs = self.coding.expand(coefs)
+        laid_out = np.empty((len(coefs), 1 + coefs.shape[1]))
+        laid_out[:, 0], laid_out[:, 1:] = intercepts, coefs
+        return laid_out
 
     def predict(self, source: Source, laid_out: Floats) -> Floats:
         values, finite = multiply(source.table, laid_out)
@@ -71,6 +80,8 @@ class LinearFit(Saveable):
     n_dropped: int = 0
     training: Training | None = None  # for partial_fit to go on from
 
+    _method: ClassVar[str] = "Linear model"  # for the summary's title
+
     def __post_init__(self) -> None:
         frozen(self.coefs)
         frozen(self.intercepts)
@@ -80,11 +91,13 @@ class LinearFit(Saveable):
 
     @property
     def coef(self) -> Floats:
+        """The coefficients, in the order of `names`."""
         coef: Floats = self._shaped(self.coefs)
         return coef
 
     @property
     def intercept(self) -> Any:
+        """The constant term; zero if none was fitted."""
         return self._shaped(self.intercepts)
 
     @property
@@ -110,6 +123,14 @@ class LinearFit(Saveable):
         source = self.reader.source(X, unknown=unknown)
         return self._by_row(self.reader.predict(source, self._laid_out))
 
+    def _facts(self, target: int) -> Iterable[tuple[str, str]]:
+        """Labels and values to show under this target's coefficients in the summary."""
+        return ()
+
+    def summary(self) -> Summary:
+        """A table of the coefficients. Print it, or display it."""
+        return summarise_fit(self)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.n_obs:,} rows, {self.coefs.shape[1]:,} coefficients)"
 
@@ -131,6 +152,7 @@ class Path(Saveable):
 
     @property
     def names(self) -> tuple[str, ...]:
+        """One for each coefficient: a column's name, or `column[level]`."""
         return self.reader.coding.names
 
     def __len__(self) -> int:
@@ -147,7 +169,7 @@ class Path(Saveable):
         )
 
     def predict(self, X: Any, *, unknown: Unknown | None = None) -> Floats:
-        """Of shape (n, n_alphas), or (n, n_alphas, k)."""
+        """Every model's fitted means, of shape (n, n_alphas), or (n, n_alphas, k)."""
         if is_streamed(X):
             return np.concatenate(
                 [self.predict(b, unknown=unknown) for b in self.reader.batches(X)]

@@ -1,15 +1,16 @@
-"""What the summary of a least-squares fit says."""
+"""What the summary of a linear fit says."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastreg.kernels.arrays import Floats
-from fastreg.linear.fit import LinearFit
 from fastreg.linear.summary import Section, Summary, number, probability, quantity
 
 if TYPE_CHECKING:
+    from fastreg.linear.fit import LinearFit
     from fastreg.linear.ols_result import OLSResult
 
 MOST_NAMES_LISTED = 12
@@ -30,20 +31,36 @@ def coefficient_columns(
     }
 
 
-def summarise_ols(fit: "OLSResult", level: float) -> Summary:
-    first, columns = int(not fit.has_intercept), coefficient_columns(fit, level)
-    method = "Weighted least squares" if fit.weight_type else "Least squares"
-    sections = [
+def _sections(
+    fit: "LinearFit",
+    method: str,
+    columns: dict[str, tuple[str, Floats]],
+    facts: Callable[[int], Iterable[tuple[str, str]]],
+    first: int = 0,
+) -> list[Section]:
+    """`columns` hold a row of `[intercept, coef]` for each target, shown from `first` on."""
+    return [
         Section(
             name,
             f"{method} for {name}: {quantity(fit.n_obs)} rows",
             ("(intercept)", *fit.names)[first:],
             {key: (heading, values[target, first:]) for key, (heading, values) in columns.items()},
-            list(_statistics(fit, target)),
+            list(facts(target)),
         )
         for target, name in enumerate(fit.reader.coding.schema.target_labels)
     ]
-    return Summary(sections, list(_notes(fit)))
+
+
+def summarise_fit(fit: "LinearFit") -> Summary:
+    """For a fit without standard errors."""
+    columns = {"coef": ("coef", np.column_stack([fit.intercepts, fit.coefs]))}
+    return Summary(_sections(fit, fit._method, columns, fit._facts), list(data_notes(fit, None)))
+
+
+def summarise_ols(fit: "OLSResult", level: float) -> Summary:
+    method = "Weighted least squares" if fit.weight_type else "Least squares"
+    columns, facts = coefficient_columns(fit, level), partial(_statistics, fit)
+    return Summary(_sections(fit, method, columns, facts, not fit.has_intercept), list(_notes(fit)))
 
 
 def _statistics(fit: "OLSResult", target: int) -> Iterator[tuple[str, str]]:
@@ -78,7 +95,7 @@ def alias_note(names: tuple[str, ...]) -> str:
     )
 
 
-def data_notes(fit: LinearFit, weight_type: str | None) -> Iterator[str]:
+def data_notes(fit: "LinearFit", weight_type: str | None) -> Iterator[str]:
     coding = fit.reader.coding
     if fit.n_dropped:
         yield f"Rows dropped for a missing value: {fit.n_dropped:,}."

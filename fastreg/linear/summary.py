@@ -71,6 +71,8 @@ class Section:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
+    """A fit's tables. It prints in a terminal, renders in a notebook, and converts to a frame."""
+
     sections: Sequence[Section]
     notes: Sequence[str] = ()
 
@@ -91,7 +93,7 @@ class Summary:
             ]
             rule = "-" * len(table[0])
             lines += [printable(section.title), rule, table[0], *table[1:], rule]
-            label_width = max(len(label) for label, _ in section.statistics)
+            label_width = max((len(label) for label, _ in section.statistics), default=0)
             lines += [f"{label:<{label_width}}  {text}" for label, text in section.statistics]
             lines.append("")
         lines += (textwrap.fill(printable(note), NOTE_WIDTH) for note in self._notes())

@@ -34,6 +34,10 @@ class Coding:
         return np.delete(np.arange(starts[-1]), [starts[i] + j for i, j in self.references.items()])
 
     @cached_property
+    def n_coefs(self) -> int:
+        return self.schema.starts[-1] - len(self.references)
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
         names = self.schema.feature_names
         return tuple(names[j] for j in self._kept) if self.references else names
