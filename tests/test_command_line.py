@@ -216,7 +216,7 @@ def test_plots(fastreg, monkeypatch, model, cells):
         ("fit sales.csv", "required: --target"),
         ("fit sales.csv --target region", "line 2: column 'region' should hold numbers"),
         ("fit odd.csv --target y", '--encoding "cp1252"'),
-        ("fit odd.csv --target y --encoding cp1252", "leave the column out with --exclude,"),
+        ("fit odd.csv --target y --encoding cp1252", "leave it out with --exclude,"),
         (f"{FIT} --model tree", "invalid choice"),
         (f"{FIT} --alpha 1", "--alpha does not go with --model ols"),
         (f"{FIT} --model lasso --alpha 1 --cv 5", "--cv does not go with --alpha"),

@@ -46,6 +46,7 @@ def grouped(mark, point):
     return saved(TABLE.assign(size=sizes), sep=";", decimal=point)
 
 
+R_TABLE = saved(TABLE.rename(lambda row: str(row + 1)), index=True, sep=" ", quoting=2)[3:]
 SAME = {
     "semicolons": saved(sep=";"),
     "tabs": saved(sep="\t"),
@@ -71,6 +72,11 @@ SAME = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": HEADER + "".join(LINES).replace("\n", ",\n"),
     "row labels": saved(index=True),
+    "R's write.table": R_TABLE,
+    "R's write.table with commas": R_TABLE.replace(" ", ","),
+    "R's write.table without quotes": R_TABLE.replace(" ", "\t").replace('"', ""),
+    "savetxt": "# Sales\n# " + saved(sep=" "),
+    "savetxt with commas": "# " + CLEAN,
     "exponents": saved(float_format="%.9E"),
 }
 
@@ -221,7 +227,7 @@ def test_declared_categories_match_a_frame():
     table = TABLE.assign(day=np.resize(["2024-01-02", "2024-01-01"], 400), rooms=TABLE.rooms * 5)
     text = saved(table).replace(",10,", ",10.0,", 9)
     fit = fr.ols(rows_of(text, categorical=["rooms", "day"]))
-    expected = fr.ols(table, "price", categorical="rooms")
+    expected = fr.ols(table, "price", categorical=["rooms", "day"])
     assert fit.names == expected.names
     assert_close(fit.predict(table), expected.predict(rows_of(text, None)))
 
@@ -232,6 +238,59 @@ def test_flags_are_numbers(words):
     fit = fr.ols(rows_of(saved(TABLE.assign(big=np.where(flag, *words))), columns="big"))
     assert fit.names == ("big",)
     assert_same_fit(fit, by_svd(flag.to_numpy()[:, None], TABLE.price))
+
+
+SUMS = TABLE.sum(numeric_only=True).round(1)
+FOOTERS = {
+    "labelled": [{"region": "Total", **SUMS}],
+    "labelled among numbers": [{**SUMS, "size": "TOTAL"}],
+    "in another language": [{"region": "Gesamtsumme", **SUMS}],
+    "with no label": [{"region": None, **SUMS}],
+    "with a mean and a note": [
+        {"region": "Sum:", **SUMS},
+        {"region": "Average", **SUMS / 400},
+        {"region": "Source: a survey"},
+    ],
+}
+
+
+@pytest.mark.parametrize("exclude", [None, "region"])
+@pytest.mark.parametrize("footer", FOOTERS)
+def test_totals_are_not_taken_for_a_row(footer, exclude):
+    rows = pd.DataFrame(FOOTERS[footer], columns=TABLE.columns)
+    text = CLEAN + "\n" + saved(rows, header=False) + ",,,,\n"
+    with pytest.raises(ValueError, match="skip_footer="):
+        fr.ols(rows_of(text, exclude=exclude))
+    assert_fits(fr.ols(rows_of(text, skip_footer=len(rows))), TABLE)
+
+
+def test_a_last_row_that_only_looks_like_totals():
+    grades = lines_of("grade,y", lambda i: f"{('poor', 'average')[i % 2]},{2**i}")
+    assert fr.ols(rows_of(grades, "y")).n_obs == 40
+    firms = "firm,x,y\nBP,1,2\nShell,2,5\nTotal,3,6\n"
+    assert fr.ols(rows_of(firms, "y", exclude="firm", skip_footer=0)).n_obs == 3
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels"),
+    [
+        (["1", "01", "1.0", "10", "02"], ("01", 1, "02", 10)),
+        (["3.1", "3.10", "3.9", "NaN"], (3.1, "3.10", 3.9, None)),
+        (["0.50", "0.70", "NaN"], ("0.50", "0.70", None)),
+    ],
+)
+def test_numbers_as_levels_keep_their_spelling(cells, levels):
+    text = "g,y\n" + "".join(f"{cell},{row}\n" for row, cell in enumerate(cells * 5))
+    rows = rows_of(text, "y", categorical="g")
+    assert fr.Moments.from_data(rows).schema.categories[0].levels == levels
+    assert fr.ols(rows).predict(rows)[1] == pytest.approx(1 + 2 * len(cells))
+
+
+def test_a_number_matches_the_only_level_that_spells_it():
+    text = lines_of("month,y", lambda i: f"{i % 12 + 1:02},{i % 12}")
+    rows, frame = rows_of(text, "y", categorical="month"), pd.read_csv(io.StringIO(text))
+    assert_close(fr.ols(rows).predict(frame), frame.y.to_numpy())
+    assert_close(fr.ols(frame, "y", categorical="month").predict(rows), frame.y.to_numpy())
 
 
 def test_no_header():
@@ -263,6 +322,14 @@ DATES = [
     "2024. 01. 03.",
     "20240103 10:00",
     "Wed Jan  3 10:00:00 2024",
+    "2024Q1",
+    "2024-Q1",
+    "Q1 2024",
+    "1Q24",
+    "2024-W05",
+    "2024M01",
+    "2023/24",
+    "FY24",
 ]
 REFUSED = [
     (with_cell("age", "old", 3), r"line 5: column 'age' should hold numbers, but has 'old'"),
@@ -278,6 +345,8 @@ REFUSED = [
     (with_line("1,2,east, upper,3,4\n"), r"line 302: there are more fields than the 5"),
     (with_line('1,2,"east,3,4\n'), r"line 302: a quotation mark is unclosed"),
     (with_line('1,2,"a \\" b",3,4\n1,2,c,3,4\n' * 2), r"line 302: a quotation mark"),
+    (with_line('1,2,",3,4\n1,2,east,3,4\n1,2,",3,4\n'), r"line 302: a lone .* the next 2"),
+    (with_line('1,2,"a,3,4\n1,2,12",3,4\n'), r"line 302: a lone quotation mark .* the next 1"),
     (with_cell("age", "inf"), r"infinity in column 'age', row 300"),
     (CLEAN.replace("rooms", "age", 1), r"several columns are named 'age'"),
     ("Sales\n\n" + CLEAN.replace("price", "prices"), r"did you mean 'prices'"),
@@ -383,23 +452,31 @@ def test_bad_options(options):
         rows_of(CLEAN, **options)
 
 
-def test_a_forked_process_refuses_rather_than_hangs():
-    script = """
-        import io, os, signal, warnings, fastreg as fr
+@pytest.mark.parametrize("first", ["fit()", "polars.read_csv(TEXT)"])
+def test_fit_fork_and_fit_again(first):
+    script = f"""
+        import io, os, signal, warnings, polars
         warnings.simplefilter("ignore")
-        rows = fr.scan(io.StringIO("x,y\\n0,1\\n1,3"), "y")
-        fr.ols(rows)
+        TEXT = b"x,g,y\\n" + b"0,a,1\\n1,a,3\\n1,,4\\n" * 300
+        frame = polars.read_csv(TEXT)
+
+        def fit(text=TEXT):
+            import fastreg as fr
+            return fr.ols(fr.scan(io.BytesIO(text), "y")).coef[0], fr.ols(frame, "y").coef[0]
+
+        {first}
         if os.fork():
             os.wait()
         else:
-            signal.alarm(20)
+            signal.alarm(100)
             try:
-                fr.ols(rows)
-            except RuntimeError as error:
+                print(*(f"{{slope:.6f}}" for slope in fit()))
+                fit(TEXT + b"z,a,1")
+            except ValueError as error:
                 print(error, flush=True)
             os._exit(0)
     """
-    assert "spawn" in run(script)
+    assert run(script).startswith("2.000000 2.000000\nline 902: column 'x' should hold numbers")
 
 
 def test_hitters():

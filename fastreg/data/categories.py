@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -117,14 +116,15 @@ class Coded:
 
     def against(self, category: Category, spare: bool) -> Codes:
         """One column for each of these levels, and with `spare` a last one for all the others."""
-        slot = category.slots
-        lookup = np.fromiter(map(slot.get, (None, *self.values), repeat(len(slot))), np.int64)
-        return Codes(self.codes, lookup, len(slot) + spare)
+        return Codes(self.codes, np.array(self._slots(category)), len(category.levels) + spare)
 
     def unseen(self, category: Category) -> list[Level]:
         """The levels that occur here and are not among these."""
-        known = category.slots
-        if all(map(known.__contains__, self.values)) and (None in known or not self.has_missing):
+        slots, width = self._slots(category), len(category.levels)
+        if width not in slots[not self.has_missing :]:
             return []
-        pairs = zip((None, *self.values), self.counts(), strict=True)
-        return [level for level, count in pairs if count and level not in known]
+        each = zip((None, *self.values), slots, self.counts(), strict=True)
+        return [level for level, slot, count in each if count and slot == width]
+
+    def _slots(self, category: Category) -> list[int]:
+        return list(map(category.find, (None, *self.values)))

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastreg.data.arrays import READABLE
-from fastreg.data.categories import Coded, as_level
+from fastreg.data.categories import Coded, as_level, distinct
 from fastreg.kernels.arrays import Numbers
 
 Column: TypeAlias = Numbers | list[Numbers] | Coded
@@ -59,19 +59,30 @@ def _pandas_column(array: Any) -> Column:
     raise _unreadable(dtype if dtype != np.dtype(object) else kind)
 
 
+def _polars_text(series: Any, pl: Any) -> Coded:
+    """By calls that need none of polars' threads, which a forked process lacks."""
+    dtype = series.dtype
+    declared = dtype.categories.to_list() if type(dtype) is pl.Enum else None
+    if len(series) <= FEW_ROWS:
+        return Coded.from_text(series.to_list(), declared)
+    if type(dtype) is pl.String:
+        series = series.cast(pl.Categorical(pl.Categories.random()))
+    codes = series.to_physical().to_numpy()
+    if series.has_nulls():
+        codes = np.nan_to_num(codes, nan=-1).astype(np.int64)
+    if declared is not None:
+        return Coded(codes, declared, declared=True)
+    # The categories may be shared with any number of other columns.
+    (present, codes), words = distinct(codes), series.dtype.categories
+    values = [words[code] for code in present.tolist() if code >= 0]
+    return Coded(codes - 1 if series.has_nulls() else codes, values)
+
+
 def _polars_column(series: Any) -> Column:
     pl, dtype = sys.modules["polars"], series.dtype
     kind = type(dtype)
     if kind is pl.String or kind is pl.Categorical or kind is pl.Enum:
-        declared = dtype.categories.to_list() if kind is pl.Enum else None
-        if len(series) <= FEW_ROWS:
-            return Coded.from_text(series.to_list(), declared)
-        if declared is None:
-            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
-        codes = series.to_physical()
-        if codes.has_nulls():
-            codes = codes.cast(pl.Int32).fill_null(-1)
-        return Coded(codes.to_numpy(), series.dtype.categories.to_list(), declared is not None)
+        return _polars_text(series, pl)
     if kind is not pl.Float64 and kind not in (pl.Date, pl.Datetime, pl.Duration):
         if not (dtype.is_numeric() or kind is pl.Boolean or kind is pl.Null):
             raise _unreadable(dtype)

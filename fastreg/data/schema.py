@@ -14,13 +14,30 @@ from fastreg.kernels.arrays import Numbers
 Level: TypeAlias = str | int | float | bool | None
 
 
-def sort_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
-    """Numbers, then text, then the missing level."""
-    distinct: set[Any] = set(levels)
+def as_number(level: Level) -> float | None:
+    """The number that a level is, or spells."""
+    if not isinstance(level, str):
+        return level
     try:
-        return tuple(sorted(distinct))
+        return int(level) if level.isdecimal() else float(level) if level[-1:].isdigit() else None
+    except ValueError:
+        return None
+
+
+def _mixed_order(level: Level) -> tuple[bool, float, str]:
+    number = as_number(level)
+    return number is None, number or 0, str(level)
+
+
+def sort_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
+    """Numbers, with any text among them that spells one; then text; then the missing level."""
+    distinct: set[Any] = set(levels)
+    missing = (None,) * (None in distinct)
+    distinct.discard(None)
+    try:
+        return (*sorted(distinct), *missing)
     except TypeError:
-        return tuple(sorted(distinct, key=lambda v: (v is None, isinstance(v, str), v)))
+        return (*sorted(distinct, key=_mixed_order), *missing)
 
 
 def describe_unknown(name: object, known: Sequence[str]) -> str:
@@ -39,6 +56,19 @@ class Category:
     @cached_property
     def slots(self) -> dict[Level, int]:
         return dict(zip(self.levels, range(len(self.levels)), strict=True))
+
+    @cached_property
+    def _by_number(self) -> dict[Level, int]:
+        return {as_number(level): slot for level, slot in reversed(self.slots.items())}
+
+    def find(self, level: Level) -> int:
+        """Its slot, or one past the last. Failing an exact match, 1 and "01" match each other."""
+        if (slot := self.slots.get(level)) is not None:
+            return slot
+        if (number := as_number(level)) is None:
+            return len(self.levels)
+        others = self.slots if isinstance(level, str) else self._by_number
+        return others.get(number, len(self.levels))
 
     def union(self, other: "Category") -> "Category":
         parts = sorted((self.levels, other.levels), key=len, reverse=True)

@@ -47,6 +47,9 @@ UNPACKERS: dict[bytes | tuple[bytes, ...], Callable[[Any], Any]] = {
 def _to_a_line_end(file: Any) -> int:
     """How much to read to stop just before a line break, which saves copying the block twice."""
     start = file.tell()
+    if (left := file.seek(0, io.SEEK_END) - start) < BLOCK_BYTES:
+        file.seek(start)
+        return max(left, io.DEFAULT_BUFFER_SIZE)
     file.seek(start + BLOCK_BYTES)
     rest_of_line = file.readline(BLOCK_BYTES)
     file.seek(start)

@@ -5,53 +5,44 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, TypeAlias
 from unicodedata import normalize
 
-from fastreg.data.categories import FEW_LEVELS, as_level
-from fastreg.data.schema import Category, Level
+from fastreg.data.categories import FEW_LEVELS
+from fastreg.data.dates import check_not_dates
+from fastreg.data.schema import Category, Level, as_number
 
 # "codes" is text such as EU and US, among which NA is one more; "numbered" has numbers for levels.
 Kind: TypeAlias = Literal["number", "flag", "text", "codes", "numbered"]
 
-MISSING = (
-    "",
-    "NA",
-    "N/A",
-    "n/a",
-    "na",
-    "NaN",
-    "nan",
-    "NULL",
-    "null",
-    "None",
-    "#N/A",
-    "<NA>",
-    "\\N",
-)
+MISSING = frozenset(["", *"NA N/A n/a na NaN nan NULL null None #N/A <NA> \\N".split()])
 FLAGS = {"true": "1", "false": "0"}
 
 NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?)", re.I | re.A)
+WHOLE = re.compile(r"(0|-?[1-9]\d{0,99})(?:\.0*)?", re.A)
 # A number as people dress it up: 1,5 or $1,200 or (30) or 12 %.
 _DIGITS = r"(?:\d{1,3}(?:[\s.,']\d{3})+|\d*)(?:[.,]\d+|(?<=\d))(?:[eE][-+]?\d+)?"
 DRESSED_NUMBER = re.compile(rf"[-+−(]?[$€£¥₹]?\s?[-−]?{_DIGITS}\s?[%$€£¥₹]?\)?")
 WITH_UNIT = re.compile(rf"[-+]?{_DIGITS}\s?(\D{{1,12}}\d?)")
 DECIMAL_COMMA = re.compile(r"[-+]?(?:\d{1,3}(?:[\s.]\d{3})+|\d*),\d+(?:[eE][-+]?\d+)?")
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-# Without a year, the name must be exact: "2 marks" is no date.
-_NAMED_MONTH = rf"(?:{'|'.join(f'{name}|{name[:3]}' for name in _MONTHS.split())})"
-_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
-DATE = re.compile(
-    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{{2}}(?:\d\d)?|\d{{8}}(?=T| \d\d?:)"
-    rf"|(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])|\d\d?/(?:19|20)\d\d|\d{{4}}年\d\d?月(?:\d\d?日)?"
-    rf"|\d{{4}}\. \d\d?\. \d\d?\.?|\d{{4}}[-/ ]{_MONTH}(?:[-/ ]\d\d?)?"
-    rf"|{_DAY}[-/ ]?{_MONTH}[-/ ,]*\d{{2,4}}|{_DAY}[-/ ]{_NAMED_MONTH}"
-    rf"|{_DAY} [^\W\d]{{3,10}}\.? (?:19|20)\d\d"
-    rf"|{_MONTH}[-/ ]+{_DAY},?[-/ ]\d{{4}}|{_NAMED_MONTH}[- ]+{_DAY}"
-    rf"|{_MONTH}[- ]\d{{2,4}}|\d\d?:\d\d(?::[\d.]+)?)(?:[T ,].*)?",
+TOTAL = re.compile(
+    r"(?:(?:grand |sub-?)?totals?\b.{0,20}|sum|mean|average|summe|gesamt\w*|totale|totaal|somme"
+    r"|suma|итого|всего|合計|合计|总计|합계):?",
     re.I,
 )
 CODE = re.compile(r"[A-Z]{2,5}")
+
+
+def are_plain(values: Sequence[str]) -> bool:
+    """A quick test for numbers that need no closer look."""
+    try:
+        return bool(list(map(float, values))) and "_" not in "".join(values)
+    except ValueError:
+        return False
+
+
+def are_numbers(cells: Iterable[str]) -> bool:
+    """However they are dressed, and apart from the missing ones."""
+    values = [cell for cell in map(str.strip, cells) if cell not in MISSING]
+    return bool(values) and all(map(DRESSED_NUMBER.fullmatch, values))
 
 
 def _is_mostly(pattern: re.Pattern[str], values: Sequence[str]) -> bool:
@@ -80,11 +71,7 @@ def kind_of(name: str, values: Sequence[str]) -> Kind:
         return "number"
     if all(value.lower() in FLAGS for value in set(values)):
         return "flag"
-    if _is_mostly(DATE, values):
-        raise ValueError(
-            f"column {name!r} holds dates or times, such as {values[0]!r}; convert them to "
-            "numbers, leave the column out with exclude=, or make each a level with categorical="
-        )
+    check_not_dates(name, list(dict.fromkeys(values)))
     return _text_kind(set(values))
 
 
@@ -100,7 +87,10 @@ def category_kind(values: Sequence[str]) -> Kind:
 
 
 def fitted_kind(category: Category) -> Kind:
-    if any(isinstance(level, int | float) for level in category.levels):
+    numbers = [as_number(level) for level in category.levels if level is not None]
+    if any(isinstance(level, int | float) for level in category.levels) or (
+        numbers and None not in numbers
+    ):
         return "numbered"
     return "codes" if "NA" in category.levels else "text"
 
@@ -117,7 +107,9 @@ def check_still_text(name: str, levels: Sequence[str]) -> None:
 
 def decimal_mark(values: Collection[str], separator: str) -> str:
     """From the values of the numeric columns. 1,234 and 1.234 alone prove nothing."""
-    marked = [value for value in values if "," in value or "." in value]
+    if separator != ";" and "," not in "".join(values):
+        return "."
+    marked = [value for value in map(str.strip, values) if "," in value or "." in value]
     telling = [value for value in marked if not GROUPED.fullmatch(value)]
     n_commas = sum(DECIMAL_COMMA.fullmatch(value) is not None for value in telling)
     if separator == ";" and marked and not telling and "." in marked[0]:
@@ -134,10 +126,11 @@ def level_of(cell: str, kind: Kind, decimal: str, na_values: Collection[str]) ->
         return None
     if kind != "numbered":
         return text
-    if text.isascii() and text.removeprefix("-").isdigit():
-        return int(text)
-    if NUMBER.fullmatch(number := text.replace(decimal, ".")):
-        return as_level(float(number))
+    if whole := WHOLE.fullmatch(number := text.replace(decimal, ".")):
+        return int(whole[1])
+    if NUMBER.fullmatch(number):
+        # 01 and 3.10 are labels in their own right, beside 1 and 3.1.
+        return float(number) if repr(float(number)) == number else number
     return None if text in MISSING else text
 
 
@@ -152,6 +145,8 @@ def describe_stray(name: str, value: str, may_be_category: bool) -> str:
         advice = f'pass thousands="{mark}" if its digits are grouped'
     elif DECIMAL_COMMA.fullmatch(value):
         advice = 'pass decimal="," if the file has decimal commas throughout'
+    elif TOTAL.fullmatch(value) or value.startswith("# "):
+        advice = "if it is below the table, leave the last N lines out with skip_footer=N"
     elif NUMBER.fullmatch(value):
         advice = "the other numbers have decimal commas"
     return f"column {name!r} should hold numbers, but has {value[:60]!r}; {advice}"

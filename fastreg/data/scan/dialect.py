@@ -1,27 +1,27 @@
-"""Finds the separator and the header of a CSV file, from its first lines.
+"""Finds the header of a CSV file, and with it the separator: it is the row that names the target.
 
-General sniffers guess at both. A fit knows more: the header is the row that names the target.
+The csv module splits the lines. Its sniffer, like the others, judges by punctuation alone, and so
+stumbles on titles, short rows and apostrophes.
 """
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 from unicodedata import normalize
 
 from fastreg.data.scan.blocks import not_text
-from fastreg.data.scan.cells import DRESSED_NUMBER, MISSING, NUMBER
+from fastreg.data.scan.cells import NUMBER, are_numbers
 from fastreg.data.scan.roles import loosely
 from fastreg.data.scan.text_options import TextOptions
 
 SEPARATORS = "\t;|, "  # a tie goes to the one that is rarer within values
-SAMPLE_ROWS = 200
+SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 1 << 17
 EXAMPLE_ROWS, EXAMPLE_COLUMNS = 4, 100
-SAMPLE_CHARACTERS = 1 << 17
 
 
 class Dialect(NamedTuple):
@@ -38,6 +38,11 @@ class Dialect(NamedTuple):
             return re.sub(rb"  +", b" ", block).replace(b"\n ", b"\n")
         return block.replace(f'{self.separator} "'.encode(), f'{self.separator}"'.encode())
 
+    def rows(self, block: bytes) -> Iterator[list[str]]:
+        """For a look at a few cells."""
+        lines = (line.replace("\r", "") for line in _lines(block))
+        return (row.cells for row in _rows(lines, self.separator, self.is_padded))
+
 
 class Row(NamedTuple):
     cells: list[str]
@@ -45,7 +50,10 @@ class Row(NamedTuple):
 
     @property
     def width(self) -> int:
-        return max(at for at, cell in enumerate(self.cells, 1) if cell)
+        width = len(self.cells)
+        while not self.cells[width - 1].strip():
+            width -= 1
+        return width
 
 
 class Guess(NamedTuple):
@@ -59,75 +67,101 @@ class Guess(NamedTuple):
     is_padded: bool
 
 
-def _resembles(examples: list[Row], width: int) -> Callable[[Row], bool]:
-    """A test for a full row that has numbers, and no words, where the examples have numbers."""
+def _lines(block: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(block), "utf-8", "surrogateescape", newline="\n")
 
-    def are_numbers(cells: list[str]) -> bool:
-        values = [cell for cell in cells if cell not in MISSING]
-        return bool(values) and all(map(DRESSED_NUMBER.fullmatch, values))
 
-    full = [row.cells for row in examples if len(row.cells) >= width][:EXAMPLE_ROWS]
-    numeric = [
-        at for at in range(min(width, EXAMPLE_COLUMNS)) if are_numbers([r[at] for r in full])
-    ]
-    return lambda row: len(row.cells) >= width and are_numbers([row.cells[at] for at in numeric])
+def _rows(lines: Iterable[str], separator: str, is_padded: bool) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded)
+    with suppress(csv.Error):  # a cell past the module's limit on length ends the sample
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield Row(cells, reader.line_num)
 
 
 def _guess(
-    lines: list[str], separator: str, is_padded: bool, expected: Collection[str] | None
+    lines: list[str], separator: str, is_padded: bool, expected: set[str] | None
 ) -> Guess | None:
     """Without a header, `expected` is None, and the guess is at the first row of values."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded)
-    rows = []
-    with suppress(csv.Error):  # a cell past the module's limit on length ends the sample
-        for cells in reader:
-            rows.append(Row([cell.strip() for cell in cells], reader.line_num))
-    if not (rows := [row for row in rows if any(row.cells)]):
+    if not (rows := list(_rows(lines, separator, is_padded))):
         return None
-    # Titles come first, so the later rows show the table's width.
-    width = Counter(row.width for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
-    is_data = _resembles(rows[len(rows) // 2 :], width)
+    # Titles come first, so the later rows show the table's width, and where its numbers are.
+    later = rows[len(rows) // 2 :]
+    width = Counter(row.width for row in later).most_common(1)[0][0]
+    examples = [row.cells[:EXAMPLE_COLUMNS] for row in later if len(row.cells) >= width]
+    columns = zip(*examples[:EXAMPLE_ROWS], strict=False)
+    numeric = [at for at, cells in enumerate(islice(columns, width)) if are_numbers(cells)]
+
+    def is_data(row: Row) -> bool:
+        return len(row.cells) >= width and are_numbers(row.cells[at] for at in numeric)
 
     def count_named(row: Row) -> int:
-        return len(set(map(loosely, row.cells)).intersection(expected)) if expected else 0
+        return len(expected.intersection(map(loosely, row.cells))) if expected else 0
 
     def rank(row: Row) -> tuple[int, int, bool, bool, bool]:
-        n_named, is_full = count_named(row), len(row.cells) >= width
-        is_filled = 2 * sum(map(bool, row.cells)) > width
         # R writes no name above its row labels.
         is_heading = row.width >= width - 1 and not is_data(row)
-        is_likely = (is_data(row) or (is_full and is_filled)) if expected is None else is_heading
-        return (1 + is_full if n_named else 0), n_named, is_likely, is_full and is_filled, is_full
+        n_named, is_full = count_named(row), len(row.cells) >= width
+        is_filled = is_full and 2 * sum(map(bool, row.cells)) > width
+        is_likely = (is_data(row) or is_filled) if expected is None else is_heading
+        naming = 1 + (is_full or (is_heading and width > 2)) if n_named else 0
+        return naming, n_named + is_full * bool(n_named), is_likely, is_filled, is_full
 
     # The first row of numbers may be a header of years. A later one is data, whatever it holds.
     n_above = next((at for at, row in enumerate(rows, 1) if is_data(row)), len(rows))
-    below = [row for row in rows[n_above:] if count_named(row) and not is_data(row)]
-    header = max(rows[:n_above] + below, key=rank)
-    alike = sum(len(row.cells) == len(header.cells) for row in rows) / len(rows)
-    return Guess(rank(header)[0], len(header.cells) > 1, alike, header, separator, is_padded)
+    header = max(rows[:n_above], key=rank)
+    if expected and rank(header)[0] < 2:
+        below = [row for row in rows[n_above:] if count_named(row) and not is_data(row)]
+        header = max([header, *below], key=rank)
+    naming, names = rank(header)[0], header.cells
+    if expected is not None:
+        below = [row for row in rows if row.n_lines > header.n_lines]
+        below = below[:-1] or below  # the sample may end within a row
+        names = _as_names(names, below, lines[header.n_lines - 1], separator)
+    alike = sum(len(row.cells) == len(names) for row in rows) / len(rows)
+    return Guess(naming, len(names) > 1, alike, Row(names, header.n_lines), separator, is_padded)
 
 
-def _best_guess(lines: list[str], expected: Collection[str] | None, given: str | None) -> Guess:
-    guesses = [_guess(lines, each, True, expected) for each in given or SEPARATORS if each != " "]
-    if given in (None, " "):
+def _as_names(cells: list[str], below: list[Row], line: str, separator: str) -> list[str]:
+    """NumPy writes its header as a comment, and R gives its row labels no name."""
+    if line.startswith("# ") and cells[0] != "#":
+        return [cells[0].removeprefix("# "), *cells[1:]]
+    if line.startswith("# ") and all(len(row.cells) < len(cells) for row in below[:1]):
+        return cells[1:]
+    is_short = bool(below) and all(row.width == len(cells) + 1 for row in below)
+    if is_short and (line.startswith('"') or separator.isspace()):
+        labels = {row.cells[0] for row in below}
+        if len(labels) == len(below) and not any(NUMBER.fullmatch(v) and "." in v for v in labels):
+            return ["", *cells]
+    return cells
+
+
+def _guesses(lines: list[str], expected: set[str] | None, given: str | None) -> Iterator[Guess]:
+    text = "".join(lines)
+    present = [each for each in SEPARATORS if each in text]
+    absent = [each for each in SEPARATORS[:-1] if each not in present]
+    for separator in given or present + absent[:1]:  # the last reads a single column
         # A run of spaces either lines the columns up or stands for an empty field.
-        has_runs = any("  " in line or line.startswith(" ") for line in lines)
-        spaced = [_guess(lines, " ", runs, expected) for runs in (True, False)[not has_runs :]]
-        guesses += (guess for guess in spaced if guess and (given or guess.alike > 0.5))
-    if not any(guesses):
-        raise ValueError("the file is empty, or does not hold a table")
-    return max(filter(None, guesses), key=lambda guess: guess[:3])
+        has_runs = separator == " " and ("  " in text or "\n " in text)
+        for is_padded in (True, False) if has_runs else (separator != " ",):
+            guess = _guess(lines, separator, is_padded, expected)
+            if guess and (separator != " " or given or guess.alike >= 0.5):
+                yield guess
+                if guess[:3] == (2, True, 1):
+                    return
 
 
 def detect(start: bytes, expected: Collection[str], options: TextOptions) -> Dialect:
-    text = io.TextIOWrapper(io.BytesIO(start), "utf-8", "surrogateescape", newline="\n")
-    lines = text.readlines(SAMPLE_CHARACTERS)[:SAMPLE_ROWS]
-    lines += islice(text, max(8 - len(lines), 0))
+    text = _lines(start)
+    lines = list(islice(text, 8))
+    lines += islice(text, min(SAMPLE_LINES, 8 * SAMPLE_CHARACTERS // len("".join(lines) or " ")))
     if any("\0" in line or _is_undecoded(line) for line in lines[:1]):
         raise not_text(options.encoding)
     loose = {loosely(name) for name in expected} if options.header else None
-    guess = _best_guess([line.replace("\r", "") for line in lines], loose, options.separator)
-    names = [normalize("NFC", cell) for cell in guess.header.cells]
+    guesses = _guesses([line.replace("\r", "") for line in lines], loose, options.separator)
+    if not (guess := max(guesses, key=lambda guess: guess[:3], default=None)):
+        raise ValueError("the file is empty, or does not hold a table")
+    names = [normalize("NFC", cell.strip()) for cell in guess.header.cells]
     n_lines, separator, is_padded = guess.header.n_lines, guess.separator, guess.is_padded
     if any(map(_is_undecoded, names)):
         raise not_text(options.encoding)

@@ -5,11 +5,12 @@ import os
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fastreg.data.frames import Frame, known_frame
+from fastreg.data.scan.dialect import Dialect
 from fastreg.data.scan.feeds import (
     ArrowDataset,
     Feed,
@@ -21,10 +22,8 @@ from fastreg.data.scan.feeds import (
 from fastreg.data.scan.gathering import rows_at_once
 from fastreg.data.scan.pipeline import read_ahead
 from fastreg.data.scan.roles import Batch, Roles
+from fastreg.data.scan.text import TextReader
 from fastreg.data.scan.text_options import TextOptions
-
-if TYPE_CHECKING:
-    from fastreg.data.scan.text import TextReader
 
 SIGNATURES = {
     b"PAR1": "Parquet",
@@ -89,12 +88,6 @@ def _describe(paths: list[Path]) -> str:
     return repr(str(paths[0])) + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
 
 
-def _text_reader(roles: Roles, text: TextOptions) -> "TextReader":
-    from fastreg.data.scan.text import TextReader
-
-    return TextReader(roles, text)
-
-
 class Files(Feed):
     drops_missing = True
 
@@ -102,13 +95,13 @@ class Files(Feed):
         self.paths, self.text = paths, text
         self.rereadable = all(path.is_file() for path in paths)
         self.name = _describe(paths) if self.rereadable else "pipe"
+        self.dialects: dict[int, Dialect] = {}
 
     def read(self, roles: Roles) -> Iterator[Batch]:
         sizes = [path.stat().st_size for path in self.paths]
-        total, before, reader = sum(sizes), 0, None
+        total, before, reader = sum(sizes), 0, TextReader(roles, self.text, self.dialects)
         for path, size in zip(self.paths, sizes, strict=True):
             if (kind := _format(path)) == "CSV":
-                reader = reader or _text_reader(roles, self.text)
                 batches = reader.read(path.open("rb"), size)
             else:
                 batches = read_ahead((_parquet if kind == "Parquet" else _arrow)(path, roles))
@@ -130,11 +123,12 @@ class OpenFile(Feed):
     def __init__(self, file: Any, text: TextOptions) -> None:
         self.file, self.text, self.rereadable = file, text, file.seekable()
         self.start = file.tell() if self.rereadable else 0
+        self.dialects: dict[int, Dialect] = {}
 
     def read(self, roles: Roles) -> Iterator[Batch]:
         if self.rereadable:
             self.file.seek(self.start)
-        return _text_reader(roles, self.text).read(nullcontext(self.file), 0)
+        return TextReader(roles, self.text, self.dialects).read(nullcontext(self.file), 0)
 
 
 def _parquet(path: Path, roles: Roles) -> Iterator[Batch]:

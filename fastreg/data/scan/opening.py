@@ -33,6 +33,7 @@ def scan(
     encoding: str | None = None,
     header: bool = True,
     na_values: Iterable[str] | str = (),
+    skip_footer: int | None = None,
 ) -> Scan:
     """Describe rows to be read a batch at a time, in place of X and y. Nothing is read yet.
 
@@ -62,10 +63,15 @@ def scan(
         Without one, the columns of a CSV file are called x0, x1 and so on.
     na_values : strings
         More ways in which a CSV file marks a missing value.
+    skip_footer : int
+        The lines to leave out at the end of each CSV file. Unless it is given, a last row that
+        seems to hold totals is an error.
     """
     if missing is not None:
         check_choice("missing", missing, ("error", "drop"))
-    text = TextOptions.checked(separator, decimal, thousands, encoding, header, na_values)
+    text = TextOptions.checked(
+        separator, decimal, thousands, encoding, header, na_values, skip_footer
+    )
     names_y = _names_columns(target) and not _is_npy(target)
     names_weights = is_name(weights) and not _is_npy(weights)
     for argument, value in (("target", target), ("weights", weights)):

@@ -17,10 +17,13 @@ SHARE_FORMAT = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 def in_order(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
-    """`map`, with `function` running a few items ahead on other threads.
+    """`map`, with `function` running a few items ahead on other threads, if there are any.
 
     Items are drawn on the caller's thread, to which a database cursor may be tied.
     """
+    if not threads:
+        yield from map(function, items)
+        return
     pool = ThreadPoolExecutor(threads, thread_name_prefix="fastreg-scan")
     pending: deque[Future[Result]] = deque()
     try:

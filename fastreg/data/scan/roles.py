@@ -41,7 +41,7 @@ def as_names(argument: str, names: Any) -> tuple[Name, ...]:
 
 
 def loosely(name: str) -> str:
-    return name.strip().casefold()
+    return name.removeprefix("#").strip().casefold()
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def _as_columns(X: Any) -> Frame:
 
 
 class _Finder:
-    """Matches a name exactly, or else without regard to case and padding."""
+    """Matches a name exactly, or else without regard to case, padding and a leading #."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names

@@ -242,7 +242,9 @@ class Scan:
             with using_threads(-(-n_threads // at_once)):
                 return work(source, source.first_row)
 
-        results = in_order(run, chain(iter([first]), sources), at_once)
+        results = in_order(
+            run, chain(iter([first]), sources), 0 if first.is_everything else at_once
+        )
         del first
         try:
             total = next(results)

@@ -4,7 +4,7 @@ import codecs
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from fastreg.data.options import check_choice, check_flag
+from fastreg.data.options import check_choice, check_count, check_flag
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class TextOptions:
     encoding: str | None = None
     header: bool = True
     na_values: tuple[str, ...] = ()
+    skip_footer: int | None = None
 
     @classmethod
     def checked(
@@ -25,6 +26,7 @@ class TextOptions:
         encoding: Any,
         header: Any,
         na_values: Any,
+        skip_footer: Any,
     ) -> Self:
         if separator is not None and not (
             isinstance(separator, str) and len(separator.encode()) == 1 and separator not in '"\r\n'
@@ -46,7 +48,10 @@ class TextOptions:
         markers = tuple(na_values) if isinstance(na_values, list | tuple | set) else (na_values,)
         if not all(isinstance(marker, str) for marker in markers):
             raise TypeError(f"na_values must be strings, as in the file, not {na_values!r}")
-        return cls(separator, decimal, thousands, encoding, check_flag("header", header), markers)
+        if skip_footer is not None:
+            skip_footer = check_count("skip_footer", skip_footer, 0, 1000)
+        header = check_flag("header", header)
+        return cls(separator, decimal, thousands, encoding, header, markers, skip_footer)
 
     def check_unused(self, source: str) -> None:
         for field in fields(self):

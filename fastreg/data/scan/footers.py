@@ -1,0 +1,66 @@
+"""Rows below the table, such as a spreadsheet's totals."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastreg.data.scan.cells import TOTAL
+from fastreg.data.scan.dialect import Dialect
+from fastreg.kernels.arrays import Numbers
+
+ADVICE = "leave such rows out with skip_footer=N, or keep them with skip_footer=0"
+LINES_SEARCHED, FEWEST_SUMMED = 6, 4
+
+
+def _start_of_last(block: bytes, n_lines: int) -> int:
+    """Lines of separators alone do not count."""
+    start = len(block)
+    while n_lines and start:
+        start, end = block.rfind(b"\n", 0, start), start
+        n_lines -= bool(block[start:end].strip(b'\r\n\t;|, "'))
+    return start
+
+
+def without_last_lines(blocks: Iterator[bytes], n_lines: int) -> Iterator[bytes]:
+    held = b""
+    for block in blocks:
+        block = held + block
+        if start := _start_of_last(block, n_lines):
+            yield block[:start]
+        held = block[start:]
+
+
+class Watch:
+    """Refuses a file that ends in a row of totals, which only its author can tell for sure."""
+
+    def __init__(self, dialect: Dialect, target: int) -> None:
+        self.dialect, self.target = dialect, target
+        self.blocks = [b"", b""]
+        self.total, self.largest, self.n_rows, self.last = 0.0, 0.0, 0, 0.0
+
+    def add(self, block: bytes, y: Numbers) -> None:
+        self.blocks = [self.blocks[1], block]
+        if len(y := y[np.isfinite(y)]):
+            self.total += self.last + float(np.sum(y[:-1]))
+            self.largest = max(self.largest, abs(self.last), np.abs(y[:-1]).max(initial=0))
+            self.n_rows, self.last = self.n_rows + len(y), float(y[-1])
+
+    def check(self) -> None:
+        earlier, block = self.blocks
+        start = _start_of_last(block, LINES_SEARCHED)
+        rows = [row for row in self.dialect.rows(block[start:]) if self._has_target(row)]
+        # A level such as "average" would have shown before.
+        for label in (cell.strip() for cell in (rows[-1] if rows else ())):
+            if (
+                TOTAL.fullmatch(label)
+                and sum(b.count(label.encode()) for b in (earlier, block)) < 2
+            ):
+                raise ValueError(f"the last row, {label!r}, seems to sum up the others; {ADVICE}")
+        is_outlier = self.n_rows > FEWEST_SUMMED and abs(self.last) > 2.5 * self.largest
+        if is_outlier and math.isclose(self.last, self.total, rel_tol=1e-3):
+            name = self.dialect.names[self.target]
+            raise ValueError(f"the last value of {name!r} is the total of the others; {ADVICE}")
+
+    def _has_target(self, row: list[str]) -> bool:
+        return len(row) > self.target and any(map(str.isdigit, row[self.target]))

@@ -1,0 +1,199 @@
+"""Parses a block of CSV with polars: a clean one straight to numbers, any other by way of text."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import polars as pl
+
+from fastreg.data.columns import READERS
+from fastreg.data.scan import blocks, cells
+from fastreg.data.scan.cells import FLAGS, MISSING, Kind
+from fastreg.data.scan.dialect import Dialect
+from fastreg.data.scan.roles import Layout, Roles
+from fastreg.data.scan.text_options import TextOptions
+
+NUMERIC = ("number", "flag")
+TYPES = {"number": pl.Float64(), "flag": pl.Boolean()}
+# One column past the header's, which polars fills only in a row that has too many fields.
+OVERFLOW = "overflow"
+BAD_QUOTE = 'a quotation mark is unclosed, or is inside a field and not written ""'
+THREE_DECIMALS = re.compile(rb"\.\d{3}\b")
+POINTED_VALUES_JUDGED = 1000
+
+
+class LineError(ValueError):
+    """Its arguments are the line within the block, from 0, and the cause."""
+
+
+class Parser:
+    """`numbers` are some cells of the numeric columns, which show how those are written."""
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        layout: Layout,
+        kinds: dict[int, Kind],
+        numbers: list[str],
+        roles: Roles,
+        options: TextOptions,
+    ) -> None:
+        self.dialect, self.layout, self.kinds, self.options = dialect, layout, kinds, options
+        self.predicts, self.is_fitted = roles.predicts, roles.fitted is not None
+        self.separator, self.missing = dialect.separator.encode(), {*MISSING, *options.na_values}
+        # With -999 for missing, so is -999.0.
+        words = (word.replace(",", ".") for word in options.na_values)
+        self.missing_numbers = list({float(word) for word in words if cells.NUMBER.fullmatch(word)})
+        markers = Counter(filter(self.missing.__contains__, filter(None, numbers))).most_common(1)
+        self.marker = markers[0][0] if markers else None  # the word for missing, once one is met
+        self.decimal = options.decimal or cells.decimal_mark(numbers, dialect.separator)
+        is_shown = options.decimal or self.decimal == "," or any("." in each for each in numbers)
+        # Whether 1.234 may yet turn out to be a whole number.
+        self.doubts_points = self.separator == b";" and not is_shown
+
+    def parse(self, block: bytes) -> tuple[int, int, dict[int, Any]]:
+        """The numbers of lines and of rows that are not blank, and the needed columns."""
+        block = self.dialect.unpad(block)
+        is_quoted = blocks.has_quoted_fields(block, self.separator)
+        if (table := self._if_clean(block, is_quoted)) is not None:
+            n_lines = table.height
+        else:
+            text = self._as_text(block, is_quoted)
+            table, n_lines = self._tidied(text, block, is_quoted), text.height
+        if is_quoted and n_lines != (n_lines := block.count(b"\n")):
+            self._check_quotes(block)
+        # One copy while the block is in the cache costs less than reading columns in pieces.
+        table, read = table.rechunk(), READERS["polars"]
+        return n_lines, table.height, {at: read(table.get_column(str(at))) for at in self.kinds}
+
+    def _read(
+        self, block: bytes, is_quoted: bool, types: dict[str, Any], **options: Any
+    ) -> pl.DataFrame:
+        keys = [*map(str, range(len(self.dialect.names))), OVERFLOW]
+        return pl.read_csv(
+            block + b"\n" if block.endswith(b"\n") else block,  # or an empty last line is lost
+            has_header=False,
+            skip_lines=1,
+            schema=dict.fromkeys(keys, pl.String()) | types,
+            separator=self.dialect.separator,
+            quote_char='"' if is_quoted else None,
+            missing_columns="insert",
+            extra_columns="ignore",
+            truncate_ragged_lines=True,
+            raise_if_empty=False,
+            **options,
+        )
+
+    def _as_text(self, block: bytes, is_quoted: bool) -> pl.DataFrame:
+        try:
+            return self._read(block, is_quoted, {})
+        except pl.exceptions.PolarsError as error:
+            if "utf-8" in str(error).lower():
+                raise blocks.not_text(self.options.encoding) from None
+        self._check_quotes(block)
+        raise LineError(0, BAD_QUOTE)
+
+    def _check_quotes(self, block: bytes) -> None:
+        """Between two stray marks, polars takes whole rows for the text of one cell."""
+        ends = rb"[\r\n%b]" % re.escape(self.separator)
+        quoted = rb'(?:(?<=%b)|(?<= ))"(?:[^"]++|"")*+"(?= *(?:%b|\Z))' % (ends, ends)
+        sound = re.match(rb'(?:[^"]++|%b)*+' % quoted, block)
+        if sound and sound.end() < len(block):
+            raise LineError(block.count(b"\n", 1, sound.end()), BAD_QUOTE)
+        for cell in re.finditer(quoted, block):
+            if b"\n" in cell[0]:
+                start, stop = block.rfind(b"\n", 0, cell.start()), block.find(b"\n", cell.end())
+                lines = block[start + 1 : stop if stop > 0 else None].splitlines()
+                if all(map(self._is_row, filter(None, lines))):
+                    raise LineError(
+                        block.count(b"\n", 0, start),
+                        f"a lone quotation mark joins this row to the next {len(lines) - 1:,}; "
+                        'remove it, or quote its field and write it as ""',
+                    )
+
+    def _is_row(self, line: bytes) -> bool:
+        """Whether a line is a whole row if its lone quotation marks are text."""
+        fields = re.sub(rb'"[^"]+"', b"0", line).split(self.separator)
+        numbers = [at for at, kind in self.kinds.items() if kind == "number"]
+        return len(fields) >= len(self.dialect.names) and cells.are_numbers(
+            fields[at].decode(errors="replace").strip('" ') for at in numbers
+        )
+
+    def _keys(self, *kinds: str) -> list[str]:
+        return [str(at) for at, kind in self.kinds.items() if kind in kinds]
+
+    def _if_clean(self, block: bytes, is_quoted: bool) -> pl.DataFrame | None:
+        numeric, is_comma = self._keys(*NUMERIC), self.decimal == ","
+        # polars takes a point for a decimal mark even beside decimal commas.
+        if not numeric or self.options.thousands or (is_comma and b"." in block):
+            return None
+        if self.missing_numbers or (self.doubts_points and THREE_DECIMALS.search(block)):
+            return None
+        width = len(self.dialect.names)
+        try:
+            table = self._read(
+                block,
+                is_quoted,
+                {key: TYPES[self.kinds[int(key)]] for key in numeric},
+                columns=[*self.kinds, width] if len(self.kinds) < width else None,
+                null_values=dict.fromkeys(numeric, self.marker) if self.marker else None,
+                decimal_comma=is_comma,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        if table[OVERFLOW].null_count() < table.height:
+            return None
+        may_be_blank = all(table[key].has_nulls() for key in numeric)
+        if may_be_blank and table.select(pl.all_horizontal(pl.col(numeric).is_null()).any()).item():
+            return None
+        return table
+
+    def _tidied(self, text: pl.DataFrame, block: bytes, is_quoted: bool) -> pl.DataFrame:
+        text, names = text.select(pl.all().str.strip_chars()), self.dialect.names
+        if (overflows := text[OVERFLOW].fill_null("") != "").any():
+            raise LineError(
+                overflows.arg_max(),
+                f"there are more fields than the {len(names):,} of the header; name every "
+                f"column, quote any value that holds {self.dialect.separator!r}, or pass the "
+                "right separator=",
+            )
+        if self.doubts_points:
+            pointed = [text[k].filter(text[k].str.contains(r"\.")) for k in self._keys("number")]
+            values = [value for each in pointed for value in each.head(POINTED_VALUES_JUDGED)]
+            cells.decimal_mark([value for value in values if value not in self.missing], ";")
+        converted = text.with_columns(self._numbers(), self._flags())
+        for key in self._keys(*NUMERIC):
+            if converted[key].null_count() > text[key].null_count():
+                stray = converted[key].is_null() & ~text[key].is_in(self.missing)
+                words = text[key].filter(converted[key].is_null() & ~stray & (text[key] != ""))
+                self.marker = self.marker or next(iter(words.head(1)), None)
+                if stray.any():
+                    at, row = int(key), stray.arg_true()[0]
+                    is_free = at in self.layout.features and not self.is_fitted
+                    raise LineError(row, cells.describe_stray(names[at], text[key][row], is_free))
+        # Where there is one column, an empty line is how a missing value is written.
+        if len(names) == 1:
+            return converted
+        is_row = text.select(pl.any_horizontal(pl.all() != "").fill_null(False)).to_series()
+        if self.predicts and not is_row.all():
+            # Separators alone may be a row of missing values, and predictions must stay in step.
+            if is_quoted:
+                self._check_quotes(block)
+                block = re.sub(rb'"[^"]*"', b"text", block)
+            is_row = pl.Series([bool(line.strip(b" \r")) for line in block.split(b"\n")[1:]])
+        return converted.filter(is_row)
+
+    def _numbers(self) -> pl.Expr:
+        values = pl.col(self._keys("number"))
+        if self.options.na_values:
+            values = values.replace(list(self.options.na_values), None)
+        if mark := self.options.thousands:
+            pattern = r"\s" if mark == " " else re.escape(mark)
+            values = values.str.replace_all(pattern + r"(\d{3})\b", "$1")
+        if self.decimal == ",":
+            values = values.str.replace_many([",", "."], [".", "?"])
+        return values.cast(pl.Float64, strict=False).replace(self.missing_numbers, float("nan"))
+
+    def _flags(self) -> pl.Expr:
+        values = pl.col(self._keys("flag")).str.to_lowercase()
+        return values.replace(FLAGS).cast(pl.Float64, strict=False)
