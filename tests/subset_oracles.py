@@ -1,6 +1,7 @@
 """Subset selection by enumeration and by explicit refits, and problems to try it on."""
 
 from itertools import combinations
+from math import comb
 
 import numpy as np
 from oracles import centred
@@ -66,9 +67,12 @@ class Enumeration:
             return rss / full_rss * (n - self.first - full_rank) + 2 * rank
         if name == "adjr2":
             return np.log(rss / left)
-        width = sum(map(len, self.spans))
-        penalty = {"aic": 2, "bic": np.log(n), "ebic": np.log(n * width**2)}[name]
-        return n * np.log(rss) + penalty * rank
+        if name == "ebic":
+            width, count = sum(map(len, self.spans)), rank + self.first
+            choices = np.log(comb(width, min(rank, width // 2)))
+            penalty = count * np.log(n) * n / max(n - count - 2, 0.5) + min(2, width / n) * choices
+            return n * np.log(rss) + penalty
+        return n * np.log(rss) + {"aic": 2, "bic": np.log(n)}[name] * rank
 
     def by_criterion(self, name, max_size=None, **constraints):
         """(value, subset) of every subset, best first."""

@@ -45,6 +45,29 @@ def test_the_search_is_repeated_in_each_fold(method, cv):
     assert sparing.size == np.argmax(mean <= mean.min() + stderr[mean.argmin()])
 
 
+@pytest.mark.parametrize(
+    ("n", "p", "method"), [(20, 17, "exhaustive"), (60, 57, "stepwise"), (60, 45, "backward")]
+)
+def test_the_default_takes_little_noise_when_columns_near_the_rows(n, p, method):
+    random, extras = np.random.default_rng(0), []
+    for _ in range(10):
+        X = random.standard_normal((n, p))
+        y = X[:, :3] @ [4, -4, 4] + random.standard_normal(n)
+        chosen = fr.best_subset(X, y, method=method).chosen.columns
+        assert chosen[:3] == (0, 1, 2)
+        extras.append(len(chosen) - 3)
+    assert np.mean(extras) <= 1.5
+
+
+@pytest.mark.parametrize("p", [140, 160])
+def test_the_default_keeps_many_strong_columns(p):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((150, p))
+    y = X[:, :28].sum(axis=1) + 0.5 * random.standard_normal(150)
+    chosen = fr.best_subset(X, y, method="stepwise", max_size=50).chosen.columns
+    assert chosen[:28] == tuple(range(28)) and len(chosen) <= 31
+
+
 def test_validation_set():
     X, y = subset_problem("chain", 7, seed=1, n=80)
     weights, train, test = np.linspace(1, 3, 80), np.arange(50), np.arange(50, 80)

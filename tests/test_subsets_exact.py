@@ -7,7 +7,7 @@ from subset_oracles import KINDS, Enumeration, subset_problem, with_categories
 
 import fastreg as fr
 from fastreg.linear.subsets import exact
-from fastreg.linear.subsets.greedy import Step, Walk
+from fastreg.linear.subsets.search import Search
 
 CRITERIA = ["aic", "bic", "ebic", "cp", "adjr2"]
 
@@ -17,15 +17,12 @@ def search_style(request, monkeypatch):
     """Stepwise often finds the answer, so the tree is also tried without it, in tiny tasks."""
     if request.param == "unaided":
 
-        def first_terms(self):
-            members = self.forced.copy()
-            yield Step(members, 0)
-            for term in np.flatnonzero(~members)[: self.max_size - self.min_size]:
-                members = members.copy()
-                members[term] = True
-                yield Step(members, 0)
+        def first_terms(self, *_):
+            forced = self.plan.forced
+            order = [*forced, *(j for j in range(len(self.starts) - 1) if j not in forced)]
+            return [tuple(sorted(order[:k])) for k in range(len(forced), self.plan.sizes.stop)]
 
-        monkeypatch.setattr(Walk, "stepwise", first_terms)
+        monkeypatch.setattr(Search, "_walk", first_terms)
         monkeypatch.setattr(exact, "FIRST_BUDGET", 1)
         monkeypatch.setattr(exact, "BUDGET_GROWTH", 3)
 
@@ -118,8 +115,8 @@ def test_categories_stay_whole_and_pay_their_rank(nested, fit_intercept):
     assert_best_of_each_size(found, oracle, range(11), 3)
     for criterion, max_size in [(None, None), ("aic", None), ("cp", None), ("adjr2", 3)]:
         found = fr.best_subset(X, y, criterion=criterion, max_size=max_size, **options)
-        value = oracle.criterion(criterion or "bic", found.best.rss, found.best.rank)
-        assert value == pytest.approx(oracle.by_criterion(criterion or "bic", max_size)[0][0])
+        value = oracle.criterion(criterion or "ebic", found.best.rss, found.best.rank)
+        assert value == pytest.approx(oracle.by_criterion(criterion or "ebic", max_size)[0][0])
 
 
 def test_polynomial_columns_whose_cross_products_are_singular_in_double():

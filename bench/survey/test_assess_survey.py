@@ -303,7 +303,9 @@ def test_path_plot(survey, interface, case):
         "path plot",
         interface,
         case,
-        lambda: rendered(fr.plot.coefficient_path(path, ax=Figure((7, 4.4)).subplots()).figure)[1::2],
+        lambda: rendered(fr.plot.coefficient_path(path, ax=Figure((7, 4.4)).subplots()).figure)[
+            1::2
+        ],
         {"matplotlib": every_line},
         within(1e-8),
     )

@@ -140,7 +140,9 @@ def test_forward_against_pursuit(survey, interface, case):
     def pursue():
         X, y = case.theirs(interface)
         X = X.toarray() if case.shape.density else X
-        return OrthogonalMatchingPursuit(n_nonzero_coefs=size, precompute=X.shape[1] < 100).fit(X, y)
+        return OrthogonalMatchingPursuit(n_nonzero_coefs=size, precompute=X.shape[1] < 100).fit(
+            X, y
+        )
 
     def fits_as_well(found, theirs):
         """Matching pursuit ignores how much of a column the model already explains."""

@@ -1,6 +1,5 @@
 """Greedy search for any estimator and score, by refitting. Imported only when one is passed."""
 
-from collections import defaultdict
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
@@ -16,13 +15,14 @@ from fastreg.data.inputs import whole
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.data.splits import listed
-from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.subsets.walk import Measure, Walk
 from fastreg.linear.ols import ols
 from fastreg.linear.subsets.clock import Clock
-from fastreg.linear.subsets.greedy import Walk, is_better, toggled
+from fastreg.linear.subsets.exact import Terms
 from fastreg.linear.subsets.search import Findings, Plan
 from fastreg.selection.fit import check_training, splits_of
-from fastreg.selection.subset_runs import Candidates, Holdout, Outcome, fit_subsets
+from fastreg.selection.subset_runs import Candidates, Holdout, Searched, fit_subsets
 
 
 class Rows(NamedTuple):
@@ -88,8 +88,8 @@ class _OutOfTime(Exception):
     pass
 
 
-class Refits:
-    """A `greedy.Measure`: minus the mean held-out score. The empty subset has none."""
+class Refits(Measure):
+    """Minus the mean held-out score. The empty subset has none."""
 
     def __init__(
         self,
@@ -99,12 +99,12 @@ class Refits:
         scoring: Any,
         clock: Clock,
     ) -> None:
+        super().__init__(len(candidates.columns))
         self.candidates, self.pairs, self.clock = candidates, pairs, clock
         self.estimator = estimator
         self.scorer = check_scoring(_LeastSquares() if estimator is None else estimator, scoring)
-        self.errors: dict[bytes, Floats] = {}
-        self.members = np.zeros(len(candidates.columns), bool)
-        self.may_stop = False
+        self.errors: dict[Terms, Floats] = {}
+        self.settled: list[Terms] = []
 
     def _unfitted(self, columns: Integers) -> Any:
         if self.estimator is not None:
@@ -114,7 +114,7 @@ class Refits:
         return _LeastSquares(self.candidates.problem.fit_intercept, categorical or None)
 
     def _error(self, columns: Integers, train: Rows, test: Rows) -> float:
-        if self.may_stop and self.clock.is_up():
+        if any(self.settled) and self.clock.is_up():
             raise _OutOfTime
         self.clock.report(f"{len(self.errors):,} subsets scored, now of {len(columns)} columns")
         data, weighted = train.arguments(self.candidates.whole, columns)
@@ -122,36 +122,17 @@ class Refits:
         data, weighted = test.arguments(self.candidates.whole, columns)
         return -float(self.scorer(model, *data, **weighted))
 
-    def value(self, members: Flags) -> float:
-        columns, key = self.candidates.columns[members], members.tobytes()
-        if not len(columns):
+    def value(self, terms: Terms) -> float:
+        if not terms:
             return np.inf
-        if key not in self.errors:
+        if terms not in self.errors:
+            columns = self.candidates.columns[list(terms)]
             errors = np.array([self._error(columns, *pair) for pair in self.pairs])
             if not np.isfinite(errors).all():
                 names = [self.candidates.whole.input_names[j] for j in columns]
                 raise ValueError(f"scoring gave {(-errors).tolist()} for the columns {names}")
-            self.errors[key] = errors
-        return float(self.errors[key].mean())
-
-    def move_to(self, members: Flags) -> float:
-        self.members = members
-        return self.value(members)
-
-    def toggles(self, eligible: Flags) -> Floats:
-        values = np.full(len(eligible), np.inf)
-        for term in np.flatnonzero(eligible).tolist():
-            values[term] = self.value(toggled(self.members, term))
-        return values
-
-    def best_swap(self, movable: Flags) -> tuple[float, int, int]:
-        best = (np.inf, -1, -1)
-        for leaving in np.flatnonzero(movable & self.members).tolist()[::-1]:
-            for entering in np.flatnonzero(movable & ~self.members).tolist():
-                value = self.value(toggled(self.members, leaving, entering))
-                if is_better(value, best[0]):
-                    best = (value, leaving, entering)
-        return best
+            self.errors[terms] = errors
+        return float(self.errors[terms].mean())
 
 
 def _pairs(candidates: Candidates, holdout: Holdout) -> list[tuple[Rows, Rows]]:
@@ -182,22 +163,19 @@ def _pairs(candidates: Candidates, holdout: Holdout) -> list[tuple[Rows, Rows]]:
 
 def run_refits(
     candidates: Candidates, plan: Plan, holdout: Holdout, clock: Clock, estimator: Any, scoring: Any
-) -> Outcome:
+) -> Searched:
     if not plan.sizes[-1]:
         raise ValueError("an estimator needs a column, so size and max_size must be 1 or more")
     measure = Refits(candidates, _pairs(candidates, holdout), estimator, scoring, clock)
     walk = Walk(measure, plan.forced, plan.sizes[-1], plan.n_best, clock)
-    by_size: dict[int, dict[bytes, Flags]] = defaultdict(dict)
+    measure.settled = walk.subsets
     with suppress(_OutOfTime):
-        for members, _ in getattr(walk, plan.method)():
-            if size := int(np.count_nonzero(members)):
-                by_size[size][members.tobytes()] = members
-                measure.may_stop = True
+        walk.run(plan.method)
+    by_size = measure.by_size([terms for terms in walk.subsets if terms], plan.n_best)
     # A backward search that ran out of time may not have come down to the sizes wanted.
-    sizes = [size for size in sorted(by_size) if size in plan.sizes] or [min(by_size)]
-    lists = [sorted(by_size[size].values(), key=measure.value)[: plan.n_best] for size in sizes]
-    searched, subsets = fit_subsets(candidates, plan, [each for kept in lists for each in kept])
-    fits = map(searched.search.fit, subsets)
-    ranked = {size: [next(fits) for _ in kept] for size, kept in zip(sizes, lists, strict=True)}
-    errors = np.array([measure.errors[kept[0].tobytes()] for kept in lists])
-    return searched._replace(findings=Findings(ranked)).outcome(errors)
+    lists = [by_size[size] for size in by_size if size in plan.sizes] or [by_size[min(by_size)]]
+    searched, subsets = fit_subsets(candidates, plan, [terms for kept in lists for terms in kept])
+    restated = iter(subsets)
+    ranked = {len(kept[0]): [next(restated) for _ in kept] for kept in lists}
+    errors = np.array([measure.errors[kept[0]] for kept in lists])
+    return searched._replace(findings=Findings(ranked), fold_errors=errors)

@@ -15,12 +15,12 @@ from fastreg.data.scan import Scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import Missing, Source
 from fastreg.data.splits import listed
-from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.products import row_roots
 from fastreg.linear.problem import FEW_FEATURES, Problem
 from fastreg.linear.subsets.clock import Clock
 from fastreg.linear.subsets.columns import take_schema, take_source, take_sums, with_blanks
-from fastreg.linear.subsets.criteria import Criteria
+from fastreg.linear.subsets.exact import Terms
 from fastreg.linear.subsets.search import MOST_TABLEAU_COLUMNS, Findings, Plan, Search
 from fastreg.linear.subsets.wide import WideForward, with_row_weights
 from fastreg.moments.accumulate import summarise
@@ -40,8 +40,9 @@ class Candidates:
     def __init__(self, problem: Problem, columns: Integers) -> None:
         self.whole, self.columns = problem.schema, columns
         self.schema = take_schema(problem.schema, columns)
-        self.problem = copy(problem)
-        if isinstance(problem.data, Source):
+        self.problem = problem
+        if isinstance(problem.data, Source) and self.schema is not self.whole:
+            self.problem = copy(problem)
             self.problem.data, self.problem.schema = take_source(problem.data, columns), self.schema
         self.data = self.problem.data
         self.n_coefficients = self.schema.starts[-1] - problem.fit_intercept * sum(
@@ -134,32 +135,22 @@ class Holdout(NamedTuple):
             raise ValueError(f"validation: {str(error).removeprefix('validation: ')}") from None
 
 
-class Outcome(NamedTuple):
-    """A search's findings and sums, both over these `columns` of the candidates."""
-
-    columns: Integers
-    sums: Sums
-    findings: Findings
-    criteria: Criteria
-    fold_errors: Floats | None = None
-
-
 class Searched(NamedTuple):
+    """A search over these `columns` of the candidates, which its terms are numbered among."""
+
     columns: Integers
     schema: Schema
     sums: Sums
     search: Search
     findings: Findings
-
-    def outcome(self, fold_errors: Floats | None = None) -> Outcome:
-        return Outcome(self.columns, self.sums, self.findings, self.search.criteria, fold_errors)
+    fold_errors: Floats | None = None
 
     def errors(self, test: Sums, schema: Schema | None = None) -> Floats:
         """Each size's mean squared error on other rows, whose `schema` may have other levels."""
-        search, means = self.search, self.sums.means
-        coefs = search.coefficients([fits[0].members for fits in self.findings.ranked.values()])
-        origins = np.zeros((2, len(means)))
-        origins[:, np.append(search.features, -1)] = search.equations.origins
+        coefs, origins = self.search.planes([each[0] for each in self.findings.ranked.values()])
+        if not self.schema.categories and (schema is None or schema == self.schema):
+            return mean_squares(test, coefs[:, None], None, origins)[:, 0]
+        means = self.sums.means
         both = self.schema
         if schema is not None and schema != both:
             both = both.union(schema)
@@ -175,7 +166,7 @@ def is_wide(candidates: Candidates, plan: Plan) -> bool:
     """Whether to go forward on the rows, without the cross-products of all the columns."""
     if plan.method != "forward" or not isinstance(candidates.data, Source):
         return False
-    n_numeric = len(plan.forced) - len(candidates.schema.categories)
+    n_numeric = len(candidates.columns) - len(candidates.schema.categories)
     if n_numeric <= FEW_FEATURES:
         return False
     if n_numeric >= candidates.data.table.n_rows or plan.n_candidates > MOST_TABLEAU_COLUMNS:
@@ -185,15 +176,14 @@ def is_wide(candidates: Candidates, plan: Plan) -> bool:
 
 
 def fit_subsets(
-    candidates: Candidates, plan: Plan, subsets: list[Flags], weights: Floats | None = None
-) -> tuple[Searched, list[Flags]]:
+    candidates: Candidates, plan: Plan, subsets: list[Terms], weights: Floats | None = None
+) -> tuple[Searched, list[Terms]]:
     """Sum only the columns that these subsets use, and restate the subsets over those."""
-    used = np.logical_or.reduce(subsets)
-    used[0] |= not used.any()
-    columns = np.flatnonzero(used)
+    used = sorted(set[int]().union(*subsets)) or [0]
+    columns, place = np.array(used), {term: at for at, term in enumerate(used)}.__getitem__
     schema, sums = take_schema(candidates.schema, columns), candidates.sums_of(columns, weights)
-    search = Search(schema, sums, replace(plan, forced=plan.forced[columns]))
-    return Searched(columns, schema, sums, search, Findings({})), [m[columns] for m in subsets]
+    searched = Searched(columns, schema, sums, Search(schema, sums, plan), Findings({}))
+    return searched, [tuple(map(place, terms)) for terms in subsets]
 
 
 def _search_rows(
@@ -209,15 +199,13 @@ def _search_sums(
     candidates: Candidates, plan: Plan, clock: Clock, sums: Sums, chooses: bool = False
 ) -> Searched:
     search = Search(candidates.schema, sums, plan)
-    if plan.formula == "cp":
-        search.measure_noise()
     findings = search.run_and_choose(clock) if chooses else search.run(clock)
-    return Searched(np.arange(len(plan.forced)), candidates.schema, sums, search, findings)
+    return Searched(np.arange(len(candidates.columns)), candidates.schema, sums, search, findings)
 
 
 def run_least_squares(
     candidates: Candidates, plan: Plan, holdout: Holdout, clock: Clock
-) -> Outcome:
+) -> Searched:
     wide, errors = is_wide(candidates, plan), None
     if holdout.criterion == "cv":
         run_folds = _folds_of_rows if wide else _folds_of_sums
@@ -233,7 +221,7 @@ def run_least_squares(
     # So that the result can give Cp, unless the full model would cost far more than the search.
     if not wide and plan.n_candidates <= max(FEW_FEATURES, 4 * plan.sizes[-1]):
         searched.search.measure_noise()
-    return searched.outcome(errors)
+    return searched if errors is None else searched._replace(fold_errors=errors)
 
 
 def _stages(n_splits: int, clock: Clock) -> Iterator[int]:
@@ -248,7 +236,7 @@ def _folds_of_sums(
     folds = fold_sums(candidates.problem, holdout.cv, holdout.X, holdout.y, holdout.groups)
     with clock.share(folds.n_splits + 1):
         searched = _search_sums(candidates, plan, clock, candidates.narrowed(folds.total))
-    errors, plan = [], replace(plan, n_best=1)
+    errors, plan = [], plan._replace(n_best=1)
     for index in _stages(folds.n_splits, clock):
         train = candidates.narrowed(training_sums(folds, index))
         test = candidates.narrowed(folds.test(index))
@@ -263,7 +251,7 @@ def _folds_of_rows(
     splits = splits_of(candidates.problem, holdout.cv, holdout.X, holdout.y, holdout.groups)
     pairs = listed(splits, len(weights))
     searched = _search_rows(candidates, plan, clock)
-    errors, plan = [], replace(plan, n_best=1)
+    errors, plan = [], plan._replace(n_best=1)
     for index in _stages(len(pairs), clock):
         train, test = (weights * np.bincount(rows, minlength=len(weights)) for rows in pairs[index])
         check_training(int(np.count_nonzero(train)), index)

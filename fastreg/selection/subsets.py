@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -15,20 +14,20 @@ from fastreg.data.options import check_choice, check_count, check_flag, check_nu
 from fastreg.data.scan import is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
-from fastreg.kernels.arrays import Flags, Integers
+from fastreg.kernels.arrays import Integers
 from fastreg.kernels.subsets.tree import MOST_COLUMNS
 from fastreg.linear.ols import WeightType
 from fastreg.linear.problem import Problem
 from fastreg.linear.subsets.clock import Clock
 from fastreg.linear.subsets.columns import with_blanks
 from fastreg.linear.subsets.criteria import FORMULAS, Formula
-from fastreg.linear.subsets.exact import Fitted
+from fastreg.linear.subsets.exact import Terms
 from fastreg.linear.subsets.result import HeldOut, Shortlist, Subset, SubsetResult, best_by
 from fastreg.linear.subsets.search import METHODS, MOST_TABLEAU_COLUMNS, Method, Plan
 from fastreg.moments.coding import References
 from fastreg.selection.curve import RULES, Rule, choose, mean_and_error
 from fastreg.selection.fit import DEFAULT_FOLDS
-from fastreg.selection.subset_runs import Candidates, Holdout, Outcome, is_wide, run_least_squares
+from fastreg.selection.subset_runs import Candidates, Holdout, Searched, is_wide, run_least_squares
 
 Criterion: TypeAlias = Formula | Literal["cv", "validation"]
 
@@ -76,8 +75,8 @@ def best_subset(
     method : {"exhaustive", "forward", "backward", "stepwise"}
         Stepwise adds, drops and swaps columns until no such move helps at any size.
     criterion : {None, "aic", "bic", "ebic", "cp", "adjr2", "cv", "validation"}
-        None finds the best of every size and chooses by BIC, or by the extended BIC if the columns
-        could fit every row. Given a formula, the exhaustive search finds only the best by it.
+        None finds the best of every size and chooses by BIC, or by the extended BIC if there are
+        under ten rows a column. Given a formula, the exhaustive search finds only the best by it.
     size : int
         Choose this many columns. The exhaustive search then looks at no other size.
     max_size : int
@@ -127,23 +126,18 @@ def best_subset(
     if schema.n_targets != 1:
         raise ValueError(f"y has {schema.n_targets} columns, but a subset is chosen for one")
     levels = _read_reference(schema, reference)
-    forced, excluded = _flags(schema, _listed(force), "force"), _flags(schema, exclude, "exclude")
-    if (both := forced & excluded).any():
-        raise ValueError(f"column {schema.input_names[both.argmax()]!r} is in force and exclude")
-    if excluded.all():
-        raise ValueError("exclude leaves no column of X")
-    candidates = Candidates(problem, np.flatnonzero(~excluded))
+    forced, columns = _read_columns(schema, _listed(force), exclude)
+    candidates = Candidates(problem, columns)
     plan = Plan(
         method,
         name if name in FORMULAS else None,
-        forced[~excluded],
-        range(0),
+        forced,
+        _read_sizes(candidates, len(forced), method, size, max_size),
         check_count("n_best", n_best, 1, MOST_BEST),
         candidates.n_coefficients,
         problem.fit_intercept,
         weight_type,
     )
-    plan = replace(plan, sizes=_read_sizes(candidates, plan, size, max_size))
     if not refits:
         _check_width(candidates, plan)
     holdout = Holdout(name, cv, groups, validation, X, y, sample_weight, missing)
@@ -194,10 +188,19 @@ def _listed(columns: Any) -> list[Any]:
     return list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
 
 
-def _flags(schema: Schema, columns: list[Any], argument: str) -> Flags:
-    flags = np.zeros(schema.n_inputs, bool)
-    flags[[schema.find(column, argument) for column in columns]] = True
-    return flags
+def _read_columns(schema: Schema, force: list[Any], exclude: list[Any]) -> tuple[Terms, Integers]:
+    """Where the forced columns are among the candidates, and where those are in X."""
+    columns = np.arange(schema.n_inputs)
+    if not (force or exclude):
+        return (), columns
+    forced = {schema.find(column, "force") for column in force}
+    excluded = {schema.find(column, "exclude") for column in exclude}
+    if both := forced & excluded:
+        raise ValueError(f"column {schema.input_names[min(both)]!r} is in force and exclude")
+    if len(excluded) == len(columns):
+        raise ValueError("exclude leaves no column of X")
+    columns = np.delete(columns, list(excluded))
+    return tuple(np.searchsorted(columns, sorted(forced)).tolist()), columns
 
 
 def _without_excluded(X: Any, exclude: list[Any], other_roles: tuple[Any, ...]) -> Any:
@@ -223,15 +226,17 @@ def _read_reference(schema: Schema, reference: References) -> References:
     return dict(levels.items())
 
 
-def _read_sizes(candidates: Candidates, plan: Plan, size: Any, max_size: Any) -> range:
-    n_forced, n_columns = int(np.count_nonzero(plan.forced)), len(plan.forced)
+def _read_sizes(
+    candidates: Candidates, n_forced: int, method: Method, size: Any, max_size: Any
+) -> range:
+    n_columns = len(candidates.columns)
     if size is not None:
         size = check_count("size", size, n_forced, n_columns)
-        return range(size if plan.method == "exhaustive" else n_forced, size + 1)
+        return range(size if method == "exhaustive" else n_forced, size + 1)
     if max_size is not None:
         return range(n_forced, 1 + min(check_count("max_size", max_size, n_forced), n_columns))
     n, largest = candidates.count_rows(), n_columns
-    if n_columns >= n - plan.fit_intercept or n_columns > MOST_TABLEAU_COLUMNS:
+    if n_columns >= n - candidates.problem.fit_intercept or n_columns > MOST_TABLEAU_COLUMNS:
         largest = min(int(n / math.log(max(n, 3))), LARGEST_DEFAULT_WIDE_SIZE, n_columns)
     return range(n_forced, 1 + max(largest, n_forced))
 
@@ -255,7 +260,7 @@ def _check_width(candidates: Candidates, plan: Plan) -> None:
 
 
 def _conclude(
-    outcome: Outcome,
+    outcome: Searched,
     shortlist: Shortlist,
     plan: Plan,
     name: str | None,
@@ -263,14 +268,17 @@ def _conclude(
     size: int | None,
     ran_out: bool,
 ) -> SubsetResult:
-    findings, names = outcome.findings, shortlist.whole.names
+    findings, fit, criteria = outcome.findings, outcome.search.tableau.fit, outcome.search.criteria
+    whole, positions = shortlist.whole, shortlist.columns.tolist()
+    names = [whole.names[j] for j in positions] if whole.names else [f"x{j}" for j in positions]
 
-    def described(fit: Fitted) -> Subset:
-        columns = tuple(shortlist.columns[fit.members].tolist())
-        return Subset(columns, tuple(names[j] if names else f"x{j}" for j in columns), *fit[1:])
+    def described(terms: Terms) -> Subset:
+        is_whole = len(positions) == whole.n_inputs
+        columns = terms if is_whole else tuple([positions[term] for term in terms])
+        return Subset(columns, tuple([names[term] for term in terms]), *fit(terms))
 
     ranked = {k: tuple(map(described, fits)) for k, fits in findings.ranked.items()}
-    criterion, held_out = name or outcome.criteria.default, None
+    criterion, held_out = name or criteria.default, None
     if (errors := outcome.fold_errors) is not None:
         sizes: Integers = np.array(list(ranked))
         held_out = HeldOut(sizes, *mean_and_error(errors), errors)
@@ -282,10 +290,10 @@ def _conclude(
         chosen = described(findings.winner)
     else:
         listed = [subset for subsets in ranked.values() for subset in subsets]
-        chosen = best_by(outcome.criteria, criterion, listed)
+        chosen = best_by(criteria, criterion, listed)
     bounds = None
     if findings.floors is not None:
-        bounds = {k: min(findings.floors.get(k, np.inf), ranked[k][0].rss) for k in ranked}
+        bounds = {k: min(findings.floors.get(k, math.inf), ranked[k][0].rss) for k in ranked}
     return SubsetResult(
         ranked=ranked,
         chosen=chosen,
@@ -295,7 +303,7 @@ def _conclude(
         gap=findings.gap,
         rss_bounds=bounds,
         held_out=held_out,
-        criteria=outcome.criteria,
+        criteria=criteria,
         shortlist=shortlist,
     )
 

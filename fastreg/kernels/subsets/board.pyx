@@ -56,19 +56,30 @@ cdef class Board:
         memcpy(other.scales, self.scales, self.n_bytes)
         return other
 
-    def add(self, double rss, Py_ssize_t df, const uint8_t[::1] members):
-        self.offer(rss, np.count_nonzero(members), df, &members[0], False)
+    def add(self, double rss, Py_ssize_t df, tuple subset, list terms, tuple forced):
+        """Offer a subset, unless it has more than the `forced` and the board's own `terms`."""
+        cdef set inside = set(subset)
+        cdef bytes status = bytes([IN if term in inside else OUT for term in terms])
+        cdef Py_ssize_t size = status.count(<int>IN)
+        if len(terms) == self.n_terms and size + len(forced) == len(subset):
+            self.offer(rss, size, df, status, False)
 
     def merge(self, Board other):
         cdef Py_ssize_t at
         for at in range(self.n_lists * self.n_best):
             self.enter(at // self.n_best, other.values[at], other.members + at * self.n_terms)
 
-    def subsets(self):
-        """A row of flags for each entry, list by list and best first."""
-        cdef Py_ssize_t count = self.n_lists * self.n_best
-        rows = np.frombuffer(self.members[:count * self.n_terms], bool).reshape(count, -1)
-        return rows[np.isfinite(<double[:count]>self.values)]
+    def subsets(self, list terms, tuple forced):
+        """Each entry as `add` took it, list by list and best first."""
+        cdef Py_ssize_t width = self.n_terms, at, j
+        cdef list found = [], subset
+        for at in range(self.n_lists * self.n_best):
+            if self.values[at] < INFINITY:
+                subset = [terms[j] for j in range(width) if self.members[at * width + j]]
+                subset += forced
+                subset.sort()
+                found.append(tuple(subset))
+        return found
 
     def open_limits(self):
         return np.array(<double[:self.n_slots]>self.limits)

@@ -44,12 +44,3 @@ cdef extern from "subsets.h" nogil:
                               const double*, Py_ssize_t, double*, Py_ssize_t) nogil
 
     const fr_subset_loops* fr_subset_loops_for(int lanes)
-
-
-cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:
-    return (count + FR_RUN_STEP - 1) // FR_RUN_STEP * FR_RUN_STEP
-
-
-cdef inline double* aligned(void* memory) noexcept nogil:
-    """The first cache line in `memory`, which must have FR_RUN_STEP values to spare."""
-    return <double*>((<size_t>memory + 63) // 64 * 64)

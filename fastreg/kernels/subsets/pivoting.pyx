@@ -19,10 +19,11 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport lanes, simd
+from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.subsets.board cimport FREE, IN, OUT, Node, Task, narrow
 from fastreg.kernels.subsets.loops cimport (
-    FR_RUN_STEP, aligned, fr_extremes, fr_subset_loops, fr_subset_loops_for, padded,
+    FR_RUN_STEP, fr_extremes, fr_subset_loops, fr_subset_loops_for,
 )
 
 cdef const fr_subset_loops* loops = fr_subset_loops_for(lanes)
@@ -41,7 +42,7 @@ cdef double NEAR_BOUND = 1.5
 @cython.final
 cdef class Pivoting:
     def __cinit__(self, Task task, const int64_t[::1] widths, Py_ssize_t most_columns):
-        cdef Py_ssize_t ld = padded(most_columns), side = 4 * ld * (ld + 1)
+        cdef Py_ssize_t ld = padded(most_columns, FR_RUN_STEP), side = 4 * ld * (ld + 1)
         self.task, self.widths = task, &widths[0]
         self.memory = zeroed(2 * side + 8 * ld + 3 * FR_RUN_STEP, sizeof(double))
         self.adding.matrix = aligned(self.memory)
@@ -58,7 +59,7 @@ cdef class Pivoting:
     cdef bint load(self, const double* triangle, const double* pivots, Py_ssize_t stride,
                    Py_ssize_t m, double most_inflation) noexcept nogil:
         """Form both sides from a unit triangle, unless a variance inflation exceeds the limit."""
-        cdef Py_ssize_t ld = padded(m), i, j
+        cdef Py_ssize_t ld = padded(m, FR_RUN_STEP), i, j
         self.m = m
         self.adding.ld = self.dropping.ld = self.columns.ld = ld
         cdef double* gram = self.adding.matrix

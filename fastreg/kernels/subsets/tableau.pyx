@@ -12,50 +12,72 @@ import numpy as np
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
 from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport simd
-from fastreg.kernels.double_double cimport dd, dd_add, dd_divide, dd_multiply, dd_negative, dd_of
+from fastreg.kernels.double_double cimport (
+    Pairs, dd, dd_add, dd_divide, dd_multiply, dd_negative, dd_of, pair, pairs_at, set_pair,
+)
+from fastreg.kernels.padding cimport aligned, padded
+from fastreg.kernels.scratch cimport release, zeroed
+from fastreg.kernels.subsets.walk cimport Measure
 
-from fastreg.kernels.subsets.board import TIE
-
-cdef double tie = TIE
+# As a share of y'y, a residual sum this small is an exact fit, whatever its digits.
+cdef double exact_fit = 1e-24
+EXACT_FIT = exact_fit
 # Taking out a column with a larger variance inflation would cancel too many digits.
 cdef double MOST_INFLATION_UNDONE = 1e8
 # What is left of an alias counts as rounding up to this multiple of its squared noise.
 cdef double MOST_EXCESS = 1e3
 # In a trial, which is in double, a pivot that shrinks to this share is rounding error.
 cdef double SMALLEST_TRIAL_PIVOT = 1e-11
+# A smaller sweep takes less time than getting the GIL back can.
+cdef Py_ssize_t FEWEST_WITHOUT_GIL = 256
 
 
 @cython.final
-cdef class Tableau:
+cdef class Tableau(Measure):
     """Term t has the columns `starts[t]:starts[t + 1]` of `system`, which has one target.
 
-    Columns are scaled to about unit length, so residual sums are in multiples of `unit`. A column
-    of a member term is active unless it is an alias, by the rule of `cholesky.factor_extended`.
+    Columns are scaled to about unit length, so values are in multiples of `unit`. A column of a
+    member term is active unless it is an alias, by the rule of `cholesky.factor_extended`.
     """
 
     cdef const double[:, :, ::1] system
-    cdef const int64_t[::1] starts
-    cdef double[:, :, ::1] cells
-    cdef double[::1] scales, noise, doubts, block
-    cdef uint8_t[::1] active, member
-    cdef int64_t[::1] listed, dormant
-    cdef Py_ssize_t p, n_terms, n_dormant
+    cdef const double[:, ::1] ranking
+    cdef dict fits
+    cdef Pairs cells
+    cdef void* memory
+    cdef double* scales
+    cdef double* noise
+    cdef double* doubts
+    cdef double* block
+    cdef int64_t* starts
+    cdef int64_t* listed
+    cdef int64_t* dormant
+    cdef uint8_t* active
+    cdef Py_ssize_t p, n_dormant, block_size
+    cdef bint is_ranked
     cdef readonly Py_ssize_t df
     cdef readonly double unit
 
-    def __init__(self, const double[:, :, ::1] system, const double[::1] noise,
-                 const int64_t[::1] starts):
-        cdef Py_ssize_t p = system.shape[2] - 1, j
+    def __init__(self, const double[:, :, ::1] system, const double[::1] noise, starts):
+        cdef Py_ssize_t p = system.shape[2] - 1, ld = padded(p + 1, 8), j
         cdef int exponent
-        if system.shape[1] != p + 1 or noise.shape[0] != p + 1 or starts[starts.shape[0] - 1] != p:
+        if (system.shape[1] != p + 1 or noise.shape[0] != p + 1 or len(starts) > p + 1
+                or starts[len(starts) - 1] != p):
             raise ValueError("the system does not match the terms")
-        self.system, self.starts, self.p, self.n_terms = system, starts, p, starts.shape[0] - 1
-        self.cells, self.block = np.empty((2, p + 1, p + 1)), np.empty(16)
-        self.scales, self.noise, self.doubts = np.empty((3, p + 1))
-        self.active, self.member = np.zeros(p + 1, np.uint8), np.zeros(self.n_terms, np.uint8)
-        self.listed, self.dormant = np.empty((2, p + 1), np.int64)
+        Measure.__init__(self, len(starts) - 1)
+        self.system, self.p, self.fits = system, p, {}
+        self.memory = zeroed((2 * (p + 1) + 8) * ld, sizeof(double))
+        self.cells = pairs_at(aligned(self.memory), p + 1, ld)
+        self.scales = self.cells.low + (p + 1) * ld
+        self.noise, self.doubts = self.scales + ld, self.scales + 2 * ld
+        self.starts = <int64_t*>(self.doubts + ld)
+        self.listed, self.dormant = self.starts + ld, self.starts + 2 * ld
+        self.active = <uint8_t*>(self.dormant + ld)
+        for j in range(self.n_terms + 1):
+            self.starts[j] = starts[j]
         for j in range(p + 1):
             frexp(sqrt(system[0, j, p]), &exponent)
             self.scales[j] = ldexp(1, -exponent)
@@ -64,125 +86,182 @@ cdef class Tableau:
         self.reset()
         self.settle()
 
+    def __dealloc__(self):
+        release(self.memory)
+        release(self.block)
+
+    cdef inline double at(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        return self.cells.high[i * self.cells.n_columns + j]
+
     cdef void reset(self) noexcept:
-        cdef Py_ssize_t p = self.p, part, i, j
+        cdef Py_ssize_t p = self.p, ld = self.cells.n_columns, part, i, j
+        cdef const double* scales = self.scales
+        cdef const double* row
+        cdef double* cells
         for part in range(2):
+            cells = self.cells.low if part else self.cells.high
             for i in range(p + 1):
+                row = &self.system[part, i, 0]
                 for j in range(p + 1):
-                    self.cells[part, i, j] = (
-                        self.system[part, i, j] * self.scales[i] * self.scales[j])
+                    cells[i * ld + j] = row[j] * scales[i] * scales[j]
             for i in range(p):
-                self.cells[part, i, p] = self.cells[part, p, i]
-        self.active[:] = 0
+                cells[i * ld + p] = cells[p * ld + i]
+        memset(self.active, 0, p)
         self.df = 0
-
-    cdef inline dd cell(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-        return dd_of(self.cells[0, i, j], self.cells[1, i, j])
-
-    cdef inline void put(self, Py_ssize_t i, Py_ssize_t j, dd value) noexcept nogil:
-        self.cells[0, i, j], self.cells[1, i, j] = value.high, value.low
 
     cdef int sweep(self, Py_ssize_t k) except -1:
         """Make column k active, or inactive if it is active."""
-        cdef Py_ssize_t n = self.p + 1, i
-        cdef dd zero = dd_of(0, 0), factor
-        cdef dd inverse = dd_divide(dd_of(1, 0), dd_add(self.cell(k, k), zero))
         PyErr_CheckSignals()
-        with nogil:
-            for i in range(n):
-                self.put(k, i, dd_add(self.cell(k, i), zero))
-            for i in range(n):
-                if i != k:
-                    factor = dd_add(dd_multiply(self.cell(k, i), inverse), zero)
-                    simd.axpy_extended(n, -factor.high, -factor.low, &self.cells[0, k, 0],
-                                       &self.cells[1, k, 0], &self.cells[0, i, 0],
-                                       &self.cells[1, i, 0])
-                    self.put(i, k, dd_negative(factor) if self.active[k] else factor)
-            for i in range(n):
-                self.put(k, i, self.cell(i, k) if i != k else dd_negative(inverse))
+        if self.p < FEWEST_WITHOUT_GIL:
+            self.eliminate(k)
+        else:
+            with nogil:
+                self.eliminate(k)
         self.active[k] ^= 1
         self.df += 1 if self.active[k] else -1
         return 0
+
+    cdef void eliminate(self, Py_ssize_t k) noexcept nogil:
+        cdef Pairs cells = self.cells
+        cdef Py_ssize_t ld = cells.n_columns, i
+        cdef dd zero = dd_of(0, 0), factor
+        cdef dd inverse = dd_divide(dd_of(1, 0), dd_add(pair(cells, k, k), zero))
+        for i in range(cells.n_rows):
+            set_pair(cells, k, i, dd_add(pair(cells, k, i), zero))
+        for i in range(cells.n_rows):
+            if i != k:
+                factor = dd_add(dd_multiply(pair(cells, k, i), inverse), zero)
+                simd.axpy_extended(ld, -factor.high, -factor.low, cells.high + k * ld,
+                                   cells.low + k * ld, cells.high + i * ld, cells.low + i * ld)
+                set_pair(cells, i, k, dd_negative(factor) if self.active[k] else factor)
+        for i in range(cells.n_rows):
+            set_pair(cells, k, i, pair(cells, i, k) if i != k else dd_negative(inverse))
 
     cdef double doubt(self, Py_ssize_t j) noexcept nogil:
         """The squared residual of inactive column j that rounding in the data could explain."""
         cdef double total = self.noise[j]
         cdef Py_ssize_t i
         for i in range(self.p):
-            total += self.active[i] * fabs(self.cells[0, j, i]) * self.noise[i]
+            total += self.active[i] * fabs(self.at(j, i)) * self.noise[i]
         return total * total
 
     cdef int settle(self) except -1:
         """Activate the members' columns that are no aliases, and list the others."""
-        cdef Py_ssize_t term, i, j
+        cdef Py_ssize_t p = self.p, term, i, j
         self.n_dormant = 0
         for term in range(self.n_terms):
             for j in range(self.starts[term], self.starts[term + 1] if self.member[term] else 0):
                 if self.active[j]:
                     continue
-                if self.cells[0, j, j] > self.doubt(j):
+                if self.at(j, j) > self.doubt(j):
                     self.sweep(j)
                 else:
                     self.dormant[self.n_dormant] = j
                     self.n_dormant += 1
-        self.doubts[:] = self.noise
-        cdef double* doubts = &self.doubts[0]
+        cdef double* doubts = self.doubts
         cdef const double* row
         cdef double noise
-        for i in range(self.p):
-            row, noise = &self.cells[0, i, 0], self.noise[i]
-            for j in range(self.p + 1 if self.active[i] else 0):
+        memcpy(doubts, self.noise, (p + 1) * sizeof(double))
+        for i in range(p):
+            row, noise = self.cells.high + i * self.cells.n_columns, self.noise[i]
+            for j in range(p + 1 if self.active[i] else 0):
                 doubts[j] += fabs(row[j]) * noise
-        for j in range(self.p + 1):
+        for j in range(p + 1):
             doubts[j] *= doubts[j]
         return 0
 
-    def move_to(self, const uint8_t[::1] members):
+    cpdef move_to(self, tuple terms):
         """Make these terms the model."""
-        cdef Py_ssize_t term, j
-        if members.shape[0] != self.n_terms:
-            raise ValueError("members do not match the terms")
-        self.member[:] = members
+        cdef Py_ssize_t n_leaving = 0, term, j
+        self.mark(terms)
         for term in range(self.n_terms):
-            for j in range(self.starts[term], 0 if members[term] else self.starts[term + 1]):
-                if self.active[j] and -self.cells[0, j, j] > MOST_INFLATION_UNDONE:
-                    self.reset()
-                elif self.active[j]:
-                    self.sweep(j)
+            for j in range(self.starts[term], 0 if self.member[term] else self.starts[term + 1]):
+                self.listed[n_leaving] = j
+                n_leaving += self.active[j]
+        for j in range(n_leaving):
+            # Starting afresh is also quicker than taking most of the model out.
+            if (2 * n_leaving > self.df + j + 1
+                    or -self.at(self.listed[j], self.listed[j]) > MOST_INFLATION_UNDONE):
+                self.reset()
+                break
+            self.sweep(self.listed[j])
         self.settle()
+
+    cdef inline double rss(self) noexcept:
+        cdef double rss = self.at(self.p, self.p)
+        return rss if rss > self.doubts[self.p] else 0
 
     @property
     def floor(self):
-        """The residual sum that rounding could explain."""
-        return self.doubts[self.p]
+        """The residual sum, in multiples of `unit`, below which all fits are equal."""
+        return max(self.doubts[self.p], exact_fit)
 
-    @property
-    def rss(self):
-        cdef double rss = self.cells[0, self.p, self.p]
-        return rss if rss > self.doubts[self.p] else 0.0
+    def rank_by(self, const double[:, ::1] ranking):
+        """Value a subset at `rss / unit * ranking[0, df] + ranking[1, df]`; with None, by rss."""
+        if ranking is not None and (ranking.shape[0] != 2 or ranking.shape[1] <= self.p):
+            raise ValueError("the ranking does not match the columns")
+        self.ranking, self.is_ranked = ranking, ranking is not None
+
+    cdef inline double ranked(self, double rss, Py_ssize_t df) noexcept:
+        rss = max(rss, exact_fit)
+        return rss * self.ranking[0, df] + self.ranking[1, df] if self.is_ranked else rss
+
+    cdef double stand_at(self, tuple terms) except? -1:
+        self.move_to(terms)
+        self.fits[terms] = self.rss() * self.unit, self.df
+        return self.ranked(self.rss(), self.df)
+
+    cpdef tuple fit(self, tuple terms):
+        """The residual sum in the data's units, and the rank. Moves there unless it has been."""
+        if (known := self.fits.get(terms)) is not None:
+            return known
+        self.stand_at(terms)
+        return self.fits[terms]
+
+    def value(self, tuple terms):
+        rss, df = self.fit(terms)
+        return self.ranked(rss / self.unit, df)
 
     def actives(self):
-        return np.array(self.active[:self.p], bool)
+        return np.frombuffer(self.active[:self.p], bool)
 
-    def coefficients(self):
-        """In the data's units. Zero for the columns that are not active."""
-        scales = np.asarray(self.scales)
-        return (np.asarray(self.cells[0, self.p]) * self.active * scales / scales[self.p])[:self.p]
-
-    def inflations(self):
-        """Each active column's variance inflation, to a factor of 4; infinite if in an alias."""
-        cdef Py_ssize_t i, j, k
-        out = -np.diagonal(self.cells[0])[:self.p] * self.actives()
-        cdef double[::1] values = out
-        for k in range(self.n_dormant):
-            j = self.dormant[k]
-            for i in range(self.p):
-                if i == j or self.active[i] and fabs(self.cells[0, j, i]) > 1e-6:
-                    values[i] = INFINITY
+    def coefficients(self, subsets):
+        """A row for each subset, in the data's units. Zero for the columns that are not active."""
+        cdef Py_ssize_t p = self.p, i, j
+        out = np.zeros((len(subsets), p))
+        cdef double[:, ::1] coefs = out
+        for i in range(len(subsets)):
+            self.move_to(subsets[i])
+            for j in range(p):
+                if self.active[j]:
+                    coefs[i, j] = self.at(p, j) * self.scales[j] / self.scales[p]
         return out
 
+    def inflations(self):
+        """Each term's largest variance inflation, to a factor of 4; infinite if in an alias."""
+        cdef Py_ssize_t term, i, j, k
+        cdef double largest
+        cdef list values = []
+        for term in range(self.n_terms):
+            largest = 0
+            for i in range(self.starts[term], self.starts[term + 1]):
+                largest = max(largest, -self.at(i, i) * self.active[i])
+                for k in range(self.n_dormant):
+                    j = self.dormant[k]
+                    if i == j or self.active[i] and fabs(self.at(j, i)) > 1e-6:
+                        largest = INFINITY
+            values.append(largest)
+        return values
+
+    def sums_if_added(self):
+        """The residual sum if each term alone entered, rounded so that ties stay ties."""
+        cdef Py_ssize_t term
+        cdef int64_t df
+        return [INFINITY if self.member[term] else <float>max(self.trial(-1, term, &df), 0)
+                for term in range(self.n_terms)]
+
     cdef double trial(self, Py_ssize_t leaving, Py_ssize_t entering, int64_t* df) except? -1:
-        """The residual sum and rank if these terms, or -1 for none, left and entered."""
+        """The residual sum and rank after a move."""
         cdef Py_ssize_t count = 0, n_out, size, i, j, k
         if leaving >= 0:
             for j in range(self.starts[leaving], self.starts[leaving + 1]):
@@ -197,16 +276,20 @@ cdef class Tableau:
                 self.listed[count] = j
                 count += 1
         self.listed[count], size = self.p, count + 1
-        if self.block.shape[0] < size * (size + 1):
-            self.block = np.empty(size * (size + 1))
-        cdef double* block = &self.block[0]
+        cdef double* block = self.block
+        if self.block_size < size:
+            block = <double*>zeroed(size * (size + 1), sizeof(double))
+            release(self.block)
+            self.block, self.block_size = block, size
         cdef double* smallest = block + size * size
         cdef double factor
         for i in range(size):
             for j in range(i, size):
-                block[i * size + j] = self.cells[0, self.listed[i], self.listed[j]]
+                block[i * size + j] = self.at(self.listed[i], self.listed[j])
         df[0] = self.df - n_out
         for k in range(count):
+            if k % 64 == 63:
+                PyErr_CheckSignals()
             for i in range(k, count if k == n_out else 0):
                 smallest[i] = max(self.doubts[self.listed[i]],
                                   SMALLEST_TRIAL_PIVOT * block[i * size + i])
@@ -218,8 +301,7 @@ cdef class Tableau:
                         block[i * size + j] -= factor * block[k * size + j]
         return block[size * size - 1]
 
-    cdef inline double score(self, Py_ssize_t leaving, Py_ssize_t entering,
-                             const double[:, ::1] criterion, double floor) except? -1:
+    cdef double value_after(self, Py_ssize_t leaving, Py_ssize_t entering) except? -1:
         cdef Py_ssize_t p = self.p, i, j
         cdef int64_t df = self.df
         cdef double rss, share, pivot, product
@@ -227,73 +309,50 @@ cdef class Tableau:
                 and self.starts[leaving + 1] - self.starts[leaving] == 1
                 and self.starts[entering + 1] - self.starts[entering] == 1):
             i, j = self.starts[leaving], self.starts[entering]
-            share = self.cells[0, i, j] / self.cells[0, i, i]
-            pivot = self.cells[0, j, j] - share * self.cells[0, i, j]
-            product = self.cells[0, p, j] - share * self.cells[0, p, i]
-            rss = self.cells[0, p, p] - self.cells[0, p, i] ** 2 / self.cells[0, i, i]
+            share = self.at(i, j) / self.at(i, i)
+            pivot = self.at(j, j) - share * self.at(i, j)
+            product = self.at(p, j) - share * self.at(p, i)
+            rss = self.at(p, p) - self.at(p, i) ** 2 / self.at(i, i)
             if pivot > self.doubts[j]:
                 rss -= product * product / pivot
             else:
                 df -= 1
         else:
             rss = self.trial(leaving, entering, &df)
-        return max(rss, floor) * criterion[0, df] + criterion[1, df]
+        return self.ranked(max(rss, self.doubts[p]), df)
 
-    def toggles(self, const uint8_t[::1] eligible, const double[:, ::1] criterion, double floor):
-        """`max(rss, floor) * criterion[0, df] + criterion[1, df]` if each term alone moved.
-
-        Terms that are not eligible get infinity.
-        """
-        out = np.empty(self.n_terms)
-        cdef double[::1] values = out
-        cdef Py_ssize_t term
-        for term in range(self.n_terms):
-            if not eligible[term]:
-                values[term] = INFINITY
-            elif self.member[term]:
-                values[term] = self.score(term, -1, criterion, floor)
-            else:
-                values[term] = self.score(-1, term, criterion, floor)
-        return out
-
-    def best_swap(self, const uint8_t[::1] movable, const double[:, ::1] criterion, double floor):
-        """The same value after the best exchange, and the terms that leave and enter."""
-        cdef Py_ssize_t leaving, entering, best_leaving = -1, best_entering = -1
-        cdef double best = INFINITY, value
-        for leaving in reversed(range(self.n_terms)):
-            PyErr_CheckSignals()
-            for entering in range(self.n_terms if self.member[leaving] and movable[leaving] else 0):
-                if movable[entering] and not self.member[entering]:
-                    value = self.score(leaving, entering, criterion, floor)
-                    if value < best * (1 - tie):
-                        best, best_leaving, best_entering = value, leaving, entering
-        return best, best_leaving, best_entering
-
-    def triangle(self, const int64_t[::1] columns):
-        """Factor these inactive columns and the target, after the model, which is left as it is.
+    def triangle(self, terms):
+        """Factor the columns of these other terms and the target, after the model.
 
         Return `root`, with U'DU their products, the squared pivots D on its diagonal and the unit
         triangle U above; and the largest squared rounding error in an alias, whose row is zero.
         """
-        cdef Py_ssize_t m = columns.shape[0], i, j, k
+        cdef Py_ssize_t m = 0, term, i, j, k
         cdef double doubt, noise, rounding = 0
+        for term in terms:
+            if not 0 <= term < self.n_terms or self.member[term]:
+                raise ValueError(f"term {term} cannot be added")
+            for k in range(self.starts[term], self.starts[term + 1]):
+                self.listed[m] = k
+                m += 1
+        self.listed[m] = self.p
         out = np.zeros((m + 1, m + 1))
         cdef double[:, ::1] root = out
-        saved = np.array(self.cells), np.array(self.active), self.df
         for i in range(m):
-            k = columns[i]
-            if self.cells[0, k, k] > (doubt := self.doubt(k)):
-                root[i, i] = self.cells[0, k, k]
+            k = self.listed[i]
+            if self.at(k, k) > (doubt := self.doubt(k)):
+                root[i, i] = self.at(k, k)
                 self.sweep(k)
                 for j in range(i + 1, m + 1):
-                    root[i, j] = self.cells[0, k, columns[j] if j < m else self.p]
+                    root[i, j] = self.at(k, self.listed[j])
             elif self.system[0, k, self.p] * self.scales[k] ** 2 > doubt:
                 # `doubt` allows for large coefficients, and would hide other subsets' true pivots.
                 noise = self.noise[k]
                 for j in range(self.p):
-                    noise += self.active[j] * min(fabs(self.cells[0, k, j]), 1) * self.noise[j]
+                    noise += self.active[j] * min(fabs(self.at(k, j)), 1) * self.noise[j]
                 noise *= noise
-                rounding = max(rounding, noise, min(self.cells[0, k, k], MOST_EXCESS * noise))
-        root[m, m] = max(self.cells[0, self.p, self.p], 0)
-        self.cells, self.active, self.df = saved
+                rounding = max(rounding, noise, min(self.at(k, k), MOST_EXCESS * noise))
+        root[m, m] = max(self.at(self.p, self.p), 0)
+        self.reset()
+        self.settle()
         return out, rounding

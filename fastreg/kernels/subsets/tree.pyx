@@ -7,19 +7,15 @@ conditioning. As soon as the free columns have neither, `Pivoting` takes the sub
 """
 
 cimport cython
-
-import numpy as np
-
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport lanes
+from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.subsets.board cimport FREE, IN, OUT, Board, Node, Task, narrow
-from fastreg.kernels.subsets.loops cimport (
-    FR_RUN_STEP, aligned, fr_subset_loops, fr_subset_loops_for, padded,
-)
+from fastreg.kernels.subsets.loops cimport FR_RUN_STEP, fr_subset_loops, fr_subset_loops_for
 from fastreg.kernels.subsets.pivoting cimport Pivoting
 
 cdef const fr_subset_loops* loops = fr_subset_loops_for(lanes)
@@ -55,11 +51,13 @@ cdef class Tree:
     cdef int64_t* terms
 
     def __cinit__(self, const double[:, ::1] root, const int64_t[::1] widths, double tolerance):
-        cdef Py_ssize_t p = root.shape[0] - 1
-        if not 0 < p <= MOST_COLUMNS or root.shape[1] != p + 1 or np.sum(widths) != p:
+        cdef Py_ssize_t p = root.shape[0] - 1, total = 0, term
+        for term in range(widths.shape[0]):
+            total += widths[term]
+        if not 0 < p <= MOST_COLUMNS or root.shape[1] != p + 1 or total != p:
             raise ValueError("root does not match the widths")
         self.root, self.widths, self.tolerance = root, widths, tolerance
-        self.ld = padded(p + 1)
+        self.ld = padded(p + 1, FR_RUN_STEP)
         self.memory = zeroed(7 * self.ld + 2 * FR_RUN_STEP, sizeof(double))
         self.row = aligned(self.memory)
         self.task = Task()
@@ -201,6 +199,7 @@ cdef class Tree:
         """Offer and search the child that keeps columns `first:stop`."""
         cdef const double* pivots = self.triangle(depth)
         cdef Py_ssize_t ld = self.ld, rank = 0, i, at
+        cdef Py_ssize_t end = padded(self.m + 1, FR_RUN_STEP)
         for i in range(first, stop):
             rank += pivots[i] > 0
         if self.task.board.by_df and not rank:
@@ -216,7 +215,7 @@ cdef class Tree:
             copy[i] = pivots[i]
             if pivots[i]:
                 at = (i + 1) * ld + i // FR_RUN_STEP * FR_RUN_STEP
-                memcpy(copy + at, pivots + at, ((i + 1) * ld + padded(self.m + 1) - at) * 8)
+                memcpy(copy + at, pivots + at, ((i + 1) * ld + end - at) * 8)
         return self.descend(node, depth + 1, stop, next_try)
 
     cdef int hand_over(self, const Node* node, const double* pivots,

@@ -1,20 +1,23 @@
 """Criteria that trade a residual sum of squares against degrees of freedom."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.subsets.tableau import EXACT_FIT
+from fastreg.kernels.subsets.walk import is_better
 
 Formula: TypeAlias = Literal["aic", "bic", "ebic", "cp", "adjr2"]
 FORMULAS = ("aic", "bic", "ebic", "cp", "adjr2")
 
-# As a share of y'y, a residual sum this small is an exact fit, whatever its digits.
-EXACT_FIT = 1e-24
+# With fewer rows for each candidate, BIC takes in columns of pure noise.
+ROWS_FOR_PLAIN_BIC = 10
 # A model that leaves no degree of freedom comes after all that do.
-SATURATED = 1e200
+SATURATED, LARGEST_EXPONENT = 1e200, 400
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,25 @@ class Criteria:
 
     @property
     def default(self) -> Formula:
-        """BIC falls without end if the columns can fit every row, so then it is extended."""
-        return "bic" if self.n_candidates < self.n_obs - self.has_intercept else "ebic"
+        return "bic" if self.n_obs >= ROWS_FOR_PLAIN_BIC * self.n_candidates else "ebic"
 
-    def _penalty(self, name: str) -> float:
-        if name == "aic":
-            return 2
-        return math.log(self.n_obs) + (2 * math.log(self.n_candidates) if name == "ebic" else 0)
+    def with_noise_of(self, rss: float, df: int) -> "Criteria":
+        """From the fit of every column."""
+        left = self.n_obs - self.has_intercept - df
+        return Criteria(**vars(self) | {"variance": rss / left}) if left > 0 else self
+
+    def _penalties(self, name: str, most_df: int) -> Floats:
+        """What the criterion adds to the deviance, for each df."""
+        n, p, first = self.n_obs, self.n_candidates, int(self.has_intercept)
+        n_parameters = np.arange(first, first + most_df + 1.0)
+        if name != "ebic":
+            return n_parameters * (2 if name == "aic" else math.log(n))
+        # The correction for few rows is McQuarrie's (1999), and the charge for the number of
+        # subsets of a size is Chen and Chen's (2008), held level beyond half of the candidates.
+        penalties: Floats = n * math.log(n) * n_parameters / np.maximum(n - 2 - n_parameters, 0.5)
+        growth = np.maximum((p + 1) / np.arange(1, most_df + 1) - 1, 1)
+        penalties[1:] += min(2, p / n) * np.log(growth).cumsum()
+        return penalties
 
     def _known_variance(self) -> float:
         if math.isnan(self.variance):
@@ -59,30 +74,28 @@ class Criteria:
             if name == "adjr2":
                 return 1 - rss / self.total_squares * (n - self.has_intercept) / (n - n_parameters)
             deviance = n * (np.log(2 * np.pi * rss / n) + 1) - self.log_weights
-        return deviance + self._penalty(name) * n_parameters
+        return deviance + self._penalties(name, int(df.max()))[df]
 
-    def ranking(self, name: str | None, most_df: int, unit: float) -> Floats:
-        """Rows a and b such that `rss / unit * a[df] + b[df]` orders models as the criterion does.
-
-        With None, models are ordered by `rss` alone.
-        """
-        df = np.arange(most_df + 1)
-        left = self.n_obs - self.has_intercept - df
-        rows = np.zeros((2, most_df + 1))
-        rows[0] = 1
+    def ranking(self, name: str, most_df: int, unit: float) -> Floats:
+        """Rows a and b such that `rss / unit * a[df] + b[df]` orders models as `name` does."""
+        rows, n_free = np.zeros((2, most_df + 1)), self.n_obs - self.has_intercept
+        count = min(max(math.ceil(n_free), 0), most_df + 1)
         if name == "cp":
-            rows[1] = 2 * df * max(self._known_variance() / unit, EXACT_FIT)
+            rows[0] = 1
+            rows[1] = 2 * max(self._known_variance() / unit, EXACT_FIT) * np.arange(most_df + 1)
         elif name == "adjr2":
-            np.divide(self.n_obs, left, out=rows[0], where=left > 0)
-        elif name is not None:
-            np.exp(self._penalty(name) / self.n_obs * df, out=rows[0], where=left > 0)
-        if name is not None:
-            rows[0, left <= 0] = SATURATED
+            rows[0, :count] = self.n_obs / (n_free - np.arange(count))
+        else:
+            exponents = self._penalties(name, most_df) / self.n_obs
+            np.exp(np.minimum(exponents, LARGEST_EXPONENT), out=rows[0])
+        if count <= most_df:
+            rows[0, count:] = SATURATED
         return rows
 
-    def keys(self, name: str | None, rss: Floats, df: Integers) -> Floats:
-        """One for each model, lowest for the best. Of exact fits, the smallest is best."""
+    def best(self, name: str, fits: Sequence[tuple[float, int]]) -> int:
+        """The first (rss, df) that rounding cannot tell from the best. Exact fits go by size."""
         unit = self.total_squares or 1.0
-        scales, offsets = self.ranking(name, int(df.max()), unit)[:, df]
-        keys: Floats = np.maximum(rss / unit, EXACT_FIT) * scales + offsets
-        return keys
+        scales, offsets = self.ranking(name, max([df for _, df in fits]), unit).tolist()
+        keys = [max(rss / unit, EXACT_FIT) * scales[df] + offsets[df] for rss, df in fits]
+        least = min(keys)
+        return [is_better(least, key) for key in keys].index(False)

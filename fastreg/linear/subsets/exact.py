@@ -5,6 +5,8 @@ round began, and stops after a fixed amount of work. Their boards are merged in 
 depends on the number of threads, or on which of them finishes first.
 """
 
+import math
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -12,15 +14,14 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fastreg.data.threads import blas_for, run_tasks
-from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.subsets.board import Board
 from fastreg.kernels.subsets.tableau import Tableau
 from fastreg.kernels.subsets.tree import MOST_MAGNIFICATION, UNDECIDED, Tree
 from fastreg.linear.subsets.clock import Clock
-from fastreg.linear.subsets.columns import features_of
-from fastreg.linear.subsets.criteria import EXACT_FIT
-from fastreg.linear.subsets.greedy import toggled
 
+# A subset: the numbers of its terms, rising.
+Terms: TypeAlias = tuple[int, ...]
 # What has been decided about each term, and a lower bound on the residual sum in each slot.
 Node: TypeAlias = tuple[bytes, bytes]
 
@@ -31,12 +32,6 @@ FIRST_BUDGET, BUDGET_GROWTH, LARGEST_BUDGET = 4e5, 2, 8e6
 SMALLEST_PIVOT = 1e-21
 SMALLEST_RECODED_PIVOT = 1e-4
 MOST_TROUBLE_FIRST = 12
-
-
-class Fitted(NamedTuple):
-    members: Flags
-    rss: float
-    df: int
 
 
 class Goal(NamedTuple):
@@ -53,76 +48,76 @@ class Proof(NamedTuple):
     None of them improves on a subset that was found by more than the share `gap` of its sum.
     """
 
-    subsets: list[Flags]
+    subsets: list[Terms]
     floors: dict[int, float]
     gap: float
 
 
 def prove(
-    tableau: Tableau, starts: Integers, forced: Flags, goal: Goal, seeds: list[Fitted], clock: Clock
+    tableau: Tableau, widths: list[int], forced: Terms, goal: Goal, seeds: list[Terms], clock: Clock
 ) -> Proof:
     """Find every subset that belongs on the goal's lists in place of one of the `seeds`."""
-    by_df, n_forced = goal.ranking is not None, int(np.count_nonzero(forced))
+    by_df, n_forced = goal.ranking is not None, len(forced)
     if goal.sizes[-1] == n_forced:
         return Proof([], {}, 0.0)
-    subsets = np.array([seed.members for seed in seeds])
-    terms, root, tolerance = _plant(tableau, starts, forced, subsets, goal.n_best == 1)
+    fits = list(map(tableau.fit, seeds))
+    terms, twins = _order_terms(tableau, widths, forced, seeds, goal.n_best == 1)
     # Twins add nothing, so they serve only to fill the sizes that the other terms cannot.
-    searched = toggled(forced, *terms)
-    twins = np.flatnonzero(~searched)
-    filled = [toggled(searched, *twins[: count + 1]) for count in range(len(twins))]
-    if not len(terms):
+    filled = [tuple(sorted([*forced, *terms, *twins[: at + 1]])) for at in range(len(twins))]
+    if not terms:
         return Proof(filled, {}, 0.0)
 
+    tableau.move_to(forced)
+    root, rounding = tableau.triangle(terms)
+    widths = [widths[term] for term in terms]
+    if len(root) > len(terms) + 1:
+        with blas_for(len(root)):
+            _decorrelate(root, np.array(widths))
     max_size = min(goal.sizes[-1] - n_forced, len(terms))
-    widths = np.diff(starts)[terms]
-    n_slots = 1 + (int(np.sort(widths)[-max_size:].sum()) if by_df else max_size)
-    floor = max(tableau.floor, EXACT_FIT)
-    board = Board(len(terms), goal.n_best, max_size, n_slots, by_df, floor)
+    n_slots = 1 + (sum(sorted(widths)[-max_size:]) if by_df else max_size)
+    board = Board(len(terms), goal.n_best, max_size, n_slots, by_df, tableau.floor)
     if goal.ranking is not None:
         board.set_criterion(*goal.ranking[:, tableau.df :])
-    for members, rss, df in seeds:
-        if np.count_nonzero(members[terms]) + n_forced == np.count_nonzero(members):
-            board.add(rss / tableau.unit, df - tableau.df, members[terms])
-    bounds = np.full(n_slots, root[-1, -1])
-    bounds[: max(1, goal.sizes[0] - n_forced)] = np.inf
+    for seed, (rss, df) in zip(seeds, fits, strict=True):
+        board.add(rss / tableau.unit, df - tableau.df, seed, terms, forced)
+    n_unwanted = min(max(1, goal.sizes[0] - n_forced), n_slots)
+    bounds = array("d", [math.inf] * n_unwanted + [root.item(-1)] * (n_slots - n_unwanted))
     first = (bytes([UNDECIDED]) * len(terms), bounds.tobytes())
-    floors = _explore(_Workspaces(root, widths, tolerance), board, first, clock)
+    workspaces = _Workspaces(root, np.array(widths), _tolerance(root, rounding))
+    nodes = _explore(workspaces, board, first, clock)
 
-    found = board.subsets()
-    subsets = np.tile(forced, (len(found), 1))
-    subsets[:, terms] = found
+    subsets = board.subsets(terms, forced) + filled
+    if not nodes:
+        return Proof(subsets, {}, 0.0)
+    floors = _floors(nodes, board)
     by_size = {} if by_df else dict(enumerate(floors.tolist(), n_forced))
-    return Proof([*subsets, *filled], by_size, _gap(floors, board))
+    return Proof(subsets, by_size, _gap(floors, board))
 
 
-def _plant(
-    tableau: Tableau, starts: Integers, forced: Flags, seeds: Flags, skip_twins: bool
-) -> tuple[Integers, Floats, float]:
-    """The terms to search, in order; their triangle; and its tolerance for aliases.
-
-    Leaves the tableau at the forced terms.
-    """
-    unranked = np.array([np.ones(starts[-1] + 1), np.zeros(starts[-1] + 1)])
+def _order_terms(
+    tableau: Tableau, widths: list[int], forced: Terms, seeds: list[Terms], skip_twins: bool
+) -> tuple[list[int], list[int]]:
+    """The terms to search, most important first, and the twins that are left out."""
     tableau.move_to(seeds[-1])
-    if_added = tableau.toggles(~seeds[-1], unranked, 0).astype(np.float32)
-    tableau.move_to(everything := np.ones_like(forced))
-    terms = np.flatnonzero(~forced)
-    if skip_twins and tableau.df < starts[-1]:
+    if_added, votes = tableau.sums_if_added(), [0] * len(widths)
+    for seed in seeds:
+        for term in seed:
+            votes[term] += 1
+    everything, twins = range(len(widths)), []
+    terms = sorted(set(everything).difference(forced))
+    tableau.move_to(tuple(everything))
+    if skip_twins and tableau.df < sum(widths):
         tableau.move_to(forced)
-        everything[_twins(tableau, starts, terms)] = False
-        terms = terms[everything[terms]]
-        tableau.move_to(everything)
+        twins = _twins(tableau, [term for term in terms if widths[term] == 1])
+        terms = sorted(set(terms).difference(twins))
+        tableau.move_to(tuple(sorted([*forced, *terms])))
+    terms.sort(key=lambda term: (-votes[term], if_added[term]))
     # The faster search begins once the aliased and ill-conditioned terms are decided.
-    inflations = np.maximum.reduceat(tableau.inflations(), starts[:-1])[terms]
-    troubled = inflations > MOST_MAGNIFICATION / 100
-    troubled &= np.count_nonzero(troubled) <= MOST_TROUBLE_FIRST
-    terms = terms[np.lexsort((if_added[terms], -seeds.sum(axis=0)[terms], ~troubled))]
-    tableau.move_to(forced)
-    root, rounding = tableau.triangle(features_of(starts, terms))
-    with blas_for(len(root)):
-        _decorrelate(root, np.diff(starts)[terms])
-    return terms, root, _tolerance(root, rounding)
+    inflations = tableau.inflations()
+    troubled = [term for term in terms if inflations[term] > MOST_MAGNIFICATION / 100]
+    if 0 < len(troubled) <= MOST_TROUBLE_FIRST:
+        terms = list(dict.fromkeys(troubled + terms))
+    return terms, twins
 
 
 def _decorrelate(root: Floats, widths: Integers) -> None:
@@ -137,13 +132,12 @@ def _decorrelate(root: Floats, widths: Integers) -> None:
 
 
 def _tolerance(root: Floats, rounding: float) -> float:
-    return 0.0 if root.diagonal()[:-1].all() else max(16 * rounding, SMALLEST_PIVOT)
+    return 0.0 if all(root.diagonal().tolist()[:-1]) else max(16 * rounding, SMALLEST_PIVOT)
 
 
-def _twins(tableau: Tableau, starts: Integers, terms: Integers) -> Integers:
-    """The single columns that are constant or a multiple of an earlier one, after the model."""
-    singles = terms[np.diff(starts)[terms] == 1]
-    root, rounding = tableau.triangle(starts[singles])
+def _twins(tableau: Tableau, singles: list[int]) -> list[int]:
+    """Those of these columns that are constant or a multiple of an earlier one, after the model."""
+    root, rounding = tableau.triangle(singles)
     pivots, tolerance = root.diagonal()[:-1], _tolerance(root, rounding)
     vectors = (np.triu(root[:-1, :-1], 1) + np.eye(len(pivots))).T * np.sqrt(pivots)
     vectors = np.ascontiguousarray(vectors[:, pivots > 0])
@@ -154,7 +148,7 @@ def _twins(tableau: Tableau, starts: Integers, terms: Integers) -> Integers:
         slopes = np.divide(products, squares[:j], out=np.zeros(j), where=~is_twin[:j])
         nearest = (slopes * products).argmax()
         is_twin[j] = np.square(vectors[j] - slopes[nearest] * vectors[nearest]).sum() <= tolerance
-    return singles[is_twin]
+    return [singles[at] for at in np.flatnonzero(is_twin)]
 
 
 class _Workspaces:
@@ -183,8 +177,8 @@ class _Workspaces:
         return outcomes
 
 
-def _explore(workspaces: _Workspaces, board: Board, first: Node, clock: Clock) -> Floats:
-    """Update the board, and return the least residual sum that each slot could still reach."""
+def _explore(workspaces: _Workspaces, board: Board, first: Node, clock: Clock) -> list[Node]:
+    """Update the board, and return the nodes that are still open when time is up."""
     # Taking the newest nodes first keeps their number below that of the tasks times p squared.
     nodes, budget = [first], FIRST_BUDGET
     setting_up = workspaces.n_columns**3 / 8
@@ -201,10 +195,11 @@ def _explore(workspaces: _Workspaces, board: Board, first: Node, clock: Clock) -
         if clock.is_due():
             gap = _gap(_floors(nodes, board), board)
             clock.report(f"{len(nodes):,} branches open, gap {gap:.1%}")
-    return _floors(nodes, board)
+    return nodes
 
 
 def _floors(nodes: list[Node], board: Board) -> Floats:
+    """The least residual sum that each slot could still reach."""
     bounds = np.frombuffer(b"".join(bounds for _, bounds in nodes)).reshape(-1, board.n_slots)
     floors: Floats = bounds.min(axis=0, initial=np.inf)
     return floors

@@ -15,7 +15,6 @@ from fastreg.linear.ols import WeightType, ols
 from fastreg.linear.ols_result import OLSResult
 from fastreg.linear.subsets.columns import SubsetReader, take_schema, take_sums
 from fastreg.linear.subsets.criteria import FORMULAS, Criteria
-from fastreg.linear.subsets.greedy import is_better
 from fastreg.linear.summary import number, printable
 from fastreg.moments.coding import References
 from fastreg.moments.moments import Moments
@@ -91,11 +90,7 @@ class Shortlist:
 
 
 def best_by(criteria: Criteria, criterion: str, subsets: list[Subset]) -> Subset:
-    """The first of the subsets that rounding cannot tell from the best."""
-    rss, df = np.array([s.rss for s in subsets]), np.array([s.df for s in subsets])
-    keys = criteria.keys(criterion, rss, df).tolist()
-    least = min(keys)
-    return next(s for s, key in zip(subsets, keys, strict=True) if not is_better(least, key))
+    return subsets[criteria.best(criterion, [subset[2:] for subset in subsets])]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

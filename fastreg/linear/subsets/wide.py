@@ -18,11 +18,11 @@ from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.kernels.packer import read_block, sample_shift
 from fastreg.kernels.subsets.board import TIE
 from fastreg.kernels.subsets.tableau import Tableau
+from fastreg.kernels.subsets.walk import Walk
 from fastreg.kernels.sums import MAGNITUDE_NOISE, SPREAD_NOISE
 from fastreg.linear.subsets.clock import Clock
 from fastreg.linear.subsets.columns import features_of, take_source
-from fastreg.linear.subsets.greedy import LeastSquares, Walk
-from fastreg.linear.subsets.products import transposed_times
+from fastreg.linear.subsets.exact import Terms
 from fastreg.linear.subsets.search import MOST_TABLEAU_COLUMNS, Plan
 from fastreg.moments.accumulate import summarise
 from fastreg.moments.equations import Equations
@@ -40,7 +40,7 @@ class Guess(NamedTuple):
 
     column: int
     value: float
-    features: Integers
+    features: list[int]
     runners_up: list[int]
 
 
@@ -57,7 +57,7 @@ class WideForward:
             self.source = with_row_weights(source, design.roots**2)
         n, schema = design.n_rows, source.schema
         self.starts = (
-            np.asarray(schema.starts) if schema.categories else np.arange(len(plan.forced) + 1)
+            np.array(schema.starts) if schema.categories else np.arange(schema.n_inputs + 1)
         )
         self.is_category = np.zeros(schema.n_inputs, bool)
         self.is_category[list(schema.categories)] = True
@@ -76,6 +76,7 @@ class WideForward:
         self.residual = design.targets[0]
         total = float(design.norms[-1] ** 2)
         self.criteria = plan.criteria(design.n_obs, design.weight, design.log_weights, total)
+        self.terms: Terms = ()
         self.members = np.zeros(schema.n_inputs, bool)
         # The next four are over columns, and have meaning for the numeric ones that are `open`.
         self.squares = design.norms[self.starts[:-1]] ** 2
@@ -88,7 +89,7 @@ class WideForward:
         return float(np.square(self.residual).sum())
 
     def _times(self, vectors: Floats) -> Floats:
-        products = transposed_times(self.design, vectors)
+        products = self.design.transposed_times(vectors)
         return products[:, self.starts[:-1]] if self.source.schema.categories else products
 
     def _refresh_products(self) -> None:
@@ -137,32 +138,43 @@ class WideForward:
     ) -> tuple[Floats, list[Guess], Floats]:
         """The pool's residual features, the steps among them, and the criterion's scales."""
         vectors = self._residuals(pool)
-        starts = np.concatenate([[0], np.cumsum(np.diff(self.starts)[pool])])
+        starts = [0, *(self.starts[pool + 1] - self.starts[pool]).cumsum().tolist()]
         sums = summarise(training_source(vectors.T, self.residual)).sums
         noise = self.noise[np.append(features_of(self.starts, pool), -1)]
         tableau = Tableau(Equations.from_sums(sums, False).system, noise, starts)
-        df = len(self.basis) - self.plan.fit_intercept
-        ranking = self.criteria.ranking(self.plan.formula, df + len(vectors), 1)[:, df:].copy()
-        members, active = np.zeros(len(pool), bool), np.zeros(len(vectors), bool)
-        walk = Walk(LeastSquares(tableau, ranking), members, n_steps, n_best, Clock())
+        scales = np.ones(len(vectors) + 1)
+        if (formula := self.plan.formula) is not None:
+            df = len(self.basis) - self.plan.fit_intercept
+            ranking = self.criteria.ranking(formula, df + len(vectors), 1)[:, df:].copy()
+            tableau.rank_by(ranking)
+            scales = ranking[0]
+        subsets = Walk(tableau, (), n_steps, n_best, Clock()).run("forward")
+        active, columns = tableau.actives().tolist(), pool.tolist()
         guesses: list[Guess] = []
-        earlier = members
-        for step in walk.forward():
-            size = np.count_nonzero(step.members)
-            if size > len(guesses):
-                earlier, members, before, active = members, step.members, active, tableau.actives()
-                column = int(pool[(members & ~earlier).argmax()])
-                added = np.flatnonzero(active & ~before)
-                guesses.append(Guess(column, step.value * tableau.unit, added, []))
-            elif size:
-                guesses[-1].runners_up.append(int(pool[(step.members & ~earlier).argmax()]))
-        return vectors, guesses, ranking[0]
+        earlier = latest = subsets[0]
+        for terms in subsets[1:]:
+            is_step = len(terms) > len(latest)
+            if is_step:
+                earlier, latest = latest, terms
+            term = sum(terms) - sum(earlier)
+            if is_step:
+                added = [j for j in range(starts[term], starts[term + 1]) if active[j]]
+                guesses.append(Guess(columns[term], tableau.value(terms) * tableau.unit, added, []))
+            else:
+                guesses[-1].runners_up.append(columns[term])
+        return vectors, guesses, scales
 
-    def _advance(self, pool: Integers, n_steps: int, is_forced: bool = False) -> list[Flags]:
+    def _with(self, column: int) -> Terms:
+        return tuple(sorted([*self.terms, column]))
+
+    def _take(self, column: int) -> None:
+        self.terms, self.members[column], self.open[column] = self._with(column), True, False
+
+    def _advance(self, pool: Integers, n_steps: int, is_forced: bool = False) -> list[Terms]:
         """Take the steps that stand, which the first always does, and return their subsets."""
         n_best = 1 if is_forced else self.plan.n_best
         vectors, guesses, scales = self._look_ahead(pool, n_steps, n_best)
-        added = vectors[np.concatenate([guess.features for guess in guesses])]
+        added = vectors[[j for guess in guesses for j in guess.features]]
         products = np.empty((0, len(self.members)))
         if len(added):
             added = self._orthogonal(qr(added.T, mode="economic", check_finite=False)[0].T)
@@ -183,26 +195,24 @@ class WideForward:
                 self.products -= length * row
                 self.squares -= row * row
                 n_taken += 1
-            for column in (guess.column, *guess.runners_up):
-                subsets.append(self.members.copy())
-                subsets[-1][column] = True
-            self.members[guess.column], self.open[guess.column] = True, False
+            subsets += [self._with(column) for column in (guess.column, *guess.runners_up)]
+            self._take(guess.column)
         self.basis = np.vstack([self.basis, added[:n_taken]])
         self.residual = self._orthogonal(self.residual[None])[0]
         return subsets
 
-    def run(self, clock: Clock) -> list[Flags]:
-        """The subsets of `Walk.forward`."""
+    def run(self, clock: Clock) -> list[Terms]:
+        """The subsets of a forward `Walk`."""
         plan = self.plan
-        subsets, forced = [plan.forced], np.flatnonzero(plan.forced)
+        subsets, forced = [plan.forced], np.array(plan.forced)
         with serial_blas():
             if len(forced):
                 self._advance(forced, len(forced), is_forced=True)
-            while (size := int(np.count_nonzero(self.members))) < plan.sizes[-1]:
+            while (size := len(self.terms)) < plan.sizes[-1]:
                 clock.report(f"at {size} of {plan.sizes[-1]} columns")
                 if self.rss <= self.noise[-1] ** 2:
-                    self.members[self.members.argmin()] = True
-                    subsets.append(self.members.copy())
+                    self._take(int(self.members.argmin()))
+                    subsets.append(self.terms)
                     continue
                 self._refresh_stale()
                 pool = self._pool()
