@@ -61,8 +61,9 @@ def deal(const int32_t[:, ::1] orders, uint64_t seed, int64_t first_row, int64_t
             turn = (bits & 0xFFFFFFFFULL) * count >> 32
             base = (first + index) * count - first_row
             for fold in range(low, high):
-                at = order[fold] + turn
-                rows[(fold - low) * n_rounds + index] = base + (at - count if at >= count else at)
+                # A branch here would be mispredicted half the time.
+                at = order[fold] + turn - count
+                rows[(fold - low) * n_rounds + index] = base + at + (count & (at >> 63))
         for fold in range(high - low):
             at = fold * n_rounds
             spans[fold, 0] = at + (rows[at] < start)
