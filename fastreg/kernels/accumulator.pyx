@@ -11,7 +11,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, fr_span, fr_upcoming, simd
+from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, fr_upcoming, simd
 from fastreg.kernels.double_double cimport dd, dd_accumulate, dd_exact_product, dd_of
 from fastreg.kernels.packer cimport Entry, Packer, Rows
 from fastreg.kernels.scratch cimport release, zeroed
@@ -19,8 +19,6 @@ from fastreg.kernels.table cimport NUMBERS, Panel, Table
 
 cdef enum:
     BLOCKS_A_FLUSH = 64
-    # Past this width, a block for each of ten parts no longer fits in L2.
-    WIDEST_PACKED_BY_BLOCK = 32
 
 
 cdef Py_ssize_t block_rows(Py_ssize_t width, bint extended) noexcept:
@@ -74,8 +72,9 @@ cdef class Accumulator:
         cdef Py_ssize_t width = 1 + table.n_features + table.n_targets
         cdef Py_ssize_t n_replaced = 0 if replaced is None else replaced.shape[0]
         self.extended = extended or scatter
-        self.packer = Packer(table, shift, scatter,
-                             min(table.n_rows, block_rows(width, self.extended)))
+        # Columns that lie apart are read faster in long runs, above all when dealt to folds.
+        cdef Py_ssize_t n_rows = max(block_rows(width, self.extended), 128 * (not table.row_major))
+        self.packer = Packer(table, shift, scatter, min(table.n_rows, n_rows))
         self.replaced, self.residuals, self.replacing = replaced, residuals, n_replaced > 0
         self.result = np.zeros((2, width, table.n_features + 2))
         self.sums = self.result
@@ -225,10 +224,6 @@ cdef class Accumulator:
         self.sums[1, j, i] = value.low
 
 
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)
-
-
 cdef struct Part:
     PyObject* accumulator
     PyObject* packer
@@ -245,7 +240,6 @@ def add_parts(list accumulators not None, Py_ssize_t start, const int64_t[::1] r
     cdef Py_ssize_t count = len(accumulators), i
     cdef Packer packer = (<Accumulator?>accumulators[0]).packer
     cdef Table table = packer.table
-    cdef bint by_column = not table.row_major and packer.width > WIDEST_PACKED_BY_BLOCK
     if spans.shape[0] != count or start < 0:
         raise ValueError("spans do not match the accumulators")
     cdef Part* parts = <Part*>zeroed(count, sizeof(Part))
@@ -255,13 +249,14 @@ def add_parts(list accumulators not None, Py_ssize_t start, const int64_t[::1] r
             parts[i] = Part(<PyObject*>accumulators[i], <PyObject*>packer,
                             packer.select(spans[i, 0], spans[i, 1], rows), NULL)
         with nogil:
-            add_in_rounds(table, parts, count, start, by_column)
+            add_in_rounds(table, parts, count, start)
     finally:
         release(parts)
 
 
-cdef void add_in_rounds(Table table, Part* parts, Py_ssize_t count, Py_ssize_t start,
-                        bint by_column) noexcept nogil:
+cdef void add_in_rounds(Table table, Part* parts, Py_ssize_t count,
+                        Py_ssize_t start) noexcept nogil:
+    cdef bint by_column = not table.row_major
     cdef Py_ssize_t i, taken
     cdef Rows ahead = Rows(NULL, 0, table.n_rows)
     cdef fr_upcoming nothing = fr_upcoming(NULL, 0, 0)
@@ -281,7 +276,7 @@ cdef void add_in_rounds(Table table, Part* parts, Py_ssize_t count, Py_ssize_t s
             parts[i].upcoming = (<Packer>parts[i].packer).plan_fetch(&ahead)
             ahead = Rows(NULL, ahead.stop, table.n_rows)
         if by_column:
-            pack_by_column(table, parts, count)
+            pack_by_column(table, parts, count, taken)
         for i in range(count):
             if (<Packer>parts[i].packer).n_rows:
                 (<Packer>parts[i].packer).fill(not by_column)
@@ -289,7 +284,8 @@ cdef void add_in_rounds(Table table, Part* parts, Py_ssize_t count, Py_ssize_t s
                     &nothing if by_column else parts[i].upcoming)
 
 
-cdef void pack_by_column(Table table, const Part* parts, Py_ssize_t count) noexcept nogil:
+cdef void pack_by_column(Table table, const Part* parts, Py_ssize_t count,
+                         Py_ssize_t n_rows) noexcept nogil:
     """Pack one numeric column after another for all parts, while that column is in L1."""
     cdef Py_ssize_t index, i, _, column = 1, done = 0
     cdef Panel one
@@ -303,17 +299,22 @@ cdef void pack_by_column(Table table, const Part* parts, Py_ssize_t count) noexc
         for _ in range(one.width):
             done += 1
             for i in range(count):
-                if done < parts[i].upcoming.n_spans:
-                    fetch_span(parts[i].upcoming.spans[done])
+                one.matrix.read_ahead = distance_to_next(
+                    parts[i].upcoming, done, n_rows * table.panels.matrix.row_stride,
+                    one.matrix.data)
                 pack_column(<Packer>parts[i].packer, &one, column)
             one.matrix.data += one.matrix.column_stride
             column += 1
 
 
-cdef inline void fetch_span(fr_span span) noexcept nogil:
-    cdef Py_ssize_t line
-    for line in range((span.bytes + 63) // 64):
-        prefetch(span.start + 64 * line)
+cdef inline Py_ssize_t distance_to_next(const fr_upcoming* shares, Py_ssize_t column,
+                                        Py_ssize_t round_bytes, const char* origin) noexcept nogil:
+    """To a part's share of this column, or past the last, of the next round's first."""
+    if not shares.n_spans:
+        return 0
+    if column < shares.n_spans:
+        return <Py_ssize_t>shares.spans[column].start - <Py_ssize_t>origin
+    return <Py_ssize_t>shares.spans[0].start + round_bytes - <Py_ssize_t>origin
 
 
 cdef inline void pack_column(Packer packer, const Panel* panel, Py_ssize_t column) noexcept nogil:

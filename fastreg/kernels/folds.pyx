@@ -12,6 +12,8 @@ from fastreg.kernels.scratch cimport release, zeroed
 
 # A quadratic form this far below its terms has lost five digits in double precision.
 cdef double LARGEST_CANCELLATION = 1e5
+cdef enum:
+    ROUNDS_AT_ONCE = 128
 
 
 cdef inline uint64_t scramble(uint64_t value) noexcept nogil:
@@ -44,26 +46,33 @@ def deal(const int32_t[:, ::1] orders, uint64_t seed, int64_t first_row, int64_t
     Counting from `-first_row`, each round of consecutive rows gives one to every fold, in one of
     the `orders`, turned by some steps.
     """
-    cdef Py_ssize_t count = orders.shape[1], fold, at, turn
+    cdef Py_ssize_t count = orders.shape[1], fold, at
     cdef int64_t first = (first_row + start) // count
     cdef int64_t n_rounds = (first_row + stop + count - 1) // count - first, index, base
     cdef uint64_t key = scramble(seed), bits
-    cdef const int32_t* order
+    cdef int64_t done = 0, size
+    cdef int64_t* out
+    cdef const int32_t* order[ROUNDS_AT_ONCE]
+    cdef Py_ssize_t[ROUNDS_AT_ONCE] turn
     arrays = np.empty((high - low) * n_rounds, np.int64), np.zeros((high - low, 2), np.int64)
     cdef int64_t[::1] rows = arrays[0]
     cdef int64_t[:, ::1] spans = arrays[1]
     if start >= stop:
         return arrays
     with nogil:
-        for index in range(n_rounds):
-            bits = scramble(key + first + index)
-            order = &orders[(bits >> 32) * orders.shape[0] >> 32, 0]
-            turn = (bits & 0xFFFFFFFFULL) * count >> 32
-            base = (first + index) * count - first_row
+        while done < n_rounds:
+            size = min(<int64_t>ROUNDS_AT_ONCE, n_rounds - done)
+            for index in range(size):
+                bits = scramble(key + first + done + index)
+                order[index] = &orders[(bits >> 32) * orders.shape[0] >> 32, 0]
+                turn[index] = <Py_ssize_t>((bits & 0xFFFFFFFFULL) * count >> 32) - count
             for fold in range(low, high):
-                # A branch here would be mispredicted half the time.
-                at = order[fold] + turn - count
-                rows[(fold - low) * n_rounds + index] = base + at + (count & (at >> 63))
+                out, base = &rows[(fold - low) * n_rounds + done], (first + done) * count - first_row
+                for index in range(size):
+                    # A branch here would be mispredicted half the time.
+                    at = order[index][fold] + turn[index]
+                    out[index] = base + index * count + at + (count & (at >> 63))
+            done += size
         for fold in range(high - low):
             at = fold * n_rounds
             spans[fold, 0] = at + (rows[at] < start)

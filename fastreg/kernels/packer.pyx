@@ -36,8 +36,10 @@ cdef inline Py_ssize_t chunk_of(const Panel* panel, Py_ssize_t row,
             low = middle
         else:
             high = middle
-    matrix.data = <const char*>(panel.chunks[2 * low + 1]
-                                - panel.chunks[2 * low] * matrix.row_stride)
+    cdef int64_t address = panel.chunks[2 * low + 1] - panel.chunks[2 * low] * matrix.row_stride
+    if matrix.read_ahead:
+        matrix.read_ahead += <int64_t>matrix.data - address
+    matrix.data = <const char*>address
     return low
 
 

@@ -25,7 +25,9 @@ typedef struct {
     const char *data;
     ptrdiff_t row_stride, column_stride, width;
     fr_dtype dtype;
-    ptrdiff_t read_ahead; /* if not zero, packing whole rows prefetches this many bytes on */
+    /* If not zero, packing prefetches this many bytes on: from each group of whole rows, or from
+     * the start of a gathered column. */
+    ptrdiff_t read_ahead;
 } fr_matrix;
 
 typedef struct {

@@ -55,12 +55,14 @@ INLINE void pack_row_group(const char *const *row, ptrdiff_t width, const double
     }
 }
 
+/* Meanwhile fetches as many consecutive rows from `ahead`: a burst of requests would stall. */
 INLINE void gather(const char *column, ptrdiff_t stride, fr_dtype dtype, const int64_t *rows,
-                   ptrdiff_t n_rows, double origin, double *restrict to)
+                   ptrdiff_t n_rows, double origin, double *restrict to, uintptr_t ahead)
 {
     ptrdiff_t r = 0;
     for (; r + FR_LANES <= n_rows; r += FR_LANES) {
         pair parts[FR_LANES / 2];
+        if (ahead) __builtin_prefetch((const char *)(ahead + r * stride), 0, 3);
         UNROLLED for (int part = 0; part < FR_LANES / 2; part++)
             parts[part] = (pair){read_one(column + rows[r + 2 * part] * stride, dtype),
                                  read_one(column + rows[r + 2 * part + 1] * stride, dtype)};
@@ -87,10 +89,12 @@ INLINE void pack_as(fr_matrix matrix, ptrdiff_t first, const int64_t *rows, ptrd
     for (ptrdiff_t j = 0; j < matrix.width; j++) {
         const char *column = matrix.data + j * matrix.column_stride;
         double *to = block + j * ld, origin = shift[j];
+        uintptr_t ahead = matrix.read_ahead ? (uintptr_t)column + matrix.read_ahead : 0;
         if (rows && matrix.row_stride == size)
-            gather(column, size, dtype, rows + done, n_rows - done, origin, to + done);
+            gather(column, size, dtype, rows + done, n_rows - done, origin, to + done, ahead);
         else if (rows)
-            gather(column, matrix.row_stride, dtype, rows + done, n_rows - done, origin, to + done);
+            gather(column, matrix.row_stride, dtype, rows + done, n_rows - done, origin, to + done,
+                   ahead);
         else if (matrix.row_stride == size)
             for (ptrdiff_t r = done; r < n_rows; r++)
                 to[r] = read_one(column + (first + r) * size, dtype) - origin;
