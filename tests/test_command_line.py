@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import signal
 import sys
 from pathlib import Path
 
@@ -98,6 +100,16 @@ def test_a_subset(fastreg):
     found = fastreg(f"{FIT} --json --model subset --size 2")
     assert (list(found["coef"]), found["optimal"]) == (["size", "rooms"], True)
     assert_close(values(found["coef"]), by_svd(design(TABLE)[:, :2], TABLE.price).coef)
+
+
+def test_forced_columns_and_runners_up(fastreg):
+    command = f"{FIT} --model subset --size 3 --force age,rooms --n-best 2"
+    subsets = [each for each in fastreg(f"{command} --json")["subsets"] if each["columns"][2:]]
+    names = [["size", "rooms", "age"], ["rooms", "region", "age"]]
+    assert [each["columns"] for each in subsets] == names
+    X = sm.add_constant(design(TABLE)[:, 1:])
+    assert subsets[1]["rss"] == pytest.approx(sm.OLS(TABLE.price, X).fit().ssr)
+    assert "rooms region age" in fastreg(command)
 
 
 def test_a_fixed_penalty(fastreg):
@@ -217,6 +229,7 @@ def test_plots(fastreg, monkeypatch, model, cells):
         ("fit sales.csv --target region", "line 2: column 'region' should hold numbers"),
         ("fit odd.csv --target y", '--encoding "cp1252"'),
         ("fit odd.csv --target y --encoding cp1252", "leave it out with --exclude,"),
+        ("fit total.csv --target y", "with --skip-footer N"),
         (f"{FIT} --model tree", "invalid choice"),
         (f"{FIT} --alpha 1", "--alpha does not go with --model ols"),
         (f"{FIT} --model lasso --alpha 1 --cv 5", "--cv does not go with --alpha"),
@@ -237,6 +250,7 @@ def test_plots(fastreg, monkeypatch, model, cells):
 )
 def test_errors_are_one_line(capsys, command, message):
     Path("odd.csv").write_bytes("año,y\n2024-01-01,1\n".encode("cp1252"))
+    Path("total.csv").write_text("g,y\na,1\nb,2\nTotal,3\n")
     Path("book.xlsx").touch()
     fr.Moments.from_data(TABLE, "price").save("sums")
     fr.ridge(TABLE, "price").save("ridge")
@@ -252,8 +266,40 @@ def test_errors_are_one_line(capsys, command, message):
 def test_a_csv_fit_imports_neither_scikit_learn_nor_pandas():
     script = """
         import sys
-        from fastreg.cli.main import main
-        main("fit sales.csv --target price --model lasso --save model".split())
+        from fastreg.cli.main import run
+        run("fit sales.csv --target price --model lasso --save model".split())
         print("loaded:", *{"sklearn", "pandas", "pyarrow", "tqdm"} & set(sys.modules))
     """
     assert run(script).endswith("loaded:")
+
+
+def test_a_parquet_fit_imports_neither_pandas_nor_polars():
+    TABLE.assign(rooms=TABLE.rooms.astype("Int64").mask(TABLE.rooms > 5)).to_parquet("a.parquet")
+    script = """
+        import sys
+        from fastreg.cli.main import run
+        run("fit a.parquet --target price".split())
+        print("loaded:", *{"sklearn", "pandas", "polars"} & set(sys.modules))
+    """
+    assert run(script).endswith("loaded:")
+
+
+def test_a_missing_extra_is_named_before_the_fit():
+    script = """
+        import sys
+        from fastreg.cli.main import run
+        sys.modules["matplotlib"], sys.stderr = None, sys.stdout
+        run("fit sales.csv --target price --plot a.png".split())
+    """
+    assert re.fullmatch(r'fastreg: error: .* pip install "\.\[plot\]"', run(script))
+
+
+def test_ctrl_c_ends_the_process_by_its_signal():
+    script = """
+        import signal, sys
+        from fastreg.cli import fit, main
+        fit.run = lambda options: signal.raise_signal(signal.SIGINT)
+        sys.argv[1:], sys.stderr = "fit sales.csv --target price".split(), sys.stdout
+        main.main()
+    """
+    assert run(script, status=-signal.SIGINT) == ""

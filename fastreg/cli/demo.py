@@ -7,10 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastreg.data.threads import get_num_threads
+import fastreg as fr
 from fastreg.kernels.arrays import Numbers
 from fastreg.kernels.dispatch import VARIANT
-from fastreg.linear.ols import ols
 
 COLUMNS = 50
 # Long enough for idle BLAS threads to stop spinning.
@@ -31,7 +30,7 @@ def show_diabetes() -> None:
     from sklearn.datasets import load_diabetes
 
     data = load_diabetes(scaled=False)
-    summary = ols(data.data, data.target).summary()
+    summary = fr.ols(data.data, data.target).summary()
     # Arrays carry no names, and the demo must run without a data frame library.
     named = replace(summary.sections[0], terms=("(intercept)", *data.feature_names))
     print("Diabetes progression (Efron, Hastie, Johnstone and Tibshirani, 2004)\n")
@@ -46,9 +45,11 @@ def time_large_fit(n_rows: int) -> None:
     def normal_equations() -> Numbers:
         return np.linalg.solve(X.T @ X, X.T @ y)
 
-    print(f"\n{n_rows:,} x {COLUMNS}, best of 5 ({VARIANT} kernels, {get_num_threads()} threads)")
-    ours, theirs = best_seconds(lambda: ols(X, y).stderr), best_seconds(normal_equations)
-    gap = np.abs(ols(X, y, fit_intercept=False).coef - normal_equations()).max()
+    print(
+        f"\n{n_rows:,} x {COLUMNS}, best of 5 ({VARIANT} kernels, {fr.get_num_threads()} threads)"
+    )
+    ours, theirs = best_seconds(lambda: fr.ols(X, y).stderr), best_seconds(normal_equations)
+    gap = np.abs(fr.ols(X, y, fit_intercept=False).coef - normal_equations()).max()
     print(f"  fastreg.ols, with intercept, checks and errors  {1000 * ours:8.1f} ms")
     print(f"  NumPy solve(X.T @ X, X.T @ y)                   {1000 * theirs:8.1f} ms")
     print(f"  {theirs / ours:.1f}x as fast; on the same model the coefficients differ by {gap:.0e}")

@@ -4,8 +4,8 @@ import json
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from fastreg.cli.models import MODELS, OPTIONS
-from fastreg.cli.reading import add_files, check_output, open_scan, split_names
-from fastreg.cli.report import as_json, as_text
+from fastreg.cli.reading import COLUMN_LIST, add_files, check_output, open_scan
+from fastreg.cli.report import as_json, as_text, search_as_json, search_as_text
 
 COLUMN_LISTS = {
     "columns": "fit on these alone (default: all the others)",
@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--target", required=True, metavar="COLUMN", help="the column to explain")
     parser.add_argument("--model", choices=MODELS, default="ols", help="default: ols")
     for name, purpose in COLUMN_LISTS.items():
-        parser.add_argument(f"--{name}", nargs="+", action="extend", metavar="COLUMN", help=purpose)
+        parser.add_argument(f"--{name}", **COLUMN_LIST, help=purpose)
     parser.add_argument("--weights", metavar="COLUMN", help="the weight of each row")
     parser.add_argument(
         "--missing",
@@ -53,7 +53,7 @@ def run(options: Namespace) -> None:
         target=options.target,
         weights=options.weights,
         missing=options.missing,
-        **{name: split_names(getattr(options, name)) for name in COLUMN_LISTS},
+        **{name: getattr(options, name) for name in COLUMN_LISTS},
     )
     if options.plot:
         from fastreg.cli import picture
@@ -65,11 +65,11 @@ def run(options: Namespace) -> None:
         fit.save(options.save)
     missing = rows.missing_counts() if fit.n_dropped else {}
     if options.json:
-        proof = {"optimal": bool(result.optimal)} if hasattr(result, "optimal") else {}
-        print(json.dumps({"model": options.model, **proof, **as_json(fit, missing)}, indent=2))
+        search = {} if result is fit else search_as_json(result)
+        print(json.dumps({"model": options.model, **as_json(fit, missing), **search}, indent=2))
     else:
         if result is not fit:
-            print(result, end="\n\n")
+            print(search_as_text(result), end="\n\n")
         print(as_text(fit, model.title, missing))
     if options.plot:
         picture.draw(options.plot, rows, fit, model.is_tuned(given))

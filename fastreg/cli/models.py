@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import fastreg
+from fastreg.cli.reading import COLUMN_LIST
 from fastreg.data.scan import Scan
 from fastreg.data.scan.gathering import join
 
@@ -31,6 +32,8 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "criterion": ("--criterion", {"help": "bic (default), ebic, aic, cp, adjr2 or cv"}),
     "size": ("--size", {"type": int, "help": "choose this many columns"}),
     "max_size": ("--max-size", {"type": int, "help": "choose at most this many"}),
+    "n_best": ("--n-best", {"type": int, "metavar": "N", "help": "list this many of each size"}),
+    "force": ("--force", COLUMN_LIST | {"help": "keep these in every subset"}),
     "time_limit": ("--time-limit", {"type": float, "metavar": "SECONDS", "help": "default: 60"}),
     "family": ("--family", {"help": "gaussian (default), binomial, poisson or gamma"}),
     "offset": ("--offset", {"metavar": "COLUMN", "help": "a term with coefficient 1"}),
@@ -39,7 +42,7 @@ OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "degree": ("--degree", {"type": count_or_cv, "help": "a number; for a polynomial, or cv"}),
     "max_degree": ("--max-degree", {"type": int, "help": "the highest that cv tries"}),
     "n_basis": ("--n-basis", {"type": int, "help": "the functions for each column"}),
-    "linear": ("--linear", {"nargs": "+", "metavar": "COLUMN", "help": "do not smooth these"}),
+    "linear": ("--linear", COLUMN_LIST | {"help": "do not smooth these"}),
     "span": ("--span", {"type": float, "help": "the share of the rows in each window"}),
     "bandwidth": ("--bandwidth", {"type": float, "help": "the radius of each window"}),
     "robust": ("--robust", {"action": "store_true", "help": "weigh outliers down"}),
@@ -79,7 +82,7 @@ class Model(NamedTuple):
 
 
 PENALISED, SCALED = ("alpha", "standardize"), {"standardize": True}
-SEARCH = ("method", "criterion", "size", "max_size", "time_limit")
+SEARCH = ("method", "criterion", "size", "max_size", "n_best", "force", "time_limit")
 WINDOW = ("span", "bandwidth", "robust")
 Curve = partial(Model, is_linear=False)
 Held = partial(Curve, in_memory=True)

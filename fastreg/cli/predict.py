@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from fastreg.cli.reading import add_files, check_output, open_scan
-from fastreg.iterative.glm import GLMResult
 from fastreg.storage import load
 from fastreg.storage.atomic import replacing
 
@@ -56,14 +55,13 @@ def run(options: Namespace) -> None:
         raise ValueError(
             f"{options.model} holds a {type(model).__name__}; this command cannot predict from it"
         )
-    gives_limits = "interval" in signature(fit.predict).parameters and not isinstance(
-        fit, GLMResult
-    )
-    if options.interval is not None and not gives_limits:
+    if options.interval is not None and "interval" not in signature(fit.predict).parameters:
         raise ValueError("--interval needs a least-squares model, a spline or a local fit")
     scan = open_scan(options, missing="drop")
-    is_glm = isinstance(fit, GLMResult)
-    batches = fit.batches(scan) if is_glm else scan.new_rows(fit.reader.coding.schema)
+    # A GLM reads its offsets too.
+    batches = (
+        fit.batches(scan) if hasattr(fit, "batches") else scan.new_rows(fit.reader.coding.schema)
+    )
     with replacing(options.output) if options.output else nullcontext(sys.stdout.buffer) as file:
         for index, rows in enumerate(batches):
             table = pl.DataFrame(_columns(fit, rows, options))

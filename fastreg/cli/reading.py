@@ -2,7 +2,7 @@
 
 import re
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,17 @@ from fastreg.data.scan import Scan, scan
 from fastreg.data.scan.files import expand
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+class _AddNames(Action):
+    """`a b` and `a,b` are two names; `"Price, net"` is one."""
+
+    def __call__(self, parser: Any, options: Namespace, values: Any, flag: Any = None) -> None:
+        names = [name for each in values for name in re.split(",(?! )", each) if name]
+        setattr(options, self.dest, [*(getattr(options, self.dest, None) or ()), *names])
+
+
+COLUMN_LIST: dict[str, Any] = {"nargs": "+", "action": _AddNames, "metavar": "COLUMN"}
 
 
 def add_files(parser: ArgumentParser) -> None:
@@ -26,6 +37,7 @@ def add_files(parser: ArgumentParser) -> None:
     text.add_argument("--thousands", metavar="CHAR", help="the mark between groups of digits")
     text.add_argument("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
     text.add_argument("--no-header", action="store_true", help="call the columns x0, x1, ...")
+    text.add_argument("--skip-footer", type=int, metavar="N", help="leave out the last N lines")
     text.add_argument(
         "--na-values",
         nargs="+",
@@ -34,11 +46,6 @@ def add_files(parser: ArgumentParser) -> None:
         metavar="TEXT",
         help="more words for a missing value",
     )
-
-
-def split_names(given: list[str] | None) -> list[str] | None:
-    """`a b` and `a,b` are two names; `"Price, net"` is one."""
-    return given and [name for each in given for name in re.split(",(?! )", each) if name]
 
 
 def check_output(flag: str, given: str | None, inputs: list[str]) -> None:
@@ -62,5 +69,6 @@ def open_scan(options: Namespace, **roles: Any) -> Scan:
         encoding=options.encoding,
         header=not options.no_header,
         na_values=options.na_values,
+        skip_footer=options.skip_footer,
         **roles,
     )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.faults import describe_missing
-from fastreg.linear.summary import Section, Summary, number
+from fastreg.linear.summary import Section, Summary, number, printable
 
 MOST_ZEROS_SHOWN = 20
 # Attributes that go into the JSON if the model has them.
@@ -65,6 +65,26 @@ def as_json(fit: Any, missing: Mapping[str, int]) -> dict[str, Any]:
         if isinstance(values := getattr(fit, name, None), np.ndarray):
             report[name] = dict(zip(fit.names, map(_finite, values.tolist()), strict=True))
     return report
+
+
+def _subsets(search: Any) -> list[Any]:
+    return [subset for ranked in search.ranked.values() for subset in ranked]
+
+
+def search_as_json(search: Any) -> dict[str, Any]:
+    subsets = [{"columns": each.names, "rss": _finite(each.rss)} for each in _subsets(search)]
+    return {"optimal": bool(search.optimal), "subsets": subsets}
+
+
+def search_as_text(search: Any) -> str:
+    lines = [str(search)]
+    if len(subsets := _subsets(search)) > len(search.ranked):
+        lines.append(f"\n  size  {'RSS':>11}  columns")
+        lines += (
+            f"{each.size:6}  {number(each.rss, 6):>11}  {printable(' '.join(each.names))}".rstrip()
+            for each in subsets
+        )
+    return "\n".join(lines)
 
 
 def as_text(fit: Any, title: str, missing: Mapping[str, int]) -> str:
