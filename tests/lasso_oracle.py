@@ -1,7 +1,12 @@
-"""Checks of elastic-net solutions that share no code with the solver."""
+"""Elastic-net problems, and checks of their solutions that share no code with the solver."""
 
 import numpy as np
+from numpy.testing import assert_allclose
 from scipy import sparse
+
+# One for each route, and for a single alpha on a tall X with many columns.
+SHAPES = {"gram": (80, 12), "gram, p > n": (20, 60), "wide": (45, 330), "tall": (700, 520)}
+ROUTES = [*SHAPES, "sparse"]
 
 
 def correlated(n, p, correlation=0.5, seed=0, n_true=20):
@@ -86,3 +91,18 @@ def path_violation(X, y, path, **options):
         violation(X, y, *solution, **options)
         for solution in zip(path.alphas, path.coefs, path.intercepts, strict=True)
     )
+
+
+def dense(X):
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def agree(ours, expected, tolerance=1e-7):
+    assert_allclose(ours, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+def problem_for(route):
+    if route == "sparse":
+        return scattered(70, 400, 0.1, n_true=5)
+    X, y = correlated(*SHAPES[route], n_true=5)
+    return X + 3, y + 10

@@ -10,7 +10,17 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from lasso_oracle import correlated, duality_gaps, path_violation, scattered, violation
+from lasso_oracle import (
+    ROUTES,
+    agree,
+    correlated,
+    dense,
+    duality_gaps,
+    path_violation,
+    problem_for,
+    scattered,
+    violation,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from reference_data import real
 from scipy import optimize, sparse
@@ -18,24 +28,10 @@ from sklearn import linear_model
 
 import fastreg as fr
 
-# One for each route, and for a single alpha on a tall X with many columns.
-SHAPES = {"gram": (80, 12), "gram, p > n": (20, 60), "wide": (45, 330), "tall": (700, 520)}
 
-
-@pytest.fixture(params=[*SHAPES, "sparse"])
+@pytest.fixture(params=ROUTES)
 def data(request):
-    if request.param == "sparse":
-        return scattered(70, 400, 0.1, n_true=5)
-    X, y = correlated(*SHAPES[request.param], n_true=5)
-    return X + 3, y + 10
-
-
-def dense(X):
-    return X.toarray() if sparse.issparse(X) else X
-
-
-def agree(ours, expected, tolerance=1e-7):
-    assert_allclose(ours, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+    return problem_for(request.param)
 
 
 def by_enumeration(X, y, alpha):
@@ -127,6 +123,24 @@ def test_large_sparse_support_is_solved_by_descent(l1_ratio):
         assert_allclose(path.gaps, duality_gaps(X, y, path.alphas, path.coefs), atol=1e-11)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("seed", range(24))
+def test_a_factor_kept_along_a_fine_grid_solves_each_ridge_penalty(seed):
+    random = np.random.default_rng(seed)
+    n, p = [(300, 130), (110, 140), (90, 400)][seed % 3]
+    X, y = correlated(n, p, random.choice([0, 0.95]), seed, n_true=p)
+    X *= 10 ** random.uniform(-1, 1, p) * random.choice([0.01, 1])
+    X[:, 1] = X[:, 0]
+    options = {
+        "l1_ratio": random.choice([0, 0.1, 0.9, 1 - 1e-9]),
+        "penalty_factor": random.choice([0, 1, 5], p, p=[0.04, 0.48, 0.48]),
+        "bounds": (-np.inf, random.choice([np.inf, 0.3], p)),
+    }
+    path = fr.lasso_path(X, y, 40, **options)
+    assert path.gaps.max() <= 1e-9
+    assert path_violation(X, y, path, **options) < 2e-9
+
+
 def test_diabetes_order_of_entry():
     """Efron, Hastie, Johnstone and Tibshirani (2004)."""
     path = fr.lasso_path(real("diabetes"), "y", 2000, eps=1e-4, standardize=True)
@@ -167,11 +181,12 @@ def test_polynomial_in_years(degree, alpha, padding):
     assert_allclose(fit.coef[:degree], by_enumeration(X, y, alpha), rtol=1e-5)
 
 
-def test_collinear_columns_among_many_are_summed_again_precisely():
+@pytest.mark.parametrize("padding", [70, 520])
+def test_collinear_columns_among_many_are_summed_again_precisely(padding):
     random = np.random.default_rng(0)
     years = random.integers(1990, 2025, 700).astype(float)
     X, y = years[:, None] ** np.arange(1, 5), np.sin((years - 2000) / 7)
-    path = fr.lasso_path(np.c_[X, np.zeros((700, 520))], y, [1e-10])
+    path = fr.lasso_path(np.c_[X, np.zeros((700, padding))], y, [1e-10])
     assert_allclose(path.coefs[0, :4], by_enumeration(X, y, 1e-10), rtol=1e-5)
 
 
@@ -355,24 +370,6 @@ def test_relaxed_lasso_refits_its_support(data):
     agree(half.coefs, (plain.coefs + full.coefs) / 2)
 
 
-def test_constrained_form_spends_its_budget_optimally(data):
-    X, y = data
-    fit = fr.constrained_lasso(X, y, 2.5)
-    assert_allclose(np.abs(fit.coef).sum(), 2.5, rtol=1e-12)
-    assert violation(X, y, fit.alpha, fit.coef, fit.intercept) < 1e-9
-    assert not fr.constrained_lasso(X, y, 0).coef.any()
-    scaled = fr.constrained_lasso(X, y, 1, standardize=True, penalty_factor=2)
-    assert_allclose(np.abs(scaled.coef) @ dense(X).std(axis=0), 0.5)
-
-
-def test_ample_budget_gives_least_squares(data):
-    X, y = data
-    fit = fr.constrained_lasso(X, y, 1e6)
-    assert fit.alpha == 0
-    design = np.c_[y * 0 + 1, dense(X)]
-    agree(fit.predict(X), design @ np.linalg.lstsq(design, y)[0])
-
-
 def test_any_start_reaches_the_answer(data):
     X, y = data
     expected = fr.lasso(X, y, 0.05)
@@ -423,7 +420,6 @@ def test_moments_stand_in_for_rows():
     X, y = correlated(90, 15)
     moments = fr.Moments().update(X[:40], y[:40]).update(X[40:], y[40:])
     assert path_violation(X, y, fr.lasso_path(moments, standardize=True), standardize=True) < 1e-12
-    agree(fr.constrained_lasso(moments, budget=2).coef, fr.constrained_lasso(X, y, 2).coef)
 
 
 def test_stopping_short_warns_and_reports_the_true_gap():
@@ -454,8 +450,6 @@ def test_stopping_short_warns_and_reports_the_true_gap():
         (fr.lasso, {"coef_init": [1, np.inf, 0]}, "coef_init contains"),
         (fr.lasso_path, {"alphas": 0}, "positive count"),
         (fr.lasso_path, {"eps": 0}, "eps must be"),
-        (fr.constrained_lasso, {"budget": -1}, "budget must be"),
-        (fr.constrained_lasso, {"budget": 1, "bounds": (1, 2)}, "bounds alone spend 3"),
     ],
 )
 def test_bad_options_are_named(function, options, message):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from lasso_oracle import correlated, violation
@@ -51,8 +53,35 @@ def test_warm_start_saves_work_and_survives_other_columns():
     assert violation(X[:, :7], y, 0.0099, model.coef_, model.intercept_) < 1e-12
 
 
-def test_partial_fit_goes_on_from_fit():
-    X, y = correlated(90, 8)
+@pytest.mark.parametrize("name", ["Lasso", "ElasticNet", "LassoCV", "ElasticNetCV"])
+@pytest.mark.parametrize("options", [{"alphas": 7, "eps": 0.01}, {"alphas": [0.1, 1, 0.3]}])
+def test_path_methods_are_those_of_scikit_learn(name, options):
+    X, y = correlated(60, 10)
+    ours = getattr(fr, name)().path(X + 1, y, return_n_iter=True, precompute=False, **options)
+    theirs = getattr(linear_model, name).path(X + 1, y, tol=1e-14, max_iter=10**5, **options)
+    assert_allclose(ours[0], theirs[0])
+    assert_allclose(ours[1], theirs[1], atol=1e-6)
+    assert ours[2].shape == np.shape(ours[3]) == theirs[2].shape
+
+
+def test_path_methods_refuse_what_they_would_get_wrong():
+    X, y = correlated(20, 3)
+    with pytest.raises(ValueError, match="multi-task"):
+        fr.Lasso.path(X, np.c_[y, y])
+    with pytest.raises(TypeError, match="'X_offset'"):
+        fr.Lasso.path(X, y, X_offset=X.mean(axis=0))
+
+
+def test_summaries_state_the_penalty():
+    X, y = correlated(60, 10)
+    assert re.search(r"Alpha\W+0\.2500", str(fr.Lasso(0.25).fit(X, y).summary()))
+    chosen = fr.ridge_cv(X, np.c_[y, y[::-1]], [1e-3, 1e6], alpha_per_target=True)
+    assert re.findall(r"Alpha\W+(\S+)", str(chosen.summary())) == ["0.0010000", "1000000"]
+
+
+@pytest.mark.parametrize("p", [8, 70])
+def test_partial_fit_goes_on_from_fit(p):
+    X, y = correlated(90, p)
     model = fr.ElasticNet(0.1).fit(X[:30], y[:30]).partial_fit(X[30:], y[30:])
     assert violation(X, y, 0.1, model.coef_, model.intercept_, l1_ratio=0.5) < 1e-12
 

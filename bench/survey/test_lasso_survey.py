@@ -90,7 +90,11 @@ def test_elastic_net(survey, interface, case):
         interface,
         case,
         lambda: fr.ElasticNet(2 * ALPHA).fit(*case.ours(interface)).coef_,
-        {"scikit-learn": lambda: linear_model.ElasticNet(2 * ALPHA).fit(*case.theirs(interface)).coef_},
+        {
+            "scikit-learn": lambda: (
+                linear_model.ElasticNet(2 * ALPHA).fit(*case.theirs(interface)).coef_
+            )
+        },
         no_worse(case, [2 * ALPHA], 0.5),
     )
 
@@ -153,7 +157,9 @@ def test_elastic_net_path(survey, interface, case):
 def test_path_predict(survey, interface, case):
     path = fr.lasso_path(case.X, case.y)
     rivals = {"NumPy": lambda: case.X @ path.coefs.T + path.intercepts}
-    survey("lasso path predict", interface, case, lambda: path.predict(case.X), rivals, within(1e-12))
+    survey(
+        "lasso path predict", interface, case, lambda: path.predict(case.X), rivals, within(1e-12)
+    )
 
 
 @over(("function", SMALL), ("frame", MEDIUM), ("function", WIDE))
@@ -238,7 +244,11 @@ def test_ridge_leave_one_out(survey, interface, case):
         interface,
         case,
         lambda: fr.RidgeCV(RIDGE_ALPHAS).fit(*case.ours(interface)).best_score_,
-        {"scikit-learn": lambda: linear_model.RidgeCV(RIDGE_ALPHAS).fit(*coded(case, interface)).best_score_},
+        {
+            "scikit-learn": lambda: (
+                linear_model.RidgeCV(RIDGE_ALPHAS).fit(*coded(case, interface)).best_score_
+            )
+        },
         within(1e-6),
     )
 

@@ -10,6 +10,7 @@ from fastreg.data.frames import as_frame
 from fastreg.data.inputs import read_weights, whole
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.estimators.base import FlatEstimator, two_dimensional
+from fastreg.estimators.lasso import enet_path
 from fastreg.estimators.rescoring import rescore
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.lasso import LassoPath
@@ -125,6 +126,7 @@ class ElasticNetCV(FlatEstimator):
     """
 
     result_: CVFit
+    path = staticmethod(enet_path)
     # Under metadata routing, scikit-learn's own hand the groups to their splitter unasked.
     __metadata_request__fit: ClassVar = {"groups": True}
 
@@ -199,6 +201,11 @@ class ElasticNetCV(FlatEstimator):
 
 class LassoCV(ElasticNetCV):
     """`Lasso` with `alpha_` chosen by cross-validation: an `ElasticNetCV` with `l1_ratio=1`."""
+
+    @staticmethod
+    def path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
+        """`ElasticNet.path` with `l1_ratio=1`."""
+        return enet_path(X, y, l1_ratio=1, **options)
 
     def __init__(
         self,

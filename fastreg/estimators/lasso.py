@@ -7,9 +7,60 @@ import numpy as np
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.estimators.base import two_dimensional
 from fastreg.estimators.incremental import IncrementalEstimator
-from fastreg.linear.lasso.fitting import StartShapeError, lasso
+from fastreg.linear.lasso.fitting import StartShapeError, lasso, lasso_path
 from fastreg.linear.lasso.penalty import MOST_ITERATIONS, TOLERANCE
 from fastreg.linear.lasso.results import LassoFit
+from fastreg.selection.fit import falling_grid
+
+SOLVER_HINTS = {
+    *("precompute", "Xy", "copy_X", "coef_init", "check_input"),
+    *("verbose", "selection", "random_state"),
+}
+
+
+def enet_path(
+    X: Any,
+    y: Any,
+    *,
+    l1_ratio: float = 0.5,
+    eps: float = 1e-3,
+    alphas: Any = None,
+    n_alphas: int = 100,
+    positive: bool = False,
+    return_n_iter: bool = False,
+    sample_weight: Any = None,
+    tol: float = TOLERANCE,
+    max_iter: int = MOST_ITERATIONS,
+    **ignored: Any,
+) -> tuple[Any, ...]:
+    """`fastreg.lasso_path` in the manner of scikit-learn, which fits no intercept.
+
+    Returns the falling alphas, coefficients of shape (p, n_alphas), the gaps as shares of y'y, and
+    with `return_n_iter` the iterations. Options that only tune scikit-learn's solver are ignored.
+    """
+    if unknown := ignored.keys() - SOLVER_HINTS:
+        raise TypeError(f"path got an unexpected argument {min(unknown)!r}")
+    if np.ndim(y) > 1:
+        raise ValueError(
+            "y must be a vector: for several targets scikit-learn's path solves the multi-task "
+            "lasso, while fastreg.lasso_path fits each apart"
+        )
+    alphas = n_alphas if alphas is None else alphas
+    given = falling_grid(alphas)
+    path = lasso_path(
+        two_dimensional(X),
+        y,
+        alphas if given is None else given,
+        l1_ratio=l1_ratio,
+        eps=eps,
+        sample_weight=sample_weight,
+        fit_intercept=False,
+        positive=positive,
+        tol=tol,
+        max_iter=max_iter,
+    )
+    found = path.alphas.copy(), path.coefs.T.copy(), path.gaps.copy()
+    return (*found, path.n_iter.tolist()) if return_n_iter else found
 
 
 class ElasticNet(IncrementalEstimator):
@@ -21,6 +72,7 @@ class ElasticNet(IncrementalEstimator):
     """
 
     result_: LassoFit
+    path = staticmethod(enet_path)
 
     def __init__(
         self,
@@ -85,6 +137,7 @@ class ElasticNet(IncrementalEstimator):
         )
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit on rows, a scan or a `Moments`."""
         start = vars(self).get("coef_") if self.warm_start else None
         try:
             result = self._lasso(X, y, sample_weight, start)

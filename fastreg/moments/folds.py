@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.data.interrupts import interruptibly
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.data.splits import Folds, Partition, Split, Splits, listed
@@ -59,7 +60,7 @@ class FoldSums(NamedTuple):
             merge_sums(totals),
             len(tested),
             lambda index: merged(trained[index]),
-            lambda index: merged(tested[index]),
+            parts.__getitem__ if testing is None else lambda index: merged(tested[index]),
         )
 
 
@@ -125,7 +126,9 @@ def squared_errors(
     `coefs` is (m, k, all features) and `intercepts` is (m, k). The `origins` of the `Equations`
     that were solved can stand in for the intercepts, and lose nothing to large offsets.
     """
-    return residual_squares(
+    return interruptibly(
+        sums.n_features // 4,
+        residual_squares,
         sums.products,
         sums.shift,
         np.ascontiguousarray(coefs),

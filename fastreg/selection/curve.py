@@ -63,14 +63,17 @@ class CVCurve:
 
     @property
     def index_min(self) -> int:
+        """The position of `alpha_min`."""
         return choose(self.mean, self.stderr)[0]
 
     @property
     def index_1se(self) -> int:
+        """The position of `alpha_1se`."""
         return choose(self.mean, self.stderr)[1]
 
     @property
     def alpha_min(self) -> float:
+        """The penalty with the least error."""
         return float(self.alphas[self.index_min])
 
     @property
@@ -79,6 +82,7 @@ class CVCurve:
         return float(self.alphas[self.index_1se])
 
     def index(self, rule: Rule) -> int:
+        """The position that this rule, "min" or "1se", chooses."""
         return choose(self.mean, self.stderr)[RULES.index(rule)]
 
     def followed_by(self, other: "CVCurve") -> "CVCurve":

@@ -1,23 +1,24 @@
 """The result of choosing a penalty, and the steps that every such choice shares."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from fastreg.data.faults import refuse_no_rows
 from fastreg.data.source import Source
 from fastreg.data.splits import Folds, Splits, read_splits
-from fastreg.data.threads import run_tasks, serial_blas
+from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.fit import LinearFit, Path
+from fastreg.linear.lasso.fitting import each_on_threads, read_grid
 from fastreg.linear.problem import Problem
-from fastreg.linear.ridge import check_alphas
 from fastreg.linear.sandwich import read_groups
+from fastreg.linear.summary import number
 from fastreg.moments.coding import Coding
 from fastreg.moments.folds import FoldSums, squared_errors, summarise_splits
 from fastreg.moments.moments import Moments
@@ -38,10 +39,20 @@ class UnequalScalesWarning(UserWarning):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class CVFit(LinearFit):
-    """The model that `rule` chose from `curve`, fitted on all rows, as is the rest of its `path`.
+    """The linear model that cross-validation chose, fitted on all rows.
 
-    `curves` holds one for each `l1_ratio` and `relax`, or for each target with its own `alpha`.
-    `residuals` are the leave-one-out residuals, if asked for: (n, n_alphas) or (n, n_alphas, k).
+    Attributes
+    ----------
+    alpha : float, or one for each target
+        The penalty that `rule` chose from `curve`.
+    curve : CVCurve
+        The held-out errors of the winning `l1_ratio` and `relax`, or of the first target.
+    curves : tuple of CVCurve
+        One for each `l1_ratio` and `relax`, or for each target with its own `alpha`.
+    path : LassoPath or RidgePath
+        The models of all rows at every alpha of `curve`.
+    residuals : array of shape (n, n_alphas) or (n, n_alphas, k), or None
+        The leave-one-out residuals, if asked for.
     """
 
     alpha: Any
@@ -50,6 +61,8 @@ class CVFit(LinearFit):
     curves: tuple[CVCurve, ...]
     path: Path
     residuals: Floats | None = None
+
+    _method: ClassVar[str] = "Cross-validated linear model"
 
     @classmethod
     def along(
@@ -80,24 +93,34 @@ class CVFit(LinearFit):
 
     @property
     def relax(self) -> float:
+        """The chosen share of the way to the refit without an L1 penalty."""
         return self.curve.relax
 
     @property
     def l1_ratio(self) -> float:
+        """The chosen share of L1 in the penalty; zero for ridge."""
         return self.curve.l1_ratio
+
+    def _facts(self, target: int) -> Iterator[tuple[str, str]]:
+        curve = self.curves[target] if np.ndim(self.alpha) else self.curve
+        alpha = self.alpha[target] if np.ndim(self.alpha) else self.alpha
+        index = int((curve.alphas == alpha).argmax())
+        yield "Alpha", number(alpha)
+        yield "L1 ratio", f"{curve.l1_ratio:g}"
+        if curve.relax:
+            yield "Relax", f"{curve.relax:g}"
+        error = f"{number(curve.mean[index])} ± {number(curve.stderr[index], 3)}"
+        yield f"Squared error ({curve.method})", error
 
     def __repr__(self) -> str:
         alpha = np.array2string(np.asarray(self.alpha), precision=4)
         return f"{super().__repr__()[:-1]}, alpha={alpha})"
 
 
-def read_grid(alphas: Any) -> Floats | None:
-    """The given penalties, falling; or None if `alphas` is the size of a default grid."""
-    if not isinstance(alphas, Integral):
-        return -np.sort(-check_alphas("alphas", alphas))
-    if int(alphas) < 1:
-        raise ValueError(f"alphas must be a positive count or an array, not {alphas!r}")
-    return None
+def falling_grid(alphas: Any, eps: Any = None) -> Floats | None:
+    """The given penalties, sorted; or None if `alphas` is the size of a default grid."""
+    given = read_grid(alphas, eps)
+    return None if given is None else -np.sort(-given)
 
 
 def splits_of(problem: Problem, cv: Any, X: Any, y: Any, groups: Any) -> Splits:
@@ -170,10 +193,8 @@ def each_fold(count: int, task: Callable[[int], Result], size: int) -> list[Resu
     """`task` of each index, on threads if its matrices, of this size, make that worthwhile."""
     if size < SMALLEST_THREADED_SIZE:
         return [task(index) for index in range(count)]
-    results: dict[int, Result] = {}
     with serial_blas():
-        run_tasks(count, lambda: None, lambda _, index: results.__setitem__(index, task(index)))
-    return [results[index] for index in range(count)]
+        return each_on_threads(count, task)
 
 
 def kept(make: Callable[[int], Result], count: int, cells: float) -> Callable[[int], Result]:

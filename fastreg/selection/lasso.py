@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -30,9 +29,9 @@ from fastreg.selection.fit import (
     DEFAULT_FOLDS,
     CVFit,
     each_fold,
+    falling_grid,
     fold_sums,
     kept,
-    read_grid,
     splits_of,
     suggest_standardizing,
 )
@@ -87,9 +86,7 @@ def lasso_cv(
     mean error.
     """
     check_choice("rule", rule, RULES)
-    if eps is not None and not (isinstance(eps, Real) and 0 < eps <= 1):
-        raise ValueError(f"eps must be above 0 and at most 1, not {eps!r}")
-    given = read_grid(alphas)
+    given = falling_grid(alphas, eps)
     reading = sample_weight, fit_intercept, categorical, missing, unknown, groups
     problem = Problem(X, y, *reading, folds=DEFAULT_FOLDS if cv is None else cv)
     schema = problem.schema
@@ -102,7 +99,7 @@ def lasso_cv(
     ]
     folds: LassoFolds
     if uses_gram(problem):
-        folds = GramFolds(problem, fold_sums(problem, cv, X, y, groups))
+        folds = GramFolds(problem, fold_sums(problem, cv, X, y, groups), standardize)
     else:
         splits = splits_of(problem, cv, X, y, groups)
         folds = WideFolds(problem, listed(splits, problem.rows("this solver").table.n_rows))

@@ -9,11 +9,10 @@ import numpy as np
 from fastreg.data.passes import multiply_transposed
 from fastreg.data.splits import Split
 from fastreg.kernels.arrays import Floats
-from fastreg.linear.lasso import GramTracer, Penalty, Stretch, Tracer, Wide
+from fastreg.linear.lasso import Gram, GramTracer, Penalty, Stretch, Tracer, Wide
 from fastreg.linear.lasso.penalty import L1, L2, LOWER, UPPER
 from fastreg.linear.primal import solve
 from fastreg.linear.problem import Problem
-from fastreg.moments.equations import Equations
 from fastreg.moments.folds import FoldSums, fill_unseen
 from fastreg.moments.sums import Sums
 from fastreg.selection.fit import (
@@ -105,29 +104,29 @@ class LassoFolds(ABC):
 class GramFolds(LassoFolds):
     rows: Sums
 
-    def __init__(self, problem: Problem, folds: FoldSums) -> None:
+    def __init__(self, problem: Problem, folds: FoldSums, standardize: bool) -> None:
         super().__init__(problem)
         self.folds, self.rows, self.n_splits = folds, folds.total, folds.n_splits
-        p, centre = self.rows.n_features, self.centre
-        whole = self.equations = Equations.from_sums(self.rows, centre)
+        self.whole, p = Gram.of(self.rows, problem, standardize), self.rows.n_features
+        whole = self.equations = self.whole.equations
         self.norms, self.cells = (whole.norms * (whole.norms > whole.noise))[:p], 2 * p * p
         self.target_squares = whole.target_squares
 
-        def training(index: int) -> tuple[Sums, Equations]:
-            sums = training_sums(folds, index)
-            return sums, Equations.from_sums(sums, centre)
+        def training(index: int) -> Gram:
+            return Gram.of(training_sums(folds, index), problem, standardize)
 
-        self.training = kept(training, self.n_splits, 2 * self.cells)
+        self.training = kept(training, self.n_splits, self.cells)
 
     def tracers(self, penalty: Penalty, index: int | None = None) -> list[Tracer]:
-        sums, equations = (self.rows, self.equations) if index is None else self.training(index)
-        return [GramTracer(sums, self.centre, penalty, t, equations) for t in self.targets]
+        gram = self.whole if index is None else self.training(index)
+        return [GramTracer(gram, penalty, target) for target in self.targets]
 
     def errors(self, index: int, stretches: Sequence[Stretch]) -> Floats:
-        sums, equations = self.training(index)
-        coefs = np.stack([stretch.dense(sums.n_features) for stretch in stretches], axis=1)
-        fill_unseen(coefs, self.schema, sums.means)
-        errors = mean_squares(self.folds.test(index), coefs, origins=equations.origins)
+        gram = self.training(index)
+        coefs = np.array([stretch.coefs for stretch in stretches]).swapaxes(0, 1)
+        if gram.means is not None:
+            fill_unseen(coefs, self.schema, gram.means)
+        errors = mean_squares(self.folds.test(index), coefs, origins=gram.equations.origins)
         pooled: Floats = errors.sum(axis=1) / len(stretches)
         return pooled
 

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import svd
-from scipy.linalg.blas import dgemm
 
+from fastreg.data.decompositions import product, svd
 from fastreg.data.passes import map_rows, multiply, reading_work
 from fastreg.data.source import Source
-from fastreg.data.threads import serial_blas
 from fastreg.kernels import products
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.packer import read_block
@@ -131,7 +129,8 @@ class LeaveOneOut:
             lost, basis = _compressed(lost)
         mixing = np.ones((len(alphas), 1 + lost.shape[1]))
         mixing[:, 1:] = lost
-        size = min(table.n_rows, max(64, BLOCK_CELLS // len(coef) // 64 * 64))
+        # Each block copies `coef`, so a large one needs as many rows.
+        size = min(table.n_rows, max(BLOCK_CELLS // len(coef), min(len(coef), 448), 64) // 64 * 64)
         fixed = model.centre, SMALLEST_SLACK, self.projected, mixing, basis
         skipped: list[Integers] = []
         weight_squares: list[float] = []
@@ -203,10 +202,10 @@ class LeaveOneOut:
         free = (slack > NO_SLACK) & (model.residual_df > 0)
         if not len(model.values):
             return np.repeat((residuals / slack)[:, None], len(alphas), axis=1)
-        divisors = slack * free + dgemm(1.0, lost, squares, trans_b=True)
+        divisors = slack * free + product(lost, squares.T)
         found = np.stack(
             [
-                (own * free + dgemm(1.0, lost * along, directions, trans_b=True)) / divisors
+                (own * free + product(lost * along, directions.T)) / divisors
                 for own, along in zip(residuals, self.projected, strict=True)
             ]
         )
@@ -247,8 +246,7 @@ def _compressed(lost: Floats) -> tuple[Floats, Floats | None]:
     tops = lost.max(axis=1, keepdims=True)
     if (lost < 1e-4 * tops).any():
         return lost, None
-    with serial_blas():
-        left, values, right = svd(lost / tops, full_matrices=False)
+    left, values, right = svd(lost / tops)
     needed = int(np.count_nonzero(values > SMALLEST_COMPONENT * values[0]))
     if needed * sum(lost.shape) >= lost.size:
         return lost, None

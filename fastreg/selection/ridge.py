@@ -17,8 +17,8 @@ from fastreg.selection.curve import RULES, CVCurve, Method, Rule, search_grid
 from fastreg.selection.fit import (
     DEFAULT_FOLDS,
     CVFit,
+    falling_grid,
     fold_sums,
-    read_grid,
     splits_of,
     suggest_standardizing,
 )
@@ -70,7 +70,7 @@ def ridge_cv(
     check_choice("rule", rule, RULES)
     standardize = check_flag("standardize", standardize)
     pooled = not check_flag("alpha_per_target", alpha_per_target)
-    given = read_grid(alphas)
+    given = falling_grid(alphas)
     reading = sample_weight, fit_intercept, categorical, missing, unknown, groups
     problem = Problem(X, y, *reading, folds=DEFAULT_FOLDS if cv is None else cv)
     method = _method(

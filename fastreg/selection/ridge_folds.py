@@ -10,11 +10,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastreg.data.interrupts import interruptibly
 from fastreg.data.passes import multiply
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.data.splits import Split
-from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.kernels.packer import sample_shift
 from fastreg.kernels.selection.tridiagonal import Tridiagonal
 from fastreg.linear.problem import Problem
@@ -40,9 +41,29 @@ FoldErrors: TypeAlias = Callable[[Floats], Floats]
 
 class _Reduced(NamedTuple):
     system: Tridiagonal
-    scales: Floats
+    scales: Floats | None
     origins: Floats
-    means: Floats
+    means: Floats | None
+
+
+def _definite_system(
+    equations: Equations, varies: Flags, scales: Floats, aliases: Floats
+) -> tuple[Floats, Floats]:
+    """X'X and X'y for scaled columns.
+
+    No solution has a part along an alias or a constant column, so their eigenvalue is lifted.
+    """
+    p = equations.n_features
+    matrix = equations.gram * scales
+    matrix *= scales[:, None]
+    lift = matrix.trace() / p or 1
+    if len(aliases):
+        aliases = aliases * varies[:p] / np.where(varies[:p], scales, 1)
+        lengths = row_norms(aliases)
+        aliases = aliases[lengths > 0] / lengths[lengths > 0, None]
+        matrix += (lift * aliases.T) @ aliases
+    matrix.reshape(-1)[:: p + 1][~varies[:p]] = lift
+    return matrix, equations.cross * scales * varies[p:, None]
 
 
 def tall_folds(whole: TallRidge, folds: FoldSums, schema: Schema, standardize: bool) -> FoldErrors:
@@ -51,20 +72,14 @@ def tall_folds(whole: TallRidge, folds: FoldSums, schema: Schema, standardize: b
     def reduce(index: int) -> _Reduced:
         sums = training_sums(folds, index)
         equations = Equations.from_sums(sums, whole.centre)
-        varies = equations.norms > equations.noise
-        scales = varies[:p] / (deviations(sums, coding) if standardize else 1.0)
-        matrix = equations.gram * scales
-        matrix *= scales[:, None]
-        # No solution has a part along an alias or a constant column, so their eigenvalue is free.
-        lift = matrix.trace() / p or 1
-        if len(whole.aliases):
-            aliases = whole.aliases * varies[:p] / np.where(varies[:p], scales, 1)
-            lengths = row_norms(aliases)
-            aliases = aliases[lengths > 0] / lengths[lengths > 0, None]
-            matrix += (lift * aliases.T) @ aliases
-        matrix.reshape(-1)[:: p + 1][~varies[:p]] = lift
-        system = Tridiagonal(matrix, equations.cross * scales * varies[p:, None])
-        return _Reduced(system, scales, equations.origins, sums.means)
+        varies, scales = equations.norms > equations.noise, None
+        if standardize or len(whole.aliases) or np.count_nonzero(varies) < len(varies):
+            scales = varies[:p] / (deviations(sums, coding) if standardize else 1.0)
+            arrays = _definite_system(equations, varies, scales, whole.aliases)
+        else:
+            arrays = equations.gram.copy(), equations.cross.copy()
+        means = sums.means if schema.categories else None
+        return _Reduced(interruptibly(p, Tridiagonal, *arrays), scales, equations.origins, means)
 
     def decompose(index: int) -> TallRidge:
         return TallRidge(training_sums(folds, index), coding, whole.centre, standardize)
@@ -76,9 +91,13 @@ def tall_folds(whole: TallRidge, folds: FoldSums, schema: Schema, standardize: b
 
     def score(alphas: Floats, index: int) -> Floats:
         system, scales, origins, means = reduced(index)
-        coefs = system.solve(alphas)
-        coefs = decomposed(index).coefs(alphas) if coefs is None else coefs * scales
-        return mean_squares(folds.test(index), fill_unseen(coefs, schema, means), None, origins).T
+        if (coefs := system.solve(alphas)) is None:
+            coefs = decomposed(index).coefs(alphas)
+        elif scales is not None:
+            coefs *= scales
+        if means is not None:
+            fill_unseen(coefs, schema, means)
+        return mean_squares(folds.test(index), coefs, None, origins).T
 
     return _for_all_folds(score, folds.n_splits, p)
 
@@ -128,7 +147,9 @@ def held_out_residuals(
 
 
 def _for_all_folds(score: Callable[[Floats, int], Floats], count: int, size: int) -> FoldErrors:
-    return lambda alphas: np.stack(each_fold(count, partial(score, alphas), size), axis=2)
+    return lambda alphas: np.array(each_fold(count, partial(score, alphas), size)).transpose(
+        1, 2, 0
+    )
 
 
 class _KernelFold:
@@ -152,7 +173,8 @@ class _KernelFold:
         half = np.outer(self.kernel_means - middle / 2 * roots, roots)
         matrix -= half
         matrix -= half.T
-        self.system = Tridiagonal(matrix, targets - np.outer(self.target_means, roots))
+        centred = targets - np.outer(self.target_means, roots)
+        self.system = interruptibly(len(train), Tridiagonal, matrix, centred)
 
     def residuals(self, alphas: Floats, rows: Integers) -> Floats | None:
         if (duals := self.system.solve(alphas)) is None:

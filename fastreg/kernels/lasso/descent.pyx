@@ -3,6 +3,7 @@
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
+from fastreg.kernels.dispatch cimport simd
 from fastreg.kernels.lasso.penalty_terms cimport (
     Term, best_value, clipped, force, is_smooth, segment)
 
@@ -16,7 +17,9 @@ cdef int descend(Iterate point, double most_sweeps) except -1 nogil:
     while True:
         n_changed = sweep(point)
         point.find_slopes(point.order, point.n_candidates)
-        error = max(point.gap(point.n_candidates), point.excess_force(0, point.n_candidates))
+        error = point.excess_force(0, point.n_candidates)
+        if not point.l2 or error <= point.tol:
+            error = max(error, point.gap(point.n_candidates))
         if error <= point.tol:
             return True
         if point.n_iter - first >= most_sweeps or point.n_iter >= point.max_iter:
@@ -72,20 +75,21 @@ cdef int conjugate_gradients(Iterate point, double reduction) except -1 nogil:
         point.columns.slopes(free, count, image)
         point.n_iter += 1
         point.spend(2 * count * point.columns.step_work)
-        curvature = 0
         for i in range(count):
             image[i] = ridge[i] * direction[i] - image[i]
-            curvature += image[i] * direction[i]
+        curvature = simd.dot(image, direction, count)
         if not curvature > 1e-12 * size:
             break
-        length, previous, size = size / curvature, size, 0
+        length = size / curvature
         for i in range(count):
             step[i] += length * direction[i]
             pull[i] -= length * image[i]
-            size += pull[i] * pull[i] * inverse[i]
+        for i in range(count):
+            image[i] = pull[i] * inverse[i]
+        previous, size = size, simd.dot(image, pull, count)
         length = size / previous
         for i in range(count):
-            direction[i] = pull[i] * inverse[i] + length * direction[i]
+            direction[i] = image[i] + length * direction[i]
     take_step(point, free, step, count, before, direction)
     return 0
 

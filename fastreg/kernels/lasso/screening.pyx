@@ -219,3 +219,23 @@ def pressures(const float[::1] slopes, const float[:, ::1] reach, float error):
         for j in range(p):
             values[j] = pressure(slopes[j], error, reach[0, j], reach[1, j])
     return out
+
+
+def first_breach(const float[:, ::1] slopes, const float[:, ::1] reach, const float[::1] errors,
+                 const float[::1] limits):
+    """The first row of `slopes` in which one of the `pressures` is above its limit, else -1."""
+    cdef Py_ssize_t p = reach.shape[1], row, j, found = -1
+    cdef int breached
+    if not (slopes.shape[1] >= p and reach.shape[0] == 2
+            and slopes.shape[0] == errors.shape[0] == limits.shape[0]):
+        raise ValueError("the arrays do not match")
+    with nogil:
+        for row in range(slopes.shape[0]):
+            breached = 0
+            for j in range(p):
+                breached |= pressure(slopes[row, j], errors[row], reach[0, j],
+                                     reach[1, j]) > limits[row]
+            if breached:
+                found = row
+                break
+    return found

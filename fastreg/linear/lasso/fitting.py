@@ -35,6 +35,13 @@ Answer = TypeVar("Answer")
 LARGEST_COPIED_SHARE = 0.25
 
 
+def each_on_threads(count: int, task: Callable[[int], Answer]) -> list[Answer]:
+    """`task` of each index, on threads."""
+    answers: dict[int, Answer] = {}
+    run_tasks(count, lambda: None, lambda _, index: answers.update({index: task(index)}))
+    return [answers[index] for index in range(count)]
+
+
 def uses_gram(problem: Problem) -> bool:
     return problem.route() == "primal"
 
@@ -42,6 +49,17 @@ def uses_gram(problem: Problem) -> bool:
 def default_eps(n_obs: int, n_features: int) -> float:
     """The last alpha of a default grid, as a share of the first."""
     return 1e-2 if n_obs < n_features else 1e-3
+
+
+def read_grid(alphas: Any, eps: Any = None) -> Floats | None:
+    """The given penalties, or None if `alphas` is the size of a default grid."""
+    if eps is not None and not (isinstance(eps, Real) and 0 < eps <= 1):
+        raise ValueError(f"eps must be above 0 and at most 1, not {eps!r}")
+    if not isinstance(alphas, Integral):
+        return check_alphas("alphas", alphas)
+    if int(alphas) < 1:
+        raise ValueError(f"alphas must be a positive count or an array, not {alphas!r}")
+    return None
 
 
 def alpha_grid(largest: float, count: int, eps: float) -> Floats:
@@ -60,7 +78,7 @@ class Tracers:
         if isinstance(problem.data, Source) and (most_held or not uses_gram(problem)):
             self.route = Wide(problem.data, problem.fit_intercept, most_held or np.inf)
         else:
-            self.route = Tall(problem)
+            self.route = Tall(problem, penalty.standardize)
 
     @property
     def rows(self) -> Sums | Wide:
@@ -77,9 +95,7 @@ class Tracers:
         count = self.problem.schema.n_targets
         if count == 1:
             return [work(self._tracer(0), 0)]
-        answers: dict[int, Answer] = {}
-        run_tasks(count, lambda: None, lambda _, t: answers.update({t: work(self._tracer(t), t)}))
-        return [answers[target] for target in range(count)]
+        return each_on_threads(count, lambda target: work(self._tracer(target), target))
 
     def spread(self, coef_init: Any) -> Floats:
         """From the shape of a result's `coef` to (targets, features)."""
@@ -207,11 +223,7 @@ def lasso_path(
     `alphas` is an array, kept in its order, or the size of a grid. That falls from the least alpha
     that zeroes every penalised coefficient to `eps` of it: 1e-3, or 1e-2 if X is wider than tall.
     """
-    if isinstance(alphas, Integral) and int(alphas) < 1:
-        raise ValueError(f"alphas must be a positive count or an array, not {alphas!r}")
-    if eps is not None and not (isinstance(eps, Real) and 0 < eps <= 1):
-        raise ValueError(f"eps must be above 0 and at most 1, not {eps!r}")
-    given = None if isinstance(alphas, Integral) else check_alphas("alphas", alphas)
+    given = read_grid(alphas, eps)
     problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown)
     schema = problem.schema
     penalty = check_penalty(

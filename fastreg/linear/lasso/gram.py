@@ -1,6 +1,7 @@
 """The path from the cross-products."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
@@ -19,30 +20,45 @@ LARGEST_CANCELLATION = 100
 ALWAYS_REVIEWED, ROWS_A_COLUMN_TO_REVIEW = 64, 32
 
 
-class GramTracer(Tracer):
-    """`equations` must be those of `sums`, about the same origin.
+class Gram(NamedTuple):
+    """What the solver and its scoring need of some rows' sums."""
 
-    Where double precision falls short, they are solved in double-double; or what `precise` returns.
-    """
+    equations: Equations
+    weight: float
+    means: Floats | None  # only if a category could lack a level
+    spreads: Floats | None  # the features' centred norms, only for `standardize`
+
+    @classmethod
+    def of(
+        cls, sums: Sums, problem: Problem, standardize: bool, centred: Equations | None = None
+    ) -> "Gram":
+        centre, spreads = problem.fit_intercept, None
+        if centred is None and (centre or standardize):
+            centred = Equations.from_sums(sums, True)
+        if centred is not None and standardize:
+            spreads = (centred.norms * (centred.norms > centred.noise))[: sums.n_features]
+        equations = (centre and centred) or Equations.from_sums(sums, False)
+        return cls(
+            equations, sums.weight, sums.means if problem.schema.categories else None, spreads
+        )
+
+
+class GramTracer(Tracer):
+    """Where double precision falls short, it finishes on its own equations or on `precise()`."""
 
     def __init__(
         self,
-        sums: Sums,
-        centre: bool,
+        gram: Gram,
         penalty: Penalty,
-        target: int = 0,
-        equations: Equations | None = None,
+        target: int,
         precise: Callable[[], Equations] | None = None,
     ) -> None:
-        equations = equations or Equations.from_sums(sums, centre)
+        equations, weight, _, spreads = gram
         self.equations, self.precise, self.target = equations, precise, target
-        p, terms, origins = equations.n_features, penalty.terms, equations.origins[0]
-        if penalty.standardize:
-            centred = equations if centre else Equations.from_sums(sums, True)
-            norms = centred.norms * (centred.norms > centred.noise)
-            terms = penalty.terms_in(norms[:p], sums.weight)
+        p, origins = equations.n_features, equations.origins[0]
+        terms = penalty.terms if spreads is None else penalty.terms_in(spreads, weight)
         columns = GramColumns(equations.system, equations.norms, equations.noise, target)
-        super().__init__(columns, terms, origins[:p], origins[p + target], sums.weight, penalty)
+        super().__init__(columns, terms, origins[:p], origins[p + target], weight, penalty)
 
     def follow(self, alphas: Floats) -> Stretch:
         return self._finish(alphas, *self._run(alphas))
@@ -54,21 +70,20 @@ class GramTracer(Tracer):
 class Tall:
     """Reads the rows once, then serves tracers. `sums` are the most precise so far."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.centre = problem, problem.fit_intercept
-        found = _unreviewed(problem)
+    def __init__(self, problem: Problem, standardize: bool) -> None:
+        self.problem, found = problem, _unreviewed(problem)
         self.sums, centred = found or problem.summary()
-        self.equations = (self.centre and centred) or Equations.from_sums(self.sums, self.centre)
-        self.precise = None if found else self.equations
+        self.gram = Gram.of(self.sums, problem, standardize, centred)
+        self.precise = None if found else self.gram.equations
 
     def _precise(self) -> Equations:
         if self.precise is None:
             self.sums = self.problem.summary().sums
-            self.precise = Equations.from_sums(self.sums, self.centre)
+            self.precise = Equations.from_sums(self.sums, self.problem.fit_intercept)
         return self.precise
 
     def tracer(self, penalty: Penalty, target: int) -> Tracer:
-        return GramTracer(self.sums, self.centre, penalty, target, self.equations, self._precise)
+        return GramTracer(self.gram, penalty, target, self._precise)
 
 
 def _unreviewed(problem: Problem) -> tuple[Sums, Equations] | None:

@@ -1,8 +1,8 @@
 """Fitted lassos, alone and along a path."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fastreg.linear.lasso.penalty import Penalty
 from fastreg.linear.lasso.tracer import Stretch
 from fastreg.linear.lasso.wide import Wide
 from fastreg.linear.problem import Problem
+from fastreg.linear.summary import number
 from fastreg.moments.coding import all_levels
 from fastreg.moments.running import Training
 from fastreg.moments.sums import Sums
@@ -19,28 +20,42 @@ from fastreg.moments.sums import Sums
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class LassoFit(LinearFit):
-    """`gap` bounds the distance of n times the objective from its minimum, as a share of y'y."""
+    """A fitted lasso or elastic net."""
 
     alphas: Floats  # one for each target, as are the next two
     gaps: Floats
     iterations: Integers
 
+    _method: ClassVar[str] = "Lasso or elastic net"
+
     @property
     def alpha(self) -> Any:
+        """The penalty."""
         return self._shaped(self.alphas)
 
     @property
     def gap(self) -> Any:
+        """How far n times the objective can be above its minimum, as a share of y'y."""
         return self._shaped(self.gaps)
 
     @property
     def n_iter(self) -> Any:
+        """Sweeps, conjugate-gradient steps and rounds of the exact solve."""
         return self.reader.coding.schema.per_target(self.iterations)
+
+    def _facts(self, target: int) -> Iterator[tuple[str, str]]:
+        yield "Alpha", number(self.alphas[target])
+        yield "Non-zero coefficients", f"{np.count_nonzero(self.coefs[target]):,}"
+        yield "Duality gap", f"{self.gaps[target]:.1e}"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class LassoPath(Path):
-    """`gaps` and `n_iter` have the shape of `intercepts`; see `LassoFit`."""
+    """A lasso or elastic net at each of `alphas`; `path[i]` is one model.
+
+    `coefs` is (n_alphas, p), or (n_alphas, k, p) for k targets. `gaps` and `n_iter` have the shape
+    of `intercepts`, and the meanings that they have in `LassoFit`.
+    """
 
     l1_ratio: float
     gaps: Floats

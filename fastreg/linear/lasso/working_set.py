@@ -5,11 +5,13 @@ optimality condition within that precision joins the working set, where it is tr
 same pass predicts which columns the next batch will need.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastreg.data.source import training_source
 from fastreg.kernels.arrays import Flags, Floats, Integers, Numbers
-from fastreg.kernels.lasso.screening import pressures
+from fastreg.kernels.lasso.screening import first_breach, pressures
 from fastreg.linear.lasso.penalty import L1, LOWER, UPPER, Penalty
 from fastreg.linear.lasso.pools import Pool
 from fastreg.linear.lasso.tracer import Stretch, Tracer, joined
@@ -127,9 +129,10 @@ class WorkingSetTracer(Tracer):
         wanted[best] = True
         self._hold(wanted)
 
-    def _limit(self, alpha: float) -> float:
+    def _limit(self, alphas: Any) -> Any:
         """The score above which a column enters."""
-        return min(float(alpha) * float(self.l1_scale) / float(self.reach_unit), 1e30)
+        with np.errstate(over="ignore"):
+            return np.minimum(alphas * self.l1_scale / self.reach_unit, 1e30)
 
     def _predict(self, alpha: float) -> Numbers:
         """Scores that say how near each column comes to entering, from here down to `alpha`."""
@@ -179,12 +182,13 @@ class WorkingSetTracer(Tracer):
         """How many solutions pass before one may need a column that is not held; and its scores."""
         reach = self.reach.copy()
         reach[:, self.pool.held] = 0
-        for index, length in enumerate(row_norms(residuals)):
-            if wanted[index] and length > NEGLIGIBLE_RESIDUAL:
-                scores = pressures(slopes[index], reach, self.pool.error * length)
-                if float(scores.max()) > self._limit(alphas[index]):
-                    return index, scores
-        return len(alphas), reach[0]
+        lengths = row_norms(residuals)
+        errors = (self.pool.error * lengths).astype(np.float32)
+        matters = wanted[: len(alphas)] & (lengths > NEGLIGIBLE_RESIDUAL)
+        limits = np.where(matters, self._limit(alphas), np.inf).astype(np.float32)
+        if (index := first_breach(slopes, reach, errors, limits)) < 0:
+            return len(alphas), reach[0]
+        return index, pressures(slopes[index], reach, errors[index])
 
     def _piece(self, alphas: Floats, coefs: Floats, gaps: Floats, n_iter: Integers) -> Stretch:
         stretch, held = self._finish(alphas, coefs, gaps, n_iter), self.pool.held
