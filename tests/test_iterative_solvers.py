@@ -4,7 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastreg as fr
-from fastreg.linear import iterative, ridge
+from fastreg.data.design import Design
+from fastreg.data.source import training_source
+from fastreg.linear import iterative, krylov, ridge
 
 each_solver = pytest.mark.parametrize("solver", ["cg", "lsmr", "lbfgs", "bfgs", "gd", "newton"])
 
@@ -42,6 +44,49 @@ def test_scales_offsets_constants_and_missing_rows(solver, unit):
     X[0, 1] = np.nan
     fit = fr.ols(np.c_[X, np.full(203, 0.1)], np.c_[y, 0 * y], solver=solver, missing="drop")
     assert_allclose(fit.coef, [[*expected, 0], [0] * 4], rtol=1e-8)
+
+
+@each_solver
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("units", [(1, 1), (2.0**23, 2.0**-10)])
+def test_ties_go_to_the_least_norm_in_the_users_units(solver, form, units):
+    X, y, weights = data(p=4)
+    a, b, c, d = expected_coef(X, y, weights, 0)
+    u, v = units
+    X = X * [u, u, v, 1]
+    aliased = np.c_[X, X[:, 0] + X[:, 1], 8 * X[:, 2]]
+    shared = [*(np.linalg.pinv([[1, 0, 1], [0, 1, 1]]) @ [a, b] / u)]
+    expected = [shared[0], shared[1], c / v / 65, d, shared[2], 8 * c / v / 65]
+    assert_allclose(fr.ols(form(aliased), y, weights, solver=solver).coef, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("solver", ["cg", "lsmr", "lbfgs"])
+@pytest.mark.parametrize(("n", "rank", "p"), [(30, 30, 200), (200, 40, 70), (200, 20, 55)])
+@pytest.mark.parametrize("spread", [1, 100])
+def test_many_aliases_get_the_least_norm_too(solver, n, rank, p, spread):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((n, rank)) @ random.standard_normal((rank, p))
+    X, y = X / X.std(axis=0) * np.geomspace(1, spread, p), random.standard_normal((n, 2))
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y, rcond=1e-10)[0].T
+    assert_allclose(fr.ols(X, y, solver=solver).coef, expected, atol=1e-8 * np.abs(expected).max())
+
+
+def test_nearly_aliased_columns_are_not_taken_for_a_tie():
+    X, y, _ = data(p=4)
+    X[:, 3] = 100 * (X[:, 0] + 1e-7 * X[:, 3])
+    expected = expected_coef(X, y, np.ones(203), 0)
+    assert_allclose(fr.ols(X, y, solver="lsmr").coef, expected, rtol=1e-5)
+
+
+def test_lsmr_knows_the_length_of_its_residual_and_gradient():
+    X, y, _ = data()
+    design = Design(training_source(X, y, None), False)
+    steps = krylov.lsmr(krylov.Scaled(design, 9, np.ones(11)), y)
+    A, b = np.r_[X, 3 * np.eye(11)], np.r_[y, np.zeros(11)]
+    for _, step in zip(range(6), steps, strict=False):
+        residual = b - A @ step.coef
+        expected = np.linalg.norm(residual), np.linalg.norm(residual @ A)
+        assert_allclose([step.residual, step.gradient], expected, rtol=1e-9)
 
 
 def test_iterative_solvers_refuse_what_needs_a_factor():

@@ -272,6 +272,22 @@ def test_counts_arguments_and_the_trace():
     assert loose.nit < tight.nit
 
 
+def test_scipy_options():
+    def run(**options):
+        return fr.minimize(
+            lambda x: 1 + rosen(x), START, (), "L-BFGS-B", rosen_der, options=options
+        )
+
+    usual = run(maxfun=15000, maxiter=np.inf, maxls=20, eps=1e-8, iprint=-1, disp=None)
+    assert_array_equal(usual.x, run().x)
+    loose = run(ftol=1e-4)
+    assert loose.success and loose.nit < usual.nit and loose.fun - 1 < 1e-4
+    assert run(ftol=1e-4, gtol=1e-8).nit == usual.nit
+    cut = run(maxfun=10, return_all=True)
+    assert cut.status == Status.EVALUATION_LIMIT and not cut.success and 10 <= cut.nfev < 14
+    assert_array_equal(cut.allvecs[-1], cut.x)
+
+
 def test_callbacks_of_both_kinds():
     seen = []
     found = fr.minimize(rosen, START, jac=rosen_der, callback=seen.append, trace=True)
@@ -376,7 +392,9 @@ def test_starts_where_the_function_is_undefined_are_passed_over():
         ({"step": 0.1}, "step needs"),
         ({"tol": -1}, "tol must be"),
         ({"max_iter": 1.5}, "max_iter must be a whole number"),
-        ({"options": {"ftol": 1}}, "each key of options"),
+        ({"options": {"speed": 1}}, "each key of options"),
+        ({"options": {"ftol": -1}}, "ftol must be"),
+        ({"options": {"maxfun": "9"}}, "maxfun must be"),
         ({"bounds": [(0, 1)] * 3}, "each of the 2 parameters"),
         ({"bounds": [(0, 1), (2, 1)]}, "no number lies from 2.0 to 1.0"),
         ({"starts": 0}, "starts must be"),

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg as fr
 from fastreg.data.source import training_source
-from fastreg.iterative.network import Standardised
+from fastreg.iterative.network_training import Standardised
 from fastreg.kernels.networks.hidden_layer import NetworkLoss
 from fastreg.optimize.local import spread
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -66,6 +68,39 @@ def test_units_do_not_matter(x_unit, y_unit, method):
     assert_allclose([fit.params, fit.stderr] / units, [plain.params, plain.stderr], rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("model", "truth"),
+    [
+        (decay, [3, 0.7, 1]),
+        (lambda x, top, half: top * x / (half + x), [3, 0.7]),
+        (lambda x, top, rate: top * (1 - np.exp(-rate * x)), [3, 0.7]),
+        (lambda x, top, at, width: top * np.exp(-(((x - at) / width) ** 2)), [2, 2.5, 0.8]),
+    ],
+)
+@pytest.mark.parametrize("factor", [1e-12, 1e-6, 1e6, 1e12])
+def test_a_start_far_off_in_scale(model, truth, factor):
+    x = data()[0]
+    y = model(x, *truth) + 0.05 * np.random.default_rng(1).standard_normal(60)
+    least = np.sum((model(x, *curve_fit(model, x, y, truth)[0]) - y) ** 2)
+    for start in truth * factor ** np.eye(len(truth)):
+        fit = fr.nonlinear_fit(model, x, y, start)
+        assert fit.success and fit.rss == pytest.approx(least)
+    assert fr.nonlinear_fit(model, x, factor * y, truth).rss == pytest.approx(
+        factor**2 * least, abs=0, rel=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lambda x, a, b: a + np.tanh(b * x), lambda x, a, b: a * x + 0 * b],
+    ids=["runs off", "unused"],
+)
+def test_a_plateau_is_no_success(model):
+    x = np.r_[-3:-1:10j, 1:3:10j]
+    with pytest.warns(fr.ConvergenceWarning, match="did not converge"):
+        assert not fr.nonlinear_fit(model, x, 2 * np.sign(x), [1, 1]).success
+
+
 def test_offsets_and_parameters_near_zero():
     def peak(t, height, centre, width):
         return height * np.exp(-(((t - centre) / width) ** 2))
@@ -105,6 +140,8 @@ def test_forms_of_the_model():
     assert_same(fr.nonlinear_fit(lambda x, *b: decay(x, *b), list(x), list(y), START), expected)
     assert_same(fr.nonlinear_fit(decay, x, y, {"floor": 0, "rate": 1, "height": 1}), expected)
     assert_same(fr.nonlinear_fit(lambda X, b: decay(X[0], *b), (x, x), y, START), expected)
+    assert_same(fr.nonlinear_fit(lambda *given: decay(*given), x, y, START), expected)
+    assert_same(fr.nonlinear_fit(partial(decay), x, y, START), expected)
     buffer = np.empty(60)
     reusing = fr.nonlinear_fit(lambda x, b: np.add(decay(x, *b), 0, out=buffer), x, y, START)
     assert_same(reusing, expected)
@@ -202,8 +239,8 @@ def test_a_bump_far_from_zero():
     y = bump(t, 2, 5, 0.8) + 0.05 * np.random.default_rng(0).standard_normal(80)
     fit = fr.nonlinear_fit(bump, 1.7e9 + t, y, [1, 1.7e9 + 4.5, 1])
     assert_allclose(fit.params - [0, 1.7e9, 0], curve_fit(bump, t, y, [1, 4.5, 1])[0], rtol=1e-5)
-    with pytest.warns(fr.ConvergenceWarning, match="no effect"):
-        assert not fr.nonlinear_fit(bump, 1.7e9 + t, y, [1, 1, 1]).success
+    with pytest.warns(fr.ConvergenceWarning, match="did not converge"):
+        assert not fr.nonlinear_fit(bump, 1.7e9 + t, y, [1, 1, 1], max_iter=100).success
 
 
 @pytest.mark.parametrize("library", [pd, pl])

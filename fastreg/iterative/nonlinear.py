@@ -1,9 +1,8 @@
 """Least squares for any model `f(X, theta)`."""
 
-import math
 import warnings
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,23 +11,12 @@ from fastreg.data.options import check_choice
 from fastreg.data.source import Missing
 from fastreg.iterative.nonlinear_model import Function, Model, Observations, parameter_names
 from fastreg.iterative.nonlinear_result import NonlinearFit
-from fastreg.kernels.arrays import Flags, Floats
-from fastreg.kernels.optimize.marquardt import Marquardt
-from fastreg.kernels.optimize.model_residuals import Residuals
+from fastreg.iterative.nonlinear_runs import Runner
+from fastreg.kernels.arrays import Floats
 from fastreg.linear.ols import WeightType
 from fastreg.optimize.bounds import Box
-from fastreg.optimize.local import METHODS, TOLERANCE, BadStartError, Settings, descend
-from fastreg.optimize.result import Status
+from fastreg.optimize.local import METHODS, TOLERANCE, BadStartError, Settings
 from fastreg.optimize.starts import read_point, run_each, starting_points
-
-
-class Run(NamedTuple):
-    x: Floats
-    rss: float
-    nit: int
-    status: int
-    triangle: Floats
-    at_bound: Flags | bool = False
 
 
 def nonlinear_fit(
@@ -51,7 +39,8 @@ def nonlinear_fit(
     """Minimise `sum(sample_weight * (y - f(X, theta))**2)`, with errors from the linearised model.
 
     Levenberg-Marquardt (Moré, 1978) stops when a further step could remove no more than `tol` of
-    the residuals' length (Bates and Watts, 1981).
+    the residuals' length (Bates and Watts, 1981). A run that fails, ends on a plateau or finds its
+    start far off in scale is repeated from that start with better powers of ten.
 
     Parameters
     ----------
@@ -87,23 +76,7 @@ def nonlinear_fit(
 
     rows = Observations(X, y, sample_weight, missing)
     model = Model(f, jac, unpacks, X, len(rows.targets))
-    evaluations = 0
-
-    def run(point: Floats) -> Run:
-        nonlocal evaluations
-        point = point if box is None else point.clip(box.low, box.high)
-        jacobian = None if jac is None else model.jacobian
-        residuals = Residuals(model.values, jacobian, rows.targets, rows.roots, point)
-        try:
-            if method == "trf":
-                return _reflective(residuals, point, box, settings)
-            if method == "lm":
-                return _marquardt(residuals, point, settings)
-            found = descend(residuals, point, settings)
-            return Run(found.x, 2 * found.fun, found.nit, found.status, residuals.triangle(found.x))
-        finally:
-            evaluations += residuals.n_values
-
+    run = Runner(model, rows, method, box, settings)
     # Trial steps often overflow, and are then shortened.
     with np.errstate(all="ignore"):
         rows.screen_inputs(model, first)
@@ -113,14 +86,11 @@ def nonlinear_fit(
         except BadStartError:
             raise ValueError(_describe_bad_start(model.values(first), rows)) from None
 
-    is_idle = ~best.triangle.any(axis=0) & ~np.asarray(best.at_bound)
-    if best.status <= Status.AT_ROUNDING and best.rss and is_idle.any():
-        best = best._replace(status=Status.FLAT)
     fit = NonlinearFit.of(
         rows,
         weight_type,
-        best.triangle,
-        np.broadcast_to(best.at_bound, len(first)),
+        triangle=best.triangle.copy(),
+        at_bound=best.at_bound,
         model=f,
         unpacks=unpacks,
         is_differenced=jac is None,
@@ -129,7 +99,7 @@ def nonlinear_fit(
         rss=best.rss,
         start_rss=start_rss,
         nit=best.nit,
-        nfev=evaluations,
+        nfev=run.n_values,
         status=int(best.status),
     )
     if not fit.success:
@@ -173,68 +143,3 @@ def _describe_bad_start(values: Floats, rows: Observations) -> str:
     if spoilt.any():
         return f"f is {values[spoilt.argmax()]} at start, in row {spoilt.argmax()}"
     return "the sum of squares or the derivatives of f are not finite at start"
-
-
-def _marquardt(residuals: Residuals, start: Floats, settings: Settings) -> Run:
-    solver = Marquardt(residuals, start)
-    if solver.value == math.inf:
-        raise BadStartError
-    status = solver.run(settings.tol, settings.max_iter)
-    return Run(solver.x, 2 * solver.value, solver.n_steps, status, residuals.triangle(solver.x))
-
-
-def _reflective(residuals: Residuals, start: Floats, box: Box | None, settings: Settings) -> Run:
-    """SciPy's trust-region reflective method, in units of the start's residuals and columns."""
-    from scipy.optimize import least_squares
-
-    value, gradient = residuals(start)
-    if not (value < math.inf and np.isfinite(gradient).all()):
-        raise BadStartError
-    length = math.sqrt(2 * value) or 1
-    widths = length / np.linalg.norm(residuals.triangle(start), axis=0)
-    units = np.where(start != 0, np.abs(start), np.where(np.isfinite(widths), widths, 1))
-    units = np.exp2(np.round(np.log2(units)))
-    low, high = (-np.inf, np.inf) if box is None else (box.low, box.high)
-
-    compressed = _Compressed(residuals, units, length)
-    found = least_squares(
-        compressed.residuals,
-        start / units,
-        compressed.jacobian,
-        (low / units, high / units),
-        x_scale="jac",
-        ftol=1e-15,
-        xtol=max(1e-4 * settings.tol, 1e-15),
-        gtol=1e-15,
-        max_nfev=settings.max_iter + 1,
-    )
-    x = (found.x * units).clip(low, high)
-    value, gradient = residuals(x)
-    triangle = residuals.triangle(x)
-    norms = np.linalg.norm(triangle, axis=0)
-    limit = 1e-6 * (math.sqrt(2 * value) + 1e-6 * float(np.linalg.norm(norms * x)))
-    room = np.where(gradient > 0, x - low, high - x) * norms
-    pulled = np.abs(gradient) > limit * norms
-    at_bound = pulled & (room <= limit)
-    if (pulled == at_bound).all():
-        status = Status.CONVERGED
-    else:
-        status = Status.STALLED if found.status else Status.ITERATION_LIMIT
-    return Run(x, 2 * value, found.njev or 0, status, triangle, at_bound)
-
-
-class _Compressed:
-    """The problem rotated so that its residuals are `[|r|, 0, ...]`, with p + 1 rows in all."""
-
-    def __init__(self, residuals: Residuals, units: Floats, length: float) -> None:
-        self.full, self.units, self.length = residuals, units, length
-
-    def residuals(self, u: Floats) -> Floats:
-        rotated = np.zeros(len(u) + 1)
-        rotated[0] = math.sqrt(2 * self.full.half_squares(u * self.units)) / self.length
-        return rotated
-
-    def jacobian(self, u: Floats) -> Floats:
-        factor = self.full.triangle(u * self.units, with_residuals=True)
-        rotated: Any = np.linalg.qr(np.roll(factor, 1, axis=1), mode="r")
-        return math.copysign(1 / self.length, rotated[0, 0]) * rotated[:, 1:] * self.units

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -10,34 +11,48 @@ from fastreg.data.arrays import as_numbers
 from fastreg.data.faults import check_weights, refuse_no_rows
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import read_targets, read_weights, whole
+from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.data.source import Missing
 from fastreg.kernels.arrays import Flags, Floats
 
 Function = Callable[..., Any]
 
-FLOAT = np.dtype(np.float64)
+
+def _signature(f: Function) -> tuple[tuple[str, ...], int, bool]:
+    """The names of the positional parameters, how many are required, and if more may follow."""
+    if type(f) is FunctionType and not f.__dict__:  # `inspect` takes as long as a small fit
+        code = f.__code__
+        required = code.co_argcount - len(f.__defaults__ or ())
+        return (
+            code.co_varnames[: code.co_argcount],
+            required,
+            bool(code.co_flags & inspect.CO_VARARGS),
+        )
+    parameters = inspect.signature(f).parameters.values()
+    positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    required = sum(p.default is p.empty for p in positional)
+    is_open = any(p.kind == p.VAR_POSITIONAL for p in parameters)
+    return tuple(p.name for p in positional), required, is_open
 
 
 def parameter_names(f: Function, size: int) -> tuple[str, ...] | None:
     """The names in `f(X, a, b, ...)`; empty for `f(X, *theta)`, and None for `f(X, theta)`."""
     try:
-        parameters = list(inspect.signature(f).parameters.values())[1:]
+        names, required, is_open = _signature(f)
     except ValueError:  # some built-in functions have no signature
         return None
-    positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    required = [p.name for p in positional if p.default is p.empty]
-    if len(required) == 1 < size:
+    if required == 2 and size > 1:
         return None
-    if any(p.kind == p.VAR_POSITIONAL for p in parameters):
+    if is_open:
         return ()
-    if not len(required) <= size <= len(positional):
+    if not required <= 1 + size <= len(names):
         raise TypeError(
             f"start holds {size} value(s), so the model must be f(X, theta) or take as many "
-            f"parameters after X, but it takes {len(positional)}"
+            f"parameters after X, but it takes {len(names[1:])}"
         )
     # An array of one value serves both f(X, theta) and f(X, a).
-    return None if size == 1 else tuple(p.name for p in positional[:size])
+    return None if size == 1 else names[1 : 1 + size]
 
 
 def read_inputs(X: Any) -> Any:
@@ -67,16 +82,10 @@ class Model:
         self.shape = None if n_rows is None else (n_rows,)
 
     def values(self, theta: Floats) -> Floats:
-        values = self.f(self.X, *theta) if self.unpacks else self.f(self.X, theta)
-        if (
-            type(values) is not np.ndarray
-            or values.dtype is not FLOAT
-            or values.shape != self.shape
-        ):
-            values = self._checked(values)
-        return np.ascontiguousarray(values)
+        return self.checked(self.f(self.X, *theta) if self.unpacks else self.f(self.X, theta))
 
-    def _checked(self, returned: Any) -> Floats:
+    def checked(self, returned: Any) -> Floats:
+        """A new vector of float64."""
         if returned is None:
             raise TypeError("f returned None, and must return one number for each row")
         values = as_numbers(returned, "the result of f")
@@ -89,7 +98,9 @@ class Model:
             raise ValueError(
                 f"f must return one number for each of the{rows} rows, not shape {values.shape}"
             )
-        return np.broadcast_to(values.astype(np.float64), self.shape or values.size)
+        vector = np.empty(self.shape or values.size)
+        vector[:] = values
+        return vector
 
     def jacobian(self, theta: Floats) -> Floats:
         assert self.jac is not None and self.shape is not None
@@ -126,6 +137,18 @@ class Observations:
     @property
     def n_obs(self) -> int:
         return len(self.targets) if self.roots is None else int(np.count_nonzero(self.roots))
+
+    @cached_property
+    def total_squares(self) -> float:
+        """Of the targets in use, weighted, about their mean."""
+        if self.roots is None:
+            deviations = self.targets - self.targets[0]
+            deviations -= deviations.sum() / len(deviations)
+        else:
+            targets, roots = self.targets[self.roots > 0], self.roots[self.roots > 0]
+            deviations = targets - targets[0]
+            deviations = roots * (deviations - np.average(deviations, 0, roots**2))
+        return float(np.einsum("i,i", deviations, deviations))
 
     def screen(self, column: Any, argument: str, where: str, among: Flags | bool = True) -> None:
         """Drop or refuse the rows in use where this column is not finite."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, NamedTuple, Self, overload
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.iterative.nonlinear_model import Function, Model, Observations
 from fastreg.kernels.arrays import Flags, Floats
+from fastreg.kernels.optimize.marquardt import safe_inverse
 from fastreg.linear.fit import frozen
 from fastreg.linear.intervals import t_quantile
 from fastreg.linear.ols_result import Prediction
@@ -25,11 +26,46 @@ from fastreg.storage import Saveable
 NOISE_OF_DIFFERENCES, NOISE_OF_FORMULAS = 3e-9, 1e-13
 
 
+class Spectrum(NamedTuple):
+    """The singular value decomposition of a Jacobian's free columns, at unit length."""
+
+    left: Floats
+    values: Floats
+    right: Floats
+    units: Floats
+    kept: Flags  # the values that are more than noise
+
+    @classmethod
+    def of(cls, triangle: Floats, at_bound: Flags, is_differenced: bool) -> Self:
+        norms = np.sqrt(np.einsum("ij,ij->j", triangle, triangle))
+        units = 1 / np.where(norms > 0, norms, 1)
+        left, values, part = np.linalg.svd((triangle * units)[:, ~at_bound], full_matrices=False)
+        right = np.zeros((len(values), len(units)))
+        right[:, ~at_bound] = part
+        noise = NOISE_OF_DIFFERENCES if is_differenced else NOISE_OF_FORMULAS
+        return cls(left, values, right, units, values > noise)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class NonlinearFit(Saveable):
-    """Inference is NaN for a parameter that is not identified, or that lies on a bound.
+    """A nonlinear least-squares fit, with the inference of the model linearised at `params`.
 
-    `start_rss` lists the residual sum of squares that each start led to.
+    Inference is NaN for a parameter that is not identified, or that lies on a bound.
+
+    Attributes
+    ----------
+    params, names
+        The fitted parameters and their names.
+    at_bound
+        Whether each parameter is held by one of its bounds.
+    rss, total_squares
+        The weighted squares of the residuals, and of y about its mean.
+    start_rss
+        The residual sum of squares that each start led to.
+    n_obs, n_dropped
+        The rows used, and those dropped for a missing value.
+    nit, nfev, status
+        The iterations of the best run, the calls of f in all runs, and the reason for stopping.
     """
 
     model: Function
@@ -52,24 +88,17 @@ class NonlinearFit(Saveable):
     status: int
 
     @classmethod
-    def of(
-        cls, rows: Observations, weight_type: str, triangle: Floats, at_bound: Flags, **fitted: Any
-    ) -> Self:
-        targets, weights, n_obs, log_weights = rows.targets, None, float(rows.n_obs), 0.0
+    def of(cls, rows: Observations, weight_type: str, **fitted: Any) -> Self:
+        n_obs, log_weights = float(rows.n_obs), 0.0
         if rows.roots is not None:
-            targets, weights = targets[rows.roots > 0], rows.roots[rows.roots > 0] ** 2
+            weights = rows.roots[rows.roots > 0] ** 2
             if weight_type == "frequency":
                 n_obs = round(float(weights.sum()), 9)
             else:
                 log_weights = float(np.log(weights).sum())
-        deviations = targets - targets[0]
-        deviations -= deviations.mean() if weights is None else np.average(deviations, 0, weights)
-        weighted = deviations if weights is None else weights * deviations
         return cls(
             target_name=rows.name,
-            triangle=triangle,
-            at_bound=np.array(at_bound),
-            total_squares=float(np.einsum("i,i", weighted, deviations)),
+            total_squares=rows.total_squares,
             n_obs=int(n_obs) if n_obs % 1 == 0 else n_obs,
             n_dropped=rows.n_dropped,
             weight_type=weight_type if rows.weighted else None,
@@ -82,24 +111,28 @@ class NonlinearFit(Saveable):
 
     @property
     def success(self) -> bool:
+        """Whether `params` is a minimum of the sum of squares."""
         return self.status <= Status.AT_ROUNDING
 
     @property
     def message(self) -> str:
+        """Why the fit stopped."""
         return MESSAGES[Status(self.status)]
 
     @cached_property
-    def _decomposition(self) -> tuple[Floats, Floats, Floats]:
-        """A root of the inverse of J'J; the directions that change no fit; the singular values."""
-        norms = np.sqrt(np.einsum("ij,ij->j", self.triangle, self.triangle))
-        units = 1 / np.where(norms > 0, norms, 1)
-        free = ~self.at_bound
-        _, values, part = np.linalg.svd((self.triangle * units)[:, free], full_matrices=False)
-        vectors = np.zeros((len(values), len(units)))
-        vectors[:, free] = part
-        kept = values > (NOISE_OF_DIFFERENCES if self.is_differenced else NOISE_OF_FORMULAS)
+    def _spectrum(self) -> Spectrum:
+        return Spectrum.of(self.triangle, self.at_bound, self.is_differenced)
+
+    @cached_property
+    def _decomposition(self) -> tuple[Floats, Floats]:
+        """A root of the inverse of J'J, and the directions that change no fit."""
+        if not np.count_nonzero(self.at_bound):
+            inverse = safe_inverse(self.triangle)
+            if inverse is not None:
+                return inverse, inverse[:0]
+        _, values, vectors, units, kept = self._spectrum
         null = np.where(np.abs(vectors[~kept]) > 1e-6, vectors[~kept], 0)
-        return (vectors[kept] * units).T / values[kept], null * units, values
+        return (vectors[kept] * units).T / values[kept], null * units
 
     @property
     def rank(self) -> int:
@@ -109,7 +142,7 @@ class NonlinearFit(Saveable):
     @property
     def condition_number(self) -> float:
         """Of the Jacobian with unit-length columns."""
-        values = self._decomposition[2]
+        values = self._spectrum.values
         return float(values[0] / values[-1]) if len(values) and values[-1] else math.inf
 
     @property
@@ -122,10 +155,12 @@ class NonlinearFit(Saveable):
 
     @property
     def df_resid(self) -> float:
+        """The residual degrees of freedom."""
         return self.n_obs - self.rank
 
     @property
     def sigma(self) -> float:
+        """The residual standard error."""
         return math.sqrt(self.rss / self.df_resid) if self.df_resid > 0 else math.nan
 
     @property
@@ -135,6 +170,7 @@ class NonlinearFit(Saveable):
 
     @property
     def loglik(self) -> float:
+        """The log-likelihood, for normal errors."""
         log_variance = math.log(2 * math.pi * self.rss / self.n_obs) if self.rss else -math.inf
         return (self.log_weights - self.n_obs * (log_variance + 1)) / 2
 
@@ -145,20 +181,26 @@ class NonlinearFit(Saveable):
 
     @property
     def bic(self) -> float:
+        """`rank log(n_obs) - 2 loglik`."""
         return math.log(self.n_obs) * self.rank - 2 * self.loglik
 
     def cov(self) -> Floats:
-        root, null, _ = self._decomposition
-        covariance, unknown = self.sigma**2 * (root @ root.T), null.any(axis=0) | self.at_bound
-        covariance[unknown] = covariance[:, unknown] = np.nan
+        """The covariance matrix of the parameters."""
+        root, null = self._decomposition
+        covariance = self.sigma**2 * (root @ root.T)
+        if root.shape[1] < len(root):
+            unknown = null.any(axis=0) | self.at_bound
+            covariance[unknown] = covariance[:, unknown] = np.nan
         return covariance
 
     @cached_property
     def stderr(self) -> Floats:
-        return frozen(np.sqrt(np.diagonal(self.cov())))
+        """The standard error of each parameter."""
+        return frozen(np.sqrt(self.cov().diagonal()))
 
     @property
     def tvalues(self) -> Floats:
+        """Each parameter over its standard error."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.params / self.stderr
 
@@ -195,16 +237,16 @@ class NonlinearFit(Saveable):
     ) -> Floats | Prediction:
         """The model at the fitted parameters, or `(mean, lower, upper)` by the delta method."""
         model = Model(self.model, None, self.unpacks, X)
-        mean = model.values(self.params.copy()).copy()
+        mean = model.values(self.params.copy())
         if interval is None:
             return mean
         check_choice("interval", interval, ("confidence", "prediction"))
-        root, null, _ = self._decomposition
+        root, null = self._decomposition
 
         def slope(direction: Floats) -> Floats:
             """Per unit of the direction, which changes the weighted fit by about 1."""
             step = 1e-4 * math.sqrt(self.rss / self.n_obs) + 1e-9 * size
-            ahead = model.values(self.params + step * direction).copy()
+            ahead = model.values(self.params + step * direction)
             return (ahead - model.values(self.params - step * direction)) / (2 * step)
 
         size = float(np.linalg.norm(self.triangle * self.params)) or 1.0
@@ -262,7 +304,7 @@ class NonlinearFit(Saveable):
         if self.aliased:
             yield (
                 f"Not identified at this point: {', '.join(self.aliased)}. The model has "
-                "parameters to spare, or the fit ended on a plateau and needs another start."
+                "parameters to spare for these data."
             )
 
     def __repr__(self) -> str:

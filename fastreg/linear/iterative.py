@@ -1,23 +1,22 @@
-"""Least squares and ridge from products with X alone, at O(np) an iteration and no p x p matrix.
+"""Least squares and ridge at O(np) an iteration and with no p x p matrix: when, and how far.
 
-The objective is `|y - Xw|² + sum(penalties * w²)`, and w has shape (k, p). Columns are scaled to
-unit length, so a rank-deficient X without a penalty gets the least norm on that scale.
+The objective is `|y - Xw|² + sum(penalties * w²)`, and w has shape (k, p).
 """
 
 import math
 import warnings
-from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
 from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.design import Design
-from fastreg.data.passes import reading_work, sum_rows
 from fastreg.data.source import Source
 from fastreg.data.threads import serial_blas
-from fastreg.kernels.arrays import Flags, Floats, Numbers
-from fastreg.kernels.optimize.normal_product import normal_product
+from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.optimize.objective import Callables
+from fastreg.linear.krylov import Scaled, conjugate_gradients, dot, fused_kernel, lsmr
+from fastreg.linear.primal import part_along
 from fastreg.optimize.local import Settings, descend
 
 ITERATIVE_SOLVERS = ("cg", "lsmr", "lbfgs", "bfgs", "gd")
@@ -27,63 +26,36 @@ MOST_ITERATIONS = 20_000
 PROVEN_ERROR = 1e-9
 # The fewest passes that are worth a try, and the most to try before turning to LSMR.
 FEWEST_PASSES, MOST_PASSES = 50, 1000
-# In multiply-adds of the dense kernel, as measured by bench/test_optimizers.py: one cell of X in an
-# iteration that reads it once, in one that reads it twice, and one stored value of a sparse X.
-FUSED_WORK, TWO_PASS_WORK, SPARSE_WORK = 10, 70, 150
+# In multiply-adds of the dense kernel, as measured by bench/test_optimizers.py: a dense cell and a
+# stored value of X, in an iteration that reads it once, and in one that reads it twice.
+FUSED_WORK, TWO_PASS_WORK = (10, 60), (70, 150)
+# Columns whose lengths are within this factor need no scaling.
+EVEN_LENGTHS = 1.5
+MOST_ALIASES = 30
+# Of a standard normal vector: a length that its part in a null space exceeds but for one time in a
+# million, and the size of an entry of that part that is only rounding.
+LEAST_PART, ROUNDED_ENTRY = 1e-6, 1e-10
 
 
-class Scaled:
-    """The problem in the variables `w / scales`, which give its Hessian a unit diagonal."""
-
-    def __init__(self, design: Design, penalties: Floats, allowed: Flags | bool = True) -> None:
-        self.design, self.penalties = design, penalties
-        p = design.n_features
-        norms = design.norms[:p] * allowed
-        self.scales = np.divide(1, np.sqrt(norms**2 + penalties), out=np.zeros(p), where=norms > 0)
-        self.damping = penalties * self.scales**2
-        self.matrix = _row_major(design.source)
-
-    def gradient(self, coef: Floats, target: Floats) -> tuple[float, Floats]:
-        """Half the objective, and its gradient."""
-        design, matrix, unscaled = self.design, self.matrix, coef * self.scales
-        if matrix is None:
-            residuals = design.times(unscaled[None]) - target
-            squares, product = np.square(residuals).sum(), design.transposed_times(residuals)[0]
-        else:
-            origins, roots = design.origins[1 : 1 + design.n_features], design.roots
-            sums = sum_rows(
-                design.n_rows,
-                reading_work(design.table) / 4,
-                lambda a, b: normal_product(
-                    matrix[a:b], origins, roots[a:b], target[a:b], unscaled
-                ),
-                fewest_rows=64,
-            )
-            squares, product = sums[-1], sums[:-1]
-        pull = self.damping * coef
-        return (squares + _dot(pull, coef)) / 2, product * self.scales + pull
+def _on_unit_columns(design: Design, penalties: Floats, allowed: Flags | bool = True) -> Scaled:
+    norms = design.norms[: design.n_features] * allowed
+    scales = np.divide(1, np.sqrt(norms**2 + penalties), out=np.zeros(len(norms)), where=norms > 0)
+    return Scaled(design, penalties, scales)
 
 
-def _dot(a: Floats, b: Floats) -> float:
-    return float(np.einsum("i,i", a, b))
-
-
-def _row_major(source: Source) -> Numbers | None:
-    """X, if it is one matrix that `normal_product` reads."""
-    matrix = source.features[0]
-    if isinstance(matrix, np.ndarray) and matrix.ndim == 2 and matrix.dtype in ("d", "f"):
-        return matrix if matrix.flags.c_contiguous and matrix.flags.aligned else None
-    return None
+def _on_one_scale(problem: Scaled, features: Flags) -> Scaled:
+    """Krylov methods stay in the span of its rows, and so find the solution of least norm."""
+    return Scaled(problem.design, 0, problem.scales[features].min() * features)
 
 
 def passes_for_a_factor(source: Source) -> float:
     """How many iterations take as long as forming and factoring X'X."""
     table = source.table
     n, p = table.n_rows, table.n_features
-    dense = p - table.n_sparse
-    cell_work = TWO_PASS_WORK if _row_major(source) is None else FUSED_WORK
+    dense, is_fused = p - table.n_sparse, fused_kernel(source) is not None
     products = (n * dense + table.n_stored) * (dense + table.n_stored / n) / 2
-    one_pass = n * dense * cell_work + (table.n_stored + n + p) * SPARSE_WORK
+    cell_work, entry_work = FUSED_WORK if is_fused else TWO_PASS_WORK
+    one_pass = n * dense * cell_work + (table.n_stored + n + p) * entry_work
     return (products + p**3) / (one_pass * table.n_targets + 2e6)
 
 
@@ -92,123 +64,140 @@ def solve_if_easy(design: Design, penalties: Floats, most_passes: float) -> Floa
 
     The Hessian is at least `diag(penalties)`, so the error in w is at most `|gradient| / penalty`.
     """
-    problem = Scaled(design, penalties)
-    varies = problem.scales > 0
-    damping = problem.damping[varies]
-    if damping.min(initial=1) * PROVEN_ERROR < 1e-15:  # rounding in the gradient would hide it
+    problem = _on_unit_columns(design, penalties)
+    damping = np.where(problem.scales > 0, problem.damping, 1)
+    if damping.min() * PROVEN_ERROR < 1e-15:  # rounding in the gradient would hide it
         return None
-    roots = np.sqrt(damping)
+
+    def excess(coef: Floats, gradient: Floats) -> float:
+        size = max(dot(coef * damping, coef), 1e-300)
+        return math.sqrt(dot(gradient / damping, gradient) / size) / PROVEN_ERROR
+
     coefs = np.empty((len(design.targets), design.n_features))
-    for coef, target in zip(coefs, design.targets, strict=True):
-
-        def excess(scaled: Floats, gradient: Floats) -> float:
-            error, size = gradient[varies] / roots, scaled[varies] * roots
-            return math.sqrt(_dot(error, error) / max(_dot(size, size), 1e-300)) / PROVEN_ERROR
-
-        scaled, _ = _conjugate_gradients(problem, target, excess, most_passes, gives_up=True)
-        if scaled is None or excess(scaled, problem.gradient(scaled, target)[1]) > 2:
+    for row, target in zip(coefs, design.targets, strict=True):
+        least = [math.inf]
+        for done, (coef, gradient) in enumerate(conjugate_gradients(problem, target)):
+            least.append(min(excess(coef, gradient), least[-1]))
+            if least[-1] <= 1:
+                break
+            if done >= max(6, most_passes / 8):
+                rate = math.log(least[1 + done // 2] / least[-1]) / (done - done // 2)
+                if math.log(least[-1]) > rate * (most_passes - done):
+                    return None
+        if excess(coef, problem.gradient(coef, target)[1]) > 2:
             return None
-        coef[:] = scaled * problem.scales
+        row[:] = coef * problem.scales
     return coefs
-
-
-def _conjugate_gradients(
-    problem: Scaled,
-    target: Floats,
-    excess: Callable[[Floats, Floats], float],
-    most_passes: float,
-    gives_up: bool = False,
-) -> tuple[Floats | None, float]:
-    """Hestenes and Stiefel (1952), until `excess(coef, gradient)` is 1; also returns that excess.
-
-    With `gives_up`, the result is None as soon as the rate so far would not end in time.
-    """
-    coef, nothing = np.zeros(len(problem.scales)), np.zeros_like(target)
-    gradient = problem.gradient(coef, target)[1]
-    direction, squares, history = -gradient, _dot(gradient, gradient), [math.inf]
-    while squares > 0 and history[-1] > 1 and len(history) <= most_passes:
-        half_curvature, change = problem.gradient(direction, nothing)
-        if not half_curvature > 0:
-            break
-        length = squares / (2 * half_curvature)
-        coef += length * direction
-        gradient += length * change
-        before, squares = squares, _dot(gradient, gradient)
-        direction = squares / before * direction - gradient
-        history.append(min(excess(coef, gradient), history[-1]))
-        if gives_up and (done := len(history) - 1) >= max(6, most_passes / 8) and history[-1] > 1:
-            rate = math.log(history[done // 2] / history[-1]) / (done - done // 2)
-            if math.log(history[-1]) > rate * (most_passes - done):
-                return None, history[-1]
-    return coef, history[-1] if squares else 0
 
 
 def solve_iteratively(
     design: Design, penalties: Floats, allowed: Flags | bool = True, solver: str = "lsmr"
 ) -> Floats:
-    """Run until the gradient is `TOLERANCE` of its scale. Features not `allowed` get zero."""
-    problem = Scaled(design, penalties, allowed)
+    """Run until the gradient is `TOLERANCE` of its scale. Features not `allowed` get zero.
+
+    If several solutions tie, the one of least norm is returned.
+    """
+    problem = _on_unit_columns(design, penalties, allowed)
+    used = problem.scales > 0
+    may_tie = used.any() and not penalties.any()
+    is_even = may_tie and problem.scales.max() <= EVEN_LENGTHS * problem.scales[used].min()
+    if is_even and solver in ("cg", "lsmr"):
+        problem, may_tie = _on_one_scale(problem, used), False
+    with serial_blas():
+        coefs = _solve(problem, design.targets, solver)
+        return _least_norm(problem, coefs) if may_tie else coefs
+
+
+def _solve(problem: Scaled, targets: Floats, solver: str) -> Floats:
+    """In the user's units."""
     solve = {"lsmr": _by_lsmr, "cg": _by_conjugate_gradients}.get(solver)
-    coefs = np.empty((len(design.targets), design.n_features))
-    for coef, target in zip(coefs, design.targets, strict=True):
-        with serial_blas():
-            scaled, shortfall = solve(problem, target) if solve else _by(solver, problem, target)
+    coefs = np.empty((len(targets), len(problem.scales)))
+    for coef, target in zip(coefs, targets, strict=True):
+        scaled, shortfall = solve(problem, target) if solve else _by(solver, problem, target)
         coef[:] = scaled * problem.scales
-        if shortfall is not None:
+        if shortfall > TOLERANCE:
             warnings.warn(
                 f"{solver.upper()} stopped with a relative gradient of {shortfall:.1e}, short of "
                 f'{TOLERANCE:.0e}; solver="cholesky" is exact, if there is memory for it',
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
     return coefs
 
 
-def _by(method: str, problem: Scaled, target: Floats) -> tuple[Floats, float | None]:
+def _by(method: str, problem: Scaled, target: Floats) -> tuple[Floats, float]:
     size = len(problem.scales)
     objective = Callables(size, problem.gradient, True, None, (target,))
     settings = Settings(method, 10 * TOLERANCE, MOST_ITERATIONS, rescale=False)
     found = descend(objective, np.zeros(size), settings)
-    if found.success:
-        return found.x, None
-    return found.x, float(np.abs(found.jac).max()) / math.sqrt(_dot(target, target))
+    return found.x, 0 if found.success else np.abs(found.jac).max() / math.sqrt(dot(target, target))
 
 
-def _by_conjugate_gradients(problem: Scaled, target: Floats) -> tuple[Floats, float | None]:
-    squares = _dot(target, target)
-
-    def excess(coef: Floats, gradient: Floats) -> float:
-        return math.sqrt(_dot(gradient, gradient) / (squares + _dot(coef, coef))) / TOLERANCE
-
-    coef, left = _conjugate_gradients(problem, target, excess, MOST_ITERATIONS)
-    assert coef is not None
-    return coef, None if left <= 1 else left * TOLERANCE
+def _by_conjugate_gradients(problem: Scaled, target: Floats) -> tuple[Floats, float]:
+    squares = dot(target, target) or 1
+    for coef, gradient in islice(conjugate_gradients(problem, target), 1 + MOST_ITERATIONS):
+        if (left := math.sqrt(dot(gradient, gradient) / (squares + dot(coef, coef)))) <= TOLERANCE:
+            break
+    return coef, left
 
 
-def _by_lsmr(problem: Scaled, target: Floats) -> tuple[Floats, float | None]:
-    """Fong and Saunders (2011). It loses the fewest digits to a high condition number."""
-    from scipy.sparse.linalg import LinearOperator, lsmr
+def _by_lsmr(problem: Scaled, target: Floats) -> tuple[Floats, float]:
+    """The gradient is relative to the residual; where that vanishes, it is judged itself."""
+    length = math.sqrt(dot(target, target))
+    for coef, gradient, residual, matrix in islice(lsmr(problem, target), 1 + MOST_ITERATIONS):
+        size = length + matrix * math.sqrt(dot(coef, coef))
+        left = gradient and min(gradient / (matrix * residual or 1e-300), 10 * residual / size)
+        if left <= TOLERANCE:
+            break
+    return coef, left
 
-    design, scales, penalties = problem.design, problem.scales, problem.penalties
-    n, p = design.n_rows, design.n_features
-    extra = p if penalties.any() else 0
-    damping = (np.sqrt(penalties) * scales)[:extra]
 
-    def forward(coef: Floats) -> Floats:
-        return np.concatenate([design.times((coef * scales)[None])[0], damping * coef[:extra]])
+def _least_norm(problem: Scaled, coefs: Floats) -> Floats:
+    """From solutions of least norm on unit columns, to those in the user's units."""
+    design, random = problem.design, np.random.default_rng(0)
+    used, basis = problem.scales > 0, np.empty((0, len(problem.scales)))
+    while len(basis) <= MOST_ALIASES:
+        draw = random.standard_normal(len(used)) * used
+        part = _null_part(problem, draw - basis @ draw @ basis)
+        if part is None:
+            return (
+                coefs - part_along(_sparse(basis) * problem.scales, coefs) if len(basis) else coefs
+            )
+        involved, squares = np.abs(part) > ROUNDED_ENTRY, dot(part, part)
+        if squares > 2 * MOST_ALIASES:  # its mean is the number of aliases left
+            break
+        part -= basis @ part @ basis
+        basis = np.vstack([basis, part / math.sqrt(dot(part, part))])
+    # Too many to find one by one: share out the fit of the columns involved anew, unscaled.
+    involved |= (np.abs(basis) > ROUNDED_ENTRY).any(axis=0)
+    shared = _solve(_on_one_scale(problem, involved), design.times(coefs * involved), "lsmr")
+    coefs = np.where(involved, shared, coefs)
+    # That may leave short columns a little off.
+    return coefs + _solve(problem, design.targets - design.times(coefs), "lsmr")
 
-    def backward(residuals: Floats) -> Floats:
-        gradient: Floats = design.transposed_times(residuals[None, :n])[0] * scales
-        gradient[:extra] += damping * residuals[n:]
-        return gradient
 
-    operator = LinearOperator((n + extra, p), matvec=forward, rmatvec=backward, dtype=np.float64)
-    coef, reason, _, residual, gradient, size, *_ = lsmr(
-        operator,
-        np.r_[target, np.zeros(extra)],
-        atol=TOLERANCE,
-        btol=TOLERANCE,
-        conlim=0,
-        maxiter=MOST_ITERATIONS,
-    )
-    return coef, gradient / (size * residual) if reason in (6, 7) else None
+def _null_part(problem: Scaled, vector: Floats) -> Floats | None:
+    """The projection on the null space, or None. The second round removes the first's rounding."""
+    for _ in range(2):
+        floor = 1e-15 * math.sqrt(dot(vector, vector))
+        for progress in islice(lsmr(problem, problem.times(vector)), 1 + MOST_ITERATIONS):
+            part = vector - progress.coef
+            if dot(part, part) < LEAST_PART**2:
+                return None
+            if progress.residual <= floor or progress.gradient <= 1e-11 * progress.residual:
+                break
+        else:
+            return None
+        vector = part
+    return vector
+
+
+def _sparse(basis: Floats) -> Floats:
+    """In echelon form, so that unrelated aliases, however unlike in scale, stay apart."""
+    rows = basis.copy()
+    for index, row in enumerate(rows):
+        pivot = np.abs(row).argmax()
+        row /= row[pivot]
+        others = np.arange(len(rows)) != index
+        rows[others] -= rows[others, pivot, None] * row
+    return np.where(np.abs(rows) > ROUNDED_ENTRY, rows, 0)

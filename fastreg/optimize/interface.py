@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.data.options import check_choice, check_flag
+from fastreg.data.options import check_choice, check_count, check_flag, check_number
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.differences import Differenced
 from fastreg.kernels.optimize.objective import Callables, Objective
@@ -20,7 +20,11 @@ from fastreg.optimize.starts import generator, read_point, run_each, starting_po
 
 GLOBAL_METHODS = ("annealing", "evolution")
 SCIPY_METHODS = {"l-bfgs": "lbfgs", "l-bfgs-b": "lbfgs", "newton-cg": "newton"}
-SCIPY_OPTIONS = {"maxiter": "max_iter", "maxcor": "memory", "gtol": "tol"}
+SCIPY_COUNTS = {"maxiter": "max_iter", "maxcor": "memory", "maxfun": "max_fun", "maxfev": "max_fun"}
+# The power of each that makes it a `tol`.
+SCIPY_TOLERANCES = {"gtol": 1, "xtol": 1, "xrtol": 1, "ftol": 0.5}
+# These print, or tune what adapts by itself here.
+SCIPY_UNUSED = ("disp", "iprint", "eps", "finite_diff_rel_step", "maxls", "norm")
 # Beyond this, an iteration of BFGS costs far more than one of L-BFGS.
 LARGEST_DEFAULT_BFGS = 300
 # Tenfold steps to take from the first that changes the value.
@@ -74,7 +78,10 @@ def minimize(
         Gets x after each iteration, or an object with `x`, `fun`, `jac` and `nit` if its parameter
         is named `intermediate_result`. It may raise `StopIteration`.
     options : mapping
-        SciPy's spellings "maxiter", "maxcor" and "gtol" of `max_iter`, `memory` and `tol`.
+        SciPy's. "maxiter", "maxcor" and "return_all" stand for `max_iter`, `memory` and `trace`.
+        The least of "gtol", "xtol", "xrtol" and the root of "ftol" is `tol`. A run takes no further
+        step after "maxfun" or "maxfev" values. "disp", "iprint", "eps", "finite_diff_rel_step",
+        "maxls" and "norm" are accepted, and have no effect.
     max_iter : int
     line_search : {"wolfe", "backtracking", "fixed", "adaptive"}
         By default "backtracking" for "newton", "fixed" for "gd" with a `step`, else "wolfe".
@@ -104,12 +111,12 @@ def minimize(
         "tol": TOLERANCE if tol is None else tol,
         "max_iter": max_iter,
         "memory": memory,
+        "trace": check_flag("trace", trace),
     }
     settings = Settings(
         method="lbfgs" if is_global else method,
         line_search=line_search,
         step=step,
-        trace=check_flag("trace", trace),
         **chosen | _read_options(options),
     )
 
@@ -120,7 +127,9 @@ def minimize(
     assert first is not None
     points = starting_points(first, starts, box, seed)
     if len(points) == 1 and not is_global:
-        return replace(problem.run(first), **problem.totals)
+        found = problem.run(first)
+        extra = problem.totals["nfev"] - found.nfev
+        return replace(found, **problem.totals) if extra else found
     best, values = run_each(points, problem.run, lambda found: found.fun)
     return replace(best, method=method, start_values=values, **problem.totals)
 
@@ -145,12 +154,21 @@ def _read_method(method: Any, has_hessian: bool, size: int) -> str:
 
 
 def _read_options(options: Mapping[str, Any] | None) -> dict[str, Any]:
-    given = {key: value for key, value in (options or {}).items() if key != "disp"}
-    for key in given:
-        check_choice("each key of options", key, tuple(SCIPY_OPTIONS))
-    if isinstance(most := given.get("maxiter"), float) and most.is_integer():
-        given["maxiter"] = int(most)
-    return {SCIPY_OPTIONS[key]: value for key, value in given.items() if value is not None}
+    chosen: dict[str, Any] = {}
+    for key, value in (options or {}).items():
+        known = (*SCIPY_COUNTS, *SCIPY_TOLERANCES, "return_all", *SCIPY_UNUSED)
+        check_choice("each key of options", key, known)
+        if value is None:
+            continue
+        if key in SCIPY_COUNTS:
+            count = int(min(value, 2**62)) if isinstance(value, float) and value >= 0 else value
+            chosen[SCIPY_COUNTS[key]] = check_count(key, count, 0)
+        elif key in SCIPY_TOLERANCES:
+            tol = check_number(key, value) ** SCIPY_TOLERANCES[key]
+            chosen["tol"] = min(tol, chosen.get("tol", 1))
+        elif key == "return_all" and value:
+            chosen["trace"] = True
+    return chosen
 
 
 def _wants_iterate(callback: Callable[..., Any]) -> bool:

@@ -42,6 +42,7 @@ class Settings:
     memory: int = 10
     trace: bool = False
     rescale: bool = True
+    max_fun: int | None = None
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -79,44 +80,41 @@ class Settings:
         kinds = {"gd": Direction, "cg": ConjugateGradient, "newton": Newton, "bfgs": BFGS}
         return kinds[self.method](size)
 
+    def begin(self, objective: Objective, start: Floats) -> Descent:
+        direction, step = self.direction(len(start)), self.step or 0
+        run = Descent(
+            objective, start, direction, spread, self.search, self.tol, step, self.rescale
+        )
+        if run.value == math.inf:
+            raise BadStartError("the function or its gradient is not finite at the starting point")
+        return run
+
 
 def descend(
     objective: Objective,
     start: Floats,
     settings: Settings,
     watch: Callable[[Iterate], object] | None = None,
-    every: int = 1,
 ) -> Minimum:
-    """Minimise from `start`. `watch` sees every so many iterates, and may raise `StopIteration`."""
+    """Minimise from `start`. `watch` sees every iterate, and may raise `StopIteration`."""
     counts = objective.n_values, objective.n_gradients, objective.n_hessians
-    direction = settings.direction(len(start))
-    run = Descent(
-        objective,
-        start,
-        direction,
-        spread,
-        settings.search,
-        settings.tol,
-        settings.step or 0,
-        settings.rescale,
-    )
-    if run.value == math.inf:
-        raise BadStartError("the function or its gradient is not finite at the starting point")
-
+    run = settings.begin(objective, start)
     rows = [(run.x, run.value, _norm(run.gradient))] if settings.trace else []
-    is_watched = settings.trace or watch is not None
-    status = None
+    stride = 1 if settings.trace or watch is not None or settings.max_fun is not None else 1 << 30
+    status: int | None = None
     while status is None and (taken := run.n_steps) < settings.max_iter:
-        stride = every - taken % every if is_watched else 1 << 30
+        if settings.max_fun is not None and objective.n_values - counts[0] >= settings.max_fun:
+            status = Status.EVALUATION_LIMIT
+            break
         status = run.advance(min(settings.max_iter - taken, stride))
-        if is_watched and run.n_steps == taken + stride:
-            if settings.trace:
-                rows.append((run.x, run.value, _norm(run.gradient)))
+        if settings.trace and run.n_steps > taken:
+            rows.append((run.x, run.value, _norm(run.gradient)))
+        if watch is not None and run.n_steps > taken:
             try:
-                if watch is not None:
-                    watch(Iterate(run.x, run.value, run.gradient, run.n_steps))
+                watch(Iterate(run.x, run.value, run.gradient, run.n_steps))
             except StopIteration:
                 status = Status.CALLBACK if status is None else status
+    direction = run.direction
     return Minimum(
         x=run.x,
         fun=run.value,

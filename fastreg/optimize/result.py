@@ -10,6 +10,8 @@ from fastreg.kernels.arrays import Floats
 
 
 class Status(IntEnum):
+    """Why an optimiser stopped. The first two are success."""
+
     CONVERGED = 0
     AT_ROUNDING = 1
     STALLED = 2
@@ -18,6 +20,7 @@ class Status(IntEnum):
     ITERATION_LIMIT = 5
     CALLBACK = 6
     FLAT = 7
+    EVALUATION_LIMIT = 8
 
 
 MESSAGES = {
@@ -30,8 +33,9 @@ MESSAGES = {
     Status.UNBOUNDED: "the value falls without bound",
     Status.DIVERGED: "the value rose ten times in a row: the fixed step is too long",
     Status.ITERATION_LIMIT: "stopped at the limit on iterations",
+    Status.EVALUATION_LIMIT: "stopped at the limit on evaluations",
     Status.CALLBACK: "stopped by the callback",
-    Status.FLAT: "a parameter has no effect on the model there, so it was not fitted",
+    Status.FLAT: "it ended on a plateau, where some change of the parameters has no effect",
 }
 
 
@@ -54,10 +58,24 @@ class Iterate(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Minimum:
-    """The fields are named as in SciPy. `status` is one of `Status`.
+    """The result of `minimize`, with fields named as in SciPy. It also reads as a mapping.
 
-    After several starts, the counts are totals and `start_values` lists the value that each start
-    led to; all else belongs to the best of them.
+    After several starts, the counts are totals; all else belongs to the best of them.
+
+    Attributes
+    ----------
+    x, fun, jac
+        The last point, and the value and gradient there.
+    nit, nfev, njev, nhev
+        The iterations, and the values, gradients and Hessians that were evaluated.
+    status, method
+        The reason for stopping, which `message` words; and the method that ran.
+    hess_inv
+        The inverse Hessian that BFGS estimated, if there are no bounds.
+    trace
+        With `trace=True`: the `x`, `fun` and `gradient_norm` of every iterate.
+    start_values
+        The value that each of several starts led to.
     """
 
     x: Floats
@@ -80,15 +98,23 @@ class Minimum:
 
     @property
     def message(self) -> str:
+        """Why the run stopped."""
         return MESSAGES[Status(self.status)]
 
+    @property
+    def allvecs(self) -> list[Floats] | None:
+        """SciPy's name for the iterates of the trace."""
+        return self.trace and list(self.trace.x)
+
     def keys(self) -> tuple[str, ...]:
-        return (*self.__dataclass_fields__, "success", "message")
+        """The names that `result[name]` takes."""
+        return (*self.__dataclass_fields__, "success", "message", "allvecs")
 
     def __contains__(self, name: object) -> bool:
         return name in self.keys()
 
     def get(self, name: str, default: Any = None) -> Any:
+        """The field of this name, or the default."""
         return self[name] if name in self else default  # noqa: SIM401
 
     def __getitem__(self, name: str) -> Any:

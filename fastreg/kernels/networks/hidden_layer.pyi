@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from fastreg.kernels.arrays import Floats
+from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.optimize.objective import Objective
 from fastreg.kernels.optimize.sweeps import Spread
 from fastreg.kernels.table import Table
@@ -17,6 +17,7 @@ class Band:
         activation: str,
         inner: Floats,
         outer: Floats,
+        numbers: Integers | None = None,
     ) -> None: ...
     def predict(self, out: Floats) -> None: ...
 
@@ -32,4 +33,5 @@ class NetworkLoss(Objective):
         total_weight: float,
         edges: Sequence[int],
         spread: Spread,
+        numbers: Integers | None = None,
     ) -> None: ...

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, lanes, simd
@@ -26,7 +27,7 @@ cdef extern from "networks.h" nogil:
 cdef const fr_network_loops* loops = fr_network_loops_for(lanes)
 
 ACTIVATIONS = ("tanh", "logistic", "softplus", "relu")
-cdef Py_ssize_t BLOCK_ROWS = 128
+BLOCK_ROWS = 128
 
 
 cdef double[:, ::1] aligned_columns(Py_ssize_t count, Py_ssize_t ld):
@@ -37,7 +38,7 @@ cdef double[:, ::1] aligned_columns(Py_ssize_t count, Py_ssize_t ld):
 
 
 cdef class Band:
-    """Rows `start:stop` of a table, and the room to take them through the network by blocks.
+    """Rows `start:stop` of a table or of `numbers`, and room to take them through the network.
 
     `inner` has a row for each unit, over `[1, features] - shift`; `outer` has one for each target,
     over `[1, units]`. Both are read anew on each pass.
@@ -45,6 +46,7 @@ cdef class Band:
 
     cdef Packer packer
     cdef Rows rows
+    cdef const int64_t[::1] numbers
     cdef fr_activation activation
     cdef const double[:, ::1] inner, outer
     cdef double[:, ::1] dense, units, slopes, outputs
@@ -52,13 +54,15 @@ cdef class Band:
     cdef double squares
 
     def __init__(self, Table table, const double[::1] shift, Py_ssize_t start, Py_ssize_t stop,
-                 str activation, const double[:, ::1] inner, const double[:, ::1] outer):
+                 str activation, const double[:, ::1] inner, const double[:, ::1] outer,
+                 const int64_t[::1] numbers=None):
         cdef Py_ssize_t n_units = inner.shape[0], n_targets = outer.shape[0]
         if (inner.shape[1] != 1 + table.n_features or outer.shape[1] != 1 + n_units
                 or table.n_targets not in (0, n_targets)):
             raise ValueError("the weights do not match the table")
         cdef Packer packer = Packer(table, shift, True, min(stop - start, BLOCK_ROWS))
-        self.packer, self.rows = packer, packer.select(start, stop, None)
+        self.packer, self.rows = packer, packer.select(start, stop, numbers)
+        self.numbers = numbers
         self.activation = <fr_activation><int>ACTIVATIONS.index(activation)
         self.inner, self.outer, self.dense = inner, outer, np.empty((n_units, packer.lead))
         self.units = aligned_columns(1 + n_units, packer.ld)
@@ -94,7 +98,8 @@ cdef class Band:
         cdef Rows rows = self.rows
         cdef Py_ssize_t r, t
         cdef double[::1] checks = np.empty(self.packer.ld), zeros = np.zeros(self.inner.shape[1])
-        if out.shape[0] < rows.stop or out.shape[1] != self.outer.shape[0]:
+        if (self.numbers is not None or out.shape[0] < rows.stop
+                or out.shape[1] != self.outer.shape[0]):
             raise ValueError("out does not match the table")
         with nogil:
             self.read_weights()
@@ -143,8 +148,8 @@ cdef class NetworkLoss(Objective):
     """`(weighted squared error + alpha |weights|²) / (2 total_weight)`, biases unpenalised.
 
     The parameters are the rows of `inner`, then of `outer`, for the columns
-    `(table - origins) * factors`. The table's rows are split at `edges`; if that makes several
-    bands, `spread(count, task)` runs them.
+    `(table - origins) * factors`. The table's rows, or those in `numbers`, are split at `edges`;
+    if that makes several bands, `spread(count, task)` runs them.
     """
 
     cdef list bands
@@ -158,7 +163,7 @@ cdef class NetworkLoss(Objective):
 
     def __init__(self, Table table, const double[::1] origins, const double[::1] factors,
                  Py_ssize_t n_units, str activation, double alpha, double total_weight, edges,
-                 spread):
+                 spread, numbers=None):
         cdef Py_ssize_t j, width = 1 + table.n_features
         if factors.shape[0] != width + table.n_targets or not table.n_targets:
             raise ValueError("factors do not match the table")
@@ -166,7 +171,8 @@ cdef class NetworkLoss(Objective):
         self.outer = np.zeros((table.n_targets, 1 + n_units))
         self.size = n_units * width + table.n_targets * (1 + n_units)
         self.factors, self.alpha, self.total_weight = factors, alpha, total_weight
-        self.bands = [Band(table, origins, start, stop, activation, self.inner, self.outer)
+        self.bands = [Band(table, origins, start, stop, activation, self.inner, self.outer,
+                           numbers)
                       for start, stop in zip(edges, edges[1:])]
         self.first, self.is_split, self.spread = self.bands[0], len(self.bands) > 1, spread
         # The packer cannot shift indicators and sparse columns, so their means go in the biases.

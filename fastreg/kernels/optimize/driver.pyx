@@ -34,7 +34,7 @@ cdef class Descent:
     """Minimises an objective from `start`, which it reads but does not copy."""
 
     cdef Objective objective
-    cdef Direction direction
+    cdef readonly Direction direction
     cdef Line line
     cdef Gauge gauge
     cdef Search search
@@ -69,6 +69,15 @@ cdef class Descent:
         self.gauge = Gauge(self.line, start)
         if self.line.here.value < INFINITY:
             self.choose_first_step()
+
+    def retarget(self, Objective objective):
+        """Go on with a similar objective, keeping what the direction has learned."""
+        if objective.size != self.size:
+            raise ValueError("the objectives differ in size")
+        self.objective = self.line.objective = objective
+        self.evaluate_here()
+        self.gauge.is_blank, self.status, self.strikes = True, RUNNING, 0
+        self.reviewed_value = self.reviewed_excess = INFINITY
 
     @property
     def value(self):

@@ -145,6 +145,7 @@ cdef class Gauge:
         cdef double factor
         cdef double* scales = self.line.scales
         cdef double* gradient = self.line.here.gradient
+        self.line.has_one_scale = False
         for i in range(self.size):
             factor = exp2(rint(log2(self.widths[i])))
             if 1e-300 < factor * scales[i] < 1e300:

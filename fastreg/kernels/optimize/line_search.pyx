@@ -45,7 +45,7 @@ cdef class Line(Vectors):
         return VALUE_NOISE * fabs(self.here.value)
 
     cdef double try_length(self, double length) except? -1 nogil:
-        self.length, self.moved = length, self.move(length)
+        self.length, self.moved = length, self.move(length, self.objective.next_argument())
         self.trial.value = self.objective.value_at(self.trial.x, self.trial.gradient)
         return self.trial.value
 
@@ -54,7 +54,7 @@ cdef class Line(Vectors):
         cdef double slope = NAN
         if self.trial.value < INFINITY:
             self.objective.gradient_at(self.trial.x, self.trial.value, self.trial.gradient)
-            slope = self.scale(self.trial.gradient)
+            slope = self.scale(self.trial.gradient, self.objective.lent)
         if not isfinite(slope):
             self.trial.value = INFINITY
         return slope

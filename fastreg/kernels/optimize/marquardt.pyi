@@ -1,6 +1,8 @@
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.model_residuals import Residuals
 
+def safe_inverse(triangle: Floats) -> Floats | None: ...
+
 class Marquardt:
     n_steps: int
     value: float

@@ -4,12 +4,13 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastreg.kernels.blas cimport trsv
 from fastreg.kernels.dispatch cimport simd
-from fastreg.kernels.lapack cimport qr_update
+from fastreg.kernels.lapack cimport invert_triangle, qr_update
 from fastreg.kernels.optimize.model_residuals cimport Residuals
+from fastreg.kernels.optimize.objective cimport first_cell
 from fastreg.kernels.optimize.status cimport (AT_ROUNDING, CONVERGED, ITERATION_LIMIT, RUNNING,
                                               STALLED)
 
@@ -19,10 +20,33 @@ cdef double LEAST_DAMPING = 1e-28
 # Jacobian has this share of its length outside the span of those before it.
 cdef double ROUGH_TOLERANCE = 1e-5, WELL_APART = 0.1
 cdef double ATTAINABLE = 1e-6
+# Of the variances of all parameters, each as a multiple of what it would be with the others known.
+cdef double LARGEST_INFLATION = 1e12
 
 
 cdef inline double norm(const double* values, Py_ssize_t n) noexcept:
     return sqrt(simd.dot(values, values, n))
+
+
+def safe_inverse(const double[:, :] triangle):
+    """The inverse of an upper triangle, or None unless its columns are well conditioned."""
+    cdef Py_ssize_t p = triangle.shape[0], i, j
+    cdef double squares, inflation = 0
+    if triangle.shape[1] != p:
+        raise ValueError("the triangle is not square")
+    inverse = np.zeros((p, p))
+    cdef double* rows = first_cell(inverse)
+    for i in range(p):
+        for j in range(i, p):
+            rows[i * p + j] = triangle[i, j]
+    if invert_triangle(b"L", p, rows, p):
+        return None
+    for j in range(p):
+        squares = 0
+        for i in range(j + 1):
+            squares += triangle[i, j] ** 2
+        inflation += squares * simd.dot(rows + j * p, rows + j * p, p)
+    return inverse if inflation < LARGEST_INFLATION else None
 
 
 cdef class Marquardt:
@@ -35,26 +59,41 @@ cdef class Marquardt:
     cdef Py_ssize_t size
     cdef readonly Py_ssize_t n_steps
     cdef readonly double value
-    cdef double[::1] here, trial, gradient, scales, step, work
-    cdef double[::1, :] damped, extra
+    cdef object memory
+    cdef double* here
+    cdef double* trial
+    cdef double* gradient
+    cdef double* scales
+    cdef double* step
+    cdef double* work
+    cdef double* damped  # (p + 1, p + 1), by columns
+    cdef double* extra  # (p, p + 1)
     cdef double radius, last_offset
 
     def __init__(self, Residuals residuals, const double[::1] start):
         cdef Py_ssize_t p = residuals.size
         if start.shape[0] != p:
             raise ValueError("start does not match the residuals")
-        self.residuals, self.size, self.here = residuals, p, np.array(start)
-        self.trial, self.gradient, self.scales = np.zeros(p), np.zeros(p), np.zeros(p)
-        self.step, self.work = np.zeros(p), np.empty(2 * p + 2)
-        self.damped, self.extra = np.empty((p + 1, p + 1), order="F"), np.empty((p + 1, p)).T
-        self.value = residuals.both_at(&self.here[0], &self.gradient[0])
+        self.residuals, self.size = residuals, p
+        self.memory = np.zeros((p + 1) * (2 * p + 8))
+        self.here = <double*>memcpy(first_cell(self.memory), &start[0], p * sizeof(double))
+        self.trial, self.gradient, self.scales = self.here + p, self.here + 2 * p, self.here + 3 * p
+        self.step, self.work = self.here + 4 * p, self.here + 5 * p
+        self.damped = self.work + 2 * (p + 1)
+        self.extra = self.damped + (p + 1) * (p + 1)
+        self.value = residuals.both_at(self.here, self.gradient)
         if not self.has_finite_gradient():
             self.value = INFINITY
         self.last_offset = INFINITY
 
     @property
     def x(self):
-        return np.array(self.here)
+        x = np.empty(self.size)
+        memcpy(first_cell(x), self.here, self.size * sizeof(double))
+        return x
+
+    cdef inline double* column(self, Py_ssize_t j) noexcept:
+        return self.residuals.triangle_column(j)
 
     cdef bint has_finite_gradient(self) noexcept:
         cdef Py_ssize_t j
@@ -66,8 +105,7 @@ cdef class Marquardt:
     cdef bint is_well_conditioned(self) noexcept:
         cdef Py_ssize_t j
         for j in range(self.size):
-            if not fabs(self.residuals.factor[j, j]) > WELL_APART * norm(
-                    &self.residuals.factor[0, j], j + 1):
+            if not fabs(self.column(j)[j]) > WELL_APART * norm(self.column(j), j + 1):
                 return False
         return True
 
@@ -83,22 +121,26 @@ cdef class Marquardt:
                 return status
             if status == CONVERGED and self.is_well_conditioned():
                 return status
-            self.residuals.both_at(&self.here[0], &self.gradient[0])
+            self.residuals.both_at(self.here, self.gradient)
             self.radius, self.last_offset = 0, INFINITY
 
     cdef int iterate(self, double tolerance, bint may_step) except -1:
         cdef Residuals residuals = self.residuals
         cdef Py_ssize_t p = self.size, j
-        cdef double length = sqrt(2 * self.value), offset = norm(&residuals.factor[0, p], p)
+        cdef double length = sqrt(2 * self.value), offset = norm(self.column(p), p)
         cdef double blur = ROUNDING * residuals.fitted_norm, size = 0
-        if not (residuals.central or self.is_well_conditioned()):
+        cdef bint is_easy = self.is_well_conditioned()
+        if not (residuals.central or is_easy):
             tolerance = max(tolerance, ROUGH_TOLERANCE)
+        # At the rate so far the next step converges, and it is too short to change the Jacobian.
+        cdef bint is_last = is_easy and offset <= ATTAINABLE * length and (
+            offset * offset <= tolerance * length * self.last_offset < INFINITY)
         if offset <= tolerance * length + blur:
             return CONVERGED
         if not may_step:
             return ITERATION_LIMIT
         for j in range(p):
-            self.scales[j] = max(self.scales[j], norm(&residuals.factor[0, j], j + 1))
+            self.scales[j] = max(self.scales[j], norm(self.column(j), j + 1))
             size += (self.scales[j] * self.here[j]) ** 2
         size = sqrt(size)
         if not self.radius:
@@ -113,12 +155,16 @@ cdef class Marquardt:
             # Within noise, go on only while the offset falls.
             if promised <= noise and offset > 0.95 * self.last_offset:
                 return self.verdict(length)
-            value = residuals.value_at(&self.trial[0], NULL)
+            value = residuals.value_at(self.trial, NULL)
+            is_last &= distance < 0.9 * self.radius
             if self.value - value >= (1e-4 * promised if promised > noise else -noise):
-                residuals.gradient_at(&self.trial[0], value, &self.gradient[0])
+                if is_last:
+                    memcpy(residuals.point, self.trial, p * sizeof(double))
+                    break
+                residuals.gradient_at(self.trial, value, self.gradient)
                 if self.has_finite_gradient():
                     break
-                residuals.both_at(&self.here[0], &self.gradient[0])
+                residuals.both_at(self.here, self.gradient)
             elif promised <= noise:
                 return self.verdict(length)
             self.radius = distance * (0.5 if value < 2 * self.value else 0.2)
@@ -128,19 +174,18 @@ cdef class Marquardt:
             self.radius = max(self.radius, 2 * distance)
         self.here, self.trial, self.value = self.trial, self.here, value
         self.n_steps, self.last_offset = self.n_steps + 1, offset
-        return RUNNING
+        return CONVERGED if is_last else RUNNING
 
     cdef int verdict(self, double length) noexcept:
         """No step helps: are the residuals orthogonal to each column, as far as one can tell?"""
         cdef Py_ssize_t j
         cdef double limit = ATTAINABLE * (length + ATTAINABLE * self.residuals.fitted_norm)
-        cdef double[::1, :] factor = self.residuals.factor
         # A parameter far from zero cannot be set more finely than its own rounding.
         for j in range(self.size):
-            limit += min(ROUNDING * fabs(self.here[j]) * norm(&factor[0, j], j + 1), 1e-3 * length)
+            limit += min(ROUNDING * fabs(self.here[j]) * norm(self.column(j), j + 1), 1e-3 * length)
         for j in range(self.size):
-            if not fabs(simd.dot(&factor[0, j], &factor[0, self.size], j + 1)) <= (
-                    limit * norm(&factor[0, j], j + 1)):
+            if not fabs(simd.dot(self.column(j), self.column(self.size), j + 1)) <= (
+                    limit * norm(self.column(j), j + 1)):
                 return STALLED
         return AT_ROUNDING
 
@@ -152,9 +197,9 @@ cdef class Marquardt:
             distance = self.solve(damping)
             if not distance > 1.1 * self.radius:
                 break
-            memcpy(&self.work[0], &self.step[0], p * sizeof(double))
-            trsv(b"U", b"T", p, &self.damped[0, 0], p + 1, &self.work[0])
-            damping += (distance / norm(&self.work[0], p)) ** 2 * (distance / self.radius - 1)
+            memcpy(self.work, self.step, p * sizeof(double))
+            trsv(b"U", b"T", p, self.damped, p + 1, self.work)
+            damping += (distance / norm(self.work, p)) ** 2 * (distance / self.radius - 1)
         for j in range(p):
             self.step[j] = -self.step[j] / self.scales[j] if self.scales[j] else 0
             self.trial[j] = self.here[j] + self.step[j]
@@ -164,17 +209,17 @@ cdef class Marquardt:
         """Minimise `|R step / scales - z|² + damping |step|²`, and return `|step|`."""
         cdef Py_ssize_t p = self.size, i, j
         cdef double unit
-        self.extra[:, :] = 0
+        memset(self.extra, 0, p * (p + 1) * sizeof(double))
         for j in range(p + 1):
             unit = 1 / self.scales[j] if j < p and self.scales[j] else 1
             for i in range(j + 1):
-                self.damped[i, j] = self.residuals.factor[i, j] * unit
+                self.damped[j * (p + 1) + i] = self.column(j)[i] * unit
             if j < p:
-                self.extra[j, j] = sqrt(damping)
-        qr_update(p, p + 1, 1, &self.damped[0, 0], &self.extra[0, 0], p, &self.work[0])
-        memcpy(&self.step[0], &self.damped[0, p], p * sizeof(double))
-        trsv(b"U", b"N", p, &self.damped[0, 0], p + 1, &self.step[0])
-        return norm(&self.step[0], p)
+                self.extra[j * p + j] = sqrt(damping)
+        qr_update(p, p + 1, 1, self.damped, self.extra, p, self.work)
+        memcpy(self.step, self.damped + p * (p + 1), p * sizeof(double))
+        trsv(b"U", b"N", p, self.damped, p + 1, self.step)
+        return norm(self.step, p)
 
     cdef double promise(self) noexcept:
         """How far the value would fall if the model were linear."""
@@ -183,6 +228,6 @@ cdef class Marquardt:
         for i in range(p):
             change = 0
             for j in range(i, p):
-                change += self.residuals.factor[i, j] * self.step[j]
-            total -= change * (self.residuals.factor[i, p] + change / 2)
+                change += self.column(j)[i] * self.step[j]
+            total -= change * (self.column(p)[i] + change / 2)
         return total

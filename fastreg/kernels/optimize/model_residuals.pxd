@@ -1,20 +1,37 @@
 from fastreg.kernels.optimize.objective cimport Objective
 
 
-cdef class Residuals(Objective):
-    cdef Py_ssize_t n_rows
-    cdef object model, jacobian, values
-    cdef const double[::1] targets, roots
-    cdef bint central
-    cdef double[::1] fitted, largest, units, point, work
-    cdef double[:, ::1] columns  # of the weighted Jacobian; then the residuals
-    cdef double[::1, :] factor  # the triangle of their QR factorisation
-    cdef double fitted_norm, target_norm
+# `roots * factor * (above - below)`, where `below` may be NULL.
+cdef struct Column:
+    const double* above
+    const double* below
+    double factor
 
-    cdef const double* predict(self, const double* x) except NULL
+
+cdef class Residuals(Objective):
+    cdef Py_ssize_t n_rows, block_rows
+    cdef object function, inputs, checked, jacobian, memory
+    cdef bint unpacks, central
+    cdef const double[::1] targets, roots
+    cdef Column* columns  # of the Jacobian; then the residuals
+    cdef list arrays  # that the columns point into
+    cdef double* largest
+    cdef double* units
+    cdef double* point
+    cdef double* block
+    cdef double* work
+    cdef double* factor  # the triangle of the columns' QR factorisation
+    cdef double fitted_norm
+
+    cdef inline double* triangle_column(self, Py_ssize_t j) noexcept nogil:
+        return self.factor + j * (self.size + 1)
+
+    cdef double* predict(self, const double* x, Py_ssize_t slot) except NULL
+    cdef double read(self, Column column, Py_ssize_t first, double* out) noexcept
+    cdef double squares(self, Column column) noexcept
     cdef int linearise(self, const double* x) except -1
+    cdef Py_ssize_t read_block(self, Py_ssize_t first) noexcept
     cdef bint factor_products(self) noexcept
     cdef int differentiate(self, Py_ssize_t j) except -1
     cdef double difference(self, Py_ssize_t j, double step) except? -1
     cdef double ideal_step(self, Py_ssize_t j) noexcept
-    cdef double weigh(self, double* column) noexcept

@@ -1,16 +1,11 @@
-from collections.abc import Callable
+from typing import Any
 
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.objective import Objective
 
 class Residuals(Objective):
     def __init__(
-        self,
-        model: Callable[[Floats], Floats],
-        jacobian: Callable[[Floats], Floats] | None,
-        targets: Floats,
-        roots: Floats | None,
-        start: Floats,
+        self, model: Any, targets: Floats, roots: Floats | None, start: Floats
     ) -> None: ...
     def half_squares(self, x: Floats) -> float: ...
-    def triangle(self, x: Floats, with_residuals: bool = False) -> Floats: ...
+    def triangle(self, x: Floats) -> Floats: ...

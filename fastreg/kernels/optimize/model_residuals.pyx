@@ -2,70 +2,97 @@
 
 import numpy as np
 
-from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.ref cimport Py_REFCNT
 from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, memset
 
-from fastreg.kernels.dispatch cimport simd
+from fastreg.kernels.dispatch cimport lanes, simd
 from fastreg.kernels.lapack cimport qr_update
+from fastreg.kernels.optimize.objective cimport first_cell
+from fastreg.kernels.optimize.sweeps cimport fr_optimize_loops, fr_optimize_loops_for
 
-cdef object empty = np.empty
+cdef const fr_optimize_loops* loops = fr_optimize_loops_for(lanes)
+
+cdef object empty = np.empty, ndarray = np.ndarray, scalar = np.float64, FLOAT64 = np.dtype(float)
 cdef double FORWARD = 1.5e-8, CENTRAL = 3e-6
 cdef Py_ssize_t BLOCK_ROWS = 512, PANEL = 4
 
 
-cdef class Residuals(Objective):
-    """Half the sum of the squares of `roots * (model(x) - targets)`, over rows of non-zero root.
+cdef bint is_own_vector(object values, Py_ssize_t length) except -1:
+    """Whether this is contiguous float64 that only the caller can reach."""
+    cdef Py_buffer view
+    if (Py_REFCNT(values) != 1 or type(values) is not ndarray or values.dtype is not FLOAT64
+            or values.base is not None):
+        return False
+    PyObject_GetBuffer(values, &view, PyBUF_STRIDES)
+    cdef bint fits = view.ndim == 1 and view.shape[0] == length and view.strides[0] == 8
+    fits &= not view.readonly
+    PyBuffer_Release(&view)
+    return fits
 
-    `model` returns a contiguous vector, and `jacobian` an (n, size) matrix, which is otherwise
-    found by differences. The Hessian is that of Gauss and Newton.
+
+cdef class Residuals(Objective):
+    """Half the sum of the squares of `roots * (f(X, x) - targets)`, over rows of non-zero root.
+
+    `model` is a `nonlinear_model.Model`. The Jacobian is never formed: its columns are read by
+    blocks from the arrays that f returned. The Hessian is that of Gauss and Newton.
     """
 
-    def __init__(self, model, jacobian, const double[::1] targets, const double[::1] roots,
+    def __init__(self, model, const double[::1] targets, const double[::1] roots,
                  const double[::1] start):
-        self.size, self.n_rows = start.shape[0], targets.shape[0]
-        if roots is not None and roots.shape[0] != self.n_rows:
-            raise ValueError("roots do not match the targets")
-        self.model, self.jacobian, self.targets, self.roots = model, jacobian, targets, roots
+        cdef Py_ssize_t p = start.shape[0], j
+        self.size, self.n_rows = p, targets.shape[0]
+        if model.shape != (self.n_rows,) or (roots is not None and roots.shape[0] != self.n_rows):
+            raise ValueError("the model or the roots do not match the targets")
+        self.function, self.inputs, self.unpacks = model.f, model.X, model.unpacks
+        self.checked, self.jacobian = model.checked, None if model.jac is None else model.jacobian
+        self.targets, self.roots, self.central = targets, roots, model.jac is not None
         self.needs_gil = self.defers_gradient = True
-        self.central = jacobian is not None
-        self.columns, self.fitted = np.empty((self.size + 1, self.n_rows)), np.array(targets)
-        self.factor = np.zeros((self.size + 1, self.size + 1), order="F")
-        self.largest, self.point, self.units = np.abs(start), np.array(start), np.zeros(self.size)
-        self.work = np.empty(2 * PANEL * (self.size + 1))
-        self.target_norm = sqrt(self.weigh(&self.fitted[0]))
+        self.block_rows, self.arrays = min(BLOCK_ROWS, self.n_rows), [None] * (p + 2)
+        self.memory = np.zeros((p + 1) * (self.block_rows + p + 1 + 2 * PANEL + 3 + 3))
+        self.block = first_cell(self.memory)
+        self.factor = self.block + (p + 1) * self.block_rows
+        self.work = self.factor + (p + 1) * (p + 1)
+        self.largest = self.work + (p + 1) * 2 * PANEL
+        self.units, self.point = self.largest + p, self.largest + 2 * p
+        self.columns = <Column*>(self.largest + 3 * p)
+        for j in range(p):
+            self.largest[j], self.point[j] = fabs(start[j]), NAN
 
-    cdef const double* predict(self, const double* x) except NULL:
-        """The model's values, which last until the next call."""
-        cdef Py_buffer view
-        point = empty(self.size)
-        PyObject_GetBuffer(point, &view, PyBUF_WRITABLE)
-        memcpy(view.buf, x, view.len)
-        PyBuffer_Release(&view)
-        self.values = self.model(point)
-        PyObject_GetBuffer(self.values, &view, PyBUF_SIMPLE)
-        cdef const double* values = <double*>view.buf
-        cdef bint fits = view.len == self.n_rows * <Py_ssize_t>sizeof(double)
-        PyBuffer_Release(&view)
-        if not fits:
-            raise ValueError("the model does not match the targets")
-        return values
+    cdef double* predict(self, const double* x, Py_ssize_t slot) except NULL:
+        """The model's values, which last until this slot of `arrays` is used again."""
+        cdef Py_ssize_t j
+        self.arrays[slot] = None
+        if self.unpacks:
+            values = self.function(self.inputs, *[scalar(x[j]) for j in range(self.size)])
+        else:
+            point = empty(self.size)
+            memcpy(first_cell(point), x, self.size * sizeof(double))
+            values = self.function(self.inputs, point)
+        if not is_own_vector(values, self.n_rows):
+            values = self.checked(values)
+        self.arrays[slot] = values
+        return first_cell(values)
 
-    cdef double weigh(self, double* column) noexcept:
-        """Multiply by the roots, and return the sum of the squares."""
-        cdef Py_ssize_t r
-        for r in range(0 if self.roots is None else self.n_rows):
-            column[r] = column[r] * self.roots[r] if self.roots[r] else 0
-        return simd.dot(column, column, self.n_rows)
+    cdef double read(self, Column column, Py_ssize_t first, double* out) noexcept:
+        """Write a block of the column, and return the sum of its squares."""
+        return loops.gaps(column.above + first, column.below + first if column.below else NULL,
+                          NULL if self.roots is None else &self.roots[first], column.factor,
+                          min(BLOCK_ROWS, self.n_rows - first), out)
+
+    cdef double squares(self, Column column) noexcept:
+        cdef Py_ssize_t first = 0
+        cdef double total = 0
+        while first < self.n_rows:
+            total += self.read(column, first, self.block)
+            first += BLOCK_ROWS
+        return total
 
     cdef double evaluate(self, const double* x, double* gradient) except? -1 nogil:
-        cdef Py_ssize_t r
-        cdef double* residuals = &self.columns[self.size, 0]
         with gil:
-            memcpy(&self.fitted[0], self.predict(x), self.n_rows * sizeof(double))
-            for r in range(self.n_rows):
-                residuals[r] = self.fitted[r] - self.targets[r]
-            return self.weigh(residuals) / 2
+            self.columns[self.size] = Column(self.predict(x, self.size), &self.targets[0], 1)
+            return self.squares(self.columns[self.size]) / 2
 
     cdef bint sharpen(self) noexcept nogil:
         cdef bint was_rough = not self.central
@@ -77,7 +104,7 @@ cdef class Residuals(Objective):
         with gil:
             self.linearise(x)
         for j in range(self.size):
-            gradient[j] = simd.dot(&self.factor[0, j], &self.factor[0, self.size], j + 1)
+            gradient[j] = simd.dot(self.triangle_column(j), self.triangle_column(self.size), j + 1)
         return 0
 
     cdef bint hessian(self, const double* x, double* out) except -1 nogil:
@@ -88,64 +115,72 @@ cdef class Residuals(Objective):
                 break
         for i in range(p):
             for j in range(i + 1):
-                out[i * p + j] = simd.dot(&self.factor[0, i], &self.factor[0, j], j + 1)
+                out[i * p + j] = simd.dot(self.triangle_column(i), self.triangle_column(j), j + 1)
                 out[j * p + i] = out[i * p + j]
         return True
 
     cdef int linearise(self, const double* x) except -1:
         """Factor the Jacobian and the residuals at the point last evaluated."""
-        cdef Py_ssize_t p = self.size, n = self.n_rows, j, first = 0
-        memcpy(&self.point[0], x, p * sizeof(double))
-        cdef double* fitted = &self.fitted[0]
-        if self.roots is not None:
-            fitted = <double*>memcpy(&self.columns[0, 0], fitted, n * sizeof(double))
-        self.fitted_norm = sqrt(self.weigh(fitted))
+        cdef Py_ssize_t p = self.size, j, first = 0
+        memcpy(self.point, x, p * sizeof(double))
+        self.fitted_norm = sqrt(self.squares(Column(self.columns[p].above, NULL, 1)))
         if self.jacobian is not None:
-            np.asarray(self.columns)[:p] = self.jacobian(np.array(self.point)).T
+            matrix = self.jacobian(np.array(<double[:p]>self.point))
+            self.arrays[0] = np.ascontiguousarray(matrix.T, FLOAT64)
         for j in range(p):
             if self.jacobian is None:
                 self.differentiate(j)
             else:
-                self.weigh(&self.columns[j, 0])
-        if n > BLOCK_ROWS and self.factor_products():
+                self.columns[j] = Column(first_cell(self.arrays[0]) + j * self.n_rows, NULL, 1)
+        if self.factor_products():
             return 0
-        self.factor[:, :] = 0
-        while first < n:
-            qr_update(min(BLOCK_ROWS, n - first), p + 1, min(PANEL, p + 1), &self.factor[0, 0],
-                      &self.columns[0, first], n, &self.work[0])
+        memset(self.factor, 0, (p + 1) * (p + 1) * sizeof(double))
+        while first < self.n_rows:
+            qr_update(self.read_block(first), p + 1, min(PANEL, p + 1), self.factor, self.block,
+                      self.block_rows, self.work)
             first += BLOCK_ROWS
         return 0
 
+    cdef Py_ssize_t read_block(self, Py_ssize_t first) noexcept:
+        """Fill `block` with all the columns from this row on, and return the number of rows."""
+        cdef Py_ssize_t j
+        for j in range(self.size + 1):
+            self.read(self.columns[j], first, self.block + j * self.block_rows)
+        return min(BLOCK_ROWS, self.n_rows - first)
+
     cdef bint factor_products(self) noexcept:
         """The same triangle from the cross-products, which is faster; False if it loses digits."""
-        cdef Py_ssize_t p = self.size, first = 0, i, j
+        cdef Py_ssize_t p = self.size, ld = self.block_rows, first = 0, count, i, j
         cdef double rest
-        self.factor[:, :] = 0
+        cdef double* column
+        memset(self.factor, 0, (p + 1) * (p + 1) * sizeof(double))
         while first < self.n_rows:
+            count = self.read_block(first)
             for j in range(p + 1):
+                column = self.triangle_column(j)
                 for i in range(j + 1):
-                    self.factor[i, j] += simd.dot(&self.columns[i, first], &self.columns[j, first],
-                                                  min(BLOCK_ROWS, self.n_rows - first))
+                    column[i] += simd.dot(self.block + i * ld, self.block + j * ld, count)
             first += BLOCK_ROWS
         for j in range(p + 1):
+            column = self.triangle_column(j)
             for i in range(j):
-                self.factor[i, j] -= simd.dot(&self.factor[0, i], &self.factor[0, j], i)
-                self.factor[i, j] /= self.factor[i, i]
-            rest = self.factor[j, j] - simd.dot(&self.factor[0, j], &self.factor[0, j], j)
-            if j < p and not rest > 1e-3 * self.factor[j, j]:
+                column[i] -= simd.dot(self.triangle_column(i), column, i)
+                column[i] /= self.triangle_column(i)[i]
+            rest = column[j] - simd.dot(column, column, j)
+            if j < p and not rest > 1e-3 * column[j]:
                 return False
-            self.factor[j, j] = sqrt(max(rest, 0))
+            column[j] = sqrt(max(rest, 0))
         return True
 
     cdef int differentiate(self, Py_ssize_t j) except -1:
         """Fill a column of the Jacobian, adjusting the step until it suits what it measures."""
         self.largest[j] = max(self.largest[j], fabs(self.point[j]))
-        cdef double step, norm, wanted = self.ideal_step(j)
+        cdef double step, norm, size, wanted = self.ideal_step(j)
         cdef bint is_flat = False
         for _ in range(4 if self.largest[j] else 16):
             step, norm = wanted, self.difference(j, wanted)
             if is_flat and not isfinite(norm):
-                self.columns[j, :] = 0
+                self.columns[j] = Column(&self.targets[0], NULL, 0)
                 break
             if not isfinite(norm):  # try the other side
                 wanted = -step if step > 0 else -0.01 * step
@@ -155,7 +190,8 @@ cdef class Residuals(Objective):
                 # A parameter that has only been zero may have any scale.
                 wanted = 0.01 * self.largest[j] or 1e8 * fabs(step)
             else:
-                self.units[j] = (self.fitted_norm or self.target_norm) / norm
+                size = self.fitted_norm or sqrt(self.squares(Column(&self.targets[0], NULL, 1)))
+                self.units[j] = size / norm
                 wanted = self.ideal_step(j)
             wanted = copysign(wanted, step)
             if 0.1 <= wanted / step <= 10:
@@ -178,31 +214,32 @@ cdef class Residuals(Objective):
         """Fill a column of the Jacobian and return its norm. A negative step is one-sided."""
         cdef Py_ssize_t r
         cdef double centre = self.point[j], low = centre, high = centre + step
-        cdef double* column = &self.columns[j, 0]
-        cdef const double* below = &self.fitted[0]
+        cdef const double* below = self.columns[self.size].above
+        self.point[j] = high
+        cdef double* above = self.predict(self.point, j)
         if self.central and step > 0:
             self.point[j] = low = centre - step
-            below = <double*>memcpy(column, self.predict(&self.point[0]),
-                                    self.n_rows * sizeof(double))
-        self.point[j] = high
-        cdef const double* above = self.predict(&self.point[0])
+            below = self.predict(self.point, self.size + 1)
+            for r in range(self.n_rows):
+                above[r] -= below[r]
+            below = NULL
         self.point[j] = centre
         self.n_values += 1 + (low != centre)
-        cdef double inverse = 1 / (high - low) if high != low else NAN
-        for r in range(self.n_rows):
-            column[r] = (above[r] - below[r]) * inverse
-        return sqrt(self.weigh(column))
+        self.columns[j] = Column(above, below, 1 / (high - low) if high != low else NAN)
+        return sqrt(self.squares(self.columns[j]))
 
     def half_squares(self, const double[::1] x):
         if x.shape[0] != self.size:
             raise ValueError("x does not match the model")
         return self.value_at(&x[0], NULL)
 
-    def triangle(self, const double[::1] x, bint with_residuals=False):
-        """The triangular factor of the Jacobian at x, as accurately as it can be found."""
-        cdef Py_ssize_t size = self.size + with_residuals
+    def triangle(self, const double[::1] x):
+        """The triangular factor of `[Jacobian, residuals]` at x, as accurately as can be found."""
+        cdef Py_ssize_t size = self.size + 1
         if x.shape[0] != self.size:
             raise ValueError("x does not match the model")
-        if self.sharpen() or memcmp(&x[0], &self.point[0], self.size * sizeof(double)):
+        if self.sharpen() or memcmp(&x[0], self.point, self.size * sizeof(double)):
             self(x)
-        return np.array(self.factor[:size, :size])
+        transposed = empty((size, size))
+        memcpy(first_cell(transposed), self.factor, size * size * sizeof(double))
+        return transposed.T

@@ -1,5 +1,22 @@
 from fastreg.kernels.arrays import Floats, Numbers
 
-def normal_product(
-    X: Numbers, origins: Floats, roots: Floats, targets: Floats, coef: Floats
+def dense_product(
+    X: Numbers,
+    origins: Floats,
+    roots: Floats,
+    targets: Floats,
+    factor: float,
+    replace: bool,
+    coef: Floats,
+) -> Floats: ...
+def sparse_product(
+    columns: Numbers,
+    values: Floats,
+    starts: Numbers,
+    origins: Floats,
+    roots: Floats,
+    targets: Floats,
+    factor: float,
+    replace: bool,
+    coef: Floats,
 ) -> Floats: ...

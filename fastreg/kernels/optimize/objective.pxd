@@ -1,14 +1,28 @@
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+
+
+cdef inline double* first_cell(object array) except NULL:
+    """Of an array in C order, at a tenth of the cost of a memoryview."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    cdef double* cell = <double*>view.buf
+    PyBuffer_Release(&view)
+    return cell
+
+
 cdef class Objective:
     cdef readonly Py_ssize_t size
     cdef readonly Py_ssize_t n_values, n_gradients, n_hessians
     cdef readonly bint needs_gil
     cdef bint defers_gradient  # to `finish`
+    cdef const double* lent  # if not NULL, the last gradient was left here, and not where asked
 
-    # A subclass overrides `evaluate`, and any of the next three.
+    # A subclass overrides `evaluate`, and any of the next four.
     cdef double evaluate(self, const double* x, double* gradient) except? -1 nogil
     cdef int finish(self, const double* x, double value, double* gradient) except -1 nogil
     cdef bint hessian(self, const double* x, double* out) except -1 nogil
     cdef bint sharpen(self) noexcept nogil
+    cdef double* next_argument(self) except? NULL nogil
 
     # What the optimisers call. These keep the counts.
     cdef double value_at(self, const double* x, double* gradient) except? -1 nogil

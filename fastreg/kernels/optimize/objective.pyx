@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.ref cimport Py_REFCNT
 from libc.math cimport INFINITY, isfinite
 from libc.string cimport memcpy
@@ -38,6 +37,10 @@ cdef class Objective:
         """Turn from rough gradients to accurate ones; return whether there was such a turn."""
         return False
 
+    cdef double* next_argument(self) except? NULL nogil:
+        """Where the caller must also write the next x to evaluate, to spare a copy; or NULL."""
+        return NULL
+
     cdef double value_at(self, const double* x, double* gradient) except? -1 nogil:
         """Infinity stands for every value that is not finite."""
         self.n_values += 1
@@ -55,6 +58,8 @@ cdef class Objective:
         cdef double value = self.value_at(x, gradient)
         if value < INFINITY:
             self.gradient_at(x, value, gradient)
+            if self.lent:
+                memcpy(gradient, self.lent, self.size * sizeof(double))
         return value
 
     def __call__(self, const double[::1] x):
@@ -78,21 +83,15 @@ cdef double as_value(object value) except? -1:
     return array.item()
 
 
-cdef int copy_out(object values, Py_ssize_t count, double* out, str name) except -1:
-    cdef Py_buffer view
+cdef object as_floats(object values, Py_ssize_t count, str name):
     if type(values) is not ndarray or values.dtype is not FLOAT64 or not values.flags.c_contiguous:
         values = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
         if values.dtype.kind not in "fiub":
             raise TypeError(f"{name} must hold real numbers, but has dtype {values.dtype}")
         values = np.ascontiguousarray(values, FLOAT64)
-    PyObject_GetBuffer(values, &view, PyBUF_C_CONTIGUOUS)
-    cdef bint fits = view.len == count * <Py_ssize_t>sizeof(double)
-    if fits:
-        memcpy(out, view.buf, view.len)
-    PyBuffer_Release(&view)
-    if not fits:
+    if values.size != count:
         raise ValueError(f"{name} must hold {count:,} numbers, but has shape {values.shape}")
-    return 0
+    return values
 
 
 cdef bint is_reusable(object array, Py_ssize_t size):
@@ -106,24 +105,38 @@ cdef class Callables(Objective):
     cdef object fun, jac, hess
     # Long vectors, if freed between calls, go back to the system and return as cold pages.
     cdef object point, answer
+    cdef bint is_filled  # `point` already holds the next x
     cdef tuple args
 
     def __init__(self, Py_ssize_t size, fun, jac, hess, tuple args):
         self.size, self.fun, self.jac, self.hess, self.args = size, fun, jac, hess, args
         self.needs_gil, self.defers_gradient = True, jac is not True
 
-    cdef object call(self, object function, const double* x):
-        cdef Py_buffer view
+    cdef double* fresh_point(self) except NULL:
+        """The function may have kept the last one, or changed it."""
         point, self.point = self.point, None
-        # The function may keep the array, or change it.
         if self.size < SMALLEST_REUSED or point is None or not is_reusable(point, self.size):
             point = empty(self.size)
-        PyObject_GetBuffer(point, &view, PyBUF_WRITABLE)
-        memcpy(view.buf, x, view.len)
-        PyBuffer_Release(&view)
-        self.answer = function(point, *self.args) if self.args else function(point)
         self.point = point
-        return self.answer
+        return first_cell(point)
+
+    cdef double* next_argument(self) except? NULL nogil:
+        if self.size < SMALLEST_REUSED:
+            return NULL
+        self.is_filled = True
+        with gil:
+            return self.fresh_point()
+
+    cdef object call(self, object function, const double* x):
+        if not self.is_filled:
+            memcpy(self.fresh_point(), x, self.size * sizeof(double))
+        self.is_filled = False
+        return function(self.point, *self.args) if self.args else function(self.point)
+
+    cdef int lend(self, object gradient, str name) except -1:
+        self.answer = as_floats(gradient, self.size, name)
+        self.lent = first_cell(self.answer)
+        return 0
 
     cdef double evaluate(self, const double* x, double* gradient) except? -1 nogil:
         cdef double value
@@ -135,16 +148,17 @@ cdef class Callables(Objective):
                 raise TypeError("with jac=True, fun must return (value, gradient)")
             value = as_value(answer[0])
             if isfinite(value):
-                copy_out(answer[1], self.size, gradient, "the gradient from fun")
+                self.lend(answer[1], "the gradient from fun")
             return value
 
     cdef int finish(self, const double* x, double value, double* gradient) except -1 nogil:
         with gil:
-            return copy_out(self.call(self.jac, x), self.size, gradient, "the result of jac")
+            return self.lend(self.call(self.jac, x), "the result of jac")
 
     cdef bint hessian(self, const double* x, double* out) except -1 nogil:
         if self.hess is None:
             return False
         with gil:
-            copy_out(self.call(self.hess, x), self.size * self.size, out, "the result of hess")
+            matrix = as_floats(self.call(self.hess, x), self.size * self.size, "the result of hess")
+            memcpy(out, first_cell(matrix), self.size * self.size * sizeof(double))
         return True

@@ -10,18 +10,26 @@ cdef extern from "optimize.h" nogil:
         const double* x
         const double* gradient
         const double* coef
+        const double* unscaled
         double* next_x
+        double* copy
         double* next_gradient
         double* direction
         fr_rows rows
         Py_ssize_t row
         double factor
 
+    ctypedef struct fr_targets:
+        double* values
+        double factor
+        bint replaced
+
     ctypedef void (*fr_sweep)(const fr_operands*, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
 
     ctypedef struct fr_optimize_loops:
         fr_sweep move, scale, difference, dots, mix
-        void normal_product(fr_rows, Py_ssize_t, const double*, const double*, const double*,
+        double gaps(const double*, const double*, const double*, double, Py_ssize_t, double*) nogil
+        void normal_product(fr_rows, Py_ssize_t, const double*, const double*, fr_targets,
                             const double*, double*) nogil
 
     const fr_optimize_loops* fr_optimize_loops_for(int lanes)
@@ -43,6 +51,7 @@ cdef class Vectors:
     cdef Py_ssize_t size
     cdef Point here, trial
     cdef double* scales
+    cdef bint has_one_scale, runs_backward
     cdef double* direction
     cdef fr_operands operands
     cdef fr_sweep sweep
@@ -50,8 +59,8 @@ cdef class Vectors:
     cdef object memory, spread
 
     cdef const double* run(self, fr_sweep sweep, Py_ssize_t n_totals) except NULL nogil
-    cdef bint move(self, double length) except -1 nogil
-    cdef double scale(self, double* gradient) except? -1 nogil
+    cdef bint move(self, double length, double* copy) except -1 nogil
+    cdef double scale(self, double* gradient, const double* unscaled=*) except? -1 nogil
     cdef int store_step(self, fr_rows rows, Py_ssize_t row, double factor,
                         Step* step) except -1 nogil
     cdef const double* dots(self, fr_rows rows, Py_ssize_t row) except NULL nogil

@@ -8,7 +8,7 @@ from fastreg.kernels.dispatch cimport lanes
 
 cdef const fr_optimize_loops* loops = fr_optimize_loops_for(lanes)
 
-cdef Py_ssize_t CHUNK = 1 << 16
+cdef Py_ssize_t CHUNK = 1 << 16, BLOCK = 1 << 13
 
 
 cdef class Vectors:
@@ -23,6 +23,7 @@ cdef class Vectors:
         self.trial.x, self.trial.gradient = &rows[2, 0], &rows[3, 0]
         self.scales, self.direction = &rows[4, 0], &rows[5, 0]
         rows[4, :] = 1
+        self.has_one_scale = True
 
     cdef const double* run(self, fr_sweep sweep, Py_ssize_t n_totals) except NULL nogil:
         """Each chunk has its own sums, so the totals do not depend on the threads."""
@@ -34,6 +35,8 @@ cdef class Vectors:
         if n_chunks == 1:
             sweep(&self.operands, 0, self.size, &self.totals[0, 0])
         else:
+            # Each pass begins with the chunks that the last one left in the cache.
+            self.runs_backward = not self.runs_backward
             with gil:
                 self.spread(n_chunks, self._run_chunk)
         for chunk in range(1, n_chunks):
@@ -42,19 +45,26 @@ cdef class Vectors:
         return &self.totals[0, 0]
 
     def _run_chunk(self, Py_ssize_t chunk):
-        cdef Py_ssize_t length = self.size // self.totals.shape[0] + 32 & ~31
+        cdef Py_ssize_t n_chunks = self.totals.shape[0], length = self.size // n_chunks + 32 & ~31
+        if self.runs_backward:
+            chunk = n_chunks - 1 - chunk
+        cdef Py_ssize_t start = chunk * length, stop = min(start + length, self.size)
+        cdef fr_operands operands = self.operands
         with nogil:
-            self.sweep(&self.operands, chunk * length, min((chunk + 1) * length, self.size),
-                       &self.totals[chunk, 0])
+            while start < stop:
+                operands.scales = self.scales + (0 if self.has_one_scale else start)
+                self.sweep(&operands, start, min(start + BLOCK, stop), &self.totals[chunk, 0])
+                start += BLOCK
 
-    cdef bint move(self, double length) except -1 nogil:
+    cdef bint move(self, double length, double* copy) except -1 nogil:
         """Place the trial along the direction; tell whether it differs from `here`."""
-        self.operands.factor = length
+        self.operands.factor, self.operands.copy = length, copy
         return self.run(loops.move, 1)[0] != 0
 
-    cdef double scale(self, double* gradient) except? -1 nogil:
+    cdef double scale(self, double* gradient, const double* unscaled=NULL) except? -1 nogil:
         """Multiply a gradient by the scales, and return its slope along the direction."""
         self.operands.next_gradient = gradient
+        self.operands.unscaled = unscaled if unscaled else gradient
         return self.run(loops.scale, 1)[0]
 
     cdef int store_step(self, fr_rows rows, Py_ssize_t row, double factor,

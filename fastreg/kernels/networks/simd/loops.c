@@ -3,6 +3,26 @@
 
 #include "../losses/simd/elementary.h"
 
+/* 1 / (1 + 2^t), to about 1e-15 of 1. The [5/5] Padé form of 2^r shares that one division. */
+INLINE vec logistic_of_exponent(vec t)
+{
+    const double a = M_LN2, b = a * a;
+    t = clamp(t, -120, 120);
+    vec biased = t + (ROUNDER + 1023), r = t - (biased - (ROUNDER + 1023)), square = r * r;
+    vec even = multiply_add(square, splat(b * b / 1008), splat(b / 9));
+    vec odd = multiply_add(square, splat(a * b * b / 30240), splat(a * b / 72));
+    even = multiply_add(square, even, splat(1));
+    odd = multiply_add(square, odd, splat(a / 2));
+    vec above = multiply_add(r, odd, even), below = multiply_add(-r, odd, even);
+    return below / multiply_add((vec)((uvec)biased << 52), above, below);
+}
+
+/* What the argument of `activation` must first be multiplied by. */
+INLINE double stretch_of(fr_activation g)
+{
+    return g == FR_TANH ? -2 * M_LOG2E : g == FR_SIGMOID ? -M_LOG2E : 1;
+}
+
 INLINE vec activation(fr_activation g, vec z, vec *slope)
 {
     if (g == FR_RELU) {
@@ -14,11 +34,15 @@ INLINE vec activation(fr_activation g, vec z, vec *slope)
         *slope = choose(z > 0, splat(1), tail) / (1 + tail);
         return clamp(z, 0, INFINITY) + vec_log1p(tail);
     }
+    vec value = logistic_of_exponent(z);
+    if (g == FR_SIGMOID) {
+        *slope = multiply_add(-value, value, value);
+        return value;
+    }
     /* Only the absolute error matters in a sum, so tanh may come from the logistic function. */
-    double stretch = g == FR_TANH ? 2 : 1;
-    vec value = stretch / (1 + vec_exp(clamp(-stretch * z, -80, 80)));
-    *slope = value * (stretch - value);
-    return value - (stretch - 1);
+    value = multiply_add(value, splat(2), splat(-1));
+    *slope = multiply_add(-value, value, splat(1));
+    return value;
 }
 
 INLINE void activate_as(fr_activation g, const double *roots, ptrdiff_t ld, ptrdiff_t n_rows,
@@ -28,7 +52,7 @@ INLINE void activate_as(fr_activation g, const double *roots, ptrdiff_t ld, ptrd
         vec root[2], inverse[2];
         UNROLLED for (int v = 0; v < 2; v++) {
             root[v] = load(roots + r + v * FR_LANES);
-            inverse[v] = keep_where(root[v] > 0, 1 / root[v]);
+            inverse[v] = keep_where(root[v] > 0, stretch_of(g) / root[v]);
         }
         for (ptrdiff_t at = r; at < width * ld; at += ld) {
             vec z[2] = {load(units + at), load(units + at + FR_LANES)}, slope;

@@ -1,9 +1,7 @@
 /* Compiled once per instruction set. */
 #include "optimize.h"
 
-#include "vector.h"
-
-typedef float fvec VECTOR_OF(float, FR_LANES);
+#include "read_vector.h"
 
 /* Bytes of a row to fetch ahead: there are more rows than the processor follows by itself. */
 enum { AHEAD = 512 };
@@ -15,25 +13,17 @@ INLINE double cell(const char *row, ptrdiff_t i, int single)
 
 INLINE vec cells(const char *row, ptrdiff_t i, int single)
 {
-    if (!single) return load((const double *)row + i);
-    fvec narrow = *(const fvec *)((const float *)row + i);
-#if FR_LANES == 8 && defined(__AVX512F__)
-    return _mm512_cvtps_pd(narrow);
-#elif FR_LANES == 4 && defined(__AVX__)
-    return _mm256_cvtps_pd(narrow);
-#else
-    return __builtin_convertvector(narrow, vec);
-#endif
+    return single ? read_vector(row + 4 * i, 4) : read_vector(row + 8 * i, 8);
 }
 
 static void move(const fr_operands *of, ptrdiff_t start, ptrdiff_t stop, double *totals)
 {
     const fr_operands o = *of;
-    double distance = 0;
+    double distance = 0, *copy = o.copy ? o.copy : o.next_x;
     _Pragma("omp simd reduction(+ : distance)") for (ptrdiff_t i = start; i < stop; i++) {
-        double next = o.x[i] + o.factor * o.scales[i] * o.direction[i];
+        double next = o.x[i] + o.factor * o.scales[i - start] * o.direction[i];
         distance += __builtin_fabs(next - o.x[i]);
-        o.next_x[i] = next;
+        o.next_x[i] = copy[i] = next;
     }
     totals[0] += distance;
 }
@@ -43,7 +33,7 @@ static void scale(const fr_operands *of, ptrdiff_t start, ptrdiff_t stop, double
     const fr_operands o = *of;
     double slope = 0;
     _Pragma("omp simd reduction(+ : slope)") for (ptrdiff_t i = start; i < stop; i++) {
-        double scaled = o.next_gradient[i] * o.scales[i];
+        double scaled = o.unscaled[i] * o.scales[i - start];
         slope += scaled * o.direction[i];
         o.next_gradient[i] = scaled;
     }
@@ -56,7 +46,7 @@ INLINE void difference_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, 
     char *s = o.rows.data + o.row * o.rows.stride, *y = s + o.rows.stride;
     double ss = 0, sy = 0, yy = 0, xx = 0;
     _Pragma("omp simd reduction(+ : ss, sy, yy, xx)") for (ptrdiff_t i = start; i < stop; i++) {
-        double unit = 1 / o.scales[i], place = o.next_x[i] * unit;
+        double unit = 1 / o.scales[i - start], place = o.next_x[i] * unit;
         double step = (o.next_x[i] - o.x[i]) * unit, change = o.next_gradient[i] - o.gradient[i];
         ss += step * step, sy += step * change, yy += change * change, xx += place * place;
         if (single)
@@ -130,11 +120,35 @@ INLINE void mix_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, double 
     totals[0] += slope;
 }
 
-/* The products of `count` rows with coef, fetched from memory; then their sum, from the cache. */
-INLINE void normal_tile(const char *const *rows, const double *roots, const double *targets,
-                        int count, ptrdiff_t width, const double *origins, const double *coef,
-                        double *totals, ptrdiff_t to_next, int single)
+static double gaps(const double *above, const double *below, const double *roots, double factor,
+                   ptrdiff_t n, double *out)
 {
+    vec sums = {0};
+    ptrdiff_t i = 0;
+    for (; i + FR_LANES <= n; i += FR_LANES) {
+        vec gap = load(above + i);
+        if (below) gap -= load(below + i);
+        gap *= factor;
+        if (roots) gap = keep_where(load(roots + i) != 0, gap * load(roots + i));
+        sums += gap * gap;
+        store(out + i, gap);
+    }
+    double sum = lane_sums(sums, sums)[0];
+    for (; i < n; i++) {
+        double gap = factor * (below ? above[i] - below[i] : above[i]);
+        out[i] = gap = !roots ? gap : roots[i] != 0 ? gap * roots[i] : 0;
+        sum += gap * gap;
+    }
+    return sum;
+}
+
+/* The products of `count` rows with coef, fetched from memory; then their sum, from the cache. */
+INLINE void normal_tile(fr_rows all, const ptrdiff_t *held, int count, ptrdiff_t width,
+                        const double *origins, const double *roots, fr_targets targets,
+                        const double *coef, double *totals, int single)
+{
+    const char *rows[4];
+    UNROLLED for (int k = 0; k < count; k++) rows[k] = all.data + held[k] * all.stride;
     ptrdiff_t whole = width - width % FR_LANES;
     vec sum[4] = {{0}};
     double factor[4];
@@ -146,16 +160,17 @@ INLINE void normal_tile(const char *const *rows, const double *roots, const doub
         double fitted = lane_sums(sum[k], sum[k])[0];
         for (ptrdiff_t j = whole; j < width; j++)
             fitted += (cell(rows[k], j, single) - origins[j]) * coef[j];
-        double residual = roots[k] * fitted - targets[k];
+        double residual = roots[held[k]] * fitted - targets.factor * targets.values[held[k]];
+        if (targets.replaced) targets.values[held[k]] = residual;
         totals[width] += residual * residual;
-        factor[k] = roots[k] * residual;
+        factor[k] = roots[held[k]] * residual;
         for (ptrdiff_t j = whole; j < width; j++)
             totals[j] += (cell(rows[k], j, single) - origins[j]) * factor[k];
     }
     for (ptrdiff_t j = 0; j < whole; j += FR_LANES) {
         vec total = load(totals + j), origin = load(origins + j);
         UNROLLED for (int k = 0; k < count; k++) {
-            __builtin_prefetch(rows[k] + to_next + j * (single ? 4 : 8), 0, 2);
+            __builtin_prefetch(rows[k] + count * all.stride + j * (single ? 4 : 8), 0, 2);
             total = multiply_add(cells(rows[k], j, single) - origin, splat(factor[k]), total);
         }
         store(totals + j, total);
@@ -163,28 +178,24 @@ INLINE void normal_tile(const char *const *rows, const double *roots, const doub
 }
 
 INLINE void normal_product_as(fr_rows rows, ptrdiff_t width, const double *origins,
-                              const double *roots, const double *targets, const double *coef,
+                              const double *roots, fr_targets targets, const double *coef,
                               double *totals, int single)
 {
-    const char *held[4];
-    double held_roots[4], held_targets[4];
+    ptrdiff_t held[4];
     int count = 0;
     for (ptrdiff_t r = 0; r < rows.count; r++) {
         if (roots[r] == 0) continue;
-        held[count] = rows.data + r * rows.stride;
-        held_roots[count] = roots[r], held_targets[count] = targets[r];
+        held[count] = r;
         if (++count < 4) continue;
-        normal_tile(held, held_roots, held_targets, 4, width, origins, coef, totals,
-                    4 * rows.stride, single);
+        normal_tile(rows, held, 4, width, origins, roots, targets, coef, totals, single);
         count = 0;
     }
     for (int k = 0; k < count; k++)
-        normal_tile(held + k, held_roots + k, held_targets + k, 1, width, origins, coef, totals, 0,
-                    single);
+        normal_tile(rows, held + k, 1, width, origins, roots, targets, coef, totals, single);
 }
 
 static void normal_product(fr_rows rows, ptrdiff_t width, const double *origins, const double *roots,
-                           const double *targets, const double *coef, double *totals)
+                           fr_targets targets, const double *coef, double *totals)
 {
     if (rows.single)
         normal_product_as(rows, width, origins, roots, targets, coef, totals, 1);
@@ -207,5 +218,5 @@ IN_EITHER_PRECISION(mix)
 
 FR_DEFINE_LOOPS(fr_optimize_loops) = {
     .move = move, .scale = scale, .difference = difference, .dots = dots, .mix = mix,
-    .normal_product = normal_product,
+    .gaps = gaps, .normal_product = normal_product,
 };

@@ -14,20 +14,27 @@ typedef struct {
 } fr_rows;
 
 typedef struct {
-    const double *scales, *x, *gradient, *coef;
-    double *next_x, *next_gradient, *direction;
+    const double *scales; /* from the start of the range; the other vectors are whole */
+    const double *x, *gradient, *unscaled, *coef;
+    double *next_x, *copy, *next_gradient, *direction;
     fr_rows rows;
     ptrdiff_t row;
     double factor;
 } fr_operands;
 
+/* A row's target is factor * values[row]. If `replaced`, its residual is stored there. */
+typedef struct {
+    double *values, factor;
+    int replaced;
+} fr_targets;
+
 typedef void (*fr_sweep)(const fr_operands *, ptrdiff_t start, ptrdiff_t stop, double *totals);
 
 typedef struct {
-    /* next_x = x + factor * scales * direction; sums |next_x - x|. */
+    /* next_x = x + factor * scales * direction, also in `copy` if given; sums |next_x - x|. */
     fr_sweep move;
 
-    /* next_gradient *= scales; sums its product with the direction. */
+    /* next_gradient = unscaled * scales; sums its product with the direction. */
     fr_sweep scale;
 
     /* With s = (next_x - x) / scales and y = next_gradient - gradient: stores factor * s and
@@ -40,10 +47,15 @@ typedef struct {
     /* direction = factor * gradient + coef . rows; sums its product with the gradient. */
     fr_sweep mix;
 
+    /* out = roots * factor * (above - below), or zero where the root is; returns the sum of its
+     * squares. `below` and `roots` may be NULL. */
+    double (*gaps)(const double *above, const double *below, const double *roots, double factor,
+                   ptrdiff_t n, double *out);
+
     /* Over the rows of non-zero root, with a = root * (row - origins) and r = a . coef - target:
      * sums r * a, and then r * r. */
     void (*normal_product)(fr_rows rows, ptrdiff_t width, const double *origins, const double *roots,
-                           const double *targets, const double *coef, double *totals);
+                           fr_targets targets, const double *coef, double *totals);
 } fr_optimize_loops;
 
 FR_DECLARE_LOOPS(fr_optimize_loops)

@@ -1,0 +1,152 @@
+"""Conjugate gradients and LSMR for `|y - Xw|² + sum(penalties * w²)`, from products with X."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.data.design import Design
+from fastreg.data.passes import reading_work, rows_worth_a_result, sum_rows
+from fastreg.data.source import Source
+from fastreg.kernels.arrays import Floats
+from fastreg.kernels.optimize.normal_product import dense_product, sparse_product
+from fastreg.kernels.table import CompressedRows
+
+
+def dot(a: Floats, b: Floats) -> float:
+    """Without NumPy's BLAS, whose threads would fight ours."""
+    return float(np.einsum("i,i", a, b))
+
+
+def fused_kernel(source: Source) -> Callable[[int, int], Callable[..., Floats]] | None:
+    """The `normal_product` for a range of rows, if X is one matrix that it reads."""
+    X: Any = source.features[0]
+    if isinstance(X, CompressedRows):
+        return lambda a, b: partial(sparse_product, X.columns, X.values, X.row_starts[a : b + 1])
+    is_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype in ("d", "f")
+    if is_matrix and X.flags.c_contiguous and X.flags.aligned:
+        return lambda a, b: partial(dense_product, X[a:b])
+    return None
+
+
+class Scaled:
+    """The problem in the variables `w / scales`, with the matrix A. A scale of zero fixes its w."""
+
+    def __init__(self, design: Design, penalties: Floats | float, scales: Floats) -> None:
+        self.design, self.scales, self.damping = design, scales, penalties * scales**2
+        self.kernel, self.work = fused_kernel(design.source), reading_work(design.table) / 2
+        self.fewest_rows = rows_worth_a_result(design.table)
+
+    def times(self, coef: Floats) -> Floats:
+        product: Floats = self.design.times((coef * self.scales)[None])[0]
+        return product
+
+    def products(
+        self, coef: Floats, target: Floats, factor: float, replace: bool = False
+    ) -> tuple[float, Floats]:
+        """r'r and A'r, for `r = A @ coef - factor * target`, which may `replace` the target."""
+        design, kernel = self.design, self.kernel
+        if kernel is None:
+            residuals = self.times(coef) - factor * target
+            if replace:
+                target[:] = residuals
+            product = design.transposed_times(residuals[None])[0]
+            return dot(residuals, residuals), product * self.scales
+        origins, unscaled = design.origins[1 : 1 + len(coef)], coef * self.scales
+        sums = sum_rows(
+            design.n_rows,
+            self.work,
+            lambda a, b: kernel(a, b)(
+                origins, design.roots[a:b], target[a:b], factor, replace, unscaled
+            ),
+            fewest_rows=self.fewest_rows,
+        )
+        return float(sums[-1]), sums[:-1] * self.scales
+
+    def gradient(self, coef: Floats, target: Floats, factor: float = 1) -> tuple[float, Floats]:
+        """Half the objective for `factor * target`, and its gradient."""
+        squares, product = self.products(coef, target, factor)
+        pull = self.damping * coef
+        return (squares + dot(pull, coef)) / 2, product + pull
+
+
+def conjugate_gradients(problem: Scaled, target: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Each iterate from zero on, and its gradient (Hestenes and Stiefel, 1952)."""
+    coef = np.zeros(len(problem.scales))
+    gradient = problem.gradient(coef, target)[1]
+    direction, squares = -gradient, dot(gradient, gradient)
+    while True:
+        yield coef, gradient
+        half_curvature, change = problem.gradient(direction, target, 0)
+        if not (half_curvature > 0 and squares > 0):
+            return
+        length = squares / (2 * half_curvature)
+        coef += length * direction
+        gradient += length * change
+        before, squares = squares, dot(gradient, gradient)
+        direction = squares / before * direction - gradient
+
+
+class Progress(NamedTuple):
+    coef: Floats
+    gradient: float  # its length
+    residual: float  # its length
+    matrix: float  # about the 2-norm of A
+
+
+def lsmr(problem: Scaled, target: Floats) -> Iterator[Progress]:
+    """Each iterate from zero on, with the scalars named as in Fong and Saunders (2011).
+
+    It loses fewer digits than conjugate gradients to a high condition number. The penalties are
+    further rows of A, whose part of u is `below`; u keeps the length beta, to spare a pass.
+    """
+    roots, u = np.sqrt(problem.damping), target.copy()
+    coef, below, hbar = np.zeros((3, len(roots)))
+    squares, v = problem.products(coef, u, -1)
+    beta, zetabar = math.sqrt(squares), math.sqrt(dot(v, v))
+    yield Progress(coef, zetabar, beta, 0)
+    if not zetabar:
+        return
+    alpha = alphabar = largest = zetabar / beta
+    h = v = v / zetabar
+    rho, rhobar, cbar, sbar, residual = 1.0, 1.0, 1.0, 0.0, _ResidualLength(beta)
+    while alpha and beta:
+        below = roots * v - alpha / beta * below
+        squares, product = problem.products(v, u, alpha / beta, replace=True)
+        beta = math.sqrt(squares + dot(below, below))
+        v = (product + roots * below) / (beta or 1) - beta * v
+        alpha = math.sqrt(dot(v, v))
+        v /= alpha or 1
+
+        before, rho = rho * rhobar, math.hypot(alphabar, beta)
+        cosine, sine = alphabar / rho, beta / rho
+        theta, thetabar, alphabar = sine * alpha, sbar * rho, cosine * alpha
+        rhobar = math.hypot(cbar * rho, theta)
+        cbar, sbar = cbar * rho / rhobar, theta / rhobar
+        hbar = h - thetabar * rho / before * hbar
+        zeta, zetabar, largest = cbar * zetabar, -sbar * zetabar, max(largest, rho)
+        coef += zeta / (rho * rhobar) * hbar
+        h = v - theta / rho * h
+        length = residual.after(cosine, sine, thetabar, rhobar, zeta)
+        yield Progress(coef, abs(zetabar), length, largest)
+
+
+class _ResidualLength:
+    """The recurrence of that paper's section 3, which needs no product with A."""
+
+    def __init__(self, beta: float) -> None:
+        self.betadd, self.rhodot = beta, 1.0
+        self.betadot = self.tau = self.theta = self.zeta = 0.0
+
+    def after(
+        self, cosine: float, sine: float, thetabar: float, rhobar: float, zeta: float
+    ) -> float:
+        rho = math.hypot(self.rhodot, thetabar)
+        c, s = self.rhodot / rho, thetabar / rho
+        self.betadot = c * cosine * self.betadd - s * self.betadot
+        self.betadd *= -sine
+        self.tau = (self.zeta - self.theta * self.tau) / rho
+        self.theta, self.rhodot, self.zeta = s * rhobar, c * rhobar, zeta
+        return math.hypot(self.betadot - (zeta - self.theta * self.tau) / self.rhodot, self.betadd)
