@@ -11,6 +11,13 @@ project(
 
 py = import('python').find_installation(pure: false)
 cc = meson.get_compiler('c')
+if host_machine.system() == 'windows'
+  # MSVC has no vector types, and GCC there misaligns the stack for AVX.
+  assert(cc.get_id() == 'clang', 'On Windows, fastreg needs Clang: install LLVM and set CC=clang.')
+  add_project_arguments('-D_USE_MATH_DEFINES', language: 'c')
+  # For __builtin_cpu_supports.
+  add_project_link_arguments('--rtlib=compiler-rt', language: 'c')
+endif
 
 # Double-double arithmetic needs each operation rounded as written.
 add_project_arguments('-ffp-contract=off', '-fno-math-errno', '-fopenmp-simd', language: 'c')
@@ -29,9 +36,14 @@ endif
 
 subdir('fastreg/kernels')
 
-install_subdir(
-  'fastreg',
-  install_dir: py.get_install_dir(),
-  exclude_directories: unshipped_folders,
-  exclude_files: unshipped_files,
-)
+# Meson cannot match names by pattern.
+not_python = run_command(
+  py, '-c',
+  '''import pathlib, sys
+for path in pathlib.Path(sys.argv[1]).rglob("*.*"):
+    if path.suffix not in (".py", ".pyi", ".typed"):
+        print(path.relative_to(sys.argv[1]).as_posix())''',
+  meson.project_source_root() / 'fastreg',
+  check: true,
+).stdout().split()
+install_subdir('fastreg', install_dir: py.get_install_dir(), exclude_files: not_python)

@@ -47,14 +47,11 @@ py.extension_module(
 
 fs = import('fs')
 maths = cc.find_library('m', required: false)
-unshipped_files = []
-unshipped_folders = []
 foreach folder, modules : folders
   includes = [include_directories('simd')]
   loops = []
   if fs.exists(folder / 'simd/loops.c')
     includes += include_directories(folder / 'simd')
-    unshipped_folders += 'kernels' / folder / 'simd'
     foreach set : instruction_sets
       loops += static_library(
         '@0@loops_@1@'.format(folder, set[0]), folder / 'simd/loops.c',
@@ -68,13 +65,13 @@ foreach folder, modules : folders
     py.extension_module(
       name, folder / name + '.pyx',
       cython_args: '--shared=fastreg.kernels._cython_support',
+      # Sanitized, they take twice as long to compile at -O1.
+      c_args: get_option('sanitize') ? ['-Og'] : [],
       link_with: loops,
       include_directories: includes,
       dependencies: maths,
       install: true,
       subdir: 'fastreg/kernels' / folder,
     )
-    unshipped_files += 'kernels' / folder / name + '.pyx'
   endforeach
-  unshipped_files += 'kernels' / folder / 'meson.build'
 endforeach
