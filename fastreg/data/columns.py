@@ -95,27 +95,26 @@ def _polars_column(series: Any) -> Column:
 
 def _arrow_column(column: Any) -> Column:
     types, dtype = sys.modules["pyarrow"].types, column.type
+    if dtype.id in _arrow_dtypes():
+        return _pieces([_view(chunk, np.nan) for chunk in getattr(column, "chunks", [column])])
     if types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype):
         if len(column) <= FEW_ROWS:
             return Coded.from_text(column.to_pylist())
         column = column.dictionary_encode()
     elif not types.is_dictionary(dtype):
-        return _arrow_numbers(column, types)
+        return _other_arrow_column(column, types)
     codes, dictionary = arrow_codes(column)
     return Coded(codes, list(map(as_level, dictionary.to_pylist())), column.type.ordered)
 
 
-def _arrow_numbers(column: Any, types: Any) -> Numbers | list[Numbers]:
+def _other_arrow_column(column: Any, types: Any) -> Column:
     dtype = column.type
-    chunks = getattr(column, "chunks", [column])
-    if dtype.id in _arrow_dtypes():
-        return _pieces([_view(chunk, np.nan) for chunk in chunks])
     if types.is_decimal(dtype) or types.is_null(dtype) or types.is_boolean(dtype):
         is_flag = types.is_boolean(dtype) and not column.null_count
-        return _arrow_numbers(column.cast("uint8" if is_flag else "float64", safe=False), types)
+        return _arrow_column(column.cast("uint8" if is_flag else "float64", safe=False))
     if types.is_time(dtype) or not types.is_temporal(dtype):
         raise _unreadable(dtype)
-    return _pieces([chunk.to_numpy(False) for chunk in chunks])
+    return _pieces([chunk.to_numpy(False) for chunk in getattr(column, "chunks", [column])])
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse, islice
 from typing import Literal, TypeAlias
 from unicodedata import normalize
 
@@ -12,7 +13,10 @@ from fastreg.data.schema import Category, Level, as_number
 # "codes" is text such as EU and US, among which NA is one more; "numbered" has numbers for levels.
 Kind: TypeAlias = Literal["number", "flag", "text", "codes", "numbered"]
 
-MISSING = frozenset(["", *"NA N/A n/a na NaN nan NULL null None #N/A <NA> \\N".split()])
+MISSING = frozenset(
+    ["", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>", "\\N"]
+)
+MARKS_JUDGED = 200
 FLAGS = {"true": "1", "false": "0"}
 
 NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?)", re.I | re.A)
@@ -33,8 +37,9 @@ CODE = re.compile(r"[A-Z]{2,5}")
 
 def are_plain(values: Sequence[str]) -> bool:
     """A quick test for numbers that need no closer look."""
+    text = "\0".join(values)
     try:
-        return bool(list(map(float, values))) and "_" not in "".join(values)
+        return "_" not in text and bool(list(map(float, text.replace(",", ".").split("\0"))))
     except ValueError:
         return False
 
@@ -109,8 +114,8 @@ def decimal_mark(values: Collection[str], separator: str) -> str:
     """From the values of the numeric columns. 1,234 and 1.234 alone prove nothing."""
     if separator != ";" and "," not in "".join(values):
         return "."
-    marked = [value for value in map(str.strip, values) if "," in value or "." in value]
-    telling = [value for value in marked if not GROUPED.fullmatch(value)]
+    marked = [value.strip() for value in values if "," in value or "." in value]
+    telling = list(islice(filterfalse(GROUPED.fullmatch, marked), MARKS_JUDGED))
     n_commas = sum(DECIMAL_COMMA.fullmatch(value) is not None for value in telling)
     if separator == ";" and marked and not telling and "." in marked[0]:
         raise ValueError(

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
+from operator import methodcaller
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -20,7 +21,7 @@ from fastreg.data.scan.roles import loosely
 from fastreg.data.scan.text_options import TextOptions
 
 SEPARATORS = "\t;|, "  # a tie goes to the one that is rarer within values
-SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 1 << 17
+FIRST_LINES, MORE_LINES, MORE_CHARACTERS = 12, 200, 1 << 17
 EXAMPLE_ROWS, EXAMPLE_COLUMNS = 4, 100
 
 
@@ -40,8 +41,10 @@ class Dialect(NamedTuple):
 
     def rows(self, block: bytes) -> Iterator[list[str]]:
         """For a look at a few cells."""
-        lines = (line.replace("\r", "") for line in _lines(block))
-        return (row.cells for row in _rows(lines, self.separator, self.is_padded))
+        lines = map(methodcaller("replace", "\r", ""), _lines(block))
+        with suppress(csv.Error):
+            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=self.is_padded)
+            yield from filter(any, reader)
 
 
 class Row(NamedTuple):
@@ -65,6 +68,10 @@ class Guess(NamedTuple):
     header: Row
     separator: str
     is_padded: bool
+
+    @property
+    def is_certain(self) -> bool:
+        return self[:3] == (2, True, 1)
 
 
 def _lines(block: bytes) -> io.TextIOWrapper:
@@ -137,6 +144,7 @@ def _as_names(cells: list[str], below: list[Row], line: str, separator: str) -> 
 
 
 def _guesses(lines: list[str], expected: set[str] | None, given: str | None) -> Iterator[Guess]:
+    lines = [line.replace("\r", "") for line in lines]
     text = "".join(lines)
     present = [each for each in SEPARATORS if each in text]
     absent = [each for each in SEPARATORS[:-1] if each not in present]
@@ -147,19 +155,24 @@ def _guesses(lines: list[str], expected: set[str] | None, given: str | None) -> 
             guess = _guess(lines, separator, is_padded, expected)
             if guess and (separator != " " or given or guess.alike >= 0.5):
                 yield guess
-                if guess[:3] == (2, True, 1):
+                if guess.is_certain:
                     return
 
 
 def detect(start: bytes, expected: Collection[str], options: TextOptions) -> Dialect:
     text = _lines(start)
-    lines = list(islice(text, 8))
-    lines += islice(text, min(SAMPLE_LINES, 8 * SAMPLE_CHARACTERS // len("".join(lines) or " ")))
+    lines = list(islice(text, FIRST_LINES))
     if any("\0" in line or _is_undecoded(line) for line in lines[:1]):
         raise not_text(options.encoding)
     loose = {loosely(name) for name in expected} if options.header else None
-    guesses = _guesses([line.replace("\r", "") for line in lines], loose, options.separator)
-    if not (guess := max(guesses, key=lambda guess: guess[:3], default=None)):
+
+    def best() -> Guess | None:
+        return max(_guesses(lines, loose, options.separator), key=lambda g: g[:3], default=None)
+
+    if not ((guess := best()) and guess.is_certain):
+        lines += text.readlines(MORE_CHARACTERS)[:MORE_LINES]
+        guess = best()
+    if not guess:
         raise ValueError("the file is empty, or does not hold a table")
     names = [normalize("NFC", cell.strip()) for cell in guess.header.cells]
     n_lines, separator, is_padded = guess.header.n_lines, guess.separator, guess.is_padded

@@ -1,10 +1,9 @@
 """Where batches come from, other than files and Dask."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
-
-import numpy as np
 
 from fastreg.data.arrays import is_sparse
 from fastreg.data.frames import as_frame, known_frame
@@ -41,7 +40,7 @@ def row_ranges(X: Any) -> list[slice]:
     if is_sparse(X):
         step = max(BATCH_CELLS * n_rows // (X.nnz + n_rows + 1), 1)
     else:
-        step = rows_at_once(len(X.dtype.names or ()) or int(np.prod(X.shape[1:])))
+        step = rows_at_once(len(X.dtype.names or ()) or math.prod(X.shape[1:]))
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 

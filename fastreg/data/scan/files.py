@@ -2,28 +2,31 @@
 
 import glob
 import os
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from itertools import chain, groupby, starmap
+from operator import call
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fastreg.data.frames import Frame, known_frame
+from fastreg.data.frames import Frame
+from fastreg.data.scan import columnar
 from fastreg.data.scan.dialect import Dialect
 from fastreg.data.scan.feeds import (
     ArrowDataset,
     Feed,
     check_lengths,
     cut,
-    place_in_arrow,
     row_ranges,
 )
-from fastreg.data.scan.gathering import rows_at_once
-from fastreg.data.scan.pipeline import read_ahead
+from fastreg.data.scan.pipeline import in_order, read_ahead
 from fastreg.data.scan.roles import Batch, Roles
 from fastreg.data.scan.text import TextReader
 from fastreg.data.scan.text_options import TextOptions
+from fastreg.data.threads import get_num_threads
 
 SIGNATURES = {
     b"PAR1": "Parquet",
@@ -32,14 +35,16 @@ SIGNATURES = {
     b"\x93NUMPY": "NumPy",
 }
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-PARQUET_BUFFER_BYTES = 1 << 14
+LARGEST_LOADED_BYTES, MOST_FILES_LOADED = 1 << 20, 16
+STEPS_AT_ONCE = 4
 
 
 def open_files(source: Any, y: Any, weights: Any, text: TextOptions) -> Feed:
     is_open = hasattr(source, "read") and not isinstance(source, os.PathLike)
     given = [] if is_open else source if isinstance(source, list | tuple) else [source]
     paths = [path for each in given for path in expand(each)]
-    formats = {_format(path) for path in paths} or {"CSV"}
+    listed = [(path, _format(path)) for path in paths]
+    formats = {kind for _, kind in listed} or {"CSV"}
     if "CSV" not in formats:
         text.check_unused(f"{min(formats)} files")
     if formats == {"NumPy"}:
@@ -54,7 +59,7 @@ def open_files(source: Any, y: Any, weights: Any, text: TextOptions) -> Feed:
         from pyarrow.dataset import dataset
 
         return ArrowDataset(dataset(folder, partitioning="hive"), repr(str(folder)))
-    return Files(paths, text)
+    return Files(listed, text)
 
 
 def expand(given: Any) -> list[Path]:
@@ -91,27 +96,49 @@ def _describe(paths: list[Path]) -> str:
 class Files(Feed):
     drops_missing = True
 
-    def __init__(self, paths: list[Path], text: TextOptions) -> None:
-        self.paths, self.text = paths, text
-        self.rereadable = all(path.is_file() for path in paths)
-        self.name = _describe(paths) if self.rereadable else "pipe"
+    def __init__(self, listed: list[tuple[Path, str]], text: TextOptions) -> None:
+        self.listed, self.text = listed, text
+        self.rereadable = all(path.is_file() for path, _ in listed)
+        self.name = _describe([path for path, _ in listed]) if self.rereadable else "pipe"
         self.dialects: dict[int, Dialect] = {}
 
     def read(self, roles: Roles) -> Iterator[Batch]:
-        sizes = [path.stat().st_size for path in self.paths]
-        total, before, reader = sum(sizes), 0, TextReader(roles, self.text, self.dialects)
-        for path, size in zip(self.paths, sizes, strict=True):
-            if (kind := _format(path)) == "CSV":
-                batches = reader.read(path.open("rb"), size)
-            else:
-                batches = read_ahead((_parquet if kind == "Parquet" else _arrow)(path, roles))
-            try:
-                for batch in batches:
-                    done = None if batch.done is None else (before + batch.done * size) / total
-                    yield batch._replace(done=done)
-            except (ValueError, OSError, EOFError) as error:
-                raise ValueError(f"{path}: {error}") from None
+        sizes = {path: path.stat().st_size for path, _ in self.listed}
+        total, before = sum(sizes[path] for path, _ in self.listed), 0
+        reader = TextReader(roles, self.text, self.dialects)
+        is_large = total > LARGEST_LOADED_BYTES
+
+        def steps(path: Path, kind: str) -> Iterator[Callable[[], Batch]]:
+            """Each makes one batch, perhaps on another thread."""
+            nonlocal before
+            start, size = before, sizes[path]
             before += size
+
+            def finish(step: Callable[[], Batch]) -> Batch:
+                with _named(path):
+                    batch = step()
+                done = None if batch.done is None else (start + batch.done * size) / total
+                return batch._replace(done=done)
+
+            with _named(path):
+                if kind == "CSV":
+                    found = map(columnar.ready, reader.read(path.open("rb"), size))
+                else:
+                    found = columnar.READERS[kind](path, roles)
+                yield from (partial(finish, step) for step in found)
+
+        for is_text, run in groupby(self.listed, lambda each: each[1] == "CSV"):
+            threads = min(get_num_threads(), STEPS_AT_ONCE) if is_large and not is_text else 0
+            batches = in_order(call, chain.from_iterable(starmap(steps, run)), threads)
+            yield from read_ahead(batches) if threads else batches
+
+
+@contextmanager
+def _named(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError, EOFError) as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
 class OpenFile(Feed):
@@ -131,57 +158,16 @@ class OpenFile(Feed):
         return TextReader(roles, self.text, self.dialects).read(nullcontext(self.file), 0)
 
 
-def _parquet(path: Path, roles: Roles) -> Iterator[Batch]:
-    from pyarrow import parquet
-
-    metadata = parquet.read_metadata(path)
-    schema = metadata.schema.to_arrow_schema()
-    layout = place_in_arrow(roles, schema)
-    fields = [schema.field(at) for at in layout.needed]
-    with parquet.ParquetFile(
-        path,
-        metadata=metadata,
-        read_dictionary=[field.name for field in fields if "string" in str(field.type)[:12]],
-        # Otherwise whole row groups, or the whole file, are held at once.
-        pre_buffer=False,
-        buffer_size=PARQUET_BUFFER_BYTES,
-    ) as file:
-        names, n_rows = [field.name for field in fields], 0
-        for groups, size in _runs(metadata, rows_at_once(len(names))):
-            for batch in file.iter_batches(size, groups, names):
-                n_rows += len(batch)
-                yield layout.split(known_frame(batch.select(names)), n_rows / metadata.num_rows)
-
-
-def _runs(metadata: Any, wanted: int) -> list[tuple[list[int], int]]:
-    """Row groups, and the size of their batches. A batch that spans two costs a copy."""
-    sizes = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
-    if 4 * metadata.num_rows < wanted * len(sizes):
-        return [(list(range(len(sizes))), wanted)]
-    return [([at], -(-n // max(round(n / wanted), 1))) for at, n in enumerate(sizes) if n]
-
-
-def _arrow(path: Path, roles: Roles) -> Iterator[Batch]:
-    import pyarrow as pa
-
-    with pa.OSFile(str(path)) as file:
-        is_stream = file.read_at(6, 0) != b"ARROW1"
-        file.seek(0)
-        reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
-        layout = place_in_arrow(roles, reader.schema)
-        batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
-        for index, batch in enumerate(batches, 1):
-            done = file.tell() / file.size() if is_stream else index / reader.num_record_batches
-            yield layout.split(known_frame(batch.select(layout.needed)), done)
-
-
-def _mapped(values: Any) -> Any:
+def _mapped(values: Any, loaded: dict[Path, Any]) -> Any:
+    """A small file is loaded instead, once."""
     if not isinstance(values, str | os.PathLike):
         return values
-    try:
-        return np.asarray(np.load(Path(values).expanduser(), mmap_mode="r"))
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{values}: {error}") from None
+    if (path := Path(values).expanduser()) in loaded:
+        return loaded[path]
+    is_small = len(loaded) < MOST_FILES_LOADED and path.stat().st_size <= LARGEST_LOADED_BYTES
+    with _named(path):
+        array = np.asarray(np.load(path, mmap_mode=None if is_small else "r"))
+    return loaded.setdefault(path, array) if is_small else array
 
 
 class NumpyFiles(Feed):
@@ -191,16 +177,17 @@ class NumpyFiles(Feed):
         self.name, self.paths, self.beside = _describe(paths), paths, (y, weights)
 
     def read(self, roles: Roles) -> Iterator[Batch]:
-        shapes = [_mapped(path).shape for path in self.paths]
+        mapped = partial(_mapped, loaded={})
+        shapes = [mapped(path).shape for path in self.paths]
         if () in shapes:
             raise ValueError(f"{self.paths[shapes.index(())]} holds one number, not rows")
         total, before = sum(shape[0] for shape in shapes), 0
-        check_lengths(total, *map(_mapped, self.beside))
+        check_lengths(total, *map(mapped, self.beside))
         for path, shape in zip(self.paths, shapes, strict=True):
-            for rows in row_ranges(_mapped(path)):
-                X, span = _mapped(path)[rows], slice(before + rows.start, before + rows.stop)
+            for rows in row_ranges(mapped(path)):
+                X, span = mapped(path)[rows], slice(before + rows.start, before + rows.stop)
                 if names := X.dtype.names:
                     X = Frame("numpy", list(names), len(X), [X[name] for name in names].__getitem__)
-                batch = roles.split(X, *(cut(_mapped(values), span) for values in self.beside))
+                batch = roles.split(X, *(cut(mapped(values), span) for values in self.beside))
                 yield batch._replace(done=span.stop / total)
             before += shape[0]

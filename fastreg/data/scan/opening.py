@@ -1,7 +1,7 @@
 """Decides how a source is read."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -139,7 +139,7 @@ def _feed(source: Any, y: Any, weights: Any, text: TextOptions) -> feeds.Feed:
             return feeds.Arrays(source, y, weights)
         if hasattr(source, "__arrow_c_stream__") and not hasattr(source, "shape"):
             feed = feeds.ArrowStream(source)
-        elif as_frame(source) is not None:
+        elif not isinstance(source, Iterator) and as_frame(source) is not None:
             return feeds.Arrays(source, y, weights)
         elif callable(source) or (
             isinstance(source, Iterable) and not isinstance(source, bytes | dict)

@@ -2,8 +2,11 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, zip_longest
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fastreg.data.columns import READERS
@@ -13,8 +16,7 @@ from fastreg.data.scan.dialect import Dialect
 from fastreg.data.scan.roles import Layout, Roles
 from fastreg.data.scan.text_options import TextOptions
 
-NUMERIC = ("number", "flag")
-TYPES = {"number": pl.Float64(), "flag": pl.Boolean()}
+TYPES: dict[Kind, pl.DataType] = {"number": pl.Float64(), "flag": pl.Boolean()}
 # One column past the header's, which polars fills only in a row that has too many fields.
 OVERFLOW = "overflow"
 BAD_QUOTE = 'a quotation mark is unclosed, or is inside a field and not written ""'
@@ -27,14 +29,14 @@ class LineError(ValueError):
 
 
 class Parser:
-    """`numbers` are some cells of the numeric columns, which show how those are written."""
+    """`samples` are some cells of the numeric columns, which show how those are written."""
 
     def __init__(
         self,
         dialect: Dialect,
         layout: Layout,
         kinds: dict[int, Kind],
-        numbers: list[str],
+        samples: dict[int, Sequence[str]],
         roles: Roles,
         options: TextOptions,
     ) -> None:
@@ -44,12 +46,22 @@ class Parser:
         # With -999 for missing, so is -999.0.
         words = (word.replace(",", ".") for word in options.na_values)
         self.missing_numbers = list({float(word) for word in words if cells.NUMBER.fullmatch(word)})
+        # Row by row, so that the first few speak for every column.
+        numbers = list(chain.from_iterable(zip_longest(*samples.values(), fillvalue="")))
         markers = Counter(filter(self.missing.__contains__, filter(None, numbers))).most_common(1)
         self.marker = markers[0][0] if markers else None  # the word for missing, once one is met
         self.decimal = options.decimal or cells.decimal_mark(numbers, dialect.separator)
-        is_shown = options.decimal or self.decimal == "," or any("." in each for each in numbers)
+        is_shown = options.decimal or self.decimal == "," or "." in "".join(numbers)
         # Whether 1.234 may yet turn out to be a whole number.
         self.doubts_points = self.separator == b";" and not is_shown
+        self.keys = {kind: [str(at) for at in kinds if kinds[at] == kind] for kind in TYPES}
+        self.types = {key: dtype for kind, dtype in TYPES.items() for key in self.keys[kind]}
+        self.mark = r"\s" if options.thousands == " " else re.escape(options.thousands or "")
+        self.grouped = [
+            key
+            for key in self.keys["number"]
+            if self.mark and re.search(self.mark, "".join(samples[int(key)]))
+        ]
 
     def parse(self, block: bytes) -> tuple[int, int, dict[int, Any]]:
         """The numbers of lines and of rows that are not blank, and the needed columns."""
@@ -63,8 +75,13 @@ class Parser:
         if is_quoted and n_lines != (n_lines := block.count(b"\n")):
             self._check_quotes(block)
         # One copy while the block is in the cache costs less than reading columns in pieces.
-        table, read = table.rechunk(), READERS["polars"]
-        return n_lines, table.height, {at: read(table.get_column(str(at))) for at in self.kinds}
+        table = table.rechunk()
+        columns: dict[int, Any] = {
+            at: READERS["polars"](table.get_column(str(at))) for at in self.kinds
+        }
+        for at in map(int, self.keys["number"] if self.missing_numbers else ()):
+            columns[at] = np.where(np.isin(columns[at], self.missing_numbers), np.nan, columns[at])
+        return n_lines, table.height, columns
 
     def _read(
         self, block: bytes, is_quoted: bool, types: dict[str, Any], **options: Any
@@ -114,38 +131,35 @@ class Parser:
     def _is_row(self, line: bytes) -> bool:
         """Whether a line is a whole row if its lone quotation marks are text."""
         fields = re.sub(rb'"[^"]+"', b"0", line).split(self.separator)
-        numbers = [at for at, kind in self.kinds.items() if kind == "number"]
         return len(fields) >= len(self.dialect.names) and cells.are_numbers(
-            fields[at].decode(errors="replace").strip('" ') for at in numbers
+            fields[int(key)].decode(errors="replace").strip('" ') for key in self.keys["number"]
         )
 
-    def _keys(self, *kinds: str) -> list[str]:
-        return [str(at) for at, kind in self.kinds.items() if kind in kinds]
-
     def _if_clean(self, block: bytes, is_quoted: bool) -> pl.DataFrame | None:
-        numeric, is_comma = self._keys(*NUMERIC), self.decimal == ","
+        is_comma, width = self.decimal == ",", len(self.dialect.names)
         # polars takes a point for a decimal mark even beside decimal commas.
-        if not numeric or self.options.thousands or (is_comma and b"." in block):
+        if not self.types or (is_comma and b"." in block):
             return None
-        if self.missing_numbers or (self.doubts_points and THREE_DECIMALS.search(block)):
+        if self.doubts_points and THREE_DECIMALS.search(block):
             return None
-        width = len(self.dialect.names)
         try:
             table = self._read(
                 block,
                 is_quoted,
-                {key: TYPES[self.kinds[int(key)]] for key in numeric},
+                self.types | dict.fromkeys(self.grouped, pl.String()),
                 columns=[*self.kinds, width] if len(self.kinds) < width else None,
-                null_values=dict.fromkeys(numeric, self.marker) if self.marker else None,
+                null_values=dict.fromkeys(self.types, self.marker) if self.marker else None,
                 decimal_comma=is_comma,
             )
+            if self.grouped:
+                table = table.with_columns(self._numbers(self.grouped, strict=True))
         except pl.exceptions.PolarsError:
             return None
         if table[OVERFLOW].null_count() < table.height:
             return None
-        may_be_blank = all(table[key].has_nulls() for key in numeric)
-        if may_be_blank and table.select(pl.all_horizontal(pl.col(numeric).is_null()).any()).item():
-            return None
+        if all(table[key].has_nulls() for key in self.types):
+            is_blank = pl.all_horizontal(pl.col(list(self.types)).is_null())
+            return None if table.select(is_blank.any()).item() else table
         return table
 
     def _tidied(self, text: pl.DataFrame, block: bytes, is_quoted: bool) -> pl.DataFrame:
@@ -158,11 +172,11 @@ class Parser:
                 "right separator=",
             )
         if self.doubts_points:
-            pointed = [text[k].filter(text[k].str.contains(r"\.")) for k in self._keys("number")]
+            pointed = [text[k].filter(text[k].str.contains(r"\.")) for k in self.keys["number"]]
             values = [value for each in pointed for value in each.head(POINTED_VALUES_JUDGED)]
             cells.decimal_mark([value for value in values if value not in self.missing], ";")
-        converted = text.with_columns(self._numbers(), self._flags())
-        for key in self._keys(*NUMERIC):
+        converted = text.with_columns(self._numbers(self.keys["number"]), self._flags())
+        for key in sorted(self.types, key=int):
             if converted[key].null_count() > text[key].null_count():
                 stray = converted[key].is_null() & ~text[key].is_in(self.missing)
                 words = text[key].filter(converted[key].is_null() & ~stray & (text[key] != ""))
@@ -183,17 +197,16 @@ class Parser:
             is_row = pl.Series([bool(line.strip(b" \r")) for line in block.split(b"\n")[1:]])
         return converted.filter(is_row)
 
-    def _numbers(self) -> pl.Expr:
-        values = pl.col(self._keys("number"))
+    def _numbers(self, keys: list[str], strict: bool = False) -> pl.Expr:
+        values = pl.col(keys)
         if self.options.na_values:
             values = values.replace(list(self.options.na_values), None)
-        if mark := self.options.thousands:
-            pattern = r"\s" if mark == " " else re.escape(mark)
-            values = values.str.replace_all(pattern + r"(\d{3})\b", "$1")
+        if self.mark:
+            values = values.str.replace_all(self.mark + r"(\d{3})\b", "$1")
         if self.decimal == ",":
             values = values.str.replace_many([",", "."], [".", "?"])
-        return values.cast(pl.Float64, strict=False).replace(self.missing_numbers, float("nan"))
+        return values.cast(pl.Float64, strict=strict)
 
     def _flags(self) -> pl.Expr:
-        values = pl.col(self._keys("flag")).str.to_lowercase()
+        values = pl.col(self.keys["flag"]).str.to_lowercase()
         return values.replace(FLAGS).cast(pl.Float64, strict=False)

@@ -2,9 +2,9 @@
 
 import codecs
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from itertools import chain, islice, zip_longest
+from itertools import chain, filterfalse, islice, zip_longest
 from typing import Any
 
 from fastreg.data.categories import Coded
@@ -90,8 +90,8 @@ class TextReader:
 
     def _learn(
         self, block: bytes, dialect: Dialect, layout: Layout
-    ) -> tuple[dict[int, Kind], list[str]]:
-        """Each needed column's kind, and the first cells of those that hold numbers."""
+    ) -> tuple[dict[int, Kind], dict[int, Sequence[str]]]:
+        """Each needed column's kind, and some cells of those that hold numbers."""
         missing, fitted = {*cells.MISSING, *self.options.na_values}, self.roles.fitted
         rows = dialect.rows(block)
         n_rows = min(max(GLANCE_CELLS // len(dialect.names), 10), 100)
@@ -104,11 +104,11 @@ class TextReader:
             return (cell for cell in found if cell not in missing)
 
         kinds: dict[int, Kind] = {}
-        numbers: list[str] = []
+        numbers: dict[int, Sequence[str]] = {}
         places = {at: index for index, at in enumerate(layout.features)}
         for at in layout.needed:
             name, first = dialect.names[at], glance[at][1:]
-            values = [cell for cell in map(str.strip, first) if cell not in missing]
+            values = list(filterfalse(missing.__contains__, map(str.strip, first)))
             is_plain = cells.are_plain(values)
             if not is_plain or at in layout.categorical:
                 values += present(at, n_rows, min(SAMPLE_VALUES, 50 * n_rows))
@@ -128,7 +128,9 @@ class TextReader:
             if values:
                 self.kinds[name] = kind
             if kind in ("number", "numbered"):
-                numbers += first if is_plain or kind == "numbered" else (*first, *values[:n_rows])
+                numbers[at] = (
+                    first if is_plain or kind == "numbered" else (*first, *values[:n_rows])
+                )
         return kinds, numbers
 
     def _levelled(self, at: int, kind: Kind, column: Column, parser: Any) -> Column:
