@@ -6,7 +6,7 @@ from scipy import sparse
 
 # One for each route, and for a single alpha on a tall X with many columns.
 SHAPES = {"gram": (80, 12), "gram, p > n": (20, 60), "wide": (45, 330), "tall": (700, 520)}
-ROUTES = [*SHAPES, "sparse"]
+ROUTES = [*SHAPES, "sparse", "wide, held whole", "sparse, held whole"]
 
 
 def correlated(n, p, correlation=0.5, seed=0, n_true=20):
@@ -101,8 +101,15 @@ def agree(ours, expected, tolerance=1e-7):
     assert_allclose(ours, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
 
-def problem_for(route):
-    if route == "sparse":
+def screen_however_small(monkeypatch):
+    monkeypatch.setattr("fastreg.linear.lasso.wide.CELLS_HELD_WHOLE", 0)
+
+
+def problem_for(route, monkeypatch):
+    kind = route.removesuffix(", held whole")
+    if kind == route:
+        screen_however_small(monkeypatch)
+    if kind == "sparse":
         return scattered(70, 400, 0.1, n_true=5)
-    X, y = correlated(*SHAPES[route], n_true=5)
+    X, y = correlated(*SHAPES[kind], n_true=5)
     return X + 3, y + 10

@@ -7,8 +7,8 @@ import fastreg as fr
 
 
 @pytest.fixture(params=ROUTES)
-def data(request):
-    return problem_for(request.param)
+def data(request, monkeypatch):
+    return problem_for(request.param, monkeypatch)
 
 
 def test_constrained_form_spends_its_budget_optimally(data):

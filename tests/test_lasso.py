@@ -18,6 +18,7 @@ from lasso_oracle import (
     duality_gaps,
     path_violation,
     problem_for,
+    screen_however_small,
     scattered,
     violation,
 )
@@ -30,8 +31,8 @@ import fastreg as fr
 
 
 @pytest.fixture(params=ROUTES)
-def data(request):
-    return problem_for(request.param)
+def data(request, monkeypatch):
+    return problem_for(request.param, monkeypatch)
 
 
 def by_enumeration(X, y, alpha):
@@ -84,7 +85,9 @@ def awkward_problem(seed):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("seed", range(160))
-def test_optimality_conditions_hold_for_any_data_and_options(seed):
+def test_optimality_conditions_hold_for_any_data_and_options(seed, monkeypatch):
+    if seed < 112:
+        screen_however_small(monkeypatch)
     X, y, options = awkward_problem(seed)
     path = fr.lasso_path(X, y, 8, eps=[None, 1e-6][seed % 3 == 0], **options)
     assert path.gaps.max() <= 1e-9
@@ -149,7 +152,10 @@ def test_diabetes_order_of_entry():
     assert " ".join(moves) == "+bmi +s5 +bp +s3 +sex +s6 +s1 +s4 +s2 +age -s3 +s3"
 
 
-def test_gasoline_matches_the_exact_homotopy():
+@pytest.mark.parametrize("screened", [False, True])
+def test_gasoline_matches_the_exact_homotopy(screened, monkeypatch):
+    if screened:
+        screen_however_small(monkeypatch)
     frame = real("gasoline")
     X, y = frame.drop(columns="octane").to_numpy(), frame["octane"].to_numpy()
     path = fr.lasso_path(X, y, eps=1e-4)
@@ -174,7 +180,9 @@ def test_nearly_equal_columns_get_the_right_support(alpha, padding):
 @pytest.mark.kernels
 @pytest.mark.parametrize("padding", [0, 300])
 @pytest.mark.parametrize(("degree", "alpha"), [(3, 1e-8), (4, 1e-8), (4, 1e-11), (4, 1e-3)])
-def test_polynomial_in_years(degree, alpha, padding):
+def test_polynomial_in_years(degree, alpha, padding, monkeypatch):
+    if degree == 4:
+        screen_however_small(monkeypatch)
     years = np.arange(1990.0, 2025)
     X, y = years[:, None] ** np.arange(1, degree + 1), np.sin((years - 2000) / 7)
     fit = fr.lasso(np.c_[X, np.zeros((35, padding))], y, alpha)
@@ -232,7 +240,8 @@ def with_wide_indices(X):
         chunked,
     ],
 )
-def test_storage_does_not_matter(shape, store):
+def test_storage_does_not_matter(shape, store, monkeypatch):
+    screen_however_small(monkeypatch)
     X, y = correlated(*shape)
     X = np.round(20 * X)
     weights = np.arange(len(y)) % 4
@@ -268,6 +277,15 @@ def test_many_tall_columns_with_weights_and_two_targets(fit_intercept):
     fit = fr.lasso(X + 1, Y, 0.05, **options)
     for t in range(2):
         assert violation(X + 1, Y[:, t], 0.05, fit.coef[t], fit.intercept[t], **options) < 1e-9
+
+
+@pytest.mark.parametrize("n_rows", [700, 2500])
+@pytest.mark.parametrize("share", [0.3, 0.02, 1e-4])
+def test_one_alpha_on_a_tall_x_is_right_however_many_columns_it_needs(n_rows, share):
+    X, y = correlated(n_rows, 270)
+    alpha = share * np.abs(X.T @ (y - y.mean())).max() / n_rows
+    fit = fr.lasso(X, y, alpha)
+    assert violation(X, y, alpha, fit.coef, fit.intercept) < 2e-9
 
 
 def test_ctrl_c_stops_a_long_fit():
@@ -398,7 +416,8 @@ def test_several_targets_are_separate_fits(data):
 
 
 @pytest.mark.parametrize(("n_numeric", "n_levels"), [(3, 4), (300, 4), (3, 300)])
-def test_categories_are_indicators_of_every_level(n_numeric, n_levels):
+def test_categories_are_indicators_of_every_level(n_numeric, n_levels, monkeypatch):
+    screen_however_small(monkeypatch)
     X, y = correlated(150, n_numeric)
     codes = np.random.default_rng(0).integers(0, n_levels, 150)
     frame = pd.DataFrame(X).add_prefix("x")

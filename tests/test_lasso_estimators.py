@@ -86,6 +86,15 @@ def test_partial_fit_goes_on_from_fit(p):
     assert violation(X, y, 0.1, model.coef_, model.intercept_, l1_ratio=0.5) < 1e-12
 
 
+@pytest.mark.parametrize("alpha", [1, 1e-4])
+def test_many_columns_are_updated_from_partial_fit_but_never_from_fit(alpha):
+    X, y = correlated(700, 260)
+    with pytest.raises(ValueError, match="kept no sums"):
+        fr.Lasso(alpha).fit(X, y).partial_fit(X, y)
+    model = fr.Lasso(alpha).partial_fit(X[:300], y[:300]).partial_fit(X[300:], y[300:])
+    assert violation(X, y, alpha, model.coef_, model.intercept_) < 2e-9
+
+
 def test_grid_search_in_a_pipeline():
     X, y = correlated(60, 30, n_true=3)
     scores = [

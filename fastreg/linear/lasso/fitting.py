@@ -24,15 +24,16 @@ from fastreg.linear.lasso.small import small_lasso
 from fastreg.linear.lasso.tracer import Stretch, Tracer
 from fastreg.linear.lasso.wide import Wide
 from fastreg.linear.lasso.working_set import PoolFullError
-from fastreg.linear.problem import Problem
+from fastreg.linear.problem import FEW_FEATURES, Problem
 from fastreg.linear.ridge import check_alphas
 from fastreg.moments.coding import all_levels
-from fastreg.moments.running import MOST_KEPT_FEATURES
 from fastreg.moments.sums import Sums
 
 Answer = TypeVar("Answer")
 
 LARGEST_COPIED_SHARE = 0.25
+# Forming X'X takes about the memory of this many rows for each column.
+ROWS_A_COLUMN_OF_A_GRAM = 8
 
 
 def each_on_threads(count: int, task: Callable[[int], Answer]) -> list[Answer]:
@@ -119,6 +120,18 @@ class StartShapeError(ValueError):
     """The coefficients to start from belong to other columns or targets."""
 
 
+def _columns_worth_holding(problem: Problem) -> float:
+    """One alpha often needs few of many columns, and then a few passes beat their cross-products.
+
+    Zero where a working set is not worth trying first, or is the only route.
+    """
+    p = problem.schema.starts[-1]
+    if not (isinstance(problem.data, Source) and p > FEW_FEATURES and uses_gram(problem)):
+        return 0
+    is_squat = problem.data.table.n_rows <= ROWS_A_COLUMN_OF_A_GRAM * p
+    return p if is_squat else p * LARGEST_COPIED_SHARE
+
+
 def _fit(tracers: Tracers, alphas: Floats, coef_init: Any) -> LassoFit:
     starts = None if coef_init is None else tracers.spread(coef_init)
 
@@ -188,11 +201,10 @@ def lasso(
         tol,
         max_iter,
     )
-    fit, p = None, problem.schema.starts[-1]
-    # One alpha often needs few of many columns, and then a few passes beat their cross-products.
-    if p > MOST_KEPT_FEATURES and n_targets == 1 and uses_gram(problem):
+    fit = None
+    if n_targets == 1 and (most_held := _columns_worth_holding(problem)):
         with suppress(PoolFullError):
-            fit = _fit(Tracers(problem, penalty, p * LARGEST_COPIED_SHARE), alphas, coef_init)
+            fit = _fit(Tracers(problem, penalty, most_held), alphas, coef_init)
     fit = fit or _fit(Tracers(problem, penalty), alphas, coef_init)
     warn_if_short(fit.gaps, penalty)
     return fit

@@ -6,12 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.fit import LinearFit, Path, Reader
 from fastreg.linear.lasso.penalty import Penalty
 from fastreg.linear.lasso.tracer import Stretch
 from fastreg.linear.lasso.wide import Wide
-from fastreg.linear.problem import Problem
+from fastreg.linear.problem import FEW_FEATURES, Problem
 from fastreg.linear.summary import number
 from fastreg.moments.coding import all_levels
 from fastreg.moments.running import Training
@@ -80,6 +81,8 @@ def lasso_fit(
     coefs = np.zeros((len(stretches), p))
     for coef, stretch in zip(coefs, stretches, strict=True):
         coef[stretch.features] = stretch.coefs[index]
+    # Beyond this width, whether a fit forms sums depends on its solution.
+    resumable = p <= FEW_FEATURES or not isinstance(problem.data, Source)
     return LassoFit(
         coefs=reader.coding.select(coefs),
         intercepts=np.array([stretch.intercepts[index] for stretch in stretches]),
@@ -89,7 +92,7 @@ def lasso_fit(
         reader=reader,
         n_obs=rows.n_obs,
         n_dropped=rows.n_dropped,
-        training=Training.kept(problem.schema, rows, problem.weighted),
+        training=Training.kept(problem.schema, rows, problem.weighted) if resumable else None,
     )
 
 

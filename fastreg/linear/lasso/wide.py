@@ -18,9 +18,11 @@ from fastreg.kernels.table import CompressedRows, Table
 from fastreg.linear.lasso.penalty import Penalty
 from fastreg.linear.lasso.pools import DensePool, Pool, SparsePool, beyond_rounding
 from fastreg.linear.lasso.tracer import Stretch, Tracer
-from fastreg.linear.lasso.working_set import WorkingSetTracer
+from fastreg.linear.lasso.working_set import PoolTracer, WorkingSetTracer
 
 SMALLEST_SPREAD, LARGEST_SPREAD = 1e-140, 1e145
+# Screening costs more than it saves while all of X fits in L2.
+CELLS_HELD_WHOLE, CELLS_A_COLUMN = 150_000, 60
 
 
 def _by_column(source: Source) -> Any:
@@ -90,6 +92,9 @@ class Wide:
             means, norms = np.zeros(len(means)), np.hypot(norms, np.sqrt(weight) * means)
         origin, values = self._centred(self.targets[target, pool.rows], pool.roots, pool.weight)
         pool.begin(values, means, norms)
+        if pool.cells + CELLS_A_COLUMN * pool.n_features <= CELLS_HELD_WHOLE:
+            pool.hold(np.ones(pool.n_features, bool))
+            return PoolTracer(pool, terms, origin, penalty)
         return WorkingSetTracer(pool, terms, origin, penalty, self.most_held)
 
     def _centred(self, values: Floats, roots: Floats, weight: float) -> tuple[float, Floats]:

@@ -5,6 +5,7 @@ optimality condition within that precision joins the working set, where it is tr
 same pass predicts which columns the next batch will need.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -29,29 +30,74 @@ NEGLIGIBLE_RESIDUAL = 1e-13
 # Reaches are shares of the largest, in single precision; overstating one is safe.
 SMALLEST_REACH = 1e-30
 # A solve starts from a penalty at most this many times its own, or walks down to it.
-LONGEST_STEP = 2.0
-MOST_WAYPOINTS = 14
+LONGEST_STEP, LONGEST_TALL_STEP = 2.0, 5.0
+DEEPEST_FALL = 2.0**-14
+# Up to this many columns, X'X is so cheap that a sign of a dense solution is reason enough for it.
+FEW_COLUMNS, CROWDED_SHARE = 1024, 0.85
 
 
-def with_waypoints(start: float, alphas: Floats) -> tuple[Floats, Flags]:
+def with_waypoints(start: float, alphas: Floats, longest: float) -> tuple[Floats, Flags]:
     """Break up the long falls from `start` through `alphas`; flag the alphas that were given."""
-    before = np.concatenate([[start], alphas[:-1]])
-    places, waypoints = [], []
-    for index in np.flatnonzero(alphas < before / LONGEST_STEP):
-        top = before[index]
-        bottom = max(alphas[index], top / LONGEST_STEP**MOST_WAYPOINTS)
-        n_steps = int(np.ceil(np.log(top / bottom) / np.log(LONGEST_STEP)))
-        waypoints += list(top * (bottom / top) ** (np.arange(1, n_steps) / n_steps))
-        places += [index] * (n_steps - 1)
-    return np.insert(alphas, places, waypoints), np.insert(np.ones(len(alphas), bool), places, 0)
+    stops, given = list[float](), list[bool]()
+    for alpha in alphas.tolist():
+        if alpha < start / longest:
+            fall = max(alpha / start, DEEPEST_FALL)
+            n_steps = math.ceil(-math.log(fall, longest))
+            stops += [start * fall ** (step / n_steps) for step in range(1, n_steps)]
+            given += [False] * (n_steps - 1)
+        stops.append(start := alpha)
+        given.append(True)
+    return np.array(stops), np.array(given)
 
 
 class PoolFullError(Exception):
-    """The fit needs more columns than `most_held`."""
+    """The fit needs more columns than `most_held`, or so many that X'X is the better route."""
 
 
-class WorkingSetTracer(Tracer):
-    """Its `columns` are the slots of a pool. Slopes are of unit columns and a unit target."""
+class PoolTracer(Tracer):
+    """Its `columns` are the slots of a pool, which holds every feature that could matter."""
+
+    def __init__(self, pool: Pool, terms: Floats, target_origin: float, penalty: Penalty) -> None:
+        self.pool = pool
+        super().__init__(
+            pool.columns, terms[pool.held], pool.origins, target_origin, pool.weight, penalty
+        )
+        self.l1_factors = terms[:, L1]
+        self.alpha: float | None = None  # of `coef`, or zero if that is a guess
+
+    def start_from(self, coef: Floats) -> None:
+        super().start_from(coef[self.pool.held])
+        self.alpha = 0.0
+
+    def largest_alpha(self) -> float:
+        self.alpha = super().largest_alpha()
+        return self.alpha
+
+    def follow(self, alphas: Floats) -> Stretch:
+        start = self.largest_alpha() if self.alpha is None else self.alpha
+        longest = LONGEST_TALL_STEP if len(self.pool.rows) > self.pool.n_features else LONGEST_STEP
+        stretch = self._walk(*with_waypoints(start, alphas, longest))
+        self.alpha = float(alphas[-1])
+        return stretch
+
+    def _walk(self, alphas: Floats, wanted: Flags) -> Stretch:
+        return self._piece(*(each[wanted] for each in (alphas, *self._run(alphas))))
+
+    def _piece(self, alphas: Floats, coefs: Floats, gaps: Floats, n_iter: Integers) -> Stretch:
+        stretch, held = self._finish(alphas, coefs, gaps, n_iter), self.pool.held
+        slots = coefs.any(axis=0).nonzero()[0]
+        slots = slots[held[slots].argsort()]
+        return stretch._replace(features=held[slots], coefs=coefs[:, slots])
+
+    def _precise_equations(self) -> tuple[Equations, int]:
+        pool = self.pool
+        target = np.divide(pool.target, pool.roots, out=pool.target * 0, where=pool.roots > 0)
+        sums = summarise(training_source(pool.held_values(), target, pool.roots**2)).sums
+        return Equations.from_sums(sums, pool.centre), 0
+
+
+class WorkingSetTracer(PoolTracer):
+    """Its pool holds a few features at a time. Slopes are of unit columns and a unit target."""
 
     def __init__(
         self, pool: Pool, terms: Floats, target_origin: float, penalty: Penalty, most_held: float
@@ -60,10 +106,7 @@ class WorkingSetTracer(Tracer):
         l1, lower, upper = terms[:, L1], terms[:, LOWER], terms[:, UPPER]
         self.permanent = (l1 == 0) & (pool.sizes > 0) | (lower > 0) | (upper < 0)
         self._fill(self.permanent)
-        super().__init__(
-            pool.columns, terms[pool.held], pool.origins, target_origin, pool.weight, penalty
-        )
-        self.l1_factors = l1
+        super().__init__(pool, terms, target_origin, penalty)
         self.length = np.sqrt(self.columns.target_squares) or 1.0
         # Times a slope and `reach_unit`, the L1 penalty at which a column would rise, or fall.
         reach = np.divide(pool.sizes, l1, out=np.zeros(len(l1)), where=l1 > 0)
@@ -73,18 +116,10 @@ class WorkingSetTracer(Tracer):
         self.reach_unit = largest * self.length
         # The last two alphas that were screened, each with its slopes.
         self.history: list[tuple[float, Numbers]] = []
-        self.alpha: float | None = None  # of `coef`, or zero if that is a guess
 
     def start_from(self, coef: Floats) -> None:
         self._hold(self.permanent | (coef != 0))
-        super().start_from(coef[self.pool.held])
-        self.alpha = 0.0
-
-    def follow(self, alphas: Floats) -> Stretch:
-        start = self.largest_alpha() if self.alpha is None else self.alpha
-        stretch = self._walk(*with_waypoints(start, alphas))
-        self.alpha = float(alphas[-1])
-        return stretch
+        super().start_from(coef)
 
     def largest_alpha(self) -> float:
         residuals = np.empty((1, self.columns.n_rows))
@@ -93,14 +128,8 @@ class WorkingSetTracer(Tracer):
         scores = pressures(slopes, self.reach, self.pool.error)
         self._admit(scores, pressures(slopes, self.reach, -self.pool.error).max(), self.coef != 0)
         largest = super().largest_alpha()
-        self.alpha, self.history = largest, [(largest, slopes)]
+        self.history = [(largest, slopes)]
         return largest
-
-    def _precise_equations(self) -> tuple[Equations, int]:
-        pool = self.pool
-        target = np.divide(pool.target, pool.roots, out=pool.target * 0, where=pool.roots > 0)
-        sums = summarise(training_source(pool.held_values(), target, pool.roots**2)).sums
-        return Equations.from_sums(sums, pool.centre), 0
 
     def _fill(self, wanted: Flags) -> None:
         if np.count_nonzero(wanted) > self.most_held:
@@ -145,6 +174,10 @@ class WorkingSetTracer(Tracer):
         return np.maximum(ahead, scores * np.float32(alpha / last), out=ahead)
 
     def _walk(self, alphas: Floats, wanted: Flags) -> Stretch:
+        if self.history and self.most_held <= self.pool.n_features <= FEW_COLUMNS:
+            pressing = self._predict(alphas[-1]) > self._limit(alphas[-1])
+            if pressing.mean() > CROWDED_SHARE:
+                raise PoolFullError
         pieces, done, size = [], 0, LARGEST_BATCH
         protected, stuck = self.coef != 0, False
         while done < len(alphas):
@@ -189,9 +222,3 @@ class WorkingSetTracer(Tracer):
         if (index := first_breach(slopes, reach, errors, limits)) < 0:
             return len(alphas), reach[0]
         return index, pressures(slopes[index], reach, errors[index])
-
-    def _piece(self, alphas: Floats, coefs: Floats, gaps: Floats, n_iter: Integers) -> Stretch:
-        stretch, held = self._finish(alphas, coefs, gaps, n_iter), self.pool.held
-        slots = np.flatnonzero(coefs.any(axis=0))
-        slots = slots[np.argsort(held[slots])]
-        return stretch._replace(features=held[slots], coefs=coefs[:, slots])
