@@ -18,8 +18,8 @@ from lasso_oracle import (
     duality_gaps,
     path_violation,
     problem_for,
-    screen_however_small,
     scattered,
+    screen_however_small,
     violation,
 )
 from numpy.testing import assert_allclose, assert_array_equal

@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from lasso_oracle import screen_however_small
 from numpy.testing import assert_allclose, assert_array_equal
 from reference_data import real
 from refits import correlated, fold_errors, lasso_by_dual, ridge_by_svd, with_rare_levels
@@ -25,7 +26,8 @@ SHAPES = [(90, 6), (36, 270)]
     [{}, {"standardize": True}, {"fit_intercept": False, "standardize": True}, {"positive": True}],
     ids=str,
 )
-def test_k_fold_equals_refits(shape, form, options):
+def test_k_fold_equals_refits(shape, form, options, monkeypatch):
+    screen_however_small(monkeypatch)
     X, y, weights = correlated(*shape)
     weights[7] = 0
     X, y = with_rare_levels(X, y) if form == "levels" else (X, y)
@@ -53,7 +55,9 @@ def test_k_fold_equals_refits(shape, form, options):
     ],
     ids=lambda cv: str(cv)[:9],
 )
-def test_any_splitter(shape, cv):
+def test_any_splitter(shape, cv, monkeypatch):
+    if cv == "bootstrap":
+        screen_however_small(monkeypatch)
     X, y, weights = correlated(*shape)
     rows, groups = np.arange(len(y)), None
     if cv == "bootstrap":

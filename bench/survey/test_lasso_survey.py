@@ -3,6 +3,8 @@
 Rivals keep their default tolerances, which are far looser than ours, and get the same alphas.
 """
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,6 +62,7 @@ def no_worse(case, alphas, l1_ratio):
     ("scan", LARGE),
     ("estimator", ONE_COLUMN),
     ("estimator", SQUARE),
+    ("estimator", Shape(1_009, 401)),
     ("estimator", WIDE),
     ("estimator", TARGETS),
     ("frame", LEVELS),
@@ -81,6 +84,19 @@ def test_lasso(survey, interface, case):
     if case.shape.n > 10 * case.shape.p and not case.shape.density:
         rivals["scikit-learn, precompute"] = lambda: theirs(precompute=True)
     survey("lasso", interface, case, ours, rivals, no_worse(case, [alpha], 1))
+
+
+@over(("estimator", Shape(1_009, 401)))
+def test_lasso_that_keeps_most_columns(survey, interface, case):
+    alpha = ALPHA / 5
+    survey(
+        "lasso that keeps most columns",
+        interface,
+        case,
+        lambda: fr.Lasso(alpha).fit(case.X, case.y).coef_,
+        {"scikit-learn": lambda: linear_model.Lasso(alpha).fit(case.X, case.y).coef_},
+        no_worse(case, [alpha], 1),
+    )
 
 
 @over(("estimator", SMALL), ("frame", MEDIUM), ("estimator", SQUARE), ("estimator", WIDE))
@@ -111,10 +127,14 @@ def path_rivals(case, alphas, l1_ratio):
     """Those without an intercept get centred data, for free."""
     X, y = case.X, case.y - case.y.mean()
     X = X.tocsc() if sparse.issparse(X) else np.asfortranarray(X - X.mean(axis=0))
+    # Only those that can win: the others take seconds.
+    if case.shape.density:
+        names = {"glmstar"} & IN_PROCESS.keys() or {"scikit-learn"}
+    else:
+        names = {"scikit-learn"} if case.shape.n > 100 * case.shape.p else IN_PROCESS
     return {
-        name: lambda fit=fit, name=name: fit(X, y, alphas, DEFAULT_TOLERANCES[name], l1_ratio)
-        for name, fit in IN_PROCESS.items()
-        if name == "scikit-learn" or 1 < case.shape.p > case.shape.n / 100
+        name: partial(IN_PROCESS[name], X, y, alphas, DEFAULT_TOLERANCES[name], l1_ratio)
+        for name in names
     }
 
 
