@@ -281,12 +281,29 @@ def test_bad_arguments(options, message):
         fr.glm(**{"X": np.arange(4.0), "y": [0, 1, 2, 1], "family": "poisson"} | options)
 
 
-@pytest.mark.filterwarnings("ignore:the GLM stopped")  # its Hessian is singular to rounding
-def test_one_far_row_is_no_separation():
-    random = np.random.default_rng(0)
-    X = random.standard_normal((200, 2))
-    y = X @ [1, 2] + random.standard_normal(200) > 0
-    X[0, 0], y[0] = 1e9, True
-    fit, expected = fr.glm(X, y, "binomial"), fr.glm(X[1:], y[1:], "binomial")
-    assert not fit.separated
-    assert np.allclose(fit.coef, expected.coef, rtol=1e-4)
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("far", [1e5, 1e9, 1e13, 9.97e36])
+@pytest.mark.parametrize("n", [200, 8000])
+@pytest.mark.usefixtures("sampling")
+def test_one_far_row_that_is_predicted_perfectly_changes_nothing(family, far, n):
+    X, y = problem(family, n, 2, seed=1)
+    y[77] = 0
+    expected = by_statsmodels(np.delete(X, 77, 0), np.delete(y, 77), family)
+    for columns in ([0], [0, 1]):
+        X[77, columns] = -far * np.sign(expected.params[1:][columns])
+        for fit in (fr.glm(X, y, family), fr.glm(fr.scan(X, target=y), family=family)):
+            assert_allclose(parameters(fit), expected.params, rtol=1e-7)
+            assert_allclose(fit.parameter_errors[0], expected.bse, rtol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("far", [1e9, 1e13, 9.97e36])
+@pytest.mark.parametrize("n", [200, 8000])
+@pytest.mark.usefixtures("sampling")
+def test_one_far_row_that_contradicts_the_rest_holds_its_slope_at_zero(family, far, n):
+    X, y = problem(family, n, 2, seed=1)
+    X[77, 0], y[77] = far * np.sign(fr.glm(X, y, family).coef[0]), 0
+    expected = by_statsmodels(np.delete(X[:, 1], 77), np.delete(y, 77), family)
+    fit = fr.glm(X, y, family)
+    assert fit.converged
+    assert_allclose(parameters(fit), np.insert(expected.params, 1, 0), atol=1e-6)

@@ -6,6 +6,7 @@ from scipy import sparse
 
 from fastreg.iterative.convex.rows import Rows
 from fastreg.iterative.convex.setting import Setting
+from fastreg.iterative.convex.space import Whitened
 from fastreg.iterative.glm.families import FAMILIES
 from fastreg.iterative.glm.solver import Deviance
 from fastreg.iterative.huber import Concomitant
@@ -29,6 +30,7 @@ STORAGE = {
     "float32": lambda X: X.astype(np.float32),
     "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
     "sparse": sparse.csr_array,
+    "very sparse": sparse.csr_array,
 }
 
 
@@ -39,9 +41,10 @@ def test_pass_equals_numpy(storage, shape):
     for index, (loss, family) in enumerate(LOSSES.items()):
         X, y = problem(family, *shape)
         X = X.astype(np.float32).astype(float)
+        X *= storage != "very sparse" or abs(X) > 2.5
         weights = random.integers(0, 3, len(y)) + (np.arange(len(y)) == 0) if index % 2 else None
         offsets = random.uniform(-1, 1, len(y)) if index % 3 else None
-        shift = np.r_[0, random.uniform(-1, 1, shape[1]) * (storage != "sparse")]
+        shift = np.r_[0, random.uniform(-1, 1, shape[1]) * ("sparse" not in storage)]
         coef = random.uniform(-1, 1, len(shift)) / len(shift)
         rows = np.column_stack([np.ones(len(y)), X]) - shift
         links = rows @ coef + (0 if offsets is None else offsets)
@@ -54,7 +57,9 @@ def test_pass_equals_numpy(storage, shape):
             assert totals.value == pytest.approx(values.sum(), rel=1e-12)
             assert_allclose(totals.gradient, slopes @ rows, atol=1e-12 * len(y))
         bordered = np.column_stack([rows, y - links])
-        assert_allclose(totals.products, bordered.T * bends @ bordered, atol=1e-12 * len(y))
+        assert_allclose(
+            np.tril(totals.products - bordered.T * bends @ bordered), 0, atol=1e-12 * len(y)
+        )
 
 
 def assert_derivatives(objective, z):
@@ -68,7 +73,7 @@ def assert_derivatives(objective, z):
 
 
 @pytest.mark.parametrize("model", [*FAMILIES, "huber", "rounded quantile"])
-@pytest.mark.parametrize("is_delicate", [False, True])
+@pytest.mark.parametrize("is_delicate", [None, False, True])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_derivatives_equal_finite_differences(model, is_delicate, fit_intercept):
     table, _ = claims(model)
@@ -77,7 +82,9 @@ def test_derivatives_equal_finite_differences(model, is_delicate, fit_intercept)
     setting = Setting(0.1, fit_intercept, False, None, "average")
     found = setting.survey(rows)
     space = setting.space(found)
-    space.is_delicate = is_delicate
+    if is_delicate is not None:
+        space = Whitened(found, space.first_fit)
+        space.is_delicate = is_delicate
     z = np.random.default_rng(1).uniform(-0.3, 0.3, space.size)
     if model == "huber":
         assert_derivatives(

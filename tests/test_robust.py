@@ -1,4 +1,5 @@
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -118,6 +119,30 @@ def test_long_quantile_fits_meet_the_optimality_conditions(quantile, kind):
     assert (np.abs(duals @ rows)[~free] <= alpha * weights.sum()).all()
 
 
+@pytest.mark.parametrize("storage", ["dense", "sparse", "categories"])
+@pytest.mark.parametrize(("alpha", "fit_intercept"), [(1e-4, True), (0.01, False), (9, True)])
+def test_wide_l1_quantiles_equal_the_simplex_method(storage, alpha, fit_intercept):
+    X, y = problem("heavy tails", 70, 150)
+    X, weights = X * (np.abs(X) > 1), np.arange(70) % 4
+    given, options = sparse.csr_array(X) if storage == "sparse" else X, {}
+    if storage == "categories":
+        given, options = np.c_[X, np.arange(70) % 5], {"categorical": [150]}
+        X = np.c_[X, np.eye(5)[np.arange(70) % 5]]
+    shared = {"quantile": 0.3, "alpha": alpha, "fit_intercept": fit_intercept}
+    fit = fr.quantile(given, y, sample_weight=weights, **shared, **options)
+    rival = linear_model.QuantileRegressor(**shared).fit(X, y, weights)
+    least = pinball(X, y, weights, 0.3, alpha, rival.intercept_, rival.coef_)
+    assert pinball(X, y, weights, 0.3, alpha, fit.intercept, fit.coef) == pytest.approx(least)
+    assert (fit.gap, np.count_nonzero(fit.coef)) == (0, np.count_nonzero(rival.coef_))
+
+
+def test_huber_with_few_spare_rows_is_least_absolute_deviations_in_few_steps():
+    X, y = problem("heavy tails", 90, 75)
+    fit, expected = fr.huber(X, y, alpha=0), linear_model.QuantileRegressor(alpha=0).fit(X, y)
+    assert_allclose(fit.coef, expected.coef_, atol=1e-7)
+    assert fit.n_iter < 10
+
+
 @pytest.mark.parametrize("quantile", [0.3, 0.5, 0.9])
 def test_quantiles_of_groups_with_many_ties(quantile):
     random = np.random.default_rng(0)
@@ -156,6 +181,19 @@ def test_exact_fits_survive_a_few_wild_rows(model, slopes):
 def test_bad_arguments(model, options, message):
     with pytest.raises(ValueError, match=message):
         model(*problem(), **options)
+
+
+@pytest.mark.parametrize("model", [partial(fr.huber, alpha=0), fr.quantile])
+@pytest.mark.parametrize("far", [1e9, 9.97e36])
+@pytest.mark.parametrize("n", [201, 8000])
+@pytest.mark.usefixtures("sampling")
+def test_one_far_row_is_fitted_exactly(model, far, n):
+    X, y = problem(n=n, p=2)
+    expected = model(np.delete(X[:, 1], 77), np.delete(y, 77))
+    X[77, 0] = far
+    fit = model(X, y)
+    assert_allclose(parameters(fit), np.insert(parameters(expected), 1, 0), atol=0.1 / n**0.5)
+    assert fit.predict(X)[77] == pytest.approx(y[77], abs=1e-3)
 
 
 @pytest.mark.parametrize("fill", [1e25, 9.97e36])

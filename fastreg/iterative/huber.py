@@ -1,31 +1,34 @@
 """Huber regression, with the scale estimated alongside the coefficients."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs
 
 from fastreg.data.options import check_count, check_number
 from fastreg.data.source import ColumnNames, Missing, Unknown
+from fastreg.iterative.convex.batch import Batch
 from fastreg.iterative.convex.newton import (
     Objective,
     Outcome,
     Point,
-    factor_positive,
+    factorise,
     newton,
     quasi_newton,
     warn_if_short,
 )
 from fastreg.iterative.convex.rows import Rows
 from fastreg.iterative.convex.setting import Setting
-from fastreg.iterative.convex.space import Space, Whitened
+from fastreg.iterative.convex.space import Space
 from fastreg.iterative.convex.survey import Survey, sample_of
 from fastreg.iterative.losses import Loss
+from fastreg.iterative.quantile.program import Program, approach
 from fastreg.kernels.arrays import Flags, Floats
+from fastreg.kernels.glm.curvature import Cholesky, add_penalty
 from fastreg.linear.fit import LinearFit
-from fastreg.linear.problem import LARGEST_EASY_FACTOR
+from fastreg.linear.summary import number
 from fastreg.moments.coding import References
 
 # As shares of the size of the predictions: the least scale, which leaves the inliers' residuals
@@ -37,11 +40,17 @@ LARGEST_SCALE_CHANGE = 10
 # The scale shrinks only once the fit is within this many scales of its best.
 FAR_FROM_PATH = 0.3
 SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 50
+FEW_COORDINATES = 8
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class HuberFit(LinearFit):
-    """`outliers` flags the rows whose residual exceeds `epsilon * scale`; a scan leaves None."""
+    """The result of `huber`.
+
+    `scale` is the fitted spread of the residuals, and `objective` the value that was minimised.
+    `outliers` flags the rows whose residual exceeds `epsilon * scale`; a scan leaves None.
+    `n_iter` counts the steps, and `converged` tells whether the last was within `tol`.
+    """
 
     epsilon: float
     alpha: float
@@ -50,6 +59,14 @@ class HuberFit(LinearFit):
     outliers: Flags | None
     n_iter: int
     converged: bool
+
+    _method: ClassVar[str] = "Huber regression"
+
+    def _facts(self, target: int) -> Iterator[tuple[str, str]]:
+        yield "Scale", f"{number(self.scale)} (epsilon {number(self.epsilon)})"
+        if self.outliers is not None:
+            yield "Outliers", f"{np.count_nonzero(self.outliers):,}"
+        yield "alpha", number(self.alpha)
 
 
 class Concomitant(Objective):
@@ -67,14 +84,15 @@ class Concomitant(Objective):
         if not 0 < self.epsilon * scale < math.inf:
             return Point(z, math.inf, np.zeros(len(z)), None, 0)
         loss = Loss("huber", self.epsilon * scale)
-        value, squares, gradient, hessian = self.totals(loss, fit, curved)
-        shrinkage = self.penalties * fit
-        value = (self.weight * scale + float(np.einsum("j,j", shrinkage, fit))) / 2 + value / scale
-        gradient = np.append(gradient / scale + shrinkage, (self.weight - squares / scale**2) / 2)
+        value, squares, slopes, hessian = self.totals(loss, fit, curved, self.weight)
+        gradient = np.empty(len(z))
+        gradient[:-1], gradient[-1] = slopes / scale, (self.weight - squares / scale**2) / 2
         if hessian is not None:
+            hessian /= scale
             hessian[-1] /= scale
             hessian[:, -1] /= scale
-            hessian = hessian / scale + np.diag(np.append(self.penalties, 0))
+        value = self.weight * scale / 2 + value / scale
+        value += add_penalty(self.penalties, z, gradient, hessian)
         return Point(z, value, gradient, hessian, squares)
 
     def size(self, z: Floats) -> float:
@@ -83,26 +101,26 @@ class Concomitant(Objective):
     def diagonal(self, z: Floats) -> Floats:
         return self.weight / z[-1] + np.append(self.penalties, 0)
 
-    def direction(self, point: Point, hessian: Floats) -> Floats:
+    def factorise(self, point: Point, hessian: Floats) -> Cholesky:
+        return factorise(hessian, DAMPING * self.weight / point.z[-1])
+
+    def direction(self, point: Point, factor: Cholesky) -> Floats:
         """Newton's, with the change of scale limited.
 
         While the inliers stay the same, the best fit is linear in the scale. So where the minimum
         is at scale zero, this follows the path to least absolute deviations (Madsen and Nielsen,
         1993).
         """
-        scale, gradient, border = point.z[-1], point.gradient, hessian[-1, :-1]
-        damping = DAMPING * self.weight / scale
-        solved = np.column_stack([gradient[:-1], border])
-        if len(border):
-            inner = hessian[:-1, :-1] + damping * np.eye(len(border))
-            solved = dpotrs(factor_positive(inner), solved)[0]
-        own, along = solved.T
-        change = (border @ own - gradient[-1]) / max(hessian[-1, -1] - border @ along, damping)
+        scale, gradient, root = point.z.item(-1), point.gradient, factor.root
+        own, along = factor.solve(gradient[:-1]), factor.solve(root[:-1, -1], half=True)
+        change = (float(along @ gradient[:-1]) - gradient.item(-1)) / root.item(-1) ** 2
         lowest = max(scale / LARGEST_SCALE_CHANGE, min(LEAST_SCALE * self.size(point.z), scale))
         change = min(max(change, lowest - scale), LARGEST_SCALE_CHANGE * scale)
         if own @ own > (FAR_FROM_PATH * scale) ** 2:
             change = max(change, 0)
-        return np.append(-own - change * along, change)
+        step = np.empty(len(gradient))
+        step[:-1], step[-1] = -change * along - own, change
+        return step
 
     def length(self, point: Point, step: Floats) -> float:
         unit = point.z[-1] + ROUNDING * self.size(point.z) / max(self.tol, ROUNDING)
@@ -151,11 +169,9 @@ def huber(
     setting = Setting(alpha, fit_intercept, standardize, reference, unknown)
     rows = Rows.read(X, y, sample_weight, categorical, missing)
     rows.check_rereadable("Huber regression")
-    if rows.batch is not None and len(rows.batch) < 3 * rows.batch.table.n_features:
-        # With so few rows the scale may go to zero, which L-BFGS cannot follow.
-        found = setting.survey(rows, most_features=LARGEST_EASY_FACTOR)
-    else:
-        found = setting.survey(rows)
+    # With few rows the scale may go to zero, which L-BFGS cannot follow.
+    is_short = rows.batch is not None and len(rows.batch) < 3 * rows.batch.table.n_features
+    found = setting.survey(rows, needs_newton=is_short)
     rows.subtract(found.typical * setting.fit_intercept)
     with setting.threads(found):
         space = setting.space(found)
@@ -185,9 +201,31 @@ def huber(
     )
 
 
+def _at_scale_zero(objective: Concomitant, batch: Batch, z: Floats) -> Floats | None:
+    """The fit of least absolute deviations, if it seems to be the minimum.
+
+    With few more rows than columns it usually is, and Newton's method would reach it row by row.
+    It is the minimum if the mean square of the rows' slopes there is below one.
+    """
+    space, epsilon = objective.space, objective.epsilon
+    n_obs = len(batch) if batch.weights is None else np.count_nonzero(batch.weights)
+    # The rows that are fitted exactly have slopes that spread evenly up to epsilon.
+    if not FEW_COORDINATES < space.size < n_obs or epsilon**2 * (n_obs - 0.75 * space.size) > n_obs:
+        return None
+    if batch.weights is not None:
+        batch = batch.take(np.flatnonzero(batch.weights))
+    program = Program(batch, space, 0.5, np.zeros(space.size))
+    program.ridge = np.diag(objective.penalties / (2 * epsilon))
+    if len(space.pins):
+        program.ridge += objective.weight / (space.spread or 1) * space.pins.T @ space.pins
+    z, duals = approach(program, z, LEAST_SCALE / 100)
+    squares = batch.total((epsilon * (2 * duals - 1)) ** 2)
+    return z if squares < objective.weight and z.any() else None
+
+
 def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int | None) -> Outcome:
     space, rows = objective.space, objective.rows
-    fit = space.first_fit(rows.centre)
+    fit = space.start_about(rows.centre)
     scale = max(space.spread, 1e-3 * math.sqrt(fit @ fit))
     if not scale:
         z = np.append(fit * 0, 0)
@@ -195,12 +233,18 @@ def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int |
     # Where most of y is one value, the predictions vanish with the scale.
     objective.least_size = 1e-10 * min(scale, found.deviation or scale)
     z, hessian = np.append(fit, scale), None
-    if not isinstance(space, Whitened):
+    if space.first_fit is None:
         assert rows.batch is not None
         objective.tol = 1  # a scale lost in rounding is then no excuse for a gradient
         z[-1] = np.median(np.abs(rows.batch.targets)) or scale
         return quasi_newton(objective, objective.first(z, False), tol, max_iter or 20_000)
-    if rows.batch is not None and (numbers := sample_of(rows.batch)) is not None:
+    if (
+        rows.batch is not None
+        and (lowest := _at_scale_zero(objective, rows.batch, fit)) is not None
+    ):
+        z[:-1] = lowest
+        z[-1] = LEAST_SCALE * objective.size(z)
+    elif rows.batch is not None and (numbers := sample_of(rows.batch)) is not None:
         sample = rows.batch.take(numbers)
         if share := sample.total() / found.weight:
             weight, penalties = share * found.weight, share * objective.penalties

@@ -17,6 +17,7 @@ from fastreg.moments.accumulate import (
     most_threads,
     new_accumulator,
     pass_work,
+    prefers_scatter,
 )
 from fastreg.moments.sums import Sums, merge_sums
 
@@ -34,12 +35,13 @@ class Totals(NamedTuple):
     products: Floats | None
 
     def plus(self, other: "Totals") -> "Totals":
+        """It may take over this one's products."""
         ours, theirs = self.products, other.products
         return Totals(
             self.value + other.value,
             self.squares + other.squares,
             self.gradient + other.gradient,
-            None if ours is None or theirs is None else ours + theirs,
+            None if ours is None or theirs is None else np.add(ours, theirs, out=ours),
         )
 
 
@@ -129,14 +131,12 @@ class Batch:
         residuals: Floats | None = None,
     ) -> Totals:
         """The fused pass. `LossSums` describes the arguments."""
-        table = self.table
-        vectors = self.targets, self.offsets, self.weights
+        table, scatter = self.table, not products or prefers_scatter(self.table)
+        inputs = self.numbers, loss, shift, coef, self.targets, self.offsets, self.weights
         parts = map_rows(
             len(self),
-            LOSS_WORK + (pass_work(table, False) if products else reading_work(table, 2)),
-            lambda: LossSums(
-                table, self.numbers, loss, shift, coef, *vectors, products, curvatures, residuals
-            ),
+            LOSS_WORK + (pass_work(table, scatter) if products else reading_work(table, 2)),
+            lambda: LossSums(table, *inputs, products, scatter, curvatures, residuals),
             LossSums.add,
             fewest_rows=1024 if products else rows_worth_a_result(table),
             most_threads=most_threads(table) if products else None,

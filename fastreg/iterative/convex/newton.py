@@ -10,16 +10,20 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
 
 from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.faults import check_values
-from fastreg.iterative.convex.batch import Totals
+from fastreg.data.interrupts import interruptibly
+from fastreg.data.lazy import cached_property
+from fastreg.data.passes import reading_work
+from fastreg.iterative.convex.batch import LOSS_WORK, Totals
 from fastreg.iterative.convex.rows import Rows
 from fastreg.iterative.convex.space import Space
 from fastreg.iterative.losses import Loss
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.glm.curvature import Cholesky
 from fastreg.kernels.optimize.objective import Callables
+from fastreg.moments.accumulate import pass_work, prefers_scatter
 from fastreg.optimize import Settings, descend
 
 MOST_TRIALS, MOST_RESTARTS = 60, 8
@@ -29,6 +33,8 @@ SHORT_STEP, QUICK_RATE = 0.3, 0.3
 # Below this length, a step that does not shrink is rounding error.
 NOISY_STEP = 1e-5
 NEARLY_QUADRATIC = 1e-3
+# The Python of a step, in the units of `map_rows`; and the most slow steps that a Hessian is kept.
+STEP_WORK, MOST_PATIENCE = 1e6, 10
 
 
 class Point(NamedTuple):
@@ -40,7 +46,8 @@ class Point(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """`step` is the last, from `point`; it was not measured. `length` is its relative length."""
+    """`step` is the last, from `point`; it was not measured. `length` is its relative length, and
+    `factor` the curvature that gave it."""
 
     point: Point
     step: Floats
@@ -48,26 +55,15 @@ class Outcome(NamedTuple):
     length: float
     converged: bool
     unbounded: bool = False
+    factor: Cholesky | None = None
 
     @property
     def z(self) -> Floats:
         return self.point.z + self.step if self.converged else self.point.z
 
 
-def solve_positive(hessian: Floats, vector: Floats) -> Floats:
-    return dpotrs(factor_positive(hessian), vector)[0] if len(vector) else vector
-
-
-def factor_positive(hessian: Floats) -> Floats:
-    """Cholesky's factor, with the least damping that lets rounding find one."""
-    factor, failed = dpotrf(hessian, clean=False)
-    damping = 1e-15
-    while failed and damping < 1:
-        diagonal = np.diag(hessian)
-        added = damping * np.maximum(diagonal, 1e-15 * diagonal.max()) + 1e-300
-        factor, failed = dpotrf(hessian + np.diag(added), clean=False)
-        damping *= 100
-    return factor
+def factorise(matrix: Floats, damping: float = 0) -> Cholesky:
+    return interruptibly(len(matrix), Cholesky, matrix, damping)
 
 
 class Objective:
@@ -81,12 +77,31 @@ class Objective:
     def at(self, z: Floats, curved: bool) -> Point:
         raise NotImplementedError
 
-    def totals(self, loss: Loss, z: Floats, curved: bool) -> Totals:
+    def totals(self, loss: Loss, z: Floats, curved: bool, stiffness: float = 0) -> Totals:
+        """The space's pins count as rows of squared loss, with a weight of `stiffness`."""
         work = partial(self.space.measure, loss=loss, z=z, curved=curved)
-        return self.rows.reduce(work, Totals.plus)
+        totals, pins = self.rows.reduce(work, Totals.plus), self.space.pins
+        if not len(pins):
+            return totals
+        rows = math.sqrt(stiffness) * np.column_stack([pins, -pins @ z])
+        squares, products = float(rows[:, -1] @ rows[:, -1]), rows.T @ rows if curved else None
+        return Totals(squares / 2, squares, -rows[:, -1] @ rows[:, :-1], products).plus(totals)
 
-    def direction(self, point: Point, hessian: Floats) -> Floats:
-        return -solve_positive(hessian, point.gradient)
+    @cached_property
+    def patience(self) -> int:
+        """How many slow steps to take on gradients alone: half the cost of a new Hessian."""
+        if (batch := self.rows.batch) is None:
+            return 0
+        table, size = batch.table, self.space.size
+        hessian = len(batch) * pass_work(table, prefers_scatter(table)) + size**2 * (size / 4 + 100)
+        gradient = len(batch) * (LOSS_WORK + reading_work(table, 2)) + 20 * size**2 + STEP_WORK
+        return min(int(hessian / gradient / 2), MOST_PATIENCE)
+
+    def factorise(self, point: Point, hessian: Floats) -> Cholesky:
+        return factorise(hessian)
+
+    def direction(self, point: Point, factor: Cholesky) -> Floats:
+        return factor.solve(-point.gradient)
 
     def length(self, point: Point, step: Floats) -> float:
         """The root mean square change in the predictions, relative to what matters."""
@@ -121,10 +136,10 @@ def search_line(objective: Objective, start: Point, step: Floats, curved: bool) 
     noise = VALUE_NOISE * abs(start.value)
     near, near_value, near_slope = 0.0, start.value, -steepness
     far, far_value, far_slope = 1.0, math.inf, math.inf
-    share, best = 1.0, None
+    share, best, widths = 1.0, None, (math.inf, math.inf)
     for _ in range(MOST_TRIALS if steepness > 0 else 0):
         point = objective.at(start.z + share * step, curved)
-        slope = float(np.einsum("j,j", point.gradient, step)) if is_finite(point) else math.inf
+        slope = float(np.vdot(point.gradient, step)) if is_finite(point) else math.inf
         gain = start.value - point.value
         if slope <= 0:
             if share == 1 or slope >= -steepness / 2:
@@ -144,6 +159,9 @@ def search_line(objective: Objective, start: Point, step: Floats, curved: bool) 
         crossing = (near_value - far_value + far_slope * width) / (bend * width)
         if abs(crossing - 0.5) < 0.1 or bend * width < 100 * noise:
             crossing = -near_slope / bend
+        if width > 0.9 * widths[0]:
+            crossing = 0.5  # as the last two trials have hardly narrowed the bracket
+        widths = widths[1], width
         share = near + width * min(max(crossing, 1e-6), 0.7)
     return best
 
@@ -152,41 +170,38 @@ def newton(
     objective: Objective, point: Point, tol: float, max_iter: int, hessian: Floats | None = None
 ) -> Outcome:
     """Stop once a step is shorter than `tol`. Given a rough `hessian`, `point` needs none."""
-    thrifty = hessian is not None
+    patience, n_stale = objective.patience, 0
+    thrifty = hessian is not None or patience > 0
+    factor = None if hessian is None else objective.factorise(point, hessian)
     last_length = last_gain = math.inf
     for n_iter in range(1, max_iter + 1):
-        is_fresh = point.hessian is not None
-        hessian = point.hessian if is_fresh else hessian
-        assert hessian is not None
-        step = objective.direction(point, hessian)
+        if is_fresh := point.hessian is not None:
+            factor, n_stale = objective.factorise(point, point.hessian), 0
+        assert factor is not None
+        step = objective.direction(point, factor)
         length, gain = objective.length(point, step), -float(point.gradient @ step)
         rate = length / last_length if last_length else math.inf
         if is_fresh or (0 < rate < QUICK_RATE and not objective.needs_last_hessian):
             if length <= tol or (length <= NOISY_STEP and gain >= last_gain):
-                return Outcome(point, step, n_iter, length, True)
+                return Outcome(point, step, n_iter, length, True, False, factor)
             if objective.is_unbounded(point, step):
-                return Outcome(point, step, n_iter, length, False, True)
+                return Outcome(point, step, n_iter, length, False, True, factor)
         is_last = objective.needs_last_hessian and 0 < rate * length <= tol
-        is_slow = length > SHORT_STEP or (rate > QUICK_RATE and not is_fresh)
+        is_slow = n_stale >= patience and (
+            length > SHORT_STEP or (rate > QUICK_RATE and not is_fresh)
+        )
         curved = not thrifty or is_last or is_slow or length <= tol or n_iter >= max_iter - 1
         following = search_line(objective, point, step, curved) if n_iter < max_iter else None
         if following is None and (is_fresh or n_iter == max_iter):
-            return Outcome(point, step, n_iter, length, length <= NOISY_STEP and n_iter < max_iter)
+            converged = length <= NOISY_STEP and n_iter < max_iter
+            return Outcome(point, step, n_iter, length, converged, False, factor)
         if following is None:
             following = objective.at(point.z, True)
         elif not curved:
-            hessian = _updated(hessian, following.z - point.z, following.gradient - point.gradient)
+            factor.update(following.z - point.z, following.gradient - point.gradient)
         point, last_length, last_gain = following, length, gain if is_fresh else math.inf
+        n_stale += 1
     raise AssertionError("the last iteration returns")
-
-
-def _updated(hessian: Floats, step: Floats, change: Floats) -> Floats:
-    """By BFGS."""
-    expected = hessian @ step
-    if not min(step @ change, step @ expected) > 0:
-        return hessian
-    gained = np.outer(change, change / (step @ change))
-    return hessian + gained - np.outer(expected, expected / (step @ expected))
 
 
 def quasi_newton(objective: Objective, point: Point, tol: float, max_iter: int) -> Outcome:

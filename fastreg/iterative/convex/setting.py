@@ -6,18 +6,27 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.design import Design
+from fastreg.data.faults import refuse_no_rows
 from fastreg.data.options import check_choice, check_flag, check_number
 from fastreg.data.source import Unknown
 from fastreg.data.threads import blas_for, serial_blas
+from fastreg.iterative.convex.first_fit import FirstFit
+from fastreg.iterative.convex.row_space import RowSpace
 from fastreg.iterative.convex.rows import Rows
-from fastreg.iterative.convex.space import Scaled, Space, Whitened
+from fastreg.iterative.convex.space import Scaled, Space, Whitened, newton_space
 from fastreg.iterative.convex.survey import Look, Survey, survey
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Reader
-from fastreg.moments.coding import References
+from fastreg.linear.problem import LARGEST_EASY_FACTOR
+from fastreg.linear.scaling import deviations
+from fastreg.moments.coding import References, against_references, all_levels
 
 # Under an L2 penalty, L-BFGS takes problems with more columns than this.
 MOST_PENALISED_FEATURES = 1000
+# Beyond this, an L1 penalty may make most columns needless, and their products are put off.
+MOST_L1_FEATURES = 64
+# A wide X is copied to find its row space, if it has no more cells than this.
+MOST_ROTATED_CELLS = 3e7
 
 
 class Setting:
@@ -41,21 +50,27 @@ class Setting:
                 "reference needs alpha=0: under a penalty, every level has a coefficient"
             )
         self.reference, self.unknown, self.is_l1 = reference, unknown, is_l1
+        self.row_space: RowSpace | None = None
 
     def survey(
         self,
         rows: Rows,
         look: Look | None = None,
         may_sample: bool = True,
-        most_features: int = MOST_PENALISED_FEATURES,
+        needs_newton: bool = False,
     ) -> Survey:
-        batch = rows.batch
-        is_wide = (
-            self.alpha > 0
-            and not self.is_l1
-            and batch is not None
-            and batch.table.n_features > most_features
-        )
+        """It may replace wide `rows` by their row space. `needs_newton` puts off L-BFGS."""
+        batch, is_wide = rows.batch, False
+        if self.alpha and batch is not None:
+            n, p = len(batch), batch.table.n_features
+            most = LARGEST_EASY_FACTOR if needs_newton else MOST_PENALISED_FEATURES
+            is_wide = p > (MOST_L1_FEATURES if self.is_l1 else most)
+            is_small = min(n, p) <= most and n * p <= MOST_ROTATED_CELLS
+            if n < p and is_small and not self.is_l1 and (needs_newton or not is_wide):
+                if not batch.total():
+                    refuse_no_rows(batch.n_dropped, batch.source.weighted)
+                self.row_space = RowSpace(batch, self.fit_intercept, self.standardize)
+                rows.data, self.standardize, is_wide = self.row_space.batch, False, False
         return survey(rows, look, may_sample=may_sample and not self.standardize, is_wide=is_wide)
 
     def threads(self, found: Survey) -> AbstractContextManager[None]:
@@ -65,16 +80,27 @@ class Setting:
     def space(self, found: Survey) -> Space:
         if isinstance(found.sums, Design) or (self.alpha and self.is_l1):
             return Scaled(found, self.fit_intercept, self.standardize)
-        return Whitened(found, self.fit_intercept, self.reference, self.alpha > 0, self.standardize)
+        if self.alpha:
+            coding = all_levels(found.schema, found.means)
+        else:
+            coding = against_references(
+                found.schema, found.means, self.fit_intercept, self.reference
+            )
+        units = deviations(found.sums, coding) if self.standardize else None
+        fit = FirstFit(found, coding, self.fit_intercept, self.alpha > 0, units)
+        return Whitened(found, fit) if self.is_l1 else newton_space(found, fit)
 
     def fields(
         self, rows: Rows, found: Survey, space: Space, intercept: float, coef: Floats
     ) -> dict[str, Any]:
         """Those of a `LinearFit`."""
+        coding = space.coding
+        if self.row_space is not None:
+            coding, (intercept, coef) = self.row_space.coding, self.row_space.lift(intercept, coef)
         return {
             "coefs": np.array(coef, ndmin=2),
             "intercepts": np.array([intercept + rows.centre]),
-            "reader": Reader(space.coding, rows.origin.drops_missing, self.unknown),
+            "reader": Reader(coding, rows.origin.drops_missing, self.unknown),
             "n_obs": found.n_obs,
             "n_dropped": found.n_dropped,
         }

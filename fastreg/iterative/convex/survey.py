@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg.data.design import Design
 from fastreg.data.faults import refuse_no_rows
+from fastreg.data.lazy import cached_property
 from fastreg.data.schema import Schema
 from fastreg.iterative.convex.batch import Batch, spread_sample, uneven_shares
 from fastreg.iterative.convex.rows import Rows
@@ -36,7 +37,7 @@ class Survey:
     weight: float
     n_obs: int
     n_dropped: int
-    typical: float  # a target that is no outlier
+    typical: float  # a target that is no outlier; not sought by a survey with its own `look`
     deviation: float  # and the usual distance from it of those that differ; zero if none does
     tallies: Floats
     is_sparse: bool
@@ -54,6 +55,14 @@ class Survey:
             self.tallies + other.tallies,
             self.is_sparse or other.is_sparse,
         )
+
+    @property
+    def is_sample(self) -> bool:
+        return self.sums.n_obs < self.n_obs
+
+    @cached_property
+    def means(self) -> Floats:
+        return self.sums.means
 
     @property
     def is_dense(self) -> Flags:
@@ -94,7 +103,7 @@ def _typical(batch: Batch) -> tuple[float, float]:
     return centre, _median(np.abs(few[few != centre] - centre))
 
 
-def _survey(look: Look | None, may_sample: bool, is_wide: bool, batch: Batch) -> Survey:
+def survey_batch(look: Look | None, may_sample: bool, is_wide: bool, batch: Batch) -> Survey:
     batch, tallies = (batch, np.empty(0)) if look is None else look(batch)
     source = batch.as_source()
     n_obs = len(batch) if batch.weights is None else int(np.count_nonzero(batch.weights))
@@ -106,7 +115,8 @@ def _survey(look: Look | None, may_sample: bool, is_wide: bool, batch: Batch) ->
         sums = summarise(source).sums
     counts = batch.total(), n_obs, batch.n_dropped
     is_sparse = isinstance(source.features[0], CompressedRows)
-    return Survey(source.schema, sums, *counts, *_typical(batch), tallies, is_sparse)
+    typical = _typical(batch) if look is None else (0.0, 0.0)
+    return Survey(source.schema, sums, *counts, *typical, tallies, is_sparse)
 
 
 def survey(
@@ -114,7 +124,7 @@ def survey(
 ) -> Survey:
     """`look` returns the batch to summarise, and sums of its own over the rows."""
     may_sample = may_sample and not is_wide and rows.batch is not None
-    found = rows.reduce(partial(_survey, look, may_sample, is_wide), Survey.plus)
+    found = rows.reduce(partial(survey_batch, look, may_sample, is_wide), Survey.plus)
     if not found.n_obs:
         refuse_no_rows(found.n_dropped, rows.origin.weighted)
     rows.know_levels(found.schema)

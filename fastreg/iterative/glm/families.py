@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -25,6 +26,11 @@ def stirling_error(counts: Floats) -> Floats:
     small = counts[counts < 30]
     errors[counts < 30] = gammaln(small + 1) - xlogy(small, small) + small
     return errors
+
+
+@lru_cache(maxsize=17)
+def _stirling_table(size: int) -> Floats:
+    return stirling_error(np.arange(size, dtype=float))
 
 
 class Family:
@@ -94,14 +100,15 @@ class Binomial(Family):
 
     def tally(self, batch: Batch, counted: bool) -> tuple[float, float, float]:
         """Precision weights are numbers of trials."""
-        mixed = batch.take(np.flatnonzero((batch.targets > 0) & (batch.targets < 1)))
-        trials = np.ones(len(mixed)) if counted or mixed.weights is None else mixed.weights
-        successes = trials * mixed.targets
-        terms = (
-            stirling_error(trials) - stirling_error(successes) - stirling_error(trials - successes)
-        )
-        above = batch.total(batch.targets)
-        return above, batch.total() - above, mixed.total(terms) if counted else terms.sum()
+        above, constant = batch.total(batch.targets), 0.0
+        if len(proportions := np.flatnonzero((batch.targets > 0) & (batch.targets < 1))):
+            mixed = batch.take(proportions)
+            trials = np.ones(len(mixed)) if counted or mixed.weights is None else mixed.weights
+            successes = trials * mixed.targets
+            terms = stirling_error(trials) - stirling_error(successes)
+            terms -= stirling_error(trials - successes)
+            constant = mixed.total(terms) if counted else terms.sum()
+        return above, batch.total() - above, constant
 
     def null_level(self, above: float, below: float) -> float:
         """Without regard to offsets."""
@@ -125,8 +132,8 @@ class Poisson(Family):
             and ((counts := targets.astype(int)) == targets).all()
         ):
             shares = np.bincount(counts, batch.weights)
-            values = np.arange(len(shares), dtype=float)
-            return (shares * values).sum(), exposure, -(shares * stirling_error(values)).sum()
+            errors = _stirling_table(1 << (len(shares) - 1).bit_length())[: len(shares)]
+            return (shares * np.arange(len(shares))).sum(), exposure, -(shares * errors).sum()
         return batch.total(targets), exposure, -batch.total(stirling_error(targets))
 
     def escapes(self, targets: Floats, moves: Floats) -> Flags:

@@ -7,28 +7,25 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
 from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.iterative.convex.batch import Batch
-from fastreg.iterative.convex.newton import Outcome, warn_if_short
+from fastreg.iterative.convex.newton import Outcome, factorise, warn_if_short
 from fastreg.iterative.convex.rows import Rows
 from fastreg.iterative.convex.setting import Setting
-from fastreg.iterative.convex.space import Space, Whitened
+from fastreg.iterative.convex.space import Space
 from fastreg.iterative.convex.survey import Survey
 from fastreg.iterative.glm.families import FAMILIES, Family, FamilyName, shape_terms
+from fastreg.iterative.glm.inference import effective_freedom, loadings, loadings_under_separation
 from fastreg.iterative.glm.result import GLMResult, describe_separation
-from fastreg.iterative.glm.solver import Deviance, balance_log_odds, minimise
+from fastreg.iterative.glm.settled import go_on
+from fastreg.iterative.glm.solver import MOST_NEWTON_STEPS, Deviance, balance_log_odds, minimise
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.linear.ols import WeightType
 from fastreg.moments.coding import References
-from fastreg.moments.equations import row_norms
 
-# Under separation: the curvature that counts as none, and the part of a coefficient's axis that
-# must lie in those directions for it to diverge.
-NO_CURVATURE, DIVERGING_PART = 1e-8, 1e-5
 ROUNDING = 1e-14
 
 
@@ -37,8 +34,8 @@ class SeparationWarning(ConvergenceWarning):
 
 
 class Estimate(NamedTuple):
-    intercept: float
-    coef: Floats
+    space: Space
+    parameters: tuple[float, Floats]
     deviance: float
     null_deviance: float
     pearson: float
@@ -101,13 +98,17 @@ def glm(
     if family != "gaussian":
         rows.check_rereadable(f"the {family} family")
     # Where the dispersion is estimated, the standard errors come from the survey.
-    found = setting.survey(rows, partial(chosen.look, counted), not chosen.has_dispersion)
-    with setting.threads(found):
-        space = setting.space(found)
-        if family == "gaussian" and isinstance(space, Whitened):
-            estimate = _least_squares(space, found, setting.alpha)
-        else:
-            estimate = _maximum_likelihood(rows, space, found, chosen, setting.alpha, tol, max_iter)
+    for may_sample in (True, False):
+        look = partial(chosen.look, counted)
+        found = setting.survey(rows, look, may_sample and not chosen.has_dispersion)
+        with setting.threads(found):
+            space = setting.space(found)
+            estimate = _estimate(
+                rows, space, found, chosen, setting.alpha, tol, max_iter, may_sample
+            )
+        if estimate is not None:
+            break
+    assert estimate is not None
 
     n_obs: float = found.n_obs
     if counted:
@@ -116,8 +117,13 @@ def glm(
     dispersion = 1.0
     if chosen.has_dispersion:
         dispersion = estimate.pearson / df_resid if df_resid > 0 else math.nan
-    outcome, no_flags = estimate.outcome, np.zeros(1 + len(estimate.coef), bool)
-    fields = setting.fields(rows, found, space, estimate.intercept, estimate.coef)
+    outcome, first_fit = estimate.outcome, estimate.space.first_fit
+    fields = setting.fields(rows, found, space, *estimate.parameters)
+    unidentified, diverging = np.zeros((2, 1 + fields["coefs"].size), bool)
+    if first_fit is not None and not setting.alpha:
+        unidentified = first_fit.geometry.unidentified
+    if estimate.diverging is not None:
+        diverging[: len(estimate.diverging)] = estimate.diverging
     fields["n_obs"] = n_obs
     fit = GLMResult(
         **fields,
@@ -133,12 +139,8 @@ def glm(
         dispersion=dispersion,
         loglik=_loglik(rows, found, chosen, counted, estimate.deviance, dispersion),
         loadings=estimate.loadings,
-        unidentified=(
-            space.geometry.unidentified
-            if isinstance(space, Whitened) and not setting.alpha
-            else no_flags
-        ),
-        diverging=no_flags if estimate.diverging is None else estimate.diverging,
+        unidentified=unidentified,
+        diverging=diverging,
         n_iter=1 if outcome is None else outcome.n_iter,
         converged=outcome is None or outcome.converged,
     )
@@ -149,19 +151,22 @@ def glm(
     return fit
 
 
-def _least_squares(space: Whitened, found: Survey, alpha: float) -> Estimate:
-    coefs, intercepts, rss = space.least_squares
-    total, residual = float(space.geometry.equations.target_squares[0]), float(rss[0])
+def _least_squares(space: Space, weight: float, alpha: float) -> Estimate:
+    assert space.first_fit is not None
+    coefs, intercepts, rss = space.first_fit.solution
+    total, residual = float(space.first_fit.equations.target_squares[0]), float(rss[0])
+    penalties = alpha * weight * space.ridge
+    factor = factorise(space.even_hessian(weight, penalties))
     if not alpha:
-        loadings, rank = space.loadings / math.sqrt(found.weight), space.size - space.first
-        return Estimate(float(intercepts[0]), coefs[0], residual, total, residual, rank, loadings)
-    kept = 1 / (1 + alpha * space.ridge)
-    residual += found.weight * float(np.square(space.start * alpha * space.ridge * kept).sum())
-    freedom = float(kept.sum()) - space.first
-    return Estimate(*space.parameters(space.start * kept), residual, total, residual, freedom)
+        exact, rank = (float(intercepts[0]), coefs[0]), space.size - space.first
+        return Estimate(space, exact, residual, total, residual, rank, loadings(space, factor))
+    z = factor.solve(weight * (space.gram @ space.start))
+    residual += weight * float((z - space.start) @ space.gram @ (z - space.start))
+    freedom = effective_freedom(space, factor, penalties, weight)
+    return Estimate(space, space.parameters(z), residual, total, residual, freedom)
 
 
-def _maximum_likelihood(
+def _estimate(
     rows: Rows,
     space: Space,
     found: Survey,
@@ -169,7 +174,11 @@ def _maximum_likelihood(
     alpha: float,
     tol: float,
     max_iter: int | None,
-) -> Estimate:
+    may_sample: bool,
+) -> Estimate | None:
+    """None if a sample misled."""
+    if family.name == "gaussian" and space.first_fit is not None:
+        return _least_squares(space, found.weight, alpha)
     above, below, _ = found.tallies
     level, is_pure = family.null_level(above, below), False
     bend = found.weight
@@ -181,43 +190,37 @@ def _maximum_likelihood(
         level = balance_log_odds(rows, above, below)
     level *= space.has_intercept
 
-    objective = Deviance(rows, space, family, bend, alpha * found.weight * space.ridge)
-    outcome, null = minimise(objective, found, level, tol, max_iter)
-    point = outcome.point
-    value = point.value + float(point.gradient @ outcome.step) / 2 * outcome.converged
-    deviance = max(2 * (value - objective.penalty(outcome.z)), 0)
+    strength = alpha * found.weight
+    objective = Deviance(rows, space, family, bend, strength * space.ridge)
+    if (minimum := minimise(objective, found, level, tol, max_iter, may_sample)) is None:
+        return None
+    outcome, null = minimum
     if (is_pure and space.has_intercept) or null <= bend * (ROUNDING * (1 + abs(level))) ** 2:
         null = 0.0
+    most = max_iter or MOST_NEWTON_STEPS
+    objective, outcome = go_on(objective, outcome, strength, level, null, tol, most)
+    space, point, z, penalties = objective.space, outcome.point, outcome.z, objective.penalties
+    value = point.value + float(point.gradient @ outcome.step) / 2 * outcome.converged
+    deviance = max(2 * value - float(penalties @ (z * z)), 0)
+
     freedom: float = math.nan
-    loadings = diverging = None
-    if isinstance(space, Whitened):
-        assert point.hessian is not None
-        # Inference rests on the expected curvature, which for the gamma family is constant.
-        hessian = np.diag(objective.diagonal(point.z)) if family.has_dispersion else point.hessian
+    root = diverging = None
+    if (factor := outcome.factor) is not None:
+        if family.has_dispersion:
+            # Inference rests on the expected curvature, which for the gamma family is constant.
+            factor = factorise(space.even_hessian(bend, penalties))
+        freedom = space.size - space.first
         if alpha:
-            units = np.diag(hessian) ** -0.5
-            inverse = np.linalg.pinv(hessian * units * units[:, None], hermitian=True)
-            lost = float(np.diag(inverse) @ (objective.penalties * units**2))
-            freedom = space.size - space.first - lost
+            freedom = effective_freedom(space, factor, penalties, objective.bend)
+        elif outcome.unbounded:
+            assert point.hessian is not None
+            root, diverging = loadings_under_separation(space, point.hessian, objective.bend)
         else:
-            freedom = space.size - space.first
-            loadings, diverging = _loadings(space, hessian, outcome.unbounded * NO_CURVATURE * bend)
+            root = loadings(space, factor)
     if alpha and is_pure and space.has_intercept:
-        diverging = np.arange(1 + len(space.features)) == 0
-    fitted = *space.parameters(outcome.z), deviance, null, point.squares
-    return Estimate(*fitted, freedom, loadings, diverging, outcome)
-
-
-def _loadings(space: Whitened, hessian: Floats, least: float) -> tuple[Floats, Flags | None]:
-    """A root of the parameters' covariance; and which of them move where curvature is lacking."""
-    values, vectors = eigh(hessian, check_finite=False)
-    loadings = space.loadings @ vectors
-    if not least:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return loadings / np.sqrt(values), None
-    flat = values <= max(least, values[0])
-    diverging = row_norms(loadings[:, flat]) > DIVERGING_PART * row_norms(loadings)
-    return loadings[:, ~flat] / np.sqrt(values[~flat]), diverging
+        diverging = np.ones(1, bool)
+    fitted = space, space.parameters(z), deviance, null, point.squares
+    return Estimate(*fitted, freedom, root, diverging, outcome)
 
 
 def _loglik(

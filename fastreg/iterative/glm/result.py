@@ -97,8 +97,9 @@ class GLMResult(LinearFit):
     @property
     def separated(self) -> tuple[str, ...]:
         """The terms that have no finite estimate, because some rows are predicted perfectly."""
-        terms = ("(intercept)", *self.names)
-        return tuple(terms[j] for j in np.flatnonzero(self.diverging))
+        return tuple(
+            self.names[j - 1] if j else "(intercept)" for j in np.flatnonzero(self.diverging)
+        )
 
     # Each parameter: arrays of shape (1, 1 + p), the intercept first.
 

@@ -10,18 +10,21 @@ from scipy.special import expit
 from fastreg.iterative.convex.batch import Batch
 from fastreg.iterative.convex.newton import Objective, Outcome, Point, newton, quasi_newton
 from fastreg.iterative.convex.rows import Rows
-from fastreg.iterative.convex.space import Space, Whitened
+from fastreg.iterative.convex.space import Space
 from fastreg.iterative.convex.survey import Survey, sample_of
 from fastreg.iterative.glm.families import Family
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.glm.curvature import add_penalty
 
 # A step is tested for separation once the deviance is this flat along it, and separates if no
 # other row moves by more than this share of the fastest escaping one.
 FLAT, STILL = 1e-10, 1e-7
 UNDERFLOW = 700
-# From this many columns on, a Hessian costs several gradients.
-FEATURES_WORTH_THRIFT = 100
 SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 30
+# In null deviances. Beyond this, the sample has missed some wild row.
+WORST_SAMPLE_FIT = 1.5
+# A fit that has not converged after the first steps may need other coordinates.
+FIRST_NEWTON_STEPS, MOST_NEWTON_STEPS = 50, 200
 
 
 class Deviance(Objective):
@@ -30,7 +33,7 @@ class Deviance(Objective):
     `bend` is a typical curvature of the whole: the Hessian's diagonal under the null model.
     """
 
-    needs_last_hessian = True
+    needs_last_hessian = may_separate = True
 
     def __init__(
         self,
@@ -39,26 +42,25 @@ class Deviance(Objective):
         family: Family,
         bend: float,
         penalties: Floats,
-        anchor: Floats | float = 0.0,
+        anchor: Floats | None = None,
     ) -> None:
         super().__init__(rows, space)
         self.family, self.bend, self.penalties, self.anchor = family, bend, penalties, anchor
 
-    def penalty(self, z: Floats) -> float:
-        return float(np.einsum("j,j", self.penalties, (z - self.anchor) ** 2)) / 2
-
     def at(self, z: Floats, curved: bool) -> Point:
-        value, squares, gradient, products = self.totals(self.family.loss, z, curved)
-        hessian = None if products is None else products[:-1, :-1] + np.diag(self.penalties)
-        gradient = gradient + self.penalties * (z - self.anchor)
-        return Point(z, value + self.penalty(z), gradient, hessian, squares)
+        value, squares, gradient, products = self.totals(self.family.loss, z, curved, self.bend)
+        hessian = None if products is None else products[:-1, :-1]
+        moved = z if self.anchor is None else z - self.anchor
+        value += add_penalty(self.penalties, moved, gradient, hessian)
+        return Point(z, value, gradient, hessian, squares)
 
     def diagonal(self, z: Floats) -> Floats:
         return self.bend + self.penalties
 
     def is_unbounded(self, point: Point, step: Floats) -> bool:
         """Whether the step proves separation (Albert and Anderson, 1984)."""
-        if -point.gradient @ step > FLAT * self.bend * min(float(step @ step), 1):
+        flat = FLAT * self.bend * min(float(step @ step), 1)
+        if not self.may_separate or -float(point.gradient @ step) > flat:
             return False
         free = np.where(self.penalties > 0, 0, step)
         work = partial(
@@ -113,31 +115,44 @@ def balance_log_odds(rows: Rows, successes: float, failures: float) -> float:
 
 
 def minimise(
-    objective: Deviance, found: Survey, level: float, tol: float, max_iter: int | None
-) -> tuple[Outcome, float]:
-    """From the null model, or from the fit of a sample; also returns the null deviance."""
+    objective: Deviance,
+    found: Survey,
+    level: float,
+    tol: float,
+    max_iter: int | None,
+    may_sample: bool,
+) -> tuple[Outcome, float] | None:
+    """From the null model, or from the fit of a sample; also returns the null deviance.
+
+    None if the survey was of a sample which proves unlike the other rows.
+    """
     space, batch = objective.space, objective.rows.batch
-    z, hessian = space.constant(level), None
-    if not isinstance(space, Whitened):
+    z, most = space.constant(level), min(max_iter or MOST_NEWTON_STEPS, FIRST_NEWTON_STEPS)
+    if space.first_fit is None:
         start = objective.first(z, False)
         return quasi_newton(objective, start, tol / 100, max_iter or 20_000), 2 * start.value
-    if batch is not None and (numbers := sample_of(batch)) is not None:
+    if may_sample and batch is not None and (numbers := sample_of(batch)) is not None:
         sample = batch.take(numbers)
-        if share := sample.total() / found.weight:
-            z, hessian = _fit_sample(objective, sample, share, z)
-    null = None
-    if batch is not None and hessian is not None:
-        null = objective.family.loss.total(_predictions(level, batch), batch.targets, batch.weights)
-    elif batch is not None and batch.table.n_features >= FEATURES_WORTH_THRIFT:
-        hessian = np.diag(objective.diagonal(z))
+        share = sample.total() / found.weight
+        if share and (rough := _fit_sample(objective, sample, share, z)) is not None:
+            links = _predictions(level, batch)
+            null = objective.family.loss.total(links, batch.targets, batch.weights)
+            del links
+            if (start := objective.at(rough[0], False)).value < WORST_SAMPLE_FIT * null:
+                return newton(objective, start, tol, most, rough[1]), 2 * null
+            if found.is_sample:
+                return None
+    hessian = (
+        space.even_hessian(objective.bend, objective.penalties) if objective.patience else None
+    )
     start = objective.first(z, hessian is None)
-    outcome = newton(objective, start, tol, max_iter or 200, hessian)
-    return outcome, 2 * (start.value if null is None else null)
+    return newton(objective, start, tol, most, hessian), 2 * start.value
 
 
 def _fit_sample(
     whole: Deviance, sample: Batch, share: float, start: Floats
-) -> tuple[Floats, Floats | None]:
+) -> tuple[Floats, Floats] | None:
+    """The point, and the Hessian of the whole."""
     # A prior worth a tenth of a row keeps a sample from separating, or lacking a level.
     prior = 0.1 * whole.bend * share / len(sample)
     penalties = share * whole.penalties + prior
@@ -145,5 +160,5 @@ def _fit_sample(
     part = Deviance(Rows(sample), whole.space, whole.family, share * whole.bend, penalties, anchor)
     outcome = newton(part, part.first(start, True), SAMPLE_TOLERANCE, SAMPLE_ITERATIONS)
     if not outcome.converged or outcome.point.hessian is None:
-        return start, None
+        return None
     return outcome.z, outcome.point.hessian / share

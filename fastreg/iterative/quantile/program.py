@@ -1,16 +1,16 @@
 """Quantile regression as a linear programme, and the interior-point method that solves it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs
 
 from fastreg.iterative.convex.batch import Batch
-from fastreg.iterative.convex.newton import factor_positive
+from fastreg.iterative.convex.newton import factorise
 from fastreg.iterative.convex.space import Space
 from fastreg.iterative.losses import Loss
-from fastreg.iterative.quantile.vertex import find_vertex, is_optimal, rounding
+from fastreg.iterative.quantile.vertex import find_vertex, proof, rounding
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.glm.interior_point import CentralPath
 from fastreg.kernels.packer import read_block
@@ -18,6 +18,9 @@ from fastreg.kernels.packer import read_block
 SQUARED = Loss("squared")
 # A vertex is sought once the gap has shrunk to this share, and again at each further such fall.
 FIRST_TRY, NEXT_TRY = 1e-6, 0.03
+MOST_APPROACH_STEPS = 50
+
+Fitter = Callable[[Floats], Floats]
 
 
 class Solution(NamedTuple):
@@ -26,13 +29,17 @@ class Solution(NamedTuple):
     z: Floats
     n_iter: int
     gap: float
+    duals: Floats  # from 0 to 1, for the rows of the programme that was solved
 
 
 class Program:
     """The rows of a batch, all of positive weight, then a row for each penalised coordinate.
 
     The penalty `penalties[j] * |z[j]|` is the median's loss on a row that asks for `z[j] = 0`.
+    A `ridge` adds `z @ ridge @ z / 2`, for `approach` alone.
     """
+
+    ridge: Floats | None = None
 
     def __init__(self, batch: Batch, space: Space, quantile: float, penalties: Floats) -> None:
         self.batch, self.space, self.n_data = batch, space, len(batch)
@@ -64,6 +71,18 @@ class Program:
         products[penalised, penalised] += weights[n:]
         return -gradient, products[:-1, :-1]
 
+    def fit(self, weights: Floats, targets: Floats, z: Floats) -> tuple[Floats, Fitter]:
+        """The step from z that fits `targets` by weighted least squares; and a fitter of others."""
+        (side, matrix), ridge = self.normal_equations(weights, targets, True), self.ridge
+        assert matrix is not None
+        factor = factorise(matrix if ridge is None else matrix + ridge)
+        pull = 0.0 if ridge is None else ridge @ z
+
+        def fitter(others: Floats) -> Floats:
+            return factor.solve(self.normal_equations(weights, others)[0] - pull)
+
+        return factor.solve(side - pull), fitter
+
     def rows(self, positions: Integers) -> Floats:
         batch, is_data = self.batch, positions < self.n_data
         numbers = positions[is_data] if batch.numbers is None else batch.numbers[positions[is_data]]
@@ -75,6 +94,16 @@ class Program:
         return rows
 
 
+def _advance(program: Program, path: CentralPath, z: Floats, residuals: Floats) -> Floats | None:
+    """One step of a path that has taken aim; None if rounding has spoilt it."""
+    step, fitter = program.fit(path.precisions, path.targets, z)
+    path.correct(residuals, program.times(step))
+    step = fitter(path.targets)
+    if not np.isfinite(step).all():
+        return None
+    return z + path.advance(residuals, program.times(step)) * step
+
+
 def solve_program(program: Program, z: Floats, max_iter: int, n_means: int = 0) -> Solution:
     """Follow the central path (Portnoy and Koenker, 1997) until it points to an optimal vertex.
 
@@ -82,7 +111,7 @@ def solve_program(program: Program, z: Floats, max_iter: int, n_means: int = 0) 
     """
     residuals = program.residuals(z)
     if not len(z) or (np.abs(residuals) <= rounding(program, z)).all():
-        return Solution(z, 0, 0.0)
+        return Solution(z, 0, 0.0, program.start)
     heaviest = program.weights[: program.n_data - n_means].max()
     path = CentralPath(program.weights, program.start, residuals, heaviest)
     first_mu, next_try, earlier = path.mu, FIRST_TRY * path.mu, np.zeros(len(residuals))
@@ -92,20 +121,35 @@ def solve_program(program: Program, z: Floats, max_iter: int, n_means: int = 0) 
         if path.mu <= next_try:
             # On the path, precisions rise without bound in the rows that end up fitted exactly.
             vertex = find_vertex(program, z, residuals, path.precisions, path.precisions > earlier)
-            if vertex is not None and is_optimal(program, vertex, path.duals):
-                return Solution(vertex.z, n_iter, 0.0)
+            if vertex is not None and (duals := proof(program, vertex, path.duals)) is not None:
+                return Solution(vertex.z, n_iter, 0.0, duals)
             next_try = NEXT_TRY * path.mu
         earlier[:] = path.precisions
-        side, matrix = program.normal_equations(path.precisions, path.targets, True)
-        assert matrix is not None
-        factor = factor_positive(matrix)
-        path.correct(residuals, program.times(dpotrs(factor, side)[0]))
-        step = dpotrs(factor, program.normal_equations(path.precisions, path.targets)[0])[0]
-        if not np.isfinite(step).all():
+        if (following := _advance(program, path, z, residuals)) is None:
             break
-        z = z + path.advance(residuals, program.times(step)) * step
+        z = following
         residuals, n_iter = program.residuals(z), n_iter + 1
     # The duals may still be out of balance, which the gap must own up to.
     imbalance = np.abs(program.normal_equations(program.weights, path.duals - program.start)[0])
     reach = np.abs(z).max() + np.median(np.abs(residuals))
-    return Solution(z, n_iter, float(2 * path.mu * path.weight + imbalance.max() * reach))
+    gap = float(2 * path.mu * path.weight + imbalance.max() * reach)
+    return Solution(z, n_iter, gap, path.duals)
+
+
+def approach(program: Program, z: Floats, share: float) -> tuple[Floats, Floats]:
+    """Follow the path until this share of the gap is left; return the point and its duals."""
+    residuals = program.residuals(z)
+    if not residuals.any():
+        return z, program.start
+    path = CentralPath(
+        program.weights, program.start, residuals, program.weights[: program.n_data].max()
+    )
+    last_mu = share * path.mu
+    for _ in range(MOST_APPROACH_STEPS):
+        if not path.mu > last_mu:
+            break
+        path.aim(residuals)
+        if (following := _advance(program, path, z, residuals)) is None:
+            break
+        z, residuals = following, program.residuals(following)
+    return z, path.duals

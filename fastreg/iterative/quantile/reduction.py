@@ -11,12 +11,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
 
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.iterative.convex.batch import Batch, spread_sample
-from fastreg.iterative.convex.newton import Objective, Point, newton
+from fastreg.iterative.convex.newton import Objective, Point, factorise, newton
 from fastreg.iterative.convex.rows import Rows, read_batch
 from fastreg.iterative.convex.space import Space
 from fastreg.iterative.losses import Loss
@@ -137,19 +136,27 @@ def _spans_all(program: Program, n_near: int) -> bool:
     counted[n_near : program.n_data] = 0
     matrix = program.normal_equations(counted, counted, True)[1]
     assert matrix is not None
-    factor, failed = dpotrf(matrix)
-    return not failed and bool((np.diag(factor) ** 2 > 1e-10 * n_near).all())
+    return factorise(matrix).least_pivot > 1e-10 * n_near
+
+
+def _sizes(n_rows: int, space: Space) -> tuple[int, int]:
+    """How many rows to keep at first, and at most."""
+    n_near = int(max(ROWS_A_COORDINATE * space.size, math.sqrt(n_rows * space.size), 200))
+    return n_near, min(n_rows // 3, max(4 * n_rows, FEW_CELLS) // len(space.shift))
+
+
+def is_long(n_rows: int, space: Space) -> bool:
+    n_near, most_rows = _sizes(n_rows, space)
+    return space.size > 0 and 2 * n_near <= most_rows
 
 
 def solve(
     batch: Batch, space: Space, quantile: float, penalties: Floats, z: Floats, max_iter: int
 ) -> Solution:
     """On ever more rows, and in the end on all of them, until the solution is that of all."""
-    n_rows, n_iter = len(batch), 0
-    n_near = int(max(ROWS_A_COORDINATE * len(z), math.sqrt(n_rows * len(z)), 200))
-    most_rows = min(n_rows // 3, max(4 * n_rows, FEW_CELLS) // len(space.shift))
-    is_long = len(z) > 0 and 2 * n_near <= most_rows
-    close = _approach(batch, space, quantile, penalties, z, n_near) if is_long else None
+    (n_near, most_rows), n_iter, close = _sizes(len(batch), space), 0, None
+    if is_long(len(batch), space):
+        close = _approach(batch, space, quantile, penalties, z, n_near)
     if close is not None:
         z = close
         residuals, unshifted = _residuals(batch, space, z), copy(space)

@@ -1,11 +1,13 @@
 """Moves from near the optimal face to one of its vertices, and proves that vertex optimal."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
-from scipy.linalg.lapack import dgetrf, dgetrs, dtrtrs
+from scipy.linalg.lapack import dtrtrs
 
+from fastreg.data.interrupts import interruptibly
 from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.moments.equations import row_norms
 
@@ -17,12 +19,21 @@ INDEPENDENT, DUAL_SLACK = 1e-7, 1e-9
 
 
 class Vertex(NamedTuple):
-    """A fit through the rows in `basis`, with the LU factors of those rows."""
+    """A fit through the rows in `basis`: first `rows` of data, then those that hold `zeros`.
+
+    `inverse` is that of the rows of data, in the other coordinates.
+    """
 
     z: Floats
     basis: Integers
-    factors: Floats
-    pivots: Integers
+    rows: Floats
+    zeros: Integers
+    inverse: Floats
+
+    def combination(self, vector: Floats) -> Floats:
+        """The multiples of the basis that add up to `vector`."""
+        of_data = np.delete(vector, self.zeros) @ self.inverse
+        return np.concatenate([of_data, (vector - of_data @ self.rows)[self.zeros]])
 
 
 def rounding(program: "Program", z: Floats) -> Floats:
@@ -36,6 +47,8 @@ def find_vertex(
 ) -> Vertex | None:
     """Fit the rows flagged `is_exact`; then slide along the face until no freedom is left."""
     size, candidates = len(z), np.flatnonzero(is_exact)
+    if len(candidates) == size and (vertex := _through(program, candidates, 1 / INDEPENDENT)):
+        return vertex
     if len(candidates) > 2 * size:
         candidates = candidates[np.argpartition(-precisions[candidates], 2 * size)[: 2 * size]]
     basis = candidates
@@ -43,7 +56,8 @@ def find_vertex(
     if len(candidates):
         roots = np.sqrt(precisions[candidates])
         rows = program.rows(candidates) * roots[:, None]
-        axes, triangle, order = qr(rows.T, pivoting=True, check_finite=False)
+        pivoted: Any = partial(qr, pivoting=True, check_finite=False)
+        axes, triangle, order = interruptibly(size, pivoted, rows.T)
         left = np.abs(np.diag(triangle))
         rank = int(np.append(left > INDEPENDENT * row_norms(rows)[order[:size]], False).argmin())
         basis, free = candidates[order[:rank]], axes[:, rank:]
@@ -71,13 +85,24 @@ def find_vertex(
         basis = np.append(basis, row)
         free = _orthogonal_to(free, program.rows(basis[-1:])[0])
 
-    factors, pivots, singular = dgetrf(program.rows(basis))
-    if singular:
+    return _through(program, basis, np.inf)
+
+
+def _through(program: "Program", basis: Integers, largest_condition: float) -> Vertex | None:
+    of_data, held = basis[basis < program.n_data], basis[basis >= program.n_data]
+    rows, zeros = program.rows(of_data), program.penalised[held - program.n_data]
+    free = np.delete(np.arange(len(basis)), zeros)
+    try:
+        inverse = interruptibly(len(free), np.linalg.inv, rows[:, free])
+    except np.linalg.LinAlgError:
         return None
-    z = dgetrs(factors, pivots, program.targets[basis])[0]
-    z += dgetrs(factors, pivots, program.residuals(z)[basis])[0]
-    z[program.penalised[basis[basis >= program.n_data] - program.n_data]] = 0
-    return Vertex(z, basis, factors, pivots)
+    if not (row_norms(rows) * row_norms(inverse.T)).max(initial=0) < largest_condition:
+        return None
+    z = np.zeros(len(basis))
+    z[free] = inverse @ program.targets[of_data]
+    for _ in range(2):
+        z[free] += inverse @ program.residuals(z)[of_data]
+    return Vertex(z, np.concatenate([of_data, held]), rows, zeros, inverse)
 
 
 def _orthogonal_to(free: Floats, row: Floats) -> Floats:
@@ -87,8 +112,8 @@ def _orthogonal_to(free: Floats, row: Floats) -> Floats:
     return free[:, 1:] - np.outer(free @ normal, 2 * normal[1:] / (normal @ normal))
 
 
-def is_optimal(program: "Program", vertex: Vertex, interior_duals: Floats) -> bool:
-    """Whether duals exist that meet the conditions for a minimum, to rounding.
+def proof(program: "Program", vertex: Vertex, interior_duals: Floats) -> Floats | None:
+    """Duals that meet the conditions for a minimum, to rounding; or None.
 
     Signs fix those of the rows off the plane. Rows on it but outside the basis, which ties cause,
     keep the interior method's. The basis must then balance the rest, within its bounds.
@@ -98,8 +123,6 @@ def is_optimal(program: "Program", vertex: Vertex, interior_duals: Floats) -> bo
     on_plane[basis] = True
     duals = np.where(on_plane, interior_duals, residuals > 0)
     excess = program.normal_equations(weights, duals - program.start)[0]
-    needed = (
-        duals[basis] - dgetrs(vertex.factors, vertex.pivots, excess, trans=1)[0] / weights[basis]
-    )
+    duals[basis] -= vertex.combination(excess) / weights[basis]
     slack = DUAL_SLACK + 1e-14 * weights.sum() / weights[basis]
-    return bool((np.abs(needed - 0.5) <= 0.5 + slack).all())
+    return duals if (np.abs(duals[basis] - 0.5) <= 0.5 + slack).all() else None

@@ -13,6 +13,7 @@ class LossSums:
         offsets: Floats | None,
         weights: Floats | None,
         products: bool,
+        scatter: bool,
         curvatures: Floats | None = None,
         residuals: Floats | None = None,
     ) -> None: ...

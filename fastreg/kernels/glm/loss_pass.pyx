@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, fr_upcoming, lanes, simd
 from fastreg.kernels.losses.pointwise cimport FR_LOGISTIC, FR_POISSON, compiled, evaluate, fr_loss
-from fastreg.kernels.packer cimport Packer, Rows
+from fastreg.kernels.packer cimport Entry, Packer, Rows
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.table cimport Table
 
@@ -29,8 +29,8 @@ cdef extern from "glm.h" nogil:
 cdef const fr_glm_loops* loops = fr_glm_loops_for(lanes)
 
 
-cdef Py_ssize_t block_rows(Table table, bint products) noexcept:
-    cdef Py_ssize_t width = 1 + table.n_features - (0 if products else table.n_sparse)
+cdef Py_ssize_t block_rows(Table table, bint products, bint scatter) noexcept:
+    cdef Py_ssize_t width = 1 + table.n_features - scatter * table.n_sparse
     if products and width > 24:
         return 384 if width > 200 else 256 if width > 100 else 128
     # Columns that lie apart are read in runs of several cache lines.
@@ -46,7 +46,8 @@ cdef class LossSums:
 
     Vectors follow `numbers`, the table's rows to use, if that is given. A row of weight zero is
     ignored, whatever it holds. With `products`, the rows of `[1, features - shift, residual]` go
-    through the one-pass kernel, weighted by curvature. `curvatures` and `residuals` are outputs.
+    through the one-pass kernel, weighted by curvature. With `scatter`, sparse columns are taken
+    entry by entry. `curvatures` and `residuals` are outputs.
     """
 
     cdef Packer packer
@@ -54,7 +55,8 @@ cdef class LossSums:
     cdef const double[::1] coef, targets, offsets, weights
     cdef const int64_t[::1] numbers
     cdef double[::1] curvatures, residuals, gradient
-    cdef double[:, ::1] products
+    cdef double[:, ::1] products  # of the block's columns
+    cdef double[:, ::1] mixed, pairs  # of each entry's column with those, and with the others'
     cdef bint multiplies
     cdef double value, squares
     cdef double* memory
@@ -68,15 +70,16 @@ cdef class LossSums:
     def __init__(self, Table table not None, const int64_t[::1] numbers, loss,
                  const double[::1] shift, const double[::1] coef not None,
                  const double[::1] targets not None, const double[::1] offsets,
-                 const double[::1] weights, bint products, double[::1] curvatures=None,
-                 double[::1] residuals=None):
+                 const double[::1] weights, bint products, bint scatter,
+                 double[::1] curvatures=None, double[::1] residuals=None):
         cdef Py_ssize_t n_rows = table.n_rows if numbers is None else numbers.shape[0], j
         if table.n_targets or coef.shape[0] != 1 + table.n_features:
             raise ValueError("coef does not match the table")
         if not (fits(targets, n_rows) and fits(offsets, n_rows) and fits(weights, n_rows)
                 and fits(curvatures, n_rows) and fits(residuals, n_rows)):
             raise ValueError("a vector does not match the rows")
-        self.packer = Packer(table, shift, not products, min(n_rows, block_rows(table, products)))
+        self.packer = Packer(table, shift, scatter,
+                             min(n_rows, block_rows(table, products, scatter)))
         self.loss, self.coef, self.numbers = compiled(loss), coef, numbers
         self.multiplies = products
         self.targets, self.offsets, self.weights = targets, offsets, weights
@@ -84,9 +87,12 @@ cdef class LossSums:
         # Memory is kept busy throughout: by packing and by both loops, or else by the products.
         self.packer.reads_ahead = not products
         self.gradient = np.zeros(coef.shape[0])
-        if products:
-            self.products = np.zeros((coef.shape[0] + 1 + FR_COLUMN_SLACK,) * 2)
         cdef Py_ssize_t ld = self.packer.ld, width = self.packer.width
+        if products:
+            self.products = np.zeros((width + 1 + FR_COLUMN_SLACK,) * 2)
+        if products and self.packer.scatter:
+            self.mixed = np.zeros((coef.shape[0], width + 1))
+            self.pairs = np.zeros((coef.shape[0] + 1,) * 2)
         self.memory = <double*>zeroed(4 * ld + (1 + FR_PARTIALS) * width + 8, sizeof(double))
         self.predictions = <double*>((<size_t>self.memory + 63) // 64 * 64)
         self.slopes = self.predictions + ld
@@ -182,20 +188,42 @@ cdef class LossSums:
         memset(column + n_rows, 0, (n_padded - n_rows) * sizeof(double))
         simd.gram(self.packer.block, ld, n_padded, width + 1, width + 1, &self.products[0, 0],
                   self.products.shape[1], upcoming)
+        if self.packer.scatter:
+            self.add_entries()
+
+    cdef void add_entries(self) noexcept nogil:
+        cdef Py_ssize_t r, e, f, j, ld = self.packer.ld, width = self.packer.width
+        cdef const Entry* entries = self.packer.entries
+        cdef const double* block = self.packer.block
+        cdef double* row
+        cdef double value
+        for r in range(self.packer.n_rows):
+            for e in range(self.packer.read_weighted_entries(r)):
+                row, value = &self.mixed[entries[e].column, 0], entries[e].value
+                for j in range(width + 1):
+                    row[j] += value * block[j * ld + r]
+                row = &self.pairs[entries[e].column, 0]
+                for f in range(e + 1):
+                    row[entries[f].column] += value * entries[f].value
 
     def finish(self):
-        """Return the loss, Pearson's sum of squares, the gradient and the symmetric products.
+        """Return the loss, Pearson's sum of squares, the gradient and the lower products.
 
         Pearson's sum is of each squared derivative over its expected curvature; for the robust
         losses, over its weight.
         """
-        cdef Py_ssize_t i, j, size = self.coef.shape[0] + 1
+        cdef Py_ssize_t i, j, column, size = self.coef.shape[0] + 1
         for j in range(self.packer.width):
             for i in range(FR_PARTIALS):
                 self.gradient[self.packer.place[j]] += self.partials[j * FR_PARTIALS + i]
         if not self.multiplies:
             return self.value, self.squares, self.gradient.base, None
-        for j in range(size):
-            for i in range(j):
-                self.products[i, j] = self.products[j, i]
-        return self.value, self.squares, self.gradient.base, self.products.base[:size, :size]
+        if not self.packer.scatter:
+            return self.value, self.squares, self.gradient.base, self.products.base[:size, :size]
+        for j in range(self.packer.width + 1):
+            column = size - 1 if j == self.packer.width else self.packer.place[j]
+            for i in range(size - 1):
+                self.pairs[max(i, column), min(i, column)] += self.mixed[i, j]
+            for i in range(j + 1):
+                self.pairs[column, column if i == j else self.packer.place[i]] = self.products[j, i]
+        return self.value, self.squares, self.gradient.base, self.pairs.base

@@ -1,1 +1,1 @@
-modules = ['loss_pass', 'interior_point']
+modules = ['loss_pass', 'interior_point', 'curvature', 'scaling']
