@@ -12,4 +12,5 @@ def run(script, status=0):
     command = [sys.executable, "-P", "-c", FIND_TEST_HELPERS + textwrap.dedent(script)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == status, done.stderr
+    assert "Exception ignored" not in done.stderr, done.stderr
     return done.stdout.strip()
