@@ -199,3 +199,21 @@ def test_grid_search_reaches_into_a_basis():
 def test_bad_bases(basis, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fr.BasisRegression(basis).fit(*wavy(p=2))
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("width", [1e-3, 1e-9, 1e-13])
+@pytest.mark.parametrize("n_clusters", [2, 3, 7, 15])
+def test_default_bumps_fit_tight_clusters(n_clusters, width):
+    random = np.random.default_rng(0)
+    cluster = random.integers(0, n_clusters, 600)
+    X, new = (cluster + width * random.standard_normal((2, 600)))[:, :, None]
+    model = fr.BasisRegression(Radial()).fit(X, cluster % 2 + 0.1 * random.standard_normal(600))
+    assert np.std(model.predict(new) - cluster % 2) < 0.04
+
+
+def test_default_bumps_fit_the_bulk_beside_a_far_outlier():
+    X, y = wavy()
+    X[0] = 1e9
+    found = fr.BasisRegression(Radial()).fit(X, y).predict(X[1:])
+    assert np.std(found - np.sin(X[1:, 0])) < 0.06

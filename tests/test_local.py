@@ -317,3 +317,28 @@ def test_widths_are_those_of_a_column_that_varies():
     x, noise = sine()
     fit = fr.kernel_regression(np.c_[np.ones_like(x), x], np.sin(x) + noise)
     assert fit.widths[fit.loo_errors.argmin()] == pytest.approx(fit.bandwidth[1])
+
+
+@pytest.mark.parametrize("fit", [fr.local_regression, fr.kernel_regression])
+@pytest.mark.parametrize("counts", [[2] * 3, [20] * 3, [2] * 5, [9, 30, 4, 7, 11], [10] * 24])
+@pytest.mark.parametrize("n_dims", [1, 2])
+def test_replicates_without_noise_give_the_group_means(fit, counts, n_dims):
+    random = np.random.default_rng(0)
+    group = random.permutation(np.repeat(np.arange(len(counts)), counts))
+    x, y = np.c_[group, group % 3][:, :n_dims], random.standard_normal(len(counts))[group]
+    assert_allclose(fit(x, y).fitted, y, atol=1e-6)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("n_dims", [2, 3, 9])
+@pytest.mark.parametrize(
+    ("kernel", "degree", "span"),
+    [("uniform", 0, 0.004), ("tricube", 1, 0.03), ("gaussian", 0, 0.01)],
+)
+def test_small_windows_among_many_points(n_dims, kernel, degree, span):
+    x, y = curve(1500, n_dims)
+    queries = np.r_[x[:30], 1.1 * x[30:60]]
+    fit = fr.local_regression(x, y, span, degree, kernel=kernel)
+    expected = operator(x, queries, degree, kernel, span) @ y
+    assert_close(fit.predict(queries), expected, 1e-8)
+    assert_close(fit.fitted[:30], expected[:30], 1e-8)

@@ -360,3 +360,31 @@ def test_an_infinity_in_a_scan_is_not_dropped():
     y, X[50] = X.sum(axis=1), [np.inf, 0]
     with pytest.raises(ValueError, match="infinity"):
         fr.polynomial(fr.scan(iter([(X[:30], y[:30]), (X[30:], y[30:])])), degree=3, missing="drop")
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(("p", "degree"), [(1, 1), (1, 6), (3, 2)])
+def test_small_arrays_get_the_answers_of_frames(p, degree):
+    X, y, _ = curved(90, p)
+    fit, expected = fr.polynomial(X, y, degree), fr.polynomial(pd.DataFrame(X), y, degree)
+    assert_allclose(fit.predict(X[::-2]), expected.predict(pd.DataFrame(X[::-2])))
+    fit = pickle.loads(pickle.dumps(fit))
+    assert_allclose(fit.predict(X, "confidence"), expected.predict(X, "confidence"))
+    assert_allclose(parameters(fit), parameters(expected))
+    assert str(fit.summary()) == str(expected.summary())
+    X[3, 0] = np.nan
+    for call in fit.predict, lambda X: fr.polynomial(X, y, degree):
+        with pytest.raises(ValueError, match="NaN in column 0, row 3"):
+            call(X)
+
+
+@pytest.mark.parametrize(("degree", "only"), [(2, False), (3, False), (3, True)])
+@pytest.mark.parametrize("estimator", [fr.LinearRegression(), fr.Ridge()], ids=repr)
+def test_a_very_sparse_matrix_gets_the_fit_of_its_powers(degree, only, estimator):
+    X, y, weights = curved(20_000, 4)
+    X *= np.random.default_rng(1).random(X.shape) < 0.12
+    terms = powers(X, degree, interaction_only=only)
+    expected = clone(estimator).fit(terms, y, weights).predict(terms)
+    given = None if isinstance(estimator, fr.LinearRegression) else estimator
+    model = fr.PolynomialRegression(degree, given, interaction_only=only)
+    assert_allclose(model.fit(sparse.csr_array(X), y, weights).predict(X), expected, atol=1e-9)

@@ -1,5 +1,6 @@
 """Penalised splines and additive models."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -335,3 +336,40 @@ def test_a_column_named_by_a_numpy_integer():
     X = np.random.default_rng(0).random((50, 3))
     fit = fr.spline(X[:, :2], X[:, 2], smooth=np.int64(1))
     assert [term.kind for term in fit.terms] == ["linear", "smooth"]
+
+
+@pytest.mark.parametrize("method", ["reml", "gcv"])
+@pytest.mark.parametrize("n", [30, 50])
+def test_many_terms_on_few_rows_do_not_interpolate_noise(n, method):
+    ratios = []
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        X, y, new = random.random((n, 20)), random.standard_normal(n), random.random((200, 20))
+        fit, lines = fr.spline(X, y, n_basis=10, method=method), fr.ols(X, y)
+        assert fit.df_resid > lines.df_resid / 2
+        ratios.append([fit.sigma / lines.sigma, fit.predict(new).std() / lines.predict(new).std()])
+    assert_allclose(np.median(ratios, axis=0), 1, atol=0.25)
+
+
+def test_few_rows_still_show_a_clear_curve():
+    random = np.random.default_rng(0)
+    X, new = random.random((50, 20)), random.random((200, 20))
+    fit = fr.spline(X, 8 * np.sin(7 * X[:, 0]) + random.standard_normal(50), n_basis=10)
+    assert np.std(fit.predict(new) - 8 * np.sin(7 * new[:, 0])) < 1.6
+    x = np.linspace(0, 1, 12)
+    assert_allclose(fr.spline(x, np.sin(5 * x)).predict(x), np.sin(5 * x), atol=0.01)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("p", [1, 3])
+def test_small_arrays_get_the_answers_of_frames(p):
+    X = np.random.default_rng(0).random((150, 2 * p))[::-1, ::2]
+    fit, frame = fr.spline(X, wavy(150)[1]), pd.DataFrame(X)
+    for _ in range(2):
+        for interval in None, "confidence", "prediction":
+            assert_allclose(fit.predict(X, interval), fit.predict(frame, interval))
+        for method in fit.effect, fit.derivative:
+            assert_allclose(method(X[:, 0], 0, "confidence"), method(frame[0], 0, "confidence"))
+        fit = pickle.loads(pickle.dumps(fit))
+    with pytest.raises(ValueError, match="infinity"):
+        fit.predict(X + np.inf)

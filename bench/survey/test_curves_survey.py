@@ -79,9 +79,7 @@ def least_squares(terms, y):
 def test_polynomial_of_one_column(survey, interface, case):
     x, y = case.x, case.y
     rivals = {"NumPy `polyfit`": lambda: np.polyfit(x, y, 5)[-2::-1]}
-    survey(
-        "polynomial", interface, case, lambda: fr.polynomial(x, y, 5).coef, rivals, within(1e-8)
-    )
+    survey("polynomial", interface, case, lambda: fr.polynomial(x, y, 5).coef, rivals, within(1e-8))
 
 
 @over(
@@ -412,7 +410,11 @@ def test_local_surface(survey, interface, case):
         interface,
         case,
         lambda: fr.LocalRegression(0.3).fit(X, y).predict(X),
-        {f'R `loess(surface="{surface}")`': lambda: run_r("loess.R", rows, X.shape[1], 0.3, surface)},
+        {
+            f'R `loess(surface="{surface}")`': lambda: run_r(
+                "loess.R", rows, X.shape[1], 0.3, surface
+            )
+        },
         alike(0.5),
     )
 

@@ -57,12 +57,12 @@ class Custom(Expansion):
         values = read_block(numeric_table(source, self.schema), 0, n_rows)[:, 1:]
         is_finite = np.isfinite(values).all(axis=1)
         if n_rows and is_finite.all():
-            return self._with_terms(source, self._terms(values))
+            return self.with_terms(source, self._terms(values))
         check_values(source, fitting=bool(source.targets))
         terms = np.full((n_rows, len(self.names)), np.nan)
         if is_finite.any():
             terms[is_finite] = self._terms(values[is_finite])
-        return self._with_terms(source, terms)
+        return self.with_terms(source, terms)
 
     def _terms(self, values: Floats) -> Floats:
         terms = _as_terms(_apply(self.basis, values, numeric_names(self.schema)), len(values))

@@ -87,12 +87,12 @@ class Expansion:
     schema: Schema
     names: tuple[str, ...]
 
-    def columns(self, inputs: Table, origin: Source) -> Derived:
+    def columns(self, inputs: Table, origin: Source | None) -> Derived:
         raise NotImplementedError
 
     def expand(self, source: Source) -> Source:
         """The terms are computed whenever they are read."""
-        return self._with_terms(source, self.columns(numeric_table(source, self.schema), source))
+        return self.with_terms(source, self.columns(numeric_table(source, self.schema), source))
 
     def parts(self, source: Source) -> Iterator[Source]:
         """The expanded rows, in batches that take little memory."""
@@ -110,9 +110,10 @@ class Expansion:
         n_rows = source.table.n_rows
         derived = self.columns(numeric_table(source, self.schema), source)
         check_values(source, fitting=bool(source.targets))
-        return self._with_terms(source, read_block(Table(n_rows, [derived]), 0, n_rows)[:, 1:])
+        return self.with_terms(source, read_block(Table(n_rows, [derived]), 0, n_rows)[:, 1:])
 
-    def _with_terms(self, source: Source, terms: Any) -> Source:
+    def with_terms(self, source: Source, terms: Any) -> Source:
+        """The categories of `source`, and then this panel."""
         own, table = source.schema, source.table
         order = self.schema.positions_in(own)
         coded = [order[index] for index in sorted(self.schema.categories)]

@@ -5,6 +5,7 @@ least and greatest values. Cells that are too crowded to place a knot in get a h
 own, which takes another pass and is rare.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -20,16 +21,14 @@ from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.basis.histograms import count_cells, find_ranges
+from fastreg.kernels.basis.quantiles import are_apart, at_quantiles, crowded_runs, thinned
 
 PLACEMENTS = ("quantile", "uniform")
 MOST_KNOTS = 1000
 CELLS = 1024
 CELL_WORK = 20
 MOST_REFINEMENTS = 5
-# Values this close, as a share of their size, differ by rounding; and a gap this much smaller than
-# its neighbour would only harm the conditioning.
-ROUNDING = 4e-15
-SMALLEST_GAP = 1e-7
+EMPTY_CELLS = np.tile([0, np.inf, -np.inf, 0], (1, CELLS, 1))
 
 
 class Survey(NamedTuple):
@@ -71,7 +70,7 @@ def _survey_batch(source: Source, _: int) -> Survey:
 
     lanes = map_rows(table.n_rows, 2 * reading_work(table), list, step)
     total = reduce(Survey.plus, (found[0] for found in lanes if found))
-    if not np.isfinite(total.weight):
+    if not math.isfinite(total.weight):
         refuse_values(source, 0)
     return total
 
@@ -82,14 +81,13 @@ def survey(rows: Rows) -> Survey:
         if isinstance(rows, Source):
             check_values(rows)
         refuse_no_rows(found.n_dropped, rows.weighted)
-    with np.errstate(over="ignore"):
-        spans = np.diff(found.ranges)[:, 0]
-    if (odd := (spans > 1e140) | ((spans > 0) & (spans < 1e-140))).any():
-        name = found.schema.input_names[numeric_inputs(found.schema)[odd.argmax()]]
-        raise ValueError(
-            f"column {name!r} of X is too large or too small: its range must lie between 1e-140 "
-            "and 1e140, so change its units"
-        )
+    for rank, (low, high) in enumerate(found.ranges.tolist()):
+        if high > low and not 1e-140 <= high - low <= 1e140:
+            name = found.schema.input_names[numeric_inputs(found.schema)[rank]]
+            raise ValueError(
+                f"column {name!r} of X is too large or too small: its range must lie between "
+                "1e-140 and 1e140, so change its units"
+            )
     return found
 
 
@@ -98,7 +96,7 @@ def _count_batch(columns: list[int], windows: Floats, source: Source, _: int) ->
     lanes = map_rows(
         table.n_rows,
         reading_work(table) + CELL_WORK * len(columns),
-        lambda: np.tile([0, np.inf, -np.inf, 0], (len(columns), CELLS, 1)),
+        lambda: EMPTY_CELLS.repeat(len(columns), axis=0),
         lambda cells, start, stop: count_cells(
             table, scatter, start, stop, numbers, windows, cells
         ),
@@ -113,31 +111,9 @@ def _merge_cells(first: Floats, second: Floats) -> Floats:
     return merged
 
 
-def _are_apart(low: Floats, high: Floats) -> Any:
-    return high - low > ROUNDING * np.maximum(np.abs(low), np.abs(high))
-
-
-def _capped(masses: Floats, count: int) -> Floats:
-    """Cut the largest masses, so that none is over one part in `count` of what remains."""
-    if len(masses) <= count or masses.max() * count <= masses.sum():
-        return masses
-    tails = np.cumsum(np.sort(masses))[::-1][:count]
-    return np.minimum(masses, np.min(tails / np.arange(count, 0, -1)))
-
-
-def _crowded_runs(cells: Floats, count: int) -> list[tuple[float, float]]:
-    is_spread = _are_apart(cells[:, 1], cells[:, 2])
-    masses = np.where(is_spread, cells[:, 0], _capped(cells[:, 0], count))
-    is_crowded = is_spread & (masses * count > masses.sum() * (len(cells) > count) / 2)
-    if not is_crowded.any():
-        return []
-    edges = np.flatnonzero(np.diff(is_crowded, prepend=False, append=False)).reshape(-1, 2)
-    return [(cells[start, 1], cells[stop - 1, 2]) for start, stop in edges]
-
-
 def _histograms(rows: Rows, found: Survey, counts: Mapping[int, int]) -> dict[int, Floats]:
     """The occupied cells of each column, rising."""
-    cells = {column: np.empty((0, 4)) for column in counts}
+    cells: dict[int, Floats] = {}
     windows = [(column, *found.ranges[column]) for column in counts]
     for _ in range(1 + MOST_REFINEMENTS):
         if not windows:
@@ -145,36 +121,12 @@ def _histograms(rows: Rows, found: Survey, counts: Mapping[int, int]) -> dict[in
         work = partial(_count_batch, [w[0] for w in windows], np.array([w[1:] for w in windows]))
         filled = rows.reduce(work, _merge_cells, found.schema, numbered=False)
         for (column, low, high), fine in zip(windows, filled, strict=True):
-            old = cells[column]
-            parts = old[old[:, 2] < low], fine[fine[:, 0] > 0], old[old[:, 1] > high]
-            cells[column] = np.concatenate(parts)
-        windows = [(j, *run) for j in counts for run in _crowded_runs(cells[j], counts[j])]
+            occupied = fine.compress(fine[:, 0] > 0, axis=0)
+            if (old := cells.get(column)) is not None:
+                occupied = np.concatenate([old[old[:, 2] < low], occupied, old[old[:, 1] > high]])
+            cells[column] = occupied
+        windows = [(j, *run) for j in counts for run in crowded_runs(cells[j], counts[j])]
     return cells
-
-
-def _at_quantiles(cells: Floats, count: int, evenness: float) -> Floats:
-    ends = cells[:, 1:3].ravel()
-    starts = np.flatnonzero(np.concatenate([[True], _are_apart(ends[:-1], ends[1:])]))
-    points = ends[starts]
-    if len(points) <= count:
-        return points
-    masses = _capped(np.add.reduceat(cells[:, 0].repeat(2), starts), count)
-    below = np.cumsum(masses) - (masses + masses[0]) / 2
-    # An empty stretch, however long, is worth only one interval.
-    even = np.cumsum(_capped(np.diff(points, prepend=points[0]), count - 1))
-    shares = (1 - evenness) * below / below[-1] + evenness * even / even[-1]
-    return np.interp(np.arange(count) / (count - 1), shares, points)
-
-
-def _thinned(knots: Floats) -> Floats:
-    """Without inner knots that all but coincide with the one before or after."""
-    knots = knots[np.concatenate([[True], _are_apart(knots[:-1], knots[1:])])]
-    if len(knots) < 3:
-        return knots
-    gaps = np.diff(knots)
-    is_close = np.minimum(gaps[:-1], gaps[1:]) < SMALLEST_GAP * np.maximum(gaps[:-1], gaps[1:])
-    is_close[1:] &= ~is_close[:-1]
-    return np.delete(knots, 1 + np.flatnonzero(is_close))
 
 
 def place_knots(
@@ -186,16 +138,13 @@ def place_knots(
     share of the way to move towards equal spacing.
     """
     check_choice("knots", placement, PLACEMENTS)
-    is_spread = _are_apart(*found.ranges.T)
-    varied = {column: count for column, count in counts.items() if is_spread[column]}
+    ranges = found.ranges.tolist()
+    varied = {column: count for column, count in counts.items() if are_apart(*ranges[column])}
     knots = {column: found.ranges[column, :1] for column in counts}
     if placement == "uniform":
-        even = {
-            j: np.linspace(found.ranges[j, 0], found.ranges[j, 1], n) for j, n in varied.items()
-        }
-        return knots | {j: _thinned(each) for j, each in even.items()}
+        return knots | {j: thinned(np.linspace(*ranges[j], n)) for j, n in varied.items()}
     cells = _histograms(rows, found, varied)
-    return knots | {j: _thinned(_at_quantiles(cells[j], varied[j], evenness)) for j in varied}
+    return knots | {j: thinned(at_quantiles(cells[j], n, evenness)) for j, n in varied.items()}
 
 
 def read_knots(knots: Any, schema: Schema, inputs: Sequence[int]) -> dict[int, Floats]:
@@ -209,7 +158,7 @@ def read_knots(knots: Any, schema: Schema, inputs: Sequence[int]) -> dict[int, F
     arrays = {index: np.array(as_numbers(given[index], "knots"), np.float64) for index in inputs}
     for values in arrays.values():
         is_list = values.ndim == 1 and 2 <= len(values) <= MOST_KNOTS and np.isfinite(values).all()
-        if not is_list or not _are_apart(values[:-1], values[1:]).all():
+        if not is_list or not all(map(are_apart, values, values[1:])):
             raise ValueError(
                 f"knots must be 2 to {MOST_KNOTS:,} rising numbers, the two ends included"
             )

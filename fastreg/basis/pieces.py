@@ -9,6 +9,7 @@ from fastreg.data.faults import check_values
 from fastreg.data.passes import multiply
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.basis.b_splines import spline_tables
 from fastreg.kernels.basis.expansions import PieceColumns
 from fastreg.kernels.table import Table
 
@@ -71,33 +72,7 @@ def b_splines(knots: Floats, degree: int = 3, *, natural: bool = False, skip: in
     There are `len(knots) + degree - 1`. With `natural` there are `len(knots)` cubics, since the
     outermost are merged into their neighbours so that none is curved at either end.
     """
-    from scipy.interpolate import BSpline
-
-    span, count = knots[-1] - knots[0], len(knots) + degree - 1
-    # Piece 0 lies to the left of the knots, and is expanded about the same point as piece 1.
-    at = np.maximum(np.arange(-1, len(knots)), 0)
-    lengths = np.diff(knots)[np.minimum(at, len(knots) - 2)]
-    unit = (knots - knots[0]) / span
-    repeated = unit[np.clip(np.arange(-degree, len(knots) + degree), 0, len(knots) - 1)]
-    splines = BSpline.construct_fast(repeated, np.eye(count), degree)
-    coefs = np.empty((len(at), degree + 1, count))
-    factors = np.ones((len(at), 1))
-    for power in range(degree + 1):
-        coefs[:, power] = splines(unit[at], power) * factors
-        factors *= lengths[:, None] / (span * (power + 1))
-    if natural:
-        for end, inner in ((0, slice(1, 3)), (-1, slice(-3, -1))):
-            coefs[:, :, inner] -= coefs[:, :, end, None] * (
-                coefs[end, 2, inner] / coefs[end, 2, end]
-            )
-        coefs = coefs[:, :, 1:-1]
-    coefs[[0, -1], 2:] = 0
-    coefs = coefs[:, :, skip:]
-    width = coefs.shape[2]
-    n_local = min(degree + 1, width)
-    first = np.clip(at - natural - skip, 0, width - n_local)
-    local = np.take_along_axis(coefs, (first[:, None] + np.arange(n_local))[:, None], axis=2)
-    return Pieces(knots, knots[at], 1 / lengths, np.ascontiguousarray(local), first, width)
+    return Pieces(knots, *spline_tables(knots, degree, natural, skip))
 
 
 def add_up(

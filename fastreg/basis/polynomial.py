@@ -4,24 +4,26 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import combinations, combinations_with_replacement, product
-from typing import Any, NamedTuple
+from itertools import chain, combinations, combinations_with_replacement, product
+from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.basis.expansion import Basis, Expansion, check_size, numeric_names
 from fastreg.basis.rows import Rows, quick_sample
+from fastreg.data.arrays import as_compressed_rows
+from fastreg.data.faults import check_values
 from fastreg.data.options import check_count, check_flag
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.basis.chebyshev import Substitution, intervals
 from fastreg.kernels.basis.expansions import PowerColumns
-from fastreg.kernels.table import Derived, Table
+from fastreg.kernels.table import CompressedRows, Derived, Table
 
 HIGHEST_DEGREE = 100
 SAMPLE_ROWS = 512
-# On an interval that a two-valued column spans exactly, its second polynomial would be constant
-# but for rounding, which a solver would take for signal.
-LOPSIDEDNESS = 0.04
+# Where a sparse X keeps its powers sparse; the last bounds the memory that this takes.
+SPARSE_DEGREES, DENSEST, MOST_SPARSE_CELLS = (2, 3), 0.15, 1 << 22
 
 
 def count_terms(n_inputs: int, degree: int, interaction_only: bool) -> int:
@@ -55,17 +57,25 @@ def list_terms(n_inputs: int, degree: int, interaction_only: bool) -> Terms:
 
 
 @lru_cache(maxsize=4)
-def _divisors(n_inputs: int, degree: int, interaction_only: bool) -> tuple[Integers, Integers]:
-    """Each (term, divisor), counting the constant; and their (input, power, divisor's power)s."""
+def _name_terms(inputs: tuple[str, ...], degree: int, interaction_only: bool) -> tuple[str, ...]:
+    return tuple(
+        "*".join([inputs[j] if power == 1 else f"{inputs[j]}^{power}" for j, power in term])
+        for term in list_terms(len(inputs), degree, interaction_only).factors
+    )
+
+
+@lru_cache(maxsize=4)
+def _divisors(n_inputs: int, degree: int, interaction_only: bool) -> Integers:
+    """The pattern of a `Substitution`: each term, counting the constant, with each divisor."""
     terms = [(), *list_terms(n_inputs, degree, interaction_only).factors]
     place = {term: index for index, term in enumerate(terms)}
-    pairs, powers = [], []
+    pattern = []
     for index, term in enumerate(terms):
-        padding = [(0, 0, 0)] * (max(1, min(n_inputs, degree)) - len(term))
+        padding = [0, 0, 0] * (min(n_inputs, degree) - len(term))
         for lower in product(*([(j, top, p) for p in range(top + 1)] for j, top in term)):
-            pairs.append((index, place[tuple((j, p) for j, _, p in lower if p)]))
-            powers.append([*lower, *padding])
-    return np.array(pairs).T, np.array(powers).transpose(2, 0, 1)
+            divisor = place[tuple((j, p) for j, _, p in lower if p)]
+            pattern.append([index, divisor, *chain(*lower), *padding])
+    return np.array(pattern, np.int64)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,7 +92,7 @@ class Powers(Expansion):
     def _shape(self) -> tuple[int, int, bool]:
         return self.n_inputs, self.degree, self.interaction_only
 
-    def columns(self, inputs: Table, origin: Source) -> Derived:
+    def columns(self, inputs: Table, origin: Source | None) -> Derived:
         recipe = list_terms(*self._shape).recipe
         return PowerColumns(inputs, origin, recipe, self.centres, self.radii)
 
@@ -98,61 +108,45 @@ class Powers(Expansion):
         return replace(self, centres=None, radii=None)
 
     def orthogonal(self, source: Source) -> "Powers":
-        """The same space in a better basis, on intervals that hold the bulk of these rows.
-
-        Outliers stay outside, where the polynomials grow like powers, so the bulk keeps its digits.
-        """
+        """The same space in a better basis, on intervals that hold the bulk of these rows."""
         values = np.sort(quick_sample(source, SAMPLE_ROWS), axis=0)
-        if not len(values):
-            return self
-        quarter = len(values) // 4
-        least, lower, upper, greatest = values[[0, quarter, -1 - quarter, -1]]
-        with np.errstate(over="ignore"):
-            reach = np.where(upper > lower, upper - lower, np.inf)
-            low, high = np.maximum(least, lower - reach), np.minimum(greatest, upper + reach)
-        return self.on_intervals(low, high)
+        return self.spanning(values) if len(values) else self
 
-    def on_intervals(self, low: Floats, high: Floats) -> "Powers":
-        reach = high / 2 - low / 2
-        radii = np.where(reach > 0, reach, np.abs(high) + (high == 0))
-        centres = low + reach * (1 + LOPSIDEDNESS)
-        return replace(self, centres=centres, radii=radii * (1 + LOPSIDEDNESS))
+    def spanning(self, ordered: Floats) -> "Powers":
+        """On the `intervals` of these sorted columns."""
+        centres, radii = intervals(ordered)
+        return replace(self, centres=centres, radii=radii)
 
-    def change_of_basis(self, to_powers: bool) -> Any:
-        """A sparse matrix whose rows make `[1, terms]` from `[1, powers]`, or the reverse."""
-        assert self.centres is not None and self.radii is not None
-        size = self.degree + 1
-        centres, radii = self.centres[:, None], self.radii[:, None]
-        # tables[j, p] is input j's function of degree p, in terms of the other kind.
-        tables = np.zeros((self.n_inputs, size, size + 1))
-        tables[:, 0, 0] = 1
-        for p in range(1, size):
-            last = tables[:, p - 1]
-            raised = np.roll(last, 1, axis=1)
-            if to_powers:
-                step = (raised - centres * last) / radii
-                tables[:, p] = 2 * step - tables[:, p - 2] if p > 1 else step
-            else:
-                raised[:, 1] *= 2
-                raised[:, :-1] += last[:, 1:]
-                tables[:, p] = centres * last + radii * raised / 2
-        return self._products_of(tables)
+    def change_of_basis(self, to_powers: bool) -> Substitution:
+        """Its rows make `[1, terms]` from `[1, powers]`, or the reverse."""
+        assert self.centres is not None
+        pattern = _divisors(*self._shape)
+        return Substitution(pattern, self.degree, self.centres, self.radii, not to_powers)
 
-    def from_powers_about(self, point: Floats) -> Any:
-        """The sparse matrix that makes `[1, terms]` from the constant and the powers `about`."""
-        if self.centres is not None:
-            return replace(self, centres=self.centres - point).change_of_basis(to_powers=True)
-        tables = np.zeros((self.n_inputs, self.degree + 1, self.degree + 1))
-        for p in range(self.degree + 1):
-            for q in range(p + 1):
-                tables[:, p, q] = math.comb(p, q) * point ** (p - q)
-        return self._products_of(tables)
+    def from_powers_about(self, point: Floats) -> Substitution:
+        """Its rows make `[1, terms]` from the constant and the powers `about` the point."""
+        centres = point if self.centres is None else self.centres - point
+        return Substitution(_divisors(*self._shape), self.degree, centres, self.radii)
 
-    def _products_of(self, tables: Floats) -> Any:
-        from scipy.sparse import csr_array
+    def sparse(self, source: Source) -> Source | None:
+        """With plain powers stored as a sparse matrix, if X is one and few of them are not zero."""
+        rows, (n_rows, n_inputs) = source.features[0], source.shape
+        if not isinstance(rows, CompressedRows) or self.degree not in SPARSE_DEGREES:
+            return None
+        share = len(rows.values) / max(n_rows * n_inputs, 1)
+        if share > DENSEST or share * n_rows * len(self.names) > MOST_SPARSE_CELLS:
+            return None
+        from scipy.sparse import csr_array, hstack
 
-        pairs, (inputs, tops, lowers) = _divisors(*self._shape)
-        return csr_array((tables[inputs, tops, lowers].prod(axis=1), tuple(pairs)))
+        check_values(source)
+        inputs = csr_array((rows.values, rows.columns, rows.row_starts), source.shape).tocsc()
+        terms, recipe = inputs, list_terms(*self._shape).recipe
+        for degree in range(2, self.degree + 1):
+            stop = count_terms(n_inputs, degree, self.interaction_only)
+            column, power, left, right = recipe[terms.shape[1] : stop].T
+            higher = terms[:, left].multiply(terms[:, np.where(power > 0, column, right)])
+            terms = hstack([terms, higher], "csc")
+        return self.plain().with_terms(source, as_compressed_rows(terms))
 
 
 @dataclass
@@ -170,13 +164,9 @@ class Polynomial(Basis):
         interaction_only = check_flag("interaction_only", self.interaction_only)
         inputs = numeric_names(first.schema)
         check_size(count_terms(len(inputs), degree, interaction_only), rows, f"degree {degree}")
-        names = tuple(
-            "*".join([inputs[j] if power == 1 else f"{inputs[j]}^{power}" for j, power in term])
-            for term in list_terms(len(inputs), degree, interaction_only).factors
-        )
         return Powers(
             schema=first.schema,
-            names=names,
+            names=_name_terms(tuple(inputs), degree, interaction_only),
             n_inputs=len(inputs),
             degree=degree,
             interaction_only=interaction_only,

@@ -1,17 +1,20 @@
 """Gaussian bumps in the space of all numeric columns."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from fastreg.basis.expansion import MOST_TERMS, Basis, Expansion, check_size, numeric_names
-from fastreg.basis.rows import Rows, sample
+from fastreg.basis.rows import Rows, row_order, sample
 from fastreg.data.arrays import as_numbers
 from fastreg.data.options import check_count
+from fastreg.data.passes import sum_rows
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.basis.clusters import PADDING, total_by_nearest
 from fastreg.kernels.basis.expansions import BumpColumns
 from fastreg.kernels.table import Derived, Table
 
@@ -20,6 +23,8 @@ SAMPLED_A_CENTRE = 8
 LLOYD_STEPS = 10
 # A bump's width is this many times the distance to its second nearest neighbour.
 OVERLAP = 1.25
+# That distance counts as at most this many times the nearest's, or the two bumps would be one.
+LARGEST_GAP_RATIO = 100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,7 +34,7 @@ class Bumps(Expansion):
     centres: Floats
     widths: Floats
 
-    def columns(self, inputs: Table, origin: Source) -> Derived:
+    def columns(self, inputs: Table, origin: Source | None) -> Derived:
         return BumpColumns(inputs, origin, self.centres, np.sqrt(0.5) / self.widths)
 
 
@@ -57,7 +62,7 @@ class Radial(Basis):
         if centres is None:
             rows.check_rereadable(f"centres={count}")
             size = max(FEWEST_SAMPLED, SAMPLED_A_CENTRE * count)
-            points = np.unique(sample(rows, first.schema, size), axis=0)
+            points = _distinct(sample(rows, first.schema, size))
             points = points if len(points) else np.zeros((1, n_inputs))  # the fit says why
             mean, units = points.mean(axis=0), _units(points) if widths is None else widths
             centres = mean + units * _cluster((points - mean) / units, count)
@@ -95,27 +100,32 @@ def _units(points: Floats) -> Floats:
     return np.where(np.ptp(points, axis=0) > 0, points.std(axis=0), 1)
 
 
+def _distinct(points: Floats) -> Floats:
+    """In sorted order."""
+    ordered, is_first = row_order(points)[1], np.ones(len(points), bool)
+    np.any(ordered[1:] != ordered[:-1], axis=1, out=is_first[1:])
+    return ordered.compress(is_first, axis=0)
+
+
 def _cluster(points: Floats, count: int) -> Floats:
     """Lloyd's steps, from points that are evenly spaced in their sorted order."""
-    from scipy.spatial import KDTree
-
-    if len(points) <= count:
+    n, p = points.shape
+    if n <= count:
         return points
-    centres = points[(2 * np.arange(count) + 1) * len(points) // (2 * count)]
-    # On a lattice, rounding would otherwise decide which of two centres is nearer.
-    nudged = points + 1e-7 * np.sqrt(2 + np.arange(points.shape[1]))
+    centres = points[(2 * np.arange(count) + 1) * n // (2 * count)]
+    columns = np.zeros((p, n + PADDING))
+    columns[:, :n] = points.T
     for _ in range(LLOYD_STEPS):
-        labels = KDTree(centres).query(nudged)[1]
-        sizes = np.bincount(labels, minlength=count)
-        totals = np.column_stack([np.bincount(labels, column, count) for column in points.T])
-        centres[sizes > 0] = totals[sizes > 0] / sizes[sizes > 0, None]
+        totals = sum_rows(n, count * (2 * p + 4), partial(total_by_nearest, columns, centres))
+        np.divide(totals[:, :p], totals[:, p:], out=centres, where=totals[:, p:] > 0)
     return centres
 
 
 def _spacing(centres: Floats) -> Floats:
-    from scipy.spatial import KDTree
+    from scipy.spatial import cKDTree
 
-    distinct = np.unique(centres, axis=0)
+    distinct = _distinct(centres)
     if len(distinct) == 1:
         return np.ones(len(centres))
-    return np.ravel(KDTree(distinct).query(centres, [min(3, len(distinct))])[0])
+    nearest, second = cKDTree(distinct).query(centres, 3)[0].T[1:]
+    return np.minimum(second, LARGEST_GAP_RATIO * nearest) if len(distinct) > 2 else nearest

@@ -117,7 +117,7 @@ def used_values(source: Source, schema: Schema, numbers: Integers) -> tuple[Floa
     if table.weighted or table.drop_missing:
         rest = Table(table.n_rows, source.targets, (), source.weights, table.drop_missing)
         is_used &= read_block(rest, 0, count, rows=numbers, weigh=True)[:, 0] > 0
-    return values[is_used], numbers[is_used]
+    return (values, numbers) if is_used.all() else (values[is_used], numbers[is_used])
 
 
 def quick_sample(source: Source, size: int) -> Floats:
@@ -131,8 +131,10 @@ def quick_sample(source: Source, size: int) -> Floats:
 def _sample_batch(
     schema: Schema, size: int, source: Source, first_row: int
 ) -> tuple[Floats, Integers]:
-    n_rows, kept = source.table.n_rows, used_values(source, schema, np.arange(0))
-    for start in range(0, n_rows, ROWS_AT_ONCE):
+    n_rows = source.table.n_rows
+    values, numbers = used_values(source, schema, np.arange(min(n_rows, ROWS_AT_ONCE)))
+    kept = _keep_first(size, (values, first_row + numbers))
+    for start in range(ROWS_AT_ONCE, n_rows, ROWS_AT_ONCE):
         numbers = np.arange(start, min(start + ROWS_AT_ONCE, n_rows))
         if len(kept[1]) == size:
             numbers = numbers[_ranks(first_row + numbers) < _ranks(kept[1]).max()]
@@ -151,12 +153,22 @@ def _keep_first(size: int, *parts: tuple[Floats, Integers]) -> tuple[Floats, Int
     if len(numbers) <= size:
         return values, numbers
     chosen = np.sort(np.argpartition(_ranks(numbers), size)[:size])
-    return values[chosen], numbers[chosen]
+    return values.take(chosen, axis=0), numbers[chosen]
 
 
 def sample(rows: Rows, schema: Schema, size: int) -> Floats:
     """Numeric columns of up to `size` rows, from one pass; the same however they are batched."""
     return rows.reduce(partial(_sample_batch, schema, size), partial(_keep_first, size))[0]
+
+
+def row_order(values: Floats) -> tuple[Integers, Floats]:
+    """The order that sorts the rows, by their first column and then the others; and those rows."""
+    order = values[:, 0].argsort()
+    ordered = values.take(order, axis=0)
+    if values.shape[1] == 1 or (ordered[1:, 0] != ordered[:-1, 0]).all():
+        return order, ordered
+    order = np.lexsort(values.T[::-1])
+    return order, values.take(order, axis=0)
 
 
 def cut_rows(source: Source, start: int, stop: int) -> Source:

@@ -19,7 +19,7 @@ HIGHEST_DEGREE = 7
 class Splines(Expansion):
     pieces: tuple[Pieces, ...]
 
-    def columns(self, inputs: Table, origin: Source) -> Derived:
+    def columns(self, inputs: Table, origin: Source | None) -> Derived:
         return PieceColumns(inputs, origin, self.pieces)
 
 

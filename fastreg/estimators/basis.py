@@ -17,6 +17,7 @@ from fastreg.estimators.subsets import SubsetRegression
 from fastreg.kernels.packer import read_block
 from fastreg.kernels.products import row_roots
 from fastreg.linear.fit import LinearFit, Reader
+from fastreg.linear.ols_result import OLSResult
 from fastreg.linear.sandwich import read_groups
 from fastreg.linear.summary import Summary
 from fastreg.moments.coding import all_levels
@@ -139,7 +140,11 @@ class _BasisEstimator(MultiOutputMixin, Estimator):
         return self
 
     def summary(self, level: float = 0.95) -> Summary:
-        summary: Summary = self._fitted().summary(level)
+        """A table of the coefficients. Print it, or display it."""
+        linear = self._fitted().linear
+        summary: Summary = (
+            linear.summary(level) if isinstance(linear, OLSResult) else linear.summary()
+        )
         return summary
 
     def _saved_state(self) -> dict[str, Any]:
@@ -179,6 +184,7 @@ class PolynomialRegression(_BasisEstimator):
         self.unknown = unknown
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """`groups` labels the rows for cross-validation, or for clustered errors."""
         X, options = two_dimensional(X), self.get_params(deep=False)
         del options["estimator"]
         if self.degree == 0 and isinstance(self.estimator, HuberRegressor | QuantileRegressor):
@@ -213,6 +219,7 @@ class BasisRegression(_BasisEstimator):
         self.unknown = unknown
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """`groups` labels the rows for cross-validation, or for clustered errors."""
         X = two_dimensional(X)
         solver, basis = (
             self._solver(X, y, groups),

@@ -28,7 +28,10 @@ class _LocalEstimator(Estimator):
 
 
 class LocalRegression(_LocalEstimator):
-    """A local line or quadratic, fitted at prediction time; see `fastreg.local_regression`."""
+    """A local line or quadratic, fitted at prediction time; see `fastreg.local_regression`.
+
+    `span_` and `bandwidth_` hold the width used; one of them is None.
+    """
 
     def __init__(
         self,
@@ -48,12 +51,16 @@ class LocalRegression(_LocalEstimator):
         self.missing = missing
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Keep a copy of the rows, and choose the width unless it is given."""
         X, y, options = two_dimensional(X), one_dimensional(y), self.get_params()
         return self._keep(local_regression(X, y, sample_weight=sample_weight, **options))
 
 
 class KernelRegression(_LocalEstimator):
-    """A distance-weighted average of the training y; see `fastreg.kernel_regression`."""
+    """A distance-weighted average of the training y; see `fastreg.kernel_regression`.
+
+    `bandwidth_` and `span_` hold the width used; one of them is None.
+    """
 
     def __init__(
         self,
@@ -71,5 +78,6 @@ class KernelRegression(_LocalEstimator):
         self.missing = missing
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Keep a copy of the rows, and choose the width unless it is given."""
         X, y, options = two_dimensional(X), one_dimensional(y), self.get_params()
         return self._keep(kernel_regression(X, y, sample_weight=sample_weight, **options))

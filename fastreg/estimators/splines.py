@@ -51,6 +51,7 @@ class SplineRegression(Estimator):
         self.unknown = unknown
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """X may also be a scan, or a frame whose columns y and `sample_weight` name."""
         X, y = two_dimensional(X), one_dimensional(y)
         result = spline(X, y, sample_weight, **self.get_params(deep=False))
         self.result_, self.coef_, self.intercept_ = result, result.coef.copy(), result.intercept
@@ -60,5 +61,6 @@ class SplineRegression(Estimator):
         return self
 
     def summary(self) -> Summary:
+        """A table of the terms, with the statistics of the fit. Print it, or display it."""
         result: SplineFit = self._fitted()
         return result.summary()

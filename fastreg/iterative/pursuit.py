@@ -18,6 +18,7 @@ from fastreg.data.threads import serial_blas
 from fastreg.kernels import products
 from fastreg.kernels.accumulator import Accumulator
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.basis.b_splines import roughness_root
 from fastreg.kernels.basis.expansions import PieceColumns
 from fastreg.kernels.packer import read_block
 from fastreg.kernels.table import Table
@@ -26,7 +27,6 @@ from fastreg.linear.problem import Problem
 from fastreg.moments.coding import against_references
 from fastreg.moments.equations import row_norms
 from fastreg.smooth.splines import SplineFit, spline
-from fastreg.smooth.splines.model import roughness_root
 from fastreg.storage import Saveable
 
 MOST_PARAMETERS = 4000

@@ -14,6 +14,8 @@ cdef extern from "basis.h" nogil:
         void add_pieces(const fr_pieces*, const double*, Py_ssize_t, double*, Py_ssize_t) nogil
         void bumps(const double*, const double*, Py_ssize_t, Py_ssize_t, const double*, Py_ssize_t,
                    const double*, double*, Py_ssize_t) nogil
+        void nearest(const double*, Py_ssize_t, Py_ssize_t, const double*, Py_ssize_t,
+                     int64_t*) nogil
         void dots(const double**, Py_ssize_t, const double**, Py_ssize_t, Py_ssize_t,
                   double**) nogil
         bint widen(const double*, const double*, Py_ssize_t, double*) nogil

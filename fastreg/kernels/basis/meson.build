@@ -1,1 +1,4 @@
-modules = ['expansions', 'histograms', 'monomials']
+modules = [
+  'b_splines', 'chebyshev', 'clusters', 'direct', 'expansions', 'histograms', 'monomials',
+  'quantiles',
+]

@@ -54,13 +54,13 @@ def chosen_products(Table table, Py_ssize_t start, Py_ssize_t stop, const double
     return out
 
 
-def combine_rows(change, const double[:, :, ::1] pairs):
-    """A sparse matrix of coordinates times a matrix of high and low parts."""
-    cdef const int64_t[::1] rows = change.row.astype(np.int64), used = change.col.astype(np.int64)
-    cdef const double[::1] factors = change.data
-    if change.shape[1] != pairs.shape[1]:
+def combine_rows(const int64_t[:] rows, const int64_t[:] used, const double[::1] factors,
+                 const double[:, :, ::1] pairs):
+    """A sparse matrix times the leading rows of a matrix of high and low parts; the rest are kept."""
+    out = np.array(pairs)
+    if not np.max(used) <= np.max(rows) < pairs.shape[1]:
         raise ValueError("the change of basis does not match the matrix")
-    out = np.zeros((2, change.shape[0], pairs.shape[2]))
+    out[:, : np.max(rows) + 1] = 0
     cdef double[:, :, ::1] total = out
     cdef Py_ssize_t e
     for e in range(factors.shape[0]):

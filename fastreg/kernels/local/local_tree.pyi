@@ -4,18 +4,21 @@ from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.local.local_window import Window
 
 def flatten(tree: Any) -> Floats: ...
+def one_leaf(n_points: int) -> Floats: ...
 def cuts(nodes: Floats, size: float) -> Integers: ...
 
 class Neighbourhood:
-    def __init__(self, window: Window, points: Floats, nodes: Floats) -> None: ...
-    def fit(
+    window: Window
+    def __init__(
         self,
+        window: Window,
+        points: Floats,
+        nodes: Floats,
         queries: Floats,
         edges: Integers,
-        centres: Floats,
-        reaches: Floats,
+        width: float,
         mass: float,
-        stretch: float,
-        radii: Floats,
+        radii: Floats | None,
         out: Floats,
     ) -> None: ...
+    def fit(self, start: int, stop: int) -> None: ...

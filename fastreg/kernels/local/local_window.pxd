@@ -2,7 +2,7 @@
 cdef extern from "local.h" nogil:
     const double FR_EDGE, FR_GAUSSIAN_END
     enum:
-        FR_MOST_POWERS
+        FR_BATCH, FR_GAUSSIAN_TERMS, FR_MOST_POWERS
 
     ctypedef struct fr_shape:
         int inner, outer
@@ -14,15 +14,36 @@ cdef extern from "local.h" nogil:
         double powers[2 * FR_MOST_POWERS]
         double magnitude
 
+    ctypedef struct fr_sweep:
+        const double* x
+        const double* w
+        const double* y
+        double centre, scale
+        int n_powers
+        Py_ssize_t ends[3]
+        fr_power_sums sums[3]
+
+    ctypedef struct fr_batch:
+        double sides[FR_BATCH][2][2 * FR_MOST_POWERS]
+        double gaps[FR_BATCH]
+        double radii[FR_BATCH]
+        double scales[FR_BATCH]
+        double weights[FR_BATCH]
+        double values[FR_BATCH]
+        double leverages[FR_BATCH]
+        double variances[FR_BATCH]
+
     ctypedef struct fr_local_loops:
         void distances(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double*,
                        double*) nogil
         fr_bracket bracket(const double*, const double*, Py_ssize_t, double) nogil
+        Py_ssize_t select(const double*, Py_ssize_t, double, Py_ssize_t, Py_ssize_t*) nogil
         void weigh(double*, const double*, Py_ssize_t, fr_shape, double, double, double*) nogil
         void roots(const double*, Py_ssize_t, double*) nogil
         void times_centred(const double*, const double*, double, Py_ssize_t, double*) nogil
-        void add_powers(const double*, const double*, const double*, Py_ssize_t, double, double,
-                        int, int, fr_power_sums*) nogil
+        void add_powers(const fr_sweep*, Py_ssize_t, Py_ssize_t, int, fr_power_sums*) nogil
+        void advance(fr_sweep*, const Py_ssize_t*, int, double*) nogil
+        void solve(fr_batch*, Py_ssize_t, fr_shape, int, int) nogil
 
     const fr_local_loops* fr_local_loops_for(int lanes)
 
@@ -47,7 +68,9 @@ cdef class Window:
     cdef fr_shape shape
     cdef Py_ssize_t n_dims, degree, n_terms, capacity
     cdef bint leaves_out, wants_variance
-    cdef double[::1] memory
+    cdef double level
+    cdef readonly Py_ssize_t n_empty
+    cdef void* memory
     cdef double* squares
     cdef double* weighted
     cdef double* block
@@ -56,45 +79,9 @@ cdef class Window:
     cdef double* terms
     cdef double* solution
 
-    cdef double radius_holding(self, const double* masses, Py_ssize_t n, double mass,
-                               double guess) noexcept nogil
     cdef void measure(self, const double* points, Py_ssize_t ld, Py_ssize_t n,
                       const double* query) noexcept nogil
     cdef Estimate fit(self, const double* points, Py_ssize_t ld, Py_ssize_t n, const double* query,
                       double radius) noexcept nogil
     cdef void expand(self, const double* points, Py_ssize_t ld, const double* factors,
                      Py_ssize_t n) noexcept nogil
-
-
-cdef inline double solve_local(double* sums, Py_ssize_t ld, Py_ssize_t n_terms, const double* terms,
-                               double* solution, Estimate* estimate) noexcept nogil:
-    """Solve the products of the terms against their values at the query; return the least pivot.
-
-    `sums` holds a lower triangle, then a row of products with the target. A term that earlier ones
-    explain is left out, which lowers the degree where the points cannot support it.
-    """
-    cdef Py_ssize_t i, j, k
-    cdef double* row
-    cdef double value, square, least = sums[0]
-    # L D L', with the inverse of D on the diagonal.
-    for j in range(n_terms):
-        row = sums + j * ld
-        square, solution[j] = row[j], terms[j]
-        for i in range(j):
-            for k in range(i):
-                row[i] -= row[k] * sums[i * ld + k]
-        for i in range(j):
-            value = row[i] * sums[i * ld + i]
-            row[j] -= value * row[i]
-            row[i] = value
-            solution[j] -= value * solution[i]
-        least = min(least, row[j])
-        row[j] = 1 / row[j] if row[j] > 1e-11 * square and row[j] > 1e-290 else 0
-    estimate.value = estimate.leverage = 0
-    for j in reversed(range(n_terms)):
-        solution[j] *= sums[j * ld + j]
-        for i in range(j + 1, n_terms):
-            solution[j] -= sums[i * ld + j] * solution[i]
-        estimate.value += solution[j] * sums[n_terms * ld + j]
-        estimate.leverage += solution[j] * terms[j]
-    return least

@@ -1,1 +1,1 @@
-modules = ['local_window', 'local_sweep', 'local_tree']
+modules = ['local_rows', 'local_sweep', 'local_tree', 'local_window']

@@ -1,1 +1,1 @@
-modules = ['bands']
+modules = ['bands', 'penalties']

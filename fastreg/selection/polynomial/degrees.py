@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastreg.moments.folds import FoldSums, fill_unseen
 from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums
 from fastreg.selection.curve import RULES, Rule, choose, mean_and_error
-from fastreg.selection.fit import each_fold, mean_squares, training_sums
+from fastreg.selection.fit import each_fold, kept, mean_squares, training_sums
 
 FitOfMoments: TypeAlias = Callable[[Moments], LinearFit]
 
@@ -24,11 +25,16 @@ FitOfMoments: TypeAlias = Callable[[Moments], LinearFit]
 ROUNDING = 1e-22
 # As do those that differ by this share of the error.
 TIE = 1e-9
+# Up to this, a solution without refinement errs by far less than either.
+LARGEST_SHARED_INFLATION = 1e5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DegreeCurve:
-    """The held-out mean squared error of each degree. `fold_errors` is (degrees, folds)."""
+    """The held-out mean squared error of each of the `degrees`.
+
+    `mean` and `stderr` are over the folds, and `fold_errors` has shape (degrees, folds).
+    """
 
     degrees: Integers
     mean: Floats
@@ -36,6 +42,7 @@ class DegreeCurve:
     fold_errors: Floats
 
     def degree(self, rule: Rule = "min") -> int:
+        """The degree with the least error; or with "1se", the lowest within its standard error."""
         chosen = self.mean[choose(self.mean, self.stderr)[RULES.index(rule)]]
         return int(self.degrees[(self.mean <= chosen * (1 + TIE)).argmax()])
 
@@ -58,16 +65,17 @@ class Nested:
         return Moments.of_sums(schema, cut, self.weighted, self.drops_missing)
 
     def least_squares(self, train: Sums, test: Sums, sizes: Sequence[int]) -> Floats:
-        schema, means = self.schema, train.means
-        kept = against_references(schema, means, True, None).select(np.arange(train.n_features))
-        n_levels = len(kept) - (schema.n_inputs - len(schema.categories))
+        schema, used = self.schema, np.arange(train.n_features)
+        if schema.categories:
+            used = against_references(schema, train.means, True, None).select(used)
+        n_levels = len(used) - (schema.n_inputs - len(schema.categories))
+        counts = [n_levels + size for size in sizes]
         coefs = np.zeros((len(sizes), schema.n_targets, train.n_features))
-        for of_size, n_terms in zip(coefs, sizes, strict=True):
-            if len(features := kept[: n_levels + n_terms]):
-                equations = Equations.from_sums(train, True, features)
-                of_size[:, features] = solve(equations, equations.factor).coefs
+        coefs[..., used[: counts[-1]]] = _solve_nested(train, used[: counts[-1]], counts)
+        if schema.categories:
+            fill_unseen(coefs, schema, train.means)
         origins = Equations.from_sums(train, True).origins
-        return mean_squares(test, fill_unseen(coefs, schema, means), None, origins).mean(axis=1)
+        return mean_squares(test, coefs, None, origins).sum(axis=1) / schema.n_targets
 
     def by_estimator(
         self, fit: FitOfMoments, train: Sequence[Sums], test: Sums, size: int
@@ -80,12 +88,31 @@ class Nested:
         return float(mean_squares(test, coefs, model.intercepts[None]).mean())
 
 
+def _solve_nested(sums: Sums, features: Integers, counts: Sequence[int]) -> Floats:
+    """The least-squares coefficients of the first so many features, padded with zeros."""
+    coefs = np.zeros((len(counts), len(sums.shift) - 1 - sums.n_features, len(features)))
+    if not len(features):
+        return coefs
+    equations = Equations.from_sums(sums, True, features)
+    order, _, whitener, inflation = equations.rough_factor
+    if inflation <= LARGEST_SHARED_INFLATION and order.tolist() == list(range(len(features))):
+        # The factor is triangular, so its leading columns are the factor of the leading features.
+        amounts = np.einsum("tj,jr->tr", equations.cross, whitener)
+        is_used = np.greater.outer(counts, order)
+        return np.einsum("ctr,jr->ctj", amounts * is_used[:, None], whitener)
+    for of_count, count in zip(coefs, counts, strict=True):
+        if count:
+            equations = Equations.from_sums(sums, True, features[:count])
+            of_count[:, :count] = solve(equations, equations.factor).coefs
+    return coefs
+
+
 def _leading(sums: Sums, n_features: int) -> Sums:
     lead, old_lead = n_features + 1, sums.n_features + 1
-    rows = np.r_[:lead, old_lead : len(sums.shift)]
-    products = np.ascontiguousarray(sums.products[:, rows[:, None], np.r_[:lead, old_lead]])
+    rows = [*range(lead), *range(old_lead, len(sums.shift))]
+    products = sums.products.take(rows, axis=1).take([*range(lead), old_lead], axis=2)
     products[:, :lead, lead] = 0
-    return sums._replace(shift=sums.shift[rows], products=products)
+    return sums._replace(shift=sums.shift.take(rows), products=products)
 
 
 def score_degrees(
@@ -100,12 +127,13 @@ def score_degrees(
     With `in_parts`, `fit` gets the other folds apart, so that it can cross-validate in turn.
     """
     count = folds.n_splits
+    trains = kept(partial(training_sums, folds), count, folds.total.products.size)
     if fit is None:
-        fewest = min(training_sums(folds, index).n_obs for index in range(count))
+        fewest = min(trains(index).n_obs for index in range(count))
         sizes = [size for size in sizes if size < fewest]
 
     def score(index: int) -> Floats:
-        train, test = training_sums(folds, index), folds.test(index)
+        train, test = trains(index), folds.test(index)
         if fit is None:
             return nested.least_squares(train, test, sizes)
         parts = [folds.test(i) for i in range(count) if i != index] if in_parts else [train]

@@ -9,7 +9,7 @@ from fastreg.basis.expansion import Basis, ExpandedRows, Expansion, check_storag
 from fastreg.basis.knots import survey
 from fastreg.basis.polynomial import HIGHEST_DEGREE, Polynomial, Powers, count_terms
 from fastreg.basis.rows import Rows, numeric_inputs, peek
-from fastreg.data.faults import check_values
+from fastreg.data.faults import check_values, refuse_no_rows
 from fastreg.data.options import check_choice, check_count
 from fastreg.data.scan import training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
@@ -26,6 +26,7 @@ from fastreg.selection.polynomial.degrees import DegreeCurve, Nested, score_degr
 from fastreg.selection.polynomial.monomials import summarise_monomials
 from fastreg.selection.polynomial.ordinary import of_least_plain_norm
 from fastreg.selection.polynomial.result import BasisFit
+from fastreg.selection.polynomial.small import small_fit_of, small_polynomial
 
 # Rows that would be read as a scan are expanded whole, if they make no more than one batch.
 MOST_CELLS_STORED = 1 << 21
@@ -78,20 +79,16 @@ def _result(
         check_values(rows)  # an infinity may have turned into NaN
     if isinstance(expansion, Powers) and expansion.centres is not None:
         model = of_least_plain_norm(model, expansion)
-    levels = getattr(model.reader, "whole", model.reader.coding.schema).categories
-    categories = {index: levels[at] for at, index in enumerate(sorted(expansion.schema.categories))}
-    schema = replace(expansion.schema, categories=categories)
-    return BasisFit(
-        expansion=replace(expansion, schema=schema),
-        model=model,
-        reader=Reader(Coding(schema), rows.drops_missing, unknown),
-        degrees=curve,
-    )
+    if coded := sorted(expansion.schema.categories):
+        levels = getattr(model.reader, "whole", model.reader.coding.schema).categories
+        categories = {index: levels[at] for at, index in enumerate(coded)}
+        expansion = replace(expansion, schema=replace(expansion.schema, categories=categories))
+    reader = Reader(Coding(expansion.schema), rows.drops_missing, unknown)
+    return BasisFit(expansion=expansion, model=model, reader=reader, degrees=curve)
 
 
-def _powers(basis: Polynomial, first: Source, rows: Rows, solver: Solver) -> Powers:
+def _suited(powers: Powers, first: Source, rows: Rows, solver: Solver) -> Powers:
     """A penalty acts on the plain powers; so does the least norm of a very wide fit."""
-    powers = basis.learn(first, rows)
     is_wide = isinstance(rows, Source) and len(powers.names) > max(rows.shape[0], FEW_FEATURES)
     return powers.orthogonal(first) if solver.is_least_squares and not is_wide else powers
 
@@ -101,7 +98,7 @@ def _is_swamped(model: Any, powers: Powers) -> bool:
 
     The least-norm solution of terms that large is lost in rounding; that of bounded ones is not.
     """
-    if powers.centres is None or model.geometry is None or not len(model.geometry.factor.null):
+    if powers.centres is None or model.geometry is None or model.rank == model.coefs.shape[1]:
         return False
     sizes = model.geometry.equations.norms[: model.coefs.shape[1]]
     return bool(sizes.max() > LARGEST_TERM * math.sqrt(model.geometry.weight))
@@ -118,17 +115,23 @@ def fit_basis(basis: Any, rows: Rows, solver: Solver, unknown: Unknown) -> Basis
         nested = Nested(sums.schema, sums.weighted, sums.drops_missing)
         return _result(powers.up_to(0), ols(nested.moments([sums.sums], 0)), rows, unknown)
     if isinstance(basis, Polynomial):
-        expansion = _powers(basis, first, rows, solver)
+        expansion = basis.learn(first, rows)
+        is_read_whole = isinstance(rows, Source) and solver.wants_only_sums
+        if is_read_whole and (stored := expansion.sparse(first)) is not None:
+            return _result(expansion, solver(stored), rows, unknown)
+        expansion = _suited(expansion, first, rows, solver)
     elif isinstance(basis, Basis):
         expansion = basis.learn(first, rows)
     else:
         expansion = learn_custom(basis, first, rows)
     summary = None
-    if isinstance(expansion, Powers) and isinstance(rows, Source) and solver.wants_only_sums:
-        summary = summarise_monomials(expansion, rows)
+    if isinstance(rows, Source) and solver.wants_only_sums:
+        if solver.is_least_squares and (small := small_fit_of(expansion, rows, unknown)):
+            return small
+        summary = summarise_monomials(expansion, rows) if isinstance(expansion, Powers) else None
     model = solver(summary or _expanded(expansion, rows, solver))
     if isinstance(expansion, Powers) and _is_swamped(model, expansion) and rows.rereadable:
-        expansion = expansion.on_intervals(*survey(rows).ranges.T)
+        expansion = expansion.spanning(survey(rows).ranges.T)
         model = solver(_expanded(expansion, rows, solver))
     return _result(expansion, model, rows, unknown)
 
@@ -158,6 +161,14 @@ def fit_polynomial(
     missing: Missing,
     unknown: Unknown,
 ) -> BasisFit:
+    if (
+        solver.is_least_squares
+        and interaction_only is False
+        and sample_weight is categorical is None
+        and (missing, unknown) == ("error", "average")
+        and (small := small_polynomial(X, y, degree)) is not None
+    ):
+        return small
     rows = training_rows(X, y, sample_weight, categorical, missing, exclude=groups)
     if not isinstance(degree, str):
         return fit_basis(Polynomial(degree, interaction_only), rows, solver, unknown)
@@ -186,7 +197,8 @@ def fit_polynomial(
         folds = summarise_splits(problem.rows("cv"), splits)
         are_parts = isinstance(splits, Folds) or (groups is not None and not hasattr(cv, "split"))
     nested = Nested(problem.schema, problem.weighted, problem.drops_missing)
-    nested.moments([folds.total], 0).nonempty_sums()
+    if not folds.total.n_obs:
+        refuse_no_rows(folds.total.n_dropped, problem.weighted)
     sizes = [count_terms(n_inputs, d, interaction_only) for d in range(1 + highest)]
     in_parts = are_parts and solver.cross_validates
     curve = score_degrees(

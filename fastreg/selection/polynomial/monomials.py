@@ -20,7 +20,7 @@ from fastreg.kernels.basis.monomials import chosen_products, combine_rows
 from fastreg.kernels.packer import sample_shift
 from fastreg.kernels.sums import first_out_of_range
 from fastreg.kernels.table import Table
-from fastreg.moments.accumulate import Plan, is_plainly_sound, product_work
+from fastreg.moments.accumulate import Plan, is_plainly_sound
 from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums
 
@@ -78,16 +78,13 @@ def _as_sums(shift: Floats, pairs: Floats, lead: int, tallies: Floats) -> Sums:
 
 def summarise_monomials(powers: Powers, source: Source) -> Moments | None:
     """The summary of the expanded rows; None if the general pass is the better or safer one."""
-    from scipy.sparse import block_diag, eye_array
-
-    expanded, lead = powers.expand(source), 1 + len(powers.names)
-    n_rows, n_targets = source.table.n_rows, source.schema.n_targets
+    lead, n_rows, n_targets = 1 + len(powers.names), source.table.n_rows, source.schema.n_targets
     if (
         powers.degree not in DEGREES
         or powers.interaction_only
         or source.table.n_sparse
         or not FEWEST_TERMS <= lead <= MOST_TERMS
-        or n_rows * product_work(expanded.table) < LEAST_WORK
+        or n_rows * lead * (lead / 2 + n_targets) < LEAST_WORK
         or n_rows < 4 * PILOT_SHARE * lead
     ):
         return None
@@ -118,12 +115,12 @@ def summarise_monomials(powers: Powers, source: Source) -> Moments | None:
         return None
 
     # Each term is its value at the origin, which becomes its shift, plus centred monomials.
-    change = block_diag([powers.from_powers_about(origin), eye_array(n_targets)], format="coo")
-    is_shift = (change.col == 0) & (change.row > 0)
-    shift[change.row[is_shift]] = change.data[is_shift]
-    change.data[is_shift] = 0
-    pairs = combine_rows(change, np.ascontiguousarray(combine_rows(change, pairs).swapaxes(1, 2)))
+    rows, columns, factors = powers.from_powers_about(origin).coordinates()
+    is_shift = (columns == 0) & (rows > 0)
+    shift[rows[is_shift]], factors[is_shift] = factors[is_shift], 0
+    pairs = combine_rows(rows, columns, factors, pairs).swapaxes(1, 2)
+    pairs = combine_rows(rows, columns, factors, np.ascontiguousarray(pairs))
     sums = _as_sums(shift, pairs, lead, found[-3:])
     if first_out_of_range(sums.products) >= 0:
         return None
-    return Moments.of_sums(expanded.schema, [sums], table.weighted, table.drop_missing)
+    return Moments.of_sums(powers.expand(source).schema, [sums], table.weighted, table.drop_missing)

@@ -24,27 +24,19 @@ OUT_OF_RANGE = "the plain powers of X are too large or too small to square; chan
 class Change:
     """Acts on the last axis, which runs over `[intercept, levels of categories, terms]`."""
 
-    def __init__(self, powers: Powers, n_coefs: int) -> None:
-        with np.errstate(over="ignore", invalid="ignore"):  # `predict` does not need these
-            self.powers, self.matrix = powers, powers.change_of_basis(to_powers=True)
-        self.changed = np.arange(n_coefs - len(powers.names), 1 + n_coefs)
-        self.changed[0] = 0
+    def __init__(self, powers: Powers) -> None:
+        self.powers = powers
 
-    def _times(self, matrix: object, values: Floats) -> Floats:
-        values = values.copy()
-        values[:, self.changed] = (matrix @ values[:, self.changed].T).T  # type: ignore[operator]
-        return values
-
-    def of_parameters(self, parameters: Floats) -> Floats:
-        return self._times(self.matrix.T, parameters)
+    def of_parameters(self, parameters: Floats, absolute: bool = False) -> Floats:
+        return self.powers.change_of_basis(to_powers=True).apply(parameters, True, absolute)
 
     def of_aliases(self, null: Floats) -> Floats:
-        changed = self.of_parameters(null)
-        changed[np.abs(changed) <= CANCELLED * self._times(abs(self.matrix.T), np.abs(null))] = 0
+        changed, summed = self.of_parameters(null), self.of_parameters(np.abs(null), absolute=True)
+        changed[np.abs(changed) <= CANCELLED * summed] = 0
         return changed
 
     def of_rows(self, rows: Floats) -> Floats:
-        return self._times(self.powers.change_of_basis(to_powers=False), rows)
+        return self.powers.change_of_basis(to_powers=False).apply(rows)
 
 
 class OrdinaryGeometry(Geometry):
@@ -103,7 +95,7 @@ def _is_in_range(powers: Powers) -> bool:
 
 
 def in_plain_powers(fit: OLSResult, powers: Powers) -> OLSResult:
-    change = Change(powers, fit.coefs.shape[1])
+    change = Change(powers)
     parameters = change.of_parameters(fit.parameters)
     if not _is_in_range(powers):
         return _with_parameters(fit, parameters, geometry=None, no_inference=OUT_OF_RANGE)
@@ -116,11 +108,11 @@ def of_least_plain_norm(fit: OLSResult, powers: Powers) -> OLSResult:
 
     Far from the origin that choice is lost in rounding, and this fit is kept.
     """
-    if fit.geometry is None or not len(fit.geometry.factor.null) or not _is_in_range(powers):
+    if fit.geometry is None or fit.rank == fit.coefs.shape[1] or not _is_in_range(powers):
         return fit
     from scipy.linalg import lstsq
 
-    change, null = Change(powers, fit.coefs.shape[1]), fit.geometry.null
+    change, null = Change(powers), fit.geometry.null
     plain, aliases = change.of_parameters(fit.parameters)[:, 1:], change.of_aliases(null)[:, 1:]
     involved, lengths = plain * aliases.any(axis=0), row_norms(aliases)[:, None]
     if not (np.isfinite(plain).all() and np.isfinite(lengths).all() and lengths.all()):

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.basis.custom import Custom
+from fastreg.basis.direct import Prepared, no_rows
 from fastreg.basis.expansion import Expansion
 from fastreg.basis.polynomial import Powers
 from fastreg.data.inputs import whole
@@ -13,20 +15,22 @@ from fastreg.data.lazy import cached_property
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import Source, matching_source
 from fastreg.kernels.arrays import Floats
-from fastreg.linear.fit import Reader
+from fastreg.kernels.basis.direct import evaluate
+from fastreg.linear.fit import LinearFit, Reader, frozen
 from fastreg.linear.influence import Influence, influence
 from fastreg.linear.ols_result import OLSResult
 from fastreg.linear.subsets.columns import SubsetReader, take_source
 from fastreg.selection.polynomial.degrees import DegreeCurve
-from fastreg.selection.polynomial.ordinary import in_plain_powers
+from fastreg.selection.polynomial.ordinary import Change, in_plain_powers
 from fastreg.storage import Saveable
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class BasisFit(Saveable):
-    """Has the attributes of `linear`: `coef`, `intercept`, `names`, and for least squares
-    `stderr`, `r2`, `summary()` and the rest. Its methods take X as it was before the expansion.
+    """A linear model of the terms of a polynomial or another basis.
 
+    It has the attributes of `linear`, which for least squares include `stderr`, `r2` and
+    `summary()`. Its methods take X as it was before the expansion. A polynomial has a `degree`, and
     `degrees` holds the errors that `degree="cv"` chose from.
     """
 
@@ -38,9 +42,55 @@ class BasisFit(Saveable):
     @cached_property
     def linear(self) -> Any:
         """The fit to the terms in `names`."""
-        if isinstance(self.expansion, Powers) and self.expansion.centres is not None:
-            return in_plain_powers(self.model, self.expansion)
-        return self.model
+        return in_plain_powers(self.model, powers) if (powers := self._orthogonal) else self.model
+
+    @property
+    def _orthogonal(self) -> Powers | None:
+        expansion = self.expansion
+        return (
+            expansion if isinstance(expansion, Powers) and expansion.centres is not None else None
+        )
+
+    @cached_property
+    def _parameters(self) -> Floats:
+        """Those of `linear`, at a fraction of its cost."""
+        own = np.concatenate([self.model.intercepts[:, None], self.model.coefs], axis=1)
+        return frozen(Change(powers).of_parameters(own) if (powers := self._orthogonal) else own)
+
+    @property
+    def coef(self) -> Any:
+        """One for each of `names`; with k targets, (k, len(names))."""
+        return self.model.reader.coding.schema.per_target(self._parameters[:, 1:])
+
+    @property
+    def intercept(self) -> Any:
+        """The constant term; with k targets, one for each."""
+        return self.model.reader.coding.schema.per_target(self._parameters[:, 0])
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The levels of the categories, and then the terms."""
+        names: tuple[str, ...] = self.model.names
+        return names
+
+    @cached_property
+    def _prepared(self) -> Prepared:
+        return Prepared()
+
+    def _predict_directly(self, X: Any) -> Floats | None:
+        """None unless X is a small plain array, and the model a plain sum of all the terms."""
+        if not (prepared := self._prepared):
+            model, schema = self.model, self.expansion.schema
+            is_sum = isinstance(model, OLSResult) or type(model).predict is LinearFit.predict
+            is_plain = (
+                schema.single_target and not schema.categories and type(model.reader) is Reader
+            )
+            if not (is_sum and is_plain) or isinstance(self.expansion, Custom):
+                return None
+            columns = self.expansion.columns(no_rows(schema.n_inputs), None)
+            prepared["sum"] = columns, np.concatenate([model.intercepts, model.coefs[0]])
+        columns, coef = prepared["sum"]
+        return evaluate(columns, X, coef)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("model", "expansion", "linear"):
@@ -87,7 +137,8 @@ class BasisFit(Saveable):
         The intervals are those of `OLSResult.predict`.
         """
         if interval is None:
-            return self._by_part(X, None, self.model.predict)
+            mean = self._predict_directly(X)
+            return self._by_part(X, None, self.model.predict) if mean is None else mean
         if not isinstance(self.model, OLSResult):
             raise ValueError(f"a {type(self.model).__name__} has no intervals; least squares has")
 

@@ -1,6 +1,7 @@
 """The public functions, and the checks of their arguments."""
 
-from numbers import Integral
+import math
+import operator
 from typing import Any, Literal
 
 import numpy as np
@@ -10,11 +11,12 @@ from fastreg.data.faults import refuse_no_rows
 from fastreg.data.options import check_choice, check_number
 from fastreg.data.source import Missing, training_source
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.local.local_rows import WIDEST
 from fastreg.kernels.local.local_window import count_terms
 from fastreg.linear.fit import Reader
 from fastreg.moments.coding import Coding
 from fastreg.smooth.local.choice import choose_span_or_bandwidth, choose_width
-from fastreg.smooth.local.points import WIDEST, Points
+from fastreg.smooth.local.points import Points
 from fastreg.smooth.local.result import LocalFit
 from fastreg.smooth.local.robustness import robust_weights
 from fastreg.smooth.local.rows import check_in_memory, read_rows
@@ -60,10 +62,10 @@ def local_regression(
     if span is not None and bandwidth is not None:
         raise ValueError("give span or bandwidth, not both")
     check_choice("kernel", kernel, tuple(SHAPES))
-    if not isinstance(degree, Integral) or degree not in (0, 1, 2):
+    if not isinstance(degree, (int, np.integer)) or degree not in (0, 1, 2):
         raise ValueError(f"degree must be 0, 1 or 2, not {degree!r}")
     n_iterations = ROBUST_ITERATIONS if robust is True or robust is np.True_ else robust
-    if not isinstance(n_iterations, Integral | np.bool_) or n_iterations < 0:
+    if not isinstance(n_iterations, (int, np.integer, np.bool_)) or n_iterations < 0:
         raise ValueError(f"robust must be True, False or a number of iterations, not {robust!r}")
     is_span = bandwidth is None
     width = span if is_span else bandwidth
@@ -79,20 +81,21 @@ def local_regression(
             f"degree {degree} in {schema.n_inputs:,} columns needs {n_terms:,} terms at every "
             f"point; the limit is {MOST_TERMS}"
         )
-    values, weights = read_rows(source, True)
+    values, extremes, weights = read_rows(source, True)
     n_dropped = 0
-    if not weights.all():
+    if weights is not None and not weights.all():
         n_dropped = int(np.count_nonzero(np.isnan(values).any(axis=1))) * source.drops_missing
         values, weights = values[weights > 0], weights[weights > 0]
         if not len(values):
             refuse_no_rows(n_dropped, sample_weight is not None)
     x, targets = values[:, :-1], values[:, -1]
 
-    units, size = _units(x, weights), 1.0
+    ranges = [high - low for low, high in extremes[:-1]]
+    units, size = _units(x, ranges, weights), 1.0
     if not is_chosen and is_span:
         size = check_number("span", span, 1e-300)
     elif not is_chosen:
-        units = _check_bandwidths(bandwidth, np.ptp(x, axis=0))
+        units = _check_bandwidths(bandwidth, ranges)
     smoother = Smoother(kernel, int(degree), size, is_span)
 
     points, factors, widths, errors = Points(x, targets, weights, units), None, None, None
@@ -110,10 +113,10 @@ def local_regression(
         reader=Reader(Coding(schema), source.drops_missing),
         x=x,
         y=targets,
-        weights=weights,
+        weights=points.row_masses if weights is None else weights,
         units=units,
         smoother=smoother,
-        robust_weights=factors,
+        robust_weights=None if factors is None else points.unsorted(factors),
         widths=widths,
         loo_errors=errors,
         n_dropped=n_dropped,
@@ -150,26 +153,26 @@ def kernel_regression(
     )
 
 
-def _units(x: Floats, weights: Floats) -> Floats:
+def _units(x: Floats, ranges: list[float], weights: Floats | None) -> Floats:
     """Standard deviations, and infinity for a constant column, which then adds no distance."""
-    ranges = np.ptp(x, axis=0)
     if len(ranges) == 1:
         # Dividing by a power of two is exact, so ties in distance stay ties.
-        return np.ldexp(1.0, np.frexp(ranges)[1])
-    shares = (x - x[0]) / np.where(ranges > 0, ranges, 1)
+        return np.array([math.ldexp(1, math.frexp(ranges[0])[1])])
+    shares = (x - x[0]) / [each or 1 for each in ranges]
     shares -= np.average(shares, axis=0, weights=weights)
-    deviations = ranges * np.sqrt(np.average(shares**2, axis=0, weights=weights))
+    deviations = np.sqrt(np.average(shares**2, axis=0, weights=weights)) * ranges
     return np.where(deviations > 0, deviations, np.inf)
 
 
-def _check_bandwidths(bandwidth: Any, ranges: Floats) -> Floats:
+def _check_bandwidths(bandwidth: Any, ranges: list[float]) -> Floats:
     n_columns = len(ranges)
     if not isinstance(bandwidth, str):
-        values = np.array(as_numbers(bandwidth, "bandwidth"), dtype=np.float64)
-        if values.shape in ((), (n_columns,)) and ((values > 0) & (values < np.inf)).all():
-            if not (ranges < WIDEST * values).all():
+        given = as_numbers(bandwidth, "bandwidth")
+        values = np.full(n_columns, given if given.shape in ((), (n_columns,)) else 0, np.float64)
+        if all(0 < each < math.inf for each in values.tolist()):
+            if not all(map(operator.lt, ranges, [WIDEST * each for each in values.tolist()])):
                 raise ValueError(f"bandwidth must be at least {1 / WIDEST:g} of the range of X")
-            return np.full(n_columns, values)
+            return values
     raise ValueError(
         f'bandwidth must be "cv", a positive number, or one for each of the {n_columns} '
         f"column(s), not {bandwidth!r}"

@@ -1,5 +1,6 @@
 """A local regression: its training rows, and the rule that fits them at each new point."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
@@ -13,17 +14,20 @@ from fastreg.linear.intervals import t_quantile
 from fastreg.linear.ols_result import Prediction
 from fastreg.smooth.local.points import Points
 from fastreg.smooth.local.robustness import pseudo_residuals
-from fastreg.smooth.local.rows import check_in_memory, read_rows
+from fastreg.smooth.local.rows import Copied, check_in_memory, read_rows
 from fastreg.smooth.local.smoother import LEVERAGE, VALUE, VARIANCE, Smoother
 from fastreg.storage import Saveable
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class LocalFit(Saveable):
-    """`x`, `y` and `weights` are copies of the rows used, and per-row values follow their order.
+    """A kernel or local regression, which fits each new point when asked.
 
-    If the span or bandwidth was chosen, `widths` lists those tried and `loo_errors` their mean
-    squared errors; a bandwidth there is that of the first column that varies.
+    `x`, `y` and `weights` are copies of the rows used, and per-row values follow their order.
+
+    `robust_weights` are the factors of a robust fit's last iteration. If the span or bandwidth was
+    chosen, `widths` lists those tried and `loo_errors` their mean squared errors; a bandwidth there
+    is that of the first column that varies.
     """
 
     reader: Reader
@@ -43,10 +47,12 @@ class LocalFit(Saveable):
 
     @property
     def n_obs(self) -> int:
+        """The number of rows used."""
         return len(self.y)
 
     @property
     def span(self) -> float | None:
+        """The share of the rows in each window, or None under a bandwidth."""
         return self.smoother.width if self.smoother.is_span else None
 
     @property
@@ -63,29 +69,32 @@ class LocalFit(Saveable):
 
     @cached_property
     def _points(self) -> Points:
-        points = self._plain_points
-        return points if self.robust_weights is None else points.reweighted(self.robust_weights)
+        points, factors = self._plain_points, self.robust_weights
+        return points if factors is None else points.reweighted(factors[points.order])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    def _at_rows(self, points: Points, variance: bool = False) -> Floats:
-        return self.smoother.estimate(points, points.coordinates, variance=variance, ordered=True)
-
     @cached_property
     def fitted(self) -> Floats:
-        return frozen(self._at_rows(self._points)[:, VALUE].take(self._points.place))
+        """The fit at each row used."""
+        points = self._points
+        return frozen(points.unsorted(points.by_row(self.smoother.at_points(points)[:, VALUE])))
 
     @property
     def residuals(self) -> Floats:
+        """`y - fitted`."""
         return self.y - self.fitted
 
     @cached_property
     def _traces(self) -> tuple[float, float]:
         """Of the matrix L that takes y to the fit, and of L'L."""
         points = self._plain_points
-        found = self._at_rows(points, variance=True)
-        return tuple((found[:, k] * points.weights).sum().item() for k in (LEVERAGE, VARIANCE))
+        found = self.smoother.at_points(points, variance=True)
+        if self.robust_weights is None:
+            vars(self).setdefault("fitted", frozen(points.unsorted(points.by_row(found[:, VALUE]))))
+        sums = np.einsum("nk,n->k", found, points.weights).tolist()
+        return sums[LEVERAGE], sums[VARIANCE]
 
     @property
     def edf(self) -> float:
@@ -101,26 +110,32 @@ class LocalFit(Saveable):
     @cached_property
     def sigma(self) -> float:
         """The standard deviation of the noise; NaN if the fit passes through every row."""
-        residuals = self.residuals
+        df, points = self.df_resid or math.nan, self._points
+        residuals, weights = self.residuals, self.weights
         if self.robust_weights is not None:
-            residuals = pseudo_residuals(self._points, residuals)
-        return float(np.sqrt((self.weights * residuals**2).sum() / (self.df_resid or np.nan)))
+            residuals, weights = (
+                pseudo_residuals(points, residuals[points.order]),
+                points.row_masses,
+            )
+        return math.sqrt(np.einsum("n,n,n", weights, residuals, residuals) / df)
 
-    def _estimate(self, points: Points, rows: tuple[Floats, Floats], column: int) -> Floats:
-        x, complete = rows[0], rows[1] > 0
-        queries = points.scaled(x if complete.all() else x[complete])
-        values = np.full(len(x), np.nan)
-        found = self.smoother.estimate(points, queries, variance=column == VARIANCE)
-        values[complete] = found[:, column]
-        return values
+    def _estimate(self, points: Points, rows: Copied, variance: bool = False) -> Floats:
+        """NaN for an incomplete row."""
+        if rows.weights is None:
+            return self.smoother.estimate(points, points.scaled(rows.values), variance=variance)
+        found, complete = np.full((len(rows.values), 3), np.nan), rows.weights > 0
+        queries = points.scaled(rows.values[complete])
+        found[complete] = self.smoother.estimate(points, queries, variance=variance)
+        return found
 
-    def _read(self, X: Any) -> tuple[Floats, Floats]:
+    def _read(self, X: Any) -> Copied:
         check_in_memory(X)
         return read_rows(self.reader.source(X), False)
 
     def stderr(self, X: Any) -> Floats:
         """The standard error of the fit at each row. It does not count the fit's bias."""
-        return self.sigma * np.sqrt(self._estimate(self._plain_points, self._read(X), VARIANCE))
+        found = self._estimate(self._plain_points, self._read(X), variance=True)
+        return self.sigma * np.sqrt(found[:, VARIANCE])
 
     @overload
     def predict(self, X: Any, interval: None = None) -> Floats: ...
@@ -139,15 +154,17 @@ class LocalFit(Saveable):
     ) -> Floats | Prediction:
         """The fit at each row, or `(mean, lower, upper)` for the mean or for a new y."""
         rows = self._read(X)
-        if np.array_equal(rows[0], self.x):
-            mean = self.fitted.copy()
-        else:
-            mean = self._estimate(self._points, rows, VALUE)
         if interval is None:
-            return mean
+            if np.array_equal(rows.values, self.x):
+                return self.fitted.copy()
+            return self._estimate(self._points, rows)[:, VALUE].copy()
         check_choice("interval", interval, ("confidence", "prediction"))
-        quantile = t_quantile(self.df_resid or np.nan, level)
-        variances = self._estimate(self._plain_points, rows, VARIANCE) + (interval == "prediction")
+        quantile = t_quantile(self.df_resid or math.nan, level)
+        found = self._estimate(self._plain_points, rows, variance=True)
+        variances = found[:, VARIANCE] + (interval == "prediction")
+        if self.robust_weights is not None:
+            found = self._estimate(self._points, rows)
+        mean = found[:, VALUE].copy()
         margin = quantile * self.sigma * np.sqrt(variances)
         return Prediction(mean, mean - margin, mean + margin)
 

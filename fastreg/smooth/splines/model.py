@@ -16,10 +16,12 @@ from scipy.linalg.lapack import dgesdd, dpotrf, dtrtri
 
 from fastreg.basis.pieces import Pieces
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.basis.b_splines import roughness_root
+from fastreg.kernels.splines.penalties import Ridges
 from fastreg.linear.primal import solve
 from fastreg.moments.coding import Coding
 from fastreg.moments.equations import Equations
-from fastreg.smooth.splines.smoothness import Method, Ridges, choose_penalties
+from fastreg.smooth.splines.smoothness import Method, caution_for, choose_penalties
 from fastreg.smooth.splines.sums import SplineSums
 
 # What rounding may have taken from a sum of squares, as a share of it.
@@ -28,17 +30,6 @@ JITTER = 2e-13
 FAINTEST_SEEN = 1e-9
 # The penalties range from interpolating every direction that is seen to leaving a straight line.
 ROUGHEST, SMOOTHEST = 1e-6, 1e8
-
-
-def roughness_root(spline: Pieces) -> Floats:
-    """E such that `|E @ coef|²` is the integral of f''², with the knots scaled to span one."""
-    lengths = np.diff(spline.breaks) / (spline.breaks[-1] - spline.breaks[0])
-    count, inner = spline.width - 2, slice(2, -1)
-    curvatures = np.zeros((count, spline.width))
-    at_knots = 2 * spline.coefs[inner, 2] / lengths[1:, None] ** 2
-    curvatures[np.arange(count)[:, None], spline.functions[inner]] = at_knots
-    overlaps = np.diag((lengths[:-1] + lengths[1:]) / 3) + np.diag(lengths[1:-1] / 6, 1)
-    return dpotrf(overlaps)[0] @ curvatures
 
 
 def _diagonalise(gram: Floats, root: Floats, typical: Floats) -> tuple[Floats, tuple[float, float]]:
@@ -99,17 +90,19 @@ def _fit_bends(
         if index in alphas:
             rho = math.log(alphas[index]) - 3 * log_spans[j] if alphas[index] else -math.inf
             bounds[j] = np.clip(rho, bounds[j, 0] - 8, bounds[j, 1] + 8)
-    ridges = Ridges(turn.T @ gram @ turn, cross @ turn, squares, freedom, starts, bounds)
+    caution = caution_for(starts[-1], len(splines), freedom)
+    ridges = Ridges(turn.T @ gram @ turn, cross @ turn, squares, freedom, starts, bounds, caution)
     fit = choose_penalties(ridges, method)
-    turn /= fit.roots
+    (rho, edf, edf_wide), estimates = fit.results()
     with np.errstate(over="ignore"):
-        chosen = np.exp(fit.rho + 3 * log_spans)
+        chosen = np.exp(rho + 3 * log_spans)
+    both = turn @ estimates.T
     return Bends(
-        turn @ fit.scaled,
-        turn @ dtrtri(fit.factor, lower=True)[0].T,
+        both[:, 0],
+        both[:, 1:],
         fit.rss,
-        fit.edf,
-        fit.sizes - ridges.by_term(np.square(fit.inverse).sum(axis=1)),
+        edf,
+        edf_wide,
         np.array([alphas.get(index, alpha) for index, alpha in zip(splines, chosen, strict=True)]),
     )
 

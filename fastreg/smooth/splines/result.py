@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from fastreg.basis.direct import Prepared, no_rows
 from fastreg.basis.pieces import Pieces, add_up
 from fastreg.basis.rows import numeric_table
 from fastreg.data.categories import Coded
@@ -20,6 +21,7 @@ from fastreg.data.schema import Schema
 from fastreg.data.source import Source, Unknown, matching_source
 from fastreg.kernels import products
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.basis.direct import evaluate
 from fastreg.kernels.basis.expansions import PieceColumns
 from fastreg.kernels.table import Table
 from fastreg.linear.fit import Reader, frozen
@@ -38,10 +40,11 @@ CELLS_AT_ONCE = 1 << 15
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class SplineFit(Saveable):
-    """`y ≈ mean + the sum of the terms`, with a term for each column.
+    """An additive model: `y ≈ mean + the sum of the terms`, with a term for each column.
 
     `names`, `coef` and `stderr` describe the linear terms and categories, as `ols` would, and
     `intercept` goes with them. `edf` counts the effective degrees of freedom of everything.
+    `rss` and `total_squares` are weighted sums over the `n_obs` rows, whose total is `weight`.
     """
 
     terms: tuple[Term, ...]
@@ -64,18 +67,22 @@ class SplineFit(Saveable):
 
     @property
     def df_resid(self) -> float:
+        """The rows less the effective degrees of freedom."""
         return self.n_obs - self.edf
 
     @property
     def sigma(self) -> float:
+        """The residual standard error."""
         return math.sqrt(self.rss / self.df_resid) if self.df_resid > 0 else math.nan
 
     @property
     def r2(self) -> float:
+        """The share of y's variance that the fit explains."""
         return 1 - self.rss / self.total_squares if self.total_squares else math.nan
 
     @property
     def r2_adj(self) -> float:
+        """`r2`, adjusted for the effective degrees of freedom."""
         return 1 - self.sigma**2 * (self.n_obs - 1) / (self.total_squares or math.nan)
 
     @property
@@ -85,18 +92,21 @@ class SplineFit(Saveable):
 
     @property
     def intercept(self) -> float:
+        """The constant that goes with `coef`, when each smooth averages zero."""
         return float(self.parameters[0])
 
     @property
     def coef(self) -> Floats:
+        """The coefficients of the linear terms and categories, in the order of `names`."""
         return self.parameters[1:]
 
     @property
     def stderr(self) -> Floats:
+        """The standard errors of `coef`."""
         return self.sigma * self.unit_errors[1:]
 
     def term(self, column: str | int | None = None) -> Term:
-        """By name or position; a model of one column needs neither."""
+        """One column's term, by name or position; a model of one column needs neither."""
         return self.terms[self._find(column)]
 
     def _find(self, column: str | int | None) -> int:
@@ -105,7 +115,7 @@ class SplineFit(Saveable):
         return 0 if column is None else self.reader.coding.schema.find(column, "column")
 
     def quantile(self, level: float) -> float:
-        """Of Student's t: how many standard errors an interval reaches on either side."""
+        """How many standard errors an interval reaches on either side, by Student's t."""
         return t_quantile(self.df_resid, level)
 
     def _with_band(self, values: Floats, variances: Floats, level: float) -> Prediction:
@@ -124,6 +134,28 @@ class SplineFit(Saveable):
             inputs = numeric_table(source, source.schema)
             panels.append(PieceColumns(inputs, source, functions, summed))
         return Table(source.table.n_rows, panels)
+
+    @cached_property
+    def _prepared(self) -> Prepared:
+        return Prepared()
+
+    def _directly(self, x: Any, index: int | None, order: int, variance: bool) -> Floats | None:
+        """One term's derivative, or else the whole fit; or its variance over sigma².
+
+        None unless x is a small plain array.
+        """
+        if (key := (index, order, variance)) not in (prepared := self._prepared):
+            terms = self.terms if index is None else self.terms[index : index + 1]
+            if not all(term.pieces for term in terms) or (variance and len(terms) > 1):
+                return None
+            parts = [
+                t.variance(order) if variance else t.curve.differentiated(order) for t in terms
+            ]
+            constant = self.mean if index is None and not variance else 0
+            columns = PieceColumns(no_rows(len(parts)), None, parts, summed=True)
+            prepared[key] = columns, np.array([constant, 1.0])
+        columns, coef = prepared[key]
+        return evaluate(columns, x, coef)
 
     def _means(self, source: Source) -> Floats:
         coded, numeric = self._layout
@@ -174,6 +206,14 @@ class SplineFit(Saveable):
         A "confidence" band is Bayesian, and covers the true curve at about the share `level` of
         the points. A "prediction" band is for a new y, whose precision is `sample_weight`.
         """
+        if type(X) is np.ndarray and sample_weight is unknown is None:
+            means = self._directly(X, None, 0, False)
+            if means is not None and interval is None:
+                return means
+            if means is not None and (variances := self._directly(X, None, 0, True)) is not None:
+                check_choice("interval", interval, ("confidence", "prediction"))
+                variances += 1 / self.weight + (interval == "prediction")
+                return self._with_band(means, variances, level)
         if is_streamed(X):
             options: Any = {"level": level, "sample_weight": sample_weight, "unknown": unknown}
             parts = [self.predict(rows, interval, **options) for rows in self.reader.batches(X)]
@@ -206,11 +246,16 @@ class SplineFit(Saveable):
         return matching_source(schema, x, drop_missing=drops, unknown=unknown)
 
     def _evaluate(self, index: int, x: Any, order: int, interval: Interval, level: float) -> Any:
-        term, source = self.terms[index], self._column(index, x)
+        term, values = self.terms[index], self._directly(x, index, order, False)
         if interval is not None:
             check_choice("interval", interval, ("confidence",))
         # A band for a term carries the error of the mean too, or it would pinch where it is zero.
         base = math.nan if term.is_aliased else 0 if order else 1 / self.weight
+        if values is not None and interval is None:
+            return values
+        if values is not None and (variances := self._directly(x, index, order, True)) is not None:
+            return self._with_band(values, variances + base, level)
+        source = self._column(index, x)
         if term.pieces is None:
             by_level = [term.parameters[:, 0], row_norms(term.parameters[:, 1:]) ** 2]
             values, variances = multiply(source.table, np.pad(by_level, ((0, 0), (1, 0))))[0]

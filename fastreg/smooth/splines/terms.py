@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from fastreg.basis.pieces import Pieces
+from fastreg.data.decompositions import eigh, product, svd
 from fastreg.data.lazy import cached_property
 from fastreg.data.schema import Level
-from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats
 
 
@@ -35,25 +35,27 @@ class Term:
 
     @property
     def kind(self) -> Literal["smooth", "linear", "categorical"]:
+        """How the column enters the model."""
         if self.pieces is None:
             return "categorical"
         return "linear" if self.alpha is None else "smooth"
 
     @property
     def knots(self) -> Floats | None:
+        """Those of a smooth term, with the two ends."""
         return self.pieces.breaks.copy() if self.pieces and self.kind == "smooth" else None
 
     @cached_property
     def curve(self) -> Pieces:
+        """The fitted function of a numeric column, as a polynomial on each interval."""
         assert self.pieces is not None
         return self.pieces.combined(self.parameters[:, 0])
 
     def variance(self, derivative: int = 0) -> Pieces:
-        """Of the curve or a derivative, over sigma²."""
+        """The variance of the curve or of a derivative, over sigma²."""
         assert self.pieces is not None
         root = self.parameters[:, 1:]
-        with blas_for(len(root)):
-            return self.pieces.differentiated(derivative).squared(root @ root.T)
+        return self.pieces.differentiated(derivative).squared(product(root, root.T))
 
     def evidence(self) -> tuple[float, int]:
         """Wald's statistic times sigma² for a smooth being flat, and its degrees of freedom.
@@ -61,15 +63,12 @@ class Term:
         Only the directions that the penalty has left free are counted, after Wood (2013), "On
         p-values for smooth components of an extended generalized additive model".
         """
-        from scipy.linalg import eigh, svd
-
         assert self.spread is not None
-        with blas_for(len(self.spread)):
-            values, vectors = eigh(self.spread)
-            fitted = (vectors * np.sqrt(np.maximum(values, 0))).T @ self.parameters
-            if self.is_aliased or not fitted[:, 1:].any():
-                return math.nan, 1
-            directions, errors, _ = svd(fitted[:, 1:], full_matrices=False)
+        values, vectors = eigh(self.spread)
+        fitted = product((vectors * np.sqrt(np.maximum(values, 0))).T, self.parameters)
+        if self.is_aliased or not fitted[:, 1:].any():
+            return math.nan, 1
+        directions, errors, _ = svd(fitted[:, 1:])
         rank = min(max(1, math.floor(self.edf_wide + 0.95)), int((errors > 1e-7 * errors[0]).sum()))
         return float(np.square(fitted[:, 0] @ directions[:, :rank] / errors[:rank]).sum()), rank
 

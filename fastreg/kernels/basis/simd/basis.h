@@ -27,6 +27,10 @@ typedef struct {
                   ptrdiff_t n_inputs, const double *x, ptrdiff_t n_rows, const double *shift,
                   double *out, ptrdiff_t ld);
 
+    /* The centre that is nearest to each of FR_ROW_STEP rows of x; of near ties, the first. */
+    void (*nearest)(const double *centres, ptrdiff_t n_centres, ptrdiff_t n_inputs, const double *x,
+                    ptrdiff_t ld, int64_t *found);
+
     /* out[r][l] = left[l] . right[r], over n values. */
     void (*dots)(const double *const *left, ptrdiff_t n_left, const double *const *right,
                  ptrdiff_t n_right, ptrdiff_t n, double *const *out);

@@ -84,6 +84,29 @@ static void bumps(const double *centres, const double *scales, ptrdiff_t n_terms
     }
 }
 
+static void nearest(const double *centres, ptrdiff_t n_centres, ptrdiff_t n_inputs, const double *x,
+                    ptrdiff_t ld, int64_t *found)
+{
+    enum { VECTORS = FR_ROW_STEP / FR_LANES };
+    vec least[VECTORS], best[VECTORS] = {{0}};
+    UNROLLED for (int v = 0; v < VECTORS; v++) least[v] = splat(INFINITY);
+    for (ptrdiff_t t = 0; t < n_centres; t++, centres += n_inputs) {
+        vec square[VECTORS] = {{0}};
+        for (ptrdiff_t j = 0; j < n_inputs; j++)
+            UNROLLED for (int v = 0; v < VECTORS; v++) {
+                vec gap = load(x + j * ld + v * FR_LANES) - centres[j];
+                square[v] = multiply_add(gap, gap, square[v]);
+            }
+        /* On a lattice, rounding would otherwise decide which of two centres is nearer. */
+        UNROLLED for (int v = 0; v < VECTORS; v++) {
+            ivec nearer = square[v] * (1 + 1e-7) < least[v];
+            least[v] = choose(nearer, square[v], least[v]);
+            best[v] = choose(nearer, splat(t), best[v]);
+        }
+    }
+    for (int r = 0; r < FR_ROW_STEP; r++) found[r] = (int64_t)best[r / FR_LANES][r % FR_LANES];
+}
+
 static int widen(const double *x, const double *roots, ptrdiff_t n_rows, double *range)
 {
     vec low = splat(range[0]), high = splat(range[1]), spoilt = {0};
@@ -129,6 +152,7 @@ FR_DEFINE_LOOPS(fr_basis_loops) = {
     .powers = powers,
     .add_pieces = add_pieces,
     .bumps = bumps,
+    .nearest = nearest,
     .dots = dots,
     .widen = widen,
     .count = count,

@@ -1,6 +1,7 @@
 #include "local.h"
 
 #include "../../losses/simd/elementary.h"
+#include "sweep.h"
 
 #define EACH_VECTOR(i, n) for (ptrdiff_t i = 0; i < (n); i += FR_LANES)
 
@@ -51,6 +52,35 @@ static fr_bracket bracket(const double *squares, const double *masses, ptrdiff_t
     return found;
 }
 
+INLINE unsigned lanes_within(vec x, double limit)
+{
+#if FR_LANES == 8 && defined(__AVX512F__)
+    return _mm512_cmp_pd_mask(x, splat(limit), _CMP_LE_OQ);
+#elif FR_LANES == 4 && defined(__AVX__)
+    return _mm256_movemask_pd((vec)(x <= limit));
+#else
+    unsigned bits = 0;
+    UNROLLED for (int lane = 0; lane < FR_LANES; lane++) bits |= (unsigned)(x[lane] <= limit) << lane;
+    return bits;
+#endif
+}
+
+static ptrdiff_t select_within(const double *squares, ptrdiff_t n, double limit, ptrdiff_t room,
+                               ptrdiff_t *places)
+{
+    ptrdiff_t count = 0;
+    for (ptrdiff_t run = 0; run < n; run += FR_ROW_STEP) {
+        unsigned bits = 0;
+        UNROLLED for (int i = 0; i < FR_ROW_STEP; i += FR_LANES)
+            bits |= lanes_within(load(squares + run + i), limit) << i;
+        for (; bits; bits &= bits - 1) {
+            if (count == room) return -1;
+            places[count++] = run + __builtin_ctz(bits);
+        }
+    }
+    return count;
+}
+
 static void weigh(double *squares, const double *weights, ptrdiff_t n, fr_shape shape,
                   double radius_squared, double nearest, double *weighted)
 {
@@ -85,44 +115,14 @@ static void times_centred(const double *factors, const double *values, double ce
     EACH_VECTOR(i, n) store(out + i, load(factors + i) * (load(values + i) - centre));
 }
 
-static void add_powers(const double *x, const double *w, const double *y, ptrdiff_t n,
-                       double centre, double scale, int damped, int n_powers, fr_power_sums *sums)
-{
-    /* Several vectors at once hide the latency of each one's chain of products. */
-    enum { CHAINS = 4 };
-    vec of_w[FR_MOST_POWERS], of_y[FR_MOST_POWERS], size = splat(0), lanes;
-    for (int k = 0; k < n_powers; k++) of_w[k] = of_y[k] = splat(0);
-    UNROLLED for (int lane = 0; lane < FR_LANES; lane++) lanes[lane] = lane;
-    for (ptrdiff_t first = 0; first < n; first += CHAINS * FR_LANES) {
-        vec t[CHAINS], term[CHAINS], target[CHAINS];
-        UNROLLED for (int c = 0; c < CHAINS; c++) {
-            ptrdiff_t i = smaller(first + c * FR_LANES, n);
-            ivec present = lanes < (double)(n - i);
-            t[c] = keep_where(present, (load(x + i) - centre) * scale);
-            term[c] = keep_where(present, load(w + i));
-            if (damped) term[c] *= vec_exp(t[c] * t[c] * -0.5);
-            target[c] = load(y + i);
-            size = multiply_add(term[c], magnitude(target[c]), size);
-        }
-        for (int k = 0; k < n_powers; k++) {
-            vec sum_w = of_w[k], sum_y = of_y[k];
-            UNROLLED for (int c = 0; c < CHAINS; c++) {
-                sum_w += term[c];
-                sum_y = multiply_add(term[c], target[c], sum_y);
-                term[c] *= t[c];
-            }
-            of_w[k] = sum_w, of_y[k] = sum_y;
-        }
-    }
-    for (int k = 0; k < n_powers; k++) *(pair *)(sums->powers + 2 * k) += lane_sums(of_w[k], of_y[k]);
-    sums->magnitude += total(size);
-}
-
 FR_DEFINE_LOOPS(fr_local_loops) = {
     .distances = distances,
     .bracket = bracket,
+    .select = select_within,
     .weigh = weigh,
     .roots = roots,
     .times_centred = times_centred,
     .add_powers = add_powers,
+    .advance = advance,
+    .solve = solve,
 };

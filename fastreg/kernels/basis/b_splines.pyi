@@ -1,0 +1,6 @@
+from fastreg.kernels.arrays import Floats, Integers
+
+def spline_tables(
+    knots: Floats, degree: int, natural: bool, skip: int
+) -> tuple[Floats, Floats, Floats, Integers, int]: ...
+def roughness_root(spline: object) -> Floats: ...
