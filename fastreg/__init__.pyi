@@ -60,9 +60,9 @@ from .linear.lasso.results import LassoFit as LassoFit
 from .linear.lasso.results import LassoPath as LassoPath
 from .linear.ols import ols as ols
 from .linear.ols_result import OLSResult as OLSResult
-from .linear.ridge import RidgePath as RidgePath
 from .linear.ridge import ridge as ridge
-from .linear.ridge import ridge_path as ridge_path
+from .linear.ridge_path import RidgePath as RidgePath
+from .linear.ridge_path import ridge_path as ridge_path
 from .linear.subsets.result import SubsetResult as SubsetResult
 from .moments.moments import Moments as Moments
 from .optimize import minimize as minimize

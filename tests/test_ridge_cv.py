@@ -11,9 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg as fr
+from fastreg.linear import lsqr
 from fastreg.linear.dual import Dual
 from fastreg.linear.problem import Problem
-from fastreg.selection import leave_one_out, ridge_iterative
+from fastreg.selection import leave_one_out
 
 ALPHAS = np.array([1e4, 30, 1, 1e-3, 0])
 
@@ -222,7 +223,7 @@ def test_standardizing_learns_the_scales_without_the_held_out_rows():
 
 def test_an_iteration_that_stops_short_warns(monkeypatch):
     monkeypatch.setattr(Problem, "route", lambda *_, **__: "iterative")
-    monkeypatch.setattr(ridge_iterative, "MOST_ITERATIONS", 2)
+    monkeypatch.setattr(lsqr, "MOST_ITERATIONS", 2)
     with pytest.warns(fr.ConvergenceWarning, match="relative gradient"):
         fr.ridge_cv(*correlated(30, 20)[:2], 5)
 

@@ -19,7 +19,7 @@ from fastreg.estimators.least_squares import LinearRegression, Ridge
 from fastreg.kernels.arrays import Floats, Integers, Numbers
 from fastreg.linear.fit import LinearFit, Path, Reader
 from fastreg.linear.lasso.fitting import lasso_path
-from fastreg.linear.ridge import ridge_path
+from fastreg.linear.ridge_path import ridge_path
 
 GRID_SIZE = 50
 # By exact type, since a subclass may fit something else.

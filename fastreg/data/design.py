@@ -1,14 +1,16 @@
 """The centred, weighted X as a linear operator, for problems too wide for its cross-products."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from fastreg.data.arrays import as_compressed_rows, as_scipy
 from fastreg.data.faults import refuse_no_rows, refuse_values
 from fastreg.data.lazy import cached_property
 from fastreg.data.passes import (
+    READ_WORK,
+    map_rows,
     multiply,
     multiply_transposed,
     reading_work,
@@ -16,16 +18,15 @@ from fastreg.data.passes import (
     sum_rows,
 )
 from fastreg.data.source import Source
-from fastreg.data.threads import run_tasks, serial_blas
-from fastreg.kernels.arrays import Floats
+from fastreg.kernels.arrays import Floats, Numbers
+from fastreg.kernels.linear.in_place import add_products, strides_in_place
 from fastreg.kernels.packer import read_block, sample_shift
 from fastreg.kernels.products import centred_squares, row_roots
 from fastreg.kernels.sums import MAGNITUDE_NOISE, SPREAD_NOISE
 from fastreg.kernels.table import CompressedRows, Table
 
-State = TypeVar("State")
-
-BAND_COLUMNS = 768
+# With fewer columns, or so many more rows, blocks of whole rows are as fast.
+FEWEST_COLUMNS_IN_PLACE, MOST_ROWS_A_COLUMN = 256, 8
 
 
 def intercepts_about(origins: Floats, coef: Floats) -> Floats:
@@ -33,6 +34,32 @@ def intercepts_about(origins: Floats, coef: Floats) -> Floats:
     p = coef.shape[-1]
     values: Floats = origins[p:] - np.einsum("...j,j->...", coef, origins[:p])
     return values
+
+
+def _matrix_in_place(source: Source) -> Numbers | None:
+    """X, if it is wide and one matrix of floats, even as the columns of a frame."""
+    table, first = source.table, source.features[0]
+    n, p = table.n_rows, table.n_features
+    if p < FEWEST_COLUMNS_IN_PLACE or n > MOST_ROWS_A_COLUMN * p:
+        return None
+    if (strides := strides_in_place(table)) is None or not isinstance(first, np.ndarray):
+        return None
+    return first if first.shape == (n, p) else as_strided(first, (n, p), strides, writeable=False)
+
+
+def _products(
+    matrix: Numbers, by_row: Floats, by_column: Floats, vectors: Floats, squared: bool = False
+) -> Floats:
+    """`vectors @ (matrix - by_row[:, None] - by_column)`, with threads across the columns."""
+    n, p = matrix.shape
+    out, vectors = np.empty((len(vectors), p)), np.ascontiguousarray(vectors)
+
+    def add(_: None, start: int, stop: int) -> None:
+        out[:, start:stop] = 0
+        add_products(matrix, by_row, by_column, squared, vectors, out, start, stop)
+
+    map_rows(p, n * (READ_WORK / 2 + len(vectors)), lambda: None, add, fewest_rows=512)
+    return out
 
 
 class Design:
@@ -52,12 +79,18 @@ class Design:
         if not self.n_obs:
             refuse_no_rows(self.n_dropped, table.weighted)
 
-        shift = sample_shift(table, False)
-        totals = multiply_transposed(table, self.roots[None], shift, weigh=True)[0]
+        self.matrix = _matrix_in_place(source)
+        if self.matrix is None:
+            shift = sample_shift(table, False)
+            totals = multiply_transposed(table, self.roots[None], shift, weigh=True)[0]
+        else:
+            heaviest = self.roots.argmax()
+            shift = np.concatenate([[0], self.matrix[heaviest], self._raw_targets[heaviest]])
+            totals = self._column_sums(self.matrix, shift, False)
         if not np.isfinite(totals).all():
             refuse_values(source, int(np.isfinite(totals).argmin()))
         self.means = (shift + totals / self.weight)[1:]  # of the features, then the targets
-        self.origins = np.r_[0, self.means * centre]  # as the kernels' shift
+        self.origins = np.concatenate([[0], self.means * centre])  # as the kernels' shift
         # The kernels shift dense columns only; the constant column takes care of the others.
         self._unshifted = np.zeros_like(self.origins)
         starts = source.schema.starts
@@ -68,9 +101,27 @@ class Design:
             self._unshifted[1 + start : 1 + stop] = self.origins[1 + start : 1 + stop]
 
     @cached_property
-    def norms(self) -> Floats:
-        """The norm of each feature, then each target; zero where rounding could explain it."""
+    def _raw_targets(self) -> Floats:
+        """Of shape (n, k)."""
+        return read_block(Table(self.n_rows, self.source.targets), 0, self.n_rows)[:, 1:]
+
+    @cached_property
+    def _row_offsets(self) -> Floats:
+        """NaN for the rows that `add_products` is to leave out."""
+        return np.where(self.roots > 0, 0.0, np.nan)
+
+    def _column_sums(self, matrix: Numbers, shift: Floats, squared: bool) -> Floats:
+        """Weighted, of `[1, features, targets] - shift` or of its squares."""
+        weights, p = np.square(self.roots)[None], self.n_features
+        parts = (matrix, shift[1 : 1 + p]), (self._raw_targets, shift[1 + p :])
+        sums = [_products(part, self._row_offsets, own, weights, squared)[0] for part, own in parts]
+        return np.concatenate([[self.weight], *sums])
+
+    def _squares(self) -> Floats:
+        """Of `[1, features, targets]` about the origins."""
         table, origins = self.table, self.origins
+        if self.matrix is not None:
+            return self._column_sums(self.matrix, origins, True)
         squares, stored = sum_rows(
             table.n_rows,
             reading_work(table),
@@ -79,7 +130,12 @@ class Design:
         )
         absent = stored[0] - stored
         absent[absent < 1e-13 * stored[0]] = 0
-        norms: Floats = np.sqrt(squares + absent * origins**2)
+        return squares + absent * origins**2
+
+    @cached_property
+    def norms(self) -> Floats:
+        """The norm of each feature, then each target; zero where rounding could explain it."""
+        norms, origins = np.sqrt(self._squares()), self.origins
         if not (norms < 1e145).all():
             refuse_values(self.source, int((norms < 1e145).argmin()))
         noise = np.sqrt(self.weight) * (
@@ -90,19 +146,24 @@ class Design:
     @cached_property
     def targets(self) -> Floats:
         """The centred, weighted targets, of shape (k, n)."""
-        table = Table(self.n_rows, self.source.targets)
-        shift = np.r_[0, self.origins[1 + self.n_features :]]
-        values = read_block(table, 0, self.n_rows, shift)[:, 1:].T
+        values = (self._raw_targets - self.origins[1 + self.n_features :]).T
         used = (self.roots > 0) & (self.norms[self.n_features :, None] > 0)
         return np.ascontiguousarray(np.where(used, values, 0) * self.roots)
 
     def times(self, coef: Floats) -> Floats:
+        if self.matrix is not None:
+            origins = self.origins[1 : 1 + self.n_features]
+            values = _products(self.matrix.T, origins, np.zeros(self.n_rows), coef)
+            return np.where(self.roots > 0, values, 0) * self.roots
         full = np.zeros((len(coef), len(self.origins)))
         full[:, 1 : 1 + self.n_features] = coef
         full[:, 0] = -np.einsum("tj,j->t", full, self._unshifted)
         return multiply(self.table, full, self.origins, weigh=True)[0]
 
     def transposed_times(self, vectors: Floats) -> Floats:
+        if self.matrix is not None:
+            origins = self.origins[1 : 1 + self.n_features]
+            return _products(self.matrix, self._row_offsets, origins, vectors * self.roots)
         vectors = np.ascontiguousarray(vectors)
         full = multiply_transposed(self.table, vectors, self.origins, weigh=True)
         if self.table.n_sparse:
@@ -114,13 +175,13 @@ class Design:
         return intercepts_about(self.origins[1:], coef)
 
     @cached_property
-    def _stored_by_column(self) -> Any:
+    def stored_by_column(self) -> Any:
         matrix = self.source.features[0]
         return as_scipy(matrix).tocsc() if isinstance(matrix, CompressedRows) else matrix
 
     def band(self, start: int, stop: int) -> tuple[slice, Floats]:
         """The features of these columns of X, and the matrix itself there, in Fortran order."""
-        starts, matrix = self.source.schema.starts, self._stored_by_column
+        starts, matrix = self.source.schema.starts, self.stored_by_column
         panels = self.source.panels[start:stop]
         if getattr(matrix, "ndim", 1) == 2:
             part = matrix[:, start:stop]
@@ -128,28 +189,8 @@ class Design:
         all_alike = self.n_obs == self.n_rows and not self.table.weighted
         table = Table(self.n_rows, panels, (), None if all_alike else self.roots**2)
         first, last = starts[start], starts[start] + table.n_features
-        shift = np.r_[0, self.origins[1 + first : 1 + last]]
+        shift = self.origins[first : 1 + last]  # the constant is never shifted
         values = read_block(table, 0, self.n_rows, shift, weigh=True)[:, 1:]
         if table.n_sparse:
             values -= self.roots[:, None] * self._unshifted[1 + first : 1 + last]
         return slice(first, last), values
-
-    def map_bands(
-        self,
-        begin: Callable[[], State],
-        step: Callable[[State, slice, Floats], object],
-        most_threads: int | None = None,
-    ) -> list[State]:
-        """Call `step(state, *band)` across X, with one state a thread; return the states."""
-        n_columns = self.source.schema.n_inputs
-        n_bands = 2 * -(-n_columns // (2 * BAND_COLUMNS))
-        width = -(-n_columns // n_bands)
-        _ = self._stored_by_column
-        with serial_blas():
-            return run_tasks(
-                -(-n_columns // width),
-                begin,
-                lambda state, index: step(state, *self.band(index * width, (index + 1) * width)),
-                most_threads=most_threads,
-                repeatable=True,
-            )

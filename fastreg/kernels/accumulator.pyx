@@ -25,26 +25,7 @@ cdef Py_ssize_t block_rows(Py_ssize_t width, bint extended) noexcept:
     # Narrow tables are bound by memory and want L1; wide ones spread each tile's fixed cost.
     if width > 200 or extended:
         return 512 if extended else 384
-    return 256 if width > 40 else 128 if width > 16 else 64
-
-
-def add_products(Table table, total=None):
-    """Add the products of `[1, features]` to the lower triangle of `total`, in double precision.
-
-    Returns `total`, which is made if it is None. Its last rows and columns are padding.
-    """
-    cdef Packer packer = Packer(table, None, False, block_rows(1 + table.n_features, False))
-    cdef Rows selected = packer.select(0, table.n_rows, None)
-    cdef Py_ssize_t size = packer.lead + FR_COLUMN_SLACK
-    total = np.zeros((size, size)) if total is None else total
-    cdef double[:, ::1] sums = total
-    if sums.shape[0] != size or sums.shape[1] != size:
-        raise ValueError("total does not match the table")
-    with nogil:
-        while packer.advance(&selected):
-            simd.gram(packer.block, packer.ld, packer.n_padded, packer.lead, packer.lead,
-                      &sums[0, 0], size, packer.plan_fetch(&selected))
-    return total
+    return 256 if width > 40 or width <= 4 else 128 if width > 16 or width <= 8 else 64
 
 
 cdef class Accumulator:
@@ -70,7 +51,7 @@ cdef class Accumulator:
     def __init__(self, Table table, const double[::1] shift, bint extended, bint scatter=False,
                  const int64_t[::1] replaced=None, const double[:, ::1] residuals=None):
         cdef Py_ssize_t width = 1 + table.n_features + table.n_targets
-        cdef Py_ssize_t n_replaced = 0 if replaced is None else replaced.shape[0]
+        cdef Py_ssize_t n_replaced = 0 if replaced is None else replaced.shape[0], j
         self.extended = extended or scatter
         # Columns that lie apart are read faster in long runs, above all when dealt to folds.
         cdef Py_ssize_t n_rows = max(block_rows(width, self.extended), 128 * (not table.row_major))
@@ -84,6 +65,9 @@ cdef class Accumulator:
         self.size = width * (self.ld + 1)
         self.high = <double*>zeroed(self.size * (1 + self.extended), sizeof(double))
         self.low = self.high + self.size
+        # A fresh page that is first read is faulted in twice, and stalls the other threads.
+        for j in range(self.packer.width if self.size > 10_000 else 0):
+            memset(self.high + j * self.ld, 0, min(j + 1, self.ld) * sizeof(double))
         self.work = <double*>zeroed(width + n_replaced * self.packer.ld, sizeof(double))
         if self.packer.scatter:
             self.crossed = <double*>zeroed(2 * (1 + table.n_features) * width, sizeof(double))

@@ -7,6 +7,20 @@ from fastreg.kernels.packer cimport Packer, Rows
 from fastreg.kernels.table cimport Table
 
 
+cdef inline Py_ssize_t panel_for(Py_ssize_t width) noexcept:
+    return min(width, 4 if width <= 64 else 8 if width <= 200 else 24)
+
+
+def add_rows(double[::1, :] triangle, double[::1, :] rows):
+    """Replace `triangle` by the R of `[triangle; rows]`. `rows` is overwritten."""
+    cdef Py_ssize_t n = rows.shape[0], width = rows.shape[1], panel = panel_for(width)
+    if not (n and 0 < width == triangle.shape[0] == triangle.shape[1]):
+        raise ValueError("the rows do not match the triangle")
+    cdef double[::1] work = np.empty(2 * panel * width)
+    with nogil:
+        qr_update(n, width, panel, &triangle[0, 0], &rows[0, 0], n, &work[0])
+
+
 cdef class Triangle:
     """One thread's triangular factor of `[1, features, targets] - shift`."""
 
@@ -18,7 +32,7 @@ cdef class Triangle:
     def __init__(self, Table table, const double[::1] shift):
         cdef Py_ssize_t width = 1 + table.n_features + table.n_targets
         self.packer = Packer(table, shift, False, min(table.n_rows, 512))
-        self.panel = min(width, 4 if width <= 64 else 8 if width <= 200 else 24)
+        self.panel = panel_for(width)
         self.factor = np.zeros((width, width), order="F")
         self.work = np.empty(2 * self.panel * width)
 

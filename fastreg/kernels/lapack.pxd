@@ -1,5 +1,7 @@
 # The one gateway to LAPACK. Matrices are column-major, and each call returns LAPACK's `info`.
-from scipy.linalg.cython_lapack cimport dormtr, dpotrf, dpstrf, dsytrd, dtpqrt, dtrtri
+from scipy.linalg.cython_lapack cimport (
+    dormtr, dpocon, dpotrf, dpotrs, dpstrf, dsterf, dsytrd, dtpqrt, dtrtri,
+)
 
 # SciPy 1.18 names its BLAS integer `blas_int`; in every published wheel that is a C int.
 ctypedef int lapack_int
@@ -9,6 +11,22 @@ cdef inline int cholesky(char triangle, lapack_int n, double* a, lapack_int ld) 
     cdef lapack_int info
     dpotrf(&triangle, &n, a, &ld, &info)
     return info
+
+
+cdef inline int cholesky_solve(char triangle, lapack_int n, double* factor, lapack_int n_columns,
+                               double* columns) noexcept nogil:
+    cdef lapack_int info
+    dpotrs(&triangle, &n, &n_columns, factor, &n, columns, &n, &info)
+    return info
+
+
+cdef inline double reciprocal_condition(char triangle, lapack_int n, double* factor, double norm,
+                                        double* work) noexcept nogil:
+    """An estimate, from the Cholesky factor and the matrix's 1-norm. `work` holds 4 n values."""
+    cdef lapack_int info
+    cdef double estimate = 0
+    dpocon(&triangle, &n, factor, &n, &norm, &estimate, work, <lapack_int*>(work + 3 * n), &info)
+    return estimate
 
 
 cdef inline int pivoted_cholesky(char triangle, lapack_int n, double* a, lapack_int* pivots,
@@ -39,6 +57,14 @@ cdef inline int tridiagonalise(lapack_int n, double* a, double* diagonal, double
     """Reduce the lower triangle of `a`, and leave the reflectors in it."""
     cdef lapack_int info
     dsytrd(b"L", &n, a, &n, diagonal, beside, tau, work, &n_work, &info)
+    return info
+
+
+cdef inline int tridiagonal_eigenvalues(lapack_int n, double* diagonal,
+                                        double* beside) noexcept nogil:
+    """Leave them, rising, in `diagonal`."""
+    cdef lapack_int info
+    dsterf(&n, diagonal, beside, &info)
     return info
 
 

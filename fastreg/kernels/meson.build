@@ -21,14 +21,13 @@ folders = {
     'sums',
     'cholesky',
     'folds',
-    'small',
     'turns',
   ],
 }
 # A subfolder serves one family of models. Its meson.build sets `modules`.
 foreach family : [
-  'lasso', 'selection', 'subsets', 'losses', 'sgd', 'optimize', 'glm', 'networks', 'basis',
-  'splines', 'local',
+  'linear', 'lasso', 'selection', 'subsets', 'losses', 'sgd', 'optimize', 'glm', 'networks',
+  'basis', 'splines', 'local',
 ]
   subdir(family)
   folders += {family: modules}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.math cimport NAN, fabs, isfinite
-from libc.stdint cimport int32_t, uintptr_t
+from libc.stdint cimport int32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, FR_INT64, FR_ROW_STEP, fr_matrix, simd
@@ -102,10 +102,13 @@ cdef class Packer:
             raise IndexError("rows out of range")
         if numbers is None:
             return Rows(NULL, start, stop)
+        cdef const int64_t* listed = &numbers[0] if limit else NULL
+        cdef uint64_t last = self.table.n_rows - 1, signs = 0
         for at in range(start, stop):
-            if not 0 <= numbers[at] < self.table.n_rows:
-                raise IndexError(f"row {numbers[at]} is out of range")
-        return Rows(&numbers[0], start, stop)
+            signs |= <uint64_t>listed[at] | (last - <uint64_t>listed[at])
+        if signs >> 63:
+            raise IndexError("a row number is out of range")
+        return Rows(listed, start, stop)
 
     cdef bint advance(self, Rows* rows) noexcept nogil:
         """Take the next rows into the block, unweighted. False once none is left."""

@@ -139,14 +139,3 @@ def row_roots(Table table):
             packer.apply_weights()
             memcpy(&roots[packer.first_row], packer.block, packer.n_rows * sizeof(double))
     return out, packer.n_used, packer.n_dropped, packer.log_weights
-
-
-def add_by_group(double[:, ::1] totals, const int64_t[::1] groups, const double[:, ::1] vectors,
-                 const double[::1] scales):
-    """Add `vectors[:, r] * scales[r]` to `totals[groups[r]]`, for the groups that are in range."""
-    cdef Py_ssize_t r, j
-    with nogil:
-        for r in range(groups.shape[0]):
-            if 0 <= groups[r] < totals.shape[0]:
-                for j in range(totals.shape[1]):
-                    totals[groups[r], j] += vectors[j, r] * scales[r]

@@ -107,17 +107,6 @@ def discount(const double[:, :, ::1] sums, double share):
     return out
 
 
-def is_moderate(const double[:, ::1] values):
-    """Whether every value is zero or of a size that no pass would refuse."""
-    cdef const double* value = &values[0, 0]
-    cdef Py_ssize_t i
-    cdef double size, odd = 0
-    for i in range(values.shape[0] * values.shape[1]):
-        size = fabs(value[i])
-        odd = odd if (size < 1e50) & ((size > 1e-50) | (size == 0)) else 1
-    return not odd
-
-
 def restore_columns(double[:, :, ::1] sums, const int64_t[::1] replaced,
                     const double[:, ::1] residuals):
     """Undo an accumulator's replacement of columns by residuals.

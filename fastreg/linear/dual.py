@@ -1,19 +1,20 @@
 """Least squares and ridge from the n x n matrix XX', for more columns than rows."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import cho_solve, eigh, svd
-from scipy.linalg.blas import dgemm
-from scipy.linalg.lapack import dpocon, dpotrf, dtpqrt
 
-from fastreg.data.arrays import as_scipy
-from fastreg.data.design import BAND_COLUMNS, Design
+from fastreg.data.decompositions import dense_step, eigh, product, svd
+from fastreg.data.design import Design
 from fastreg.data.lazy import cached_property
-from fastreg.data.threads import blas_for
-from fastreg.kernels.accumulator import add_products
+from fastreg.data.passes import SMALLEST_CHUNK_WORK
+from fastreg.data.threads import run_tasks
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.table import CompressedRows, Table
+from fastreg.kernels.householder import add_rows
+from fastreg.kernels.linear.definite import solve_definite
+from fastreg.kernels.linear.row_gram import RowGram, project_out
+from fastreg.kernels.table import CompressedRows
 from fastreg.linear.spectrum import ridge_rss
 from fastreg.moments.accumulate import ACCUMULATOR_BYTES, MOST_FEATURES
 
@@ -23,7 +24,11 @@ SMALLEST_SINGULAR_VALUE = 1e-13
 # The share of the largest eigenvalue of XX' above which no other is ever found again from X.
 MOST_SHARPENED = 1e-2
 REFINEMENTS = 3
-MANY_VECTORS = 12
+BAND_COLUMNS = 1536
+# Of one band, so that Ctrl-C is seen soon.
+MOST_BAND_WORK = 1e10
+# Below this, XX' is summed entry by entry.
+SPARSE_DENSITY = 0.1
 
 
 class Dual:
@@ -43,59 +48,78 @@ class Dual:
         self.constant = design.roots[self.used] / np.sqrt(design.weight) * design.centre
         self.full_rank = design.n_obs - design.centre
 
+    def _used_rows(self, band: Floats) -> Floats:
+        return band if len(self.used) == len(band) else band[self.used]
+
     def _scaled(self, features: slice, band: Floats) -> Floats:
-        if len(self.used) < len(band):
-            band = np.asfortranarray(band[self.used])
-        if (self.scales[features] != 1).any():
-            band *= self.scales[features]
-        return band
+        return self._used_rows(band) * self.scales[features]
 
     def matrix(self) -> Floats:
         """A whole copy of the scaled X."""
         return self._scaled(*self.design.band(0, self.design.source.schema.n_inputs))
 
-    def _transposed_times(self, vectors: Floats) -> Floats:
-        if len(vectors) < MANY_VECTORS or self.design.table.n_sparse:
-            return self.design.transposed_times(vectors)
-        out = np.empty((len(vectors), self.design.n_features))
-        self.design.map_bands(
-            lambda: None, lambda _, features, band: np.matmul(vectors, band, out=out[:, features])
+    def _is_worth_keeping_sparse(self) -> bool:
+        design, stored = self.design, self.design.source.features[0]
+        if not isinstance(stored, CompressedRows):
+            return False
+        # Centring afterwards is safe only if no mean outweighs its column's spread.
+        means = design.origins[1 : 1 + design.n_features] * (self.scales > 0)
+        return len(stored.values) < SPARSE_DENSITY * len(self.used) * stored.width and bool(
+            (means**2 * design.weight <= 100 * design.norms[: len(means)] ** 2).all()
         )
-        return out
+
+    def _sparse_kernel(self) -> Floats:
+        design, n = self.design, len(self.used)
+        columns, gram = design.stored_by_column, RowGram(n)
+        if n < design.n_rows:
+            columns = columns[self.used].sorted_indices()
+        rows, starts = columns.indices.astype(np.int64), columns.indptr.astype(np.int64)
+        dense_step(n, gram.add_sparse, columns.data, rows, starts, self.scales)
+        kernel = gram.finish((), design.roots[self.used])
+        project_out(kernel, self.constant)
+        return kernel
 
     @cached_property
     def kernel(self) -> Floats:
         """XX', in Fortran order."""
+        if self._is_worth_keeping_sparse():
+            return self._sparse_kernel().T
         design, n = self.design, len(self.used)
-        stored = design.source.features[0]
-        if isinstance(stored, CompressedRows) and len(stored.values) < 0.05 * n * stored.width:
-            # Centring afterwards is safe only if no mean outweighs its column's spread.
-            means = design.origins[1 : 1 + design.n_features] * (self.scales > 0)
-            if (means**2 * design.weight <= 100 * design.norms[: len(means)] ** 2).all():
-                rows = (as_scipy(stored)[self.used] * design.roots[self.used, None]).tocsr()
-                rows = (rows * self.scales).tocsr()
-                kernel: Floats = (rows @ rows.T).toarray(order="F")
-                for _ in range(2):
-                    along = np.einsum("ij,j->i", kernel, self.constant)
-                    kernel = (kernel - np.outer(along, self.constant)).T
-                return kernel
+        matrix = design.matrix if n == design.n_rows else None
+        origins, n_columns = design.origins[1:], design.source.schema.n_inputs
+        widest = min(BAND_COLUMNS, max(64, int(MOST_BAND_WORK / n**2)))
+        is_brief = n * n * design.n_features < 8 * SMALLEST_CHUNK_WORK
+        n_bands = 1 if is_brief else min(2 * -(-n_columns // (2 * widest)), n_columns)
+        _ = design.stored_by_column  # before the threads ask for it
 
-        def add(total: list[Floats], features: slice, band: Floats) -> None:
-            columns = self._scaled(features, band).T
-            total[:] = [add_products(Table(len(columns), [columns]), *total)]
+        def add(gram: RowGram, index: int) -> None:
+            own = slice(index * n_columns // n_bands, (index + 1) * n_columns // n_bands)
+            if matrix is not None:
+                gram.add(matrix[:, own], origins[own], self.scales[own])
+            else:
+                own, band = design.band(own.start, own.stop)
+                gram.add(self._used_rows(band), np.zeros(band.shape[1]), self.scales[own])
 
-        totals = design.map_bands(list, add, 1 + ACCUMULATOR_BYTES // (16 * n * n))
-        lower = sum((total[0] for total in totals[1:]), totals[0][0])[1 : 1 + n, 1 : 1 + n]
-        return np.where(np.tri(n, dtype=bool), lower, lower.T).T
+        most_threads = 1 + ACCUMULATOR_BYTES // (16 * n * n)
+        first, *others = run_tasks(
+            n_bands, lambda: RowGram(n), add, most_threads=most_threads, repeatable=True
+        )
+        return first.finish(others, np.ones(n) if matrix is None else design.roots).T
+
+    @property
+    def mean_eigenvalue(self) -> float:
+        return max(float(self.kernel.trace()), 0) / len(self.used)
+
+    def lifted(self, eigenvalue: float) -> Floats:
+        """XX', but with this eigenvalue for the constant."""
+        matrix = np.outer(eigenvalue * self.constant, self.constant)
+        return np.add(matrix, self.kernel.T, out=matrix)
 
     @cached_property
     def eigen(self) -> tuple[Floats, Floats]:
         """Eigenvalues and vectors of XX' but for the constant, good to 1e-16 of the largest."""
-        trace = np.trace(self.kernel)
         # Sending the constant below the others, by no more than they span, keeps it apart.
-        matrix = self._lifted(-2 * trace / len(self.used))
-        with blas_for(len(matrix)):
-            values, vectors = eigh(matrix, overwrite_a=True, check_finite=False, driver="evd")
+        values, vectors = eigh(self.lifted(-2 * self.mean_eigenvalue))
         skip = int(self.design.centre)
         return np.maximum(values[skip:], 0), vectors[:, skip:]
 
@@ -103,12 +127,11 @@ class Dual:
         """Falling singular values and right vectors of X', or of `X' @ basis`, from its QR."""
         size = len(self.used) if basis is None else basis.shape[1]
         triangle = np.zeros((size, size), order="F")
-        with blas_for(size):
-            for start in range(0, self.design.source.schema.n_inputs, BAND_COLUMNS):
-                band = self._scaled(*self.design.band(start, start + BAND_COLUMNS))
-                rows = band.T if basis is None else dgemm(1.0, band, basis, trans_a=True)
-                triangle = dtpqrt(0, min(size, 32), triangle, rows, overwrite_a=True)[0]
-            _, values, vectors = svd(triangle)
+        for start in range(0, self.design.source.schema.n_inputs, BAND_COLUMNS):
+            band = self._scaled(*self.design.band(start, start + BAND_COLUMNS))
+            band = np.ascontiguousarray(band if basis is None else product(basis.T, band))
+            dense_step(size, add_rows, triangle, band.T)
+        _, values, vectors = svd(triangle)
         return values, vectors.T
 
     @cached_property
@@ -137,15 +160,10 @@ class Dual:
             return *self.singular, True
         small, rotation = self._by_qr(vectors[:, : max(count, 1)])
         kept = small > SMALLEST_SINGULAR_VALUE * np.sqrt(top)
-        with blas_for(len(small)):
-            rotated = dgemm(1.0, vectors[:, : len(small)], rotation)[:, kept]
+        rotated = product(vectors[:, : len(small)], rotation)[:, kept]
         values = np.r_[small[kept] ** 2, values[len(small) :]]
         vectors = np.concatenate([rotated.T, vectors.T[len(small) :]]).T
         return values, vectors, bool(values.min() < extreme)
-
-    def _lifted(self, eigenvalue: float) -> Floats:
-        matrix = np.outer(eigenvalue * self.constant, self.constant).T
-        return np.add(matrix, self.kernel, out=matrix)
 
     def spectrum(self, smallest_alpha: float) -> tuple[Floats, Floats, bool]:
         """The cheapest decomposition that is accurate enough, and whether to refine solutions."""
@@ -163,12 +181,10 @@ class Dual:
         def inverse(right: Floats) -> Floats:
             if not len(values):
                 return np.zeros_like(right)
-            with blas_for(len(vectors)):
-                along = dgemm(1.0, right, vectors) / (values + each)
-                return dgemm(1.0, along, vectors, trans_b=True)
+            return product(product(right, vectors) / (values + each), vectors.T)
 
         targets = np.tile(self.targets, (len(alphas), 1))
-        coefs = self._coefficients(inverse, targets, each, REFINEMENTS if stable else 0)
+        coefs = self._refined(inverse, targets, each, REFINEMENTS if stable else 0)
         projected = np.einsum("tn,nr->tr", self.targets, vectors)
         floor = np.square(self.targets - np.einsum("tr,nr->tn", projected, vectors)).sum(axis=1)
         rss = ridge_rss(values, projected, floor, alphas)
@@ -177,36 +193,31 @@ class Dual:
     def solve(self, alpha: float, stable: bool = False) -> tuple[Floats, int]:
         """Coefficients of shape (k, p), and the rank of X if `alpha` is zero."""
         if not stable:
-            matrix = self._lifted(np.trace(self.kernel) / len(self.used))
-            matrix[np.diag_indices_from(matrix)] += alpha
-            size = np.abs(matrix).sum(axis=0).max()
-            with blas_for(len(matrix)):
-                factor, info = dpotrf(matrix, overwrite_a=True)
-            if info == 0 and dpocon(factor, size)[0] * LARGEST_CONDITION > 1:
-                coefs = self._coefficients(
-                    lambda right: cho_solve((factor, False), right.T).T, self.targets, alpha, 0
-                )
-                return coefs, self.full_rank
+            n, lift = len(self.used), math.sqrt(self.mean_eigenvalue) * self.constant
+            system = self.kernel.T, np.full(n, float(alpha)), lift
+            duals = dense_step(n, solve_definite, *system, self.targets, LARGEST_CONDITION)
+            if duals is not None:
+                return self.coefficients(duals), self.full_rank
         path, values, _ = self.path(np.array([alpha]), stable=True)
         return path[0], len(values)
 
-    def _coefficients(
-        self,
-        inverse: Callable[[Floats], Floats],
-        targets: Floats,
-        alphas: Floats | float,
-        refinements: int,
+    def coefficients(self, duals: Floats) -> Floats:
+        """From rows of a to rows of coefficients."""
+        spread = np.zeros((len(duals), self.design.n_rows))
+        spread[:, self.used] = duals
+        coefs = np.ascontiguousarray(self.design.transposed_times(spread))
+        if (self.scales != 1).any():
+            coefs *= self.scales**2
+        return coefs
+
+    def _refined(
+        self, inverse: Callable[[Floats], Floats], targets: Floats, alphas: Floats, steps: int
     ) -> Floats:
+        duals = inverse(targets)
+        coefs = self.coefficients(duals)
         # X'a cancels badly in a column far larger than the rest; corrections do not.
-        duals, spread = np.zeros_like(targets), np.zeros((len(targets), self.design.n_rows))
-
-        def correction(residuals: Floats) -> Floats:
-            spread[:, self.used] = inverse(residuals)
-            duals[:] += spread[:, self.used]
-            change = self._transposed_times(spread)
-            return np.multiply(change, self.scales**2, out=change)
-
-        coefs = correction(targets)
-        for _ in range(refinements):
-            coefs += correction(targets - self.design.times(coefs)[:, self.used] - alphas * duals)
-        return np.ascontiguousarray(coefs)
+        for _ in range(steps):
+            change = inverse(targets - self.design.times(coefs)[:, self.used] - alphas * duals)
+            duals += change
+            coefs += self.coefficients(change)
+        return coefs

@@ -65,7 +65,7 @@ class Reader:
 
 
 def frozen(array: Floats) -> Floats:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 
@@ -175,9 +175,12 @@ class Path(Saveable):
                 [self.predict(b, unknown=unknown) for b in self.reader.batches(X)]
             )
         source = self.reader.source(X, unknown=unknown)
+        return self.reader.predict(source, self._laid_out).T.reshape(-1, *self.intercepts.shape)
+
+    @cached_property
+    def _laid_out(self) -> Floats:
         coefs = self.coefs.reshape(self.intercepts.size, -1)
-        values = self.reader.predict(source, self.reader.lay_out(self.intercepts.ravel(), coefs))
-        return values.T.reshape(-1, *self.intercepts.shape)
+        return self.reader.lay_out(self.intercepts.ravel(), coefs)
 
     def __repr__(self) -> str:
         shape = f"{len(self)} alphas, {self.coefs.shape[-1]:,} coefficients"

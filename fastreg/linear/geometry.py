@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import svdvals
 
+from fastreg.data.decompositions import singular_values
 from fastreg.data.lazy import cached_property
-from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.moments.equations import Equations, Factor, row_norms
 
@@ -23,18 +22,37 @@ class Geometry:
     weight: float
     has_intercept: bool
 
+    # A subclass may know these four without the equations or the factor.
+
+    @cached_property
+    def whitener(self) -> Floats:
+        return self.factor.whitener
+
+    @cached_property
+    def aliases(self) -> Floats:
+        return self.factor.null
+
+    @cached_property
+    def centres(self) -> Floats:
+        """The origins of the features and then the targets: high parts, and low."""
+        return self.equations.origins
+
+    @cached_property
+    def noise(self) -> Floats:
+        return self.equations.noise
+
     @property
     def origins(self) -> Floats:
-        return self.equations.origins[0, : self.equations.n_features]
+        return self.centres[0, : len(self.whitener)]
 
     @property
     def feature_noise(self) -> Floats:
-        return self.equations.noise[: self.equations.n_features]
+        return self.noise[: len(self.whitener)]
 
     @cached_property
     def basis(self) -> Floats:
         """`[1, X] @ basis` has orthonormal columns, under the weights."""
-        whitener = self.factor.whitener
+        whitener = self.whitener
         first = int(self.has_intercept)
         basis = np.zeros((1 + len(whitener), first + whitener.shape[1]))
         basis[1:, first:] = whitener
@@ -46,7 +64,7 @@ class Geometry:
     @cached_property
     def null(self) -> Floats:
         """Changes of the parameters that change no fitted value."""
-        null = self.factor.null
+        null = self.aliases
         constant = -np.einsum("dj,j->d", null, self.origins)
         constant[np.abs(constant) <= self.alias_doubt] = 0
         return np.column_stack([constant, null])
@@ -54,18 +72,21 @@ class Geometry:
     @cached_property
     def alias_doubt(self) -> Floats:
         """How far from zero each alias may be in a typical row, by rounding alone."""
+        if not len(self.aliases):
+            return np.empty(0)
         p = self.equations.n_features
         typical = ALIAS_TOLERANCE * self.equations.norms[:p] + 100 * self.feature_noise
-        doubt: Floats = np.einsum("dj,j->d", np.abs(self.factor.null), typical)
+        doubt: Floats = np.einsum("dj,j->d", np.abs(self.aliases), typical)
         return doubt / np.sqrt(self.weight)
 
     @cached_property
     def unidentified(self) -> Flags:
         """For each parameter."""
-        flags = np.zeros(1 + self.equations.n_features, bool)
-        if len(self.factor.null):
+        flags = np.zeros(1 + len(self.whitener), bool)
+        if len(self.aliases):
             flags[:] = self.null.any(axis=0)
-        flags[0] |= not self.has_intercept
+        if not self.has_intercept:
+            flags[0] = True
         return flags
 
     @cached_property
@@ -86,5 +107,4 @@ class Geometry:
         root, p = self.factor.root, self.equations.n_features
         if scaled:
             root = root / np.where(root.any(axis=0), self.equations.norms[:p], 1)
-        with blas_for(p):
-            return np.r_[svdvals(root) if len(root) else [], np.zeros(p - len(root))]
+        return np.concatenate([singular_values(root) if len(root) else [], np.zeros(p - len(root))])

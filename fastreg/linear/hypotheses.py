@@ -4,12 +4,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastreg.data.decompositions import dense_step, eigh, product, svd
 from fastreg.data.schema import describe_unknown
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import regress
+from fastreg.kernels.linear.definite import solve_definite
 from fastreg.moments.coding import Coding
-from fastreg.moments.equations import row_norms
+from fastreg.moments.equations import LARGEST_DOUBLE_INFLATION, row_norms
 
 if TYPE_CHECKING:
     from fastreg.linear.ols_result import OLSResult
@@ -28,7 +30,8 @@ def _test(fit: "OLSResult", statistics: Floats, gains: Floats, df_num: float) ->
     from scipy.special import fdtrc
 
     # In an exact fit, a gain no larger than rounding is zero over zero.
-    statistics = np.where(fit.is_exact & (gains <= fit.target_noise**2), np.nan, statistics)
+    is_rounding = np.maximum(fit.residual_squares, gains) <= fit.target_noise**2
+    statistics = np.where(is_rounding, np.nan, statistics)
     shaped = fit.reader.coding.schema.per_target
     pvalues = fdtrc(df_num, fit.df_inference, statistics)
     return FTest(shaped(statistics), shaped(pvalues), df_num, fit.df_inference)
@@ -55,15 +58,24 @@ def find_coefficients(coding: Coding, columns: Any) -> Integers:
             found.append(coding.names.index(column))
         else:
             found += coding.terms[coding.schema.find(column, "columns")]
-    return np.unique(np.array(found, dtype=np.int64))
+    return np.array(sorted(set(found)), dtype=np.int64)
+
+
+def _plain_gains(fit: "OLSResult", chosen: Integers) -> Floats | None:
+    """The rise in each rss without these coefficients; None if they are too correlated."""
+    loadings, coefs = fit.required_geometry().whitener[chosen], fit.coefs[:, chosen]
+    system = product(loadings, loadings.T), np.zeros(len(chosen)), None
+    solved = dense_step(len(chosen), solve_definite, *system, coefs, LARGEST_DOUBLE_INFLATION)
+    return None if solved is None else (solved * coefs).sum(axis=1)
 
 
 def all_zero(fit: "OLSResult", chosen: Integers) -> FTest:
     """Test that these coefficients are all zero."""
     geometry = fit.required_geometry()
-    p = geometry.equations.n_features
-    aliased = geometry.unidentified[1 + chosen].any()
-    if not aliased:
+    p = len(geometry.whitener)
+    if not (len(geometry.aliases) and geometry.unidentified[1 + chosen].any()):
+        if fit.robust is None and len(chosen) and (gains := _plain_gains(fit, chosen)) is not None:
+            return classical(fit, gains, len(chosen))
         contrasts = np.zeros((len(chosen), 1 + p))
         contrasts[np.arange(len(chosen)), 1 + chosen] = 1
         if fit.robust is not None or len(chosen) < p / 2:
@@ -74,21 +86,17 @@ def all_zero(fit: "OLSResult", chosen: Integers) -> FTest:
         rss = regress(reduced.system, reduced.factor.whitener, None, reduced.noise)[1]
         return classical(fit, rss - fit.residual_squares, df_num)
     # What can be tested is the part of the fit that the remaining columns cannot reproduce.
-    from scipy.linalg import svd
-
     root = geometry.factor.root
     contrasts = np.zeros((df_num, 1 + p))
     with blas_for(p):
         spanned = np.delete(root, chosen, axis=1) @ reduced.factor.whitener
-        beyond = svd(spanned)[0][:, spanned.shape[1] :] if spanned.size else np.eye(len(root))
+        beyond = svd(spanned, True)[0][:, spanned.shape[1] :] if spanned.size else np.eye(len(root))
         contrasts[:, 1 + chosen] = beyond.T @ root[:, chosen]
     return wald(fit, contrasts, np.zeros(df_num), identified=True)
 
 
 def wald(fit: "OLSResult", contrasts: Floats, values: Floats, identified: bool = False) -> FTest:
     """Test that `contrasts @ [intercept, coef] == values`, under the fit's covariance."""
-    from scipy.linalg import eigh, svd
-
     geometry = fit.required_geometry()
     statistics = np.full(len(fit.coefs), np.nan)
     if not len(contrasts) or not (identified or geometry.identifies(contrasts).all()):
@@ -98,7 +106,7 @@ def wald(fit: "OLSResult", contrasts: Floats, values: Floats, identified: bool =
         lengths = row_norms(loadings)
         if not lengths.all():
             raise ValueError("a row of the hypothesis involves no parameter of the model")
-        left, sizes, directions = svd(loadings / lengths[:, None], full_matrices=False)
+        left, sizes, directions = svd(loadings / lengths[:, None])
         if len(sizes) < len(contrasts) or sizes[-1] < 1e-14:
             raise ValueError("the rows of the hypothesis are not independent")
         # The departures from the hypothesis, in orthonormal directions.

@@ -1,6 +1,6 @@
 """How much each row sways a least-squares fit."""
 
-import operator
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,9 +9,8 @@ import numpy as np
 from fastreg.data.scan import Scan
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
-from fastreg.linear.geometry import Geometry
-from fastreg.linear.rowwise import FULL_LEVERAGE, Block, residual_map
-from fastreg.moments.equations import row_norms
+from fastreg.kernels.linear.second_pass import Influences
+from fastreg.linear.rowwise import RowMap
 
 if TYPE_CHECKING:
     from fastreg.linear.ols_result import OLSResult
@@ -33,58 +32,39 @@ class Influence:
     loo_residuals: Floats  # from the fit that leaves the row out
 
 
-def _by_row(fit: "OLSResult", geometry: Geometry, source: Source) -> Floats:
-    """For each row: the root of its weight, its leverage, then its weighted residuals."""
-    values = np.empty((2 + len(fit.coefs), source.table.n_rows))
-    roots, leverage, weighted = values[0], values[1], values[2:]
+def influence(fit: "OLSResult", rows: Source | Scan) -> Influence:
+    schema, k, counted = fit.reader.coding.schema, len(fit.coefs), fit.weight_type == "frequency"
+    geometry, sigmas = fit.required_geometry(), np.where(fit.is_exact, np.nan, fit.sigmas)
 
-    def keep(_: None, block: Block) -> None:
-        span = slice(block.start, block.stop)
-        roots[span], leverage[span], weighted[:, span] = block.roots, block.leverage, block.extra
+    def measure(source: Source, _: int) -> tuple[list[Floats], list[list[float]]]:
+        """The values; and each thread's rows used, total leverage and residual sums."""
+        out = np.empty((1 + 5 * k, source.table.n_rows))
+        mapped = RowMap.of(fit, source.table.n_sparse > 0)
+        passes = mapped.run(Influences, source, sigmas, fit.df_resid, counted, out)
+        return [out], [[each.n_used, *each.sums.tolist()] for each in passes]
 
-    residual_map(geometry, fit.reader.coding, source, fit.coefs).run(lambda: None, keep)
-    return values
-
-
-def influence(fit: "OLSResult", geometry: Geometry, rows: Source | Scan) -> Influence:
-    schema, size = fit.reader.coding.schema, geometry.basis.shape[1]
-    parts = rows.reduce(
-        lambda source, _: [_by_row(fit, geometry, source)],
-        operator.add,
-        schema,
-        spare=True,
-        numbered=False,
+    parts, tallies = rows.reduce(
+        measure, lambda a, b: (a[0] + b[0], a[1] + b[1]), schema, spare=True, numbered=False
     )
-    values = np.hstack(parts) if len(parts) > 1 else parts[0]
-    roots, leverage, weighted = values[0], values[1], values[2:]
-    noise = fit.target_noise + np.einsum("tj,j->t", np.abs(fit.coefs), geometry.feature_noise)
-    expected = np.sqrt(fit.residual_squares)
+    n_used, leverage, *squares = map(sum, zip(*tallies, strict=True))
+    size = fit.has_intercept + geometry.whitener.shape[1]
     if (
-        (fit.weight_type != "frequency" and np.count_nonzero(roots) != fit.n_obs)
-        or abs(leverage.sum() - size) > 1e-3 * size
-        or (np.abs(row_norms(weighted) - expected) > 1e-4 * expected + 10 * noise).any()
+        (not counted and n_used != fit.n_obs)
+        or abs(leverage - size) > 1e-3 * size
+        or any(_differs(fit, target, own) for target, own in enumerate(squares))
     ):
         raise ValueError("influence needs the X, y and sample_weight that the model was fitted on")
+    values = np.hstack(parts) if len(parts) > 1 else parts[0]
+    if schema.single_target:
+        return Influence(*values)
+    return Influence(values[0], *values[1:].reshape(5, k, -1).swapaxes(1, 2))
 
-    with np.errstate(divide="ignore", invalid="ignore"):
-        residuals = weighted / roots
-        if fit.weight_type == "frequency":
-            weighted = residuals
-            np.divide(leverage, roots**2, out=leverage, where=roots > 0)
-        full = (leverage > FULL_LEVERAGE) & (roots > 0)
-        leverage[full] = np.where(leverage[full] < 2 - FULL_LEVERAGE, 1, leverage[full])
-        room = np.where(full | (roots == 0), np.nan, 1 - leverage)
-        residuals[:, full] = 0
-        sigmas = np.where(fit.is_exact, np.nan, fit.sigmas)
-        standardized = weighted / (sigmas[:, None] * np.sqrt(room))
-        squares = standardized**2
-        df = fit.df_resid
-        others = np.maximum(df - squares, 0) / (df - 1) if df > 1 else np.nan
-        per_target = (
-            residuals,
-            standardized,
-            standardized / np.sqrt(others),
-            squares * (leverage / (room * size)),
-            residuals / room,
-        )
-    return Influence(leverage, *(schema.per_target(each).T for each in per_target))
+
+def _differs(fit: "OLSResult", target: int, residual_squares: float) -> bool:
+    """Whether this is not the fit's own sum, beyond rounding."""
+    expected = math.sqrt(fit.residual_squares[target])
+    excess = abs(math.sqrt(residual_squares) - expected) - 1e-4 * expected
+    if excess <= 0:
+        return False
+    carried = np.abs(fit.coefs[target]) * fit.required_geometry().feature_noise
+    return bool(excess > 10 * (fit.target_noise[target] + carried.sum()))

@@ -1,14 +1,14 @@
 """Ordinary and weighted least squares."""
 
-from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from fastreg.data.design import Design
 from fastreg.data.options import check_choice, check_flag
+from fastreg.data.scan import Scan
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
-from fastreg.kernels.arrays import Floats
+from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.fit import Reader
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.iterative import ITERATIVE_SOLVERS, solve_iteratively
@@ -22,9 +22,8 @@ from fastreg.linear.primal import (
 )
 from fastreg.linear.problem import LARGEST_EASY_FACTOR, Problem, Route
 from fastreg.linear.sandwich import COV_TYPES, CovType, read_groups, sandwich
-from fastreg.linear.small import small_ols
+from fastreg.linear.small import plain_ols, small_ols, small_rows
 from fastreg.moments.coding import Coding, References, against_references
-from fastreg.moments.equations import Equations
 from fastreg.moments.running import Training
 from fastreg.moments.sums import Sums
 
@@ -34,7 +33,7 @@ Solver: TypeAlias = Literal[
 WeightType: TypeAlias = Literal["precision", "frequency"]
 
 SOLVERS = ("auto", "cholesky", "qr", "svd", "newton", *ITERATIVE_SOLVERS)
-DEFAULT_CHOICES = ("auto", "classical", "precision", "error", "average")
+DEFAULT_CHOICES = ("auto", "precision", "error", "average")
 
 
 def ols(
@@ -86,19 +85,25 @@ def ols(
     unknown : {"average", "error"}
         What `predict` does with a level that the fit never saw.
     """
+    robust = None
+    if type(cov_type) is not str or cov_type != "classical" or groups is not None:
+        check_choice("cov_type", cov_type, COV_TYPES)
+        if (groups is None) == (cov_type == "cluster"):
+            raise ValueError('groups and cov_type="cluster" must be given together')
+        robust = f"cov_type={cov_type!r}"
     if (
         positive is False
-        and groups is categorical is reference is None
-        and (solver, cov_type, weight_type, missing, unknown) == DEFAULT_CHOICES
-        and (small := small_ols(X, y, sample_weight, fit_intercept)) is not None
+        and categorical is reference is None
+        and (solver, weight_type, missing, unknown) == DEFAULT_CHOICES
+        and (small := small_rows(X, y, sample_weight, fit_intercept))
+        and (fit := small_ols(*small, fit_intercept))
     ):
-        return small
+        if robust is None:
+            return fit
+        return _with_sandwich(fit, small[0], cov_type, _clusters(groups, X, small[0]))
+
     check_choice("solver", solver, SOLVERS)
-    check_choice("cov_type", cov_type, COV_TYPES)
     check_choice("weight_type", weight_type, ("precision", "frequency"))
-    if (groups is None) == (cov_type == "cluster"):
-        raise ValueError('groups and cov_type="cluster" must be given together')
-    robust = None if cov_type == "classical" else f"cov_type={cov_type!r}"
     problem = Problem(
         X,
         y,
@@ -111,20 +116,31 @@ def ols(
         second_pass=robust,
     )
     if robust is not None:
-        rows, clusters = problem.rows_again(robust), None
-        if groups is not None and isinstance(rows, Source):
-            clusters = read_groups(groups, X, rows.table.n_rows)
+        rows = problem.rows_again(robust)
+        clusters = _clusters(groups, X, rows)
     settings = Settings(problem, solver, check_flag("positive", positive), weight_type, reference)
-
     route = choose_route(problem, solver, "positive=True" if positive else robust)
     fit = None if route == "primal" else _fit_without_cross_products(settings, route == "dual")
-    if fit is None:
-        summary = problem.summary(by_qr=solver in ("qr", "svd"))
-        coding = settings.coding(summary.sums)
-        fit = fit_equations(problem.equations(summary, coding), summary.sums, coding, settings)
-    if cov_type == "classical" or fit.geometry is None:
+    fit = fit or _fit_cross_products(settings)
+    if robust is None or fit.geometry is None:
         return fit
-    return replace(fit, robust=sandwich(fit, rows, cov_type, clusters))
+    return _with_sandwich(fit, rows, cov_type, clusters)
+
+
+def _clusters(groups: Any, X: Any, rows: Source | Scan) -> Integers | None:
+    """None for a scan, whose batches hold their own."""
+    if groups is None or not isinstance(rows, Source):
+        return None
+    return read_groups(groups, X, rows.table.n_rows)
+
+
+def _with_sandwich(
+    fit: OLSResult, rows: Source | Scan, cov_type: CovType, clusters: Integers | None
+) -> OLSResult:
+    """Changes a fit that no one else has seen yet."""
+    vars(fit)["robust"] = sandwich(fit, rows, cov_type, clusters)
+    vars(fit).pop("parameter_errors", None)
+    return fit
 
 
 def choose_route(problem: Problem, solver: Solver, needs_factor: str | None) -> Route:
@@ -157,41 +173,44 @@ class Settings:
             return Coding(problem.schema)
         return against_references(problem.schema, rows.means, problem.fit_intercept, self.reference)
 
-    def result(self, rows: Sums | Design, coding: Coding, **fitted: Any) -> OLSResult:
+    def fields(self, rows: Sums | Design, coding: Coding) -> dict[str, Any]:
+        """Those of the result that do not depend on the solution."""
         problem, counted = self.problem, self.weight_type == "frequency"
-        weight = rows.weight
-        return OLSResult(
-            reader=Reader(coding, problem.drops_missing, problem.unknown),
-            n_obs=_whole_if_near(weight) if counted else rows.n_obs,
-            n_dropped=rows.n_dropped,
-            training=Training.kept(problem.schema, rows, problem.weighted),
-            has_intercept=problem.fit_intercept,
-            weight_type=self.weight_type if problem.weighted else None,
-            notes=problem.notes,
-            log_weights=0.0 if counted else rows.log_weights,
-            **fitted,
-        )
+        return {
+            "reader": Reader(coding, problem.drops_missing, problem.unknown),
+            "n_obs": _whole_if_near(rows.weight) if counted else rows.n_obs,
+            "n_dropped": rows.n_dropped,
+            "training": Training.kept(problem.schema, rows, problem.weighted),
+            "has_intercept": problem.fit_intercept,
+            "weight_type": self.weight_type if problem.weighted else None,
+            "notes": problem.notes,
+            "log_weights": 0.0 if counted else rows.log_weights,
+        }
 
 
 def _whole_if_near(count: float) -> Any:
     return round(count) if abs(count - round(count)) <= 1e-12 * count else count
 
 
-def fit_equations(
-    equations: Equations, sums: Sums, coding: Coding, settings: Settings
-) -> OLSResult:
-    """The fit, with classical inference, of equations over the coefficients of `coding`."""
+def _fit_cross_products(settings: Settings) -> OLSResult:
+    problem = settings.problem
+    is_factor_shared = problem.fit_intercept and not problem.schema.categories
+    summary = problem.summary(settings.solver in ("qr", "svd"), is_factor_shared)
+    sums, coding = summary.sums, settings.coding(summary.sums)
+    fields = settings.fields(sums, coding)
+    if settings.solver != "svd" and not settings.positive and (fit := plain_ols(sums, **fields)):
+        return fit
+    equations = problem.equations(summary, coding)
     supports = positive_supports(equations) if settings.positive else None
     if supports is not None:
         factor, solution = equations.factor, solve_on_supports(equations, supports)
     else:
         factor = factor_by_svd(equations) if settings.solver == "svd" else equations.factor
         solution = solve(equations, factor)
-    geometry = Geometry(equations, factor, sums.weight, settings.problem.fit_intercept)
+    geometry = Geometry(equations, factor, sums.weight, problem.fit_intercept)
     constrained = supports is not None and any(len(s) < equations.n_features for s in supports)
-    return settings.result(
-        sums,
-        coding,
+    return OLSResult(
+        **fields,
         coefs=solution.coefs,
         intercepts=solution.intercepts,
         residual_squares=solution.rss,
@@ -239,9 +258,8 @@ def _fit_without_cross_products(settings: Settings, is_wide: bool) -> OLSResult 
         reason = TOO_WIDE
     interpolates = rank == design.n_obs - design.centre
     residuals = 0 * design.targets if interpolates else design.targets - design.times(coefs)
-    return settings.result(
-        design,
-        coding,
+    return OLSResult(
+        **settings.fields(design, coding),
         coefs=coding.select(coefs),
         intercepts=design.intercepts(coefs),
         residual_squares=np.square(residuals).sum(axis=1),

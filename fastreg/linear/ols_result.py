@@ -6,19 +6,20 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 
 from fastreg.data.arrays import as_numbers
+from fastreg.data.decompositions import dense_step, product
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.source import Unknown
-from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.linear import hypotheses
 from fastreg.linear.fit import LinearFit, frozen
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.hypotheses import FTest
 from fastreg.linear.influence import Influence, influence
-from fastreg.linear.intervals import prediction_variances, t_quantile
+from fastreg.linear.intervals import prediction_limits, t_quantile
 from fastreg.linear.ols_summary import summarise_ols
+from fastreg.linear.rowwise import RowMap
 from fastreg.linear.sandwich import Sandwich
 from fastreg.linear.summary import Summary
 from fastreg.moments.equations import row_norms
@@ -145,7 +146,7 @@ class OLSResult(LinearFit):
         """For each target, the norm of a change that rounding could explain."""
         if self.geometry is None:
             return np.zeros(len(self.coefs))
-        return self.geometry.equations.noise[self.coefs.shape[1] :]
+        return self.geometry.noise[self.coefs.shape[1] :]
 
     @property
     def is_exact(self) -> Flags:
@@ -154,7 +155,7 @@ class OLSResult(LinearFit):
 
     @cached_property
     def parameters(self) -> Floats:
-        return frozen(np.column_stack([self.intercepts, self.coefs]))
+        return frozen(np.concatenate([self.intercepts[:, None], self.coefs], axis=1))
 
     @cached_property
     def parameter_errors(self) -> Floats:
@@ -162,7 +163,17 @@ class OLSResult(LinearFit):
             return frozen(np.full(self.parameters.shape, np.nan))
         if self.robust is None:
             return frozen(self.sigmas[:, None] * self.geometry.unit_errors)
-        return frozen(np.sqrt(np.maximum(np.diagonal(self._covariances, axis1=1, axis2=2), 0)))
+        basis = self.geometry.basis
+        variances = (dense_step(len(basis), np.matmul, basis, self.robust.meat) * basis).sum(axis=2)
+        variances[:, self._lacks_variance] = np.nan
+        return frozen(np.sqrt(np.abs(variances)))
+
+    @property
+    def _lacks_variance(self) -> Flags:
+        geometry, robust = self.required_geometry(), self.robust
+        if robust is None or not len(robust.undefined):
+            return geometry.unidentified
+        return geometry.unidentified | robust.depends_on_undefined(geometry.basis)
 
     @cached_property
     def parameter_tvalues(self) -> Floats:
@@ -192,14 +203,11 @@ class OLSResult(LinearFit):
 
     @cached_property
     def _covariances(self) -> Floats:
-        geometry = self.required_geometry()
-        basis, unknown = geometry.basis, geometry.unidentified
-        with blas_for(len(basis)):
-            if self.robust is None:
-                covariances = self.sigmas[:, None, None] ** 2 * (basis @ basis.T)
-            else:
-                covariances = basis @ self.robust.meat @ basis.T
-                unknown = unknown | self.robust.depends_on_undefined(basis) | (self.df_resid <= 0)
+        basis, unknown = self.required_geometry().basis, self._lacks_variance | (self.df_resid <= 0)
+        if self.robust is None:
+            covariances = self.sigmas[:, None, None] ** 2 * product(basis, basis.T)
+        else:
+            covariances = np.array([product(product(basis, m), basis.T) for m in self.robust.meat])
         covariances[:, unknown] = covariances[:, :, unknown] = np.nan
         return frozen(covariances)
 
@@ -250,7 +258,7 @@ class OLSResult(LinearFit):
         """Variance inflation factors: `1 / (1 - R²)` of each column on the others."""
         geometry = self.required_geometry()
         norms = geometry.equations.norms[: self.coefs.shape[1]]
-        factors = (row_norms(geometry.factor.whitener) * norms) ** 2
+        factors = (row_norms(geometry.whitener) * norms) ** 2
         return np.where(geometry.unidentified[1:], np.inf, factors)
 
     @cached_property
@@ -294,10 +302,10 @@ class OLSResult(LinearFit):
             rows = as_scan(X, y, sample_weight).changed(self.reader.drops_missing)
             if rows.feed.was_read:
                 rows.check_rereadable("influence")
-            return influence(self, self.required_geometry(), rows)
+            return influence(self, rows)
         if y is None:
             raise ValueError("influence needs y")
-        return influence(self, self.required_geometry(), self.reader.source(X, y, sample_weight))
+        return influence(self, self.reader.source(X, y, sample_weight))
 
     @overload
     def predict(
@@ -340,9 +348,17 @@ class OLSResult(LinearFit):
             parts = [self.predict(rows, interval, **options) for rows in self.reader.batches(X)]
             return Prediction(*map(np.concatenate, zip(*parts, strict=True)))
         source = self.reader.source(X, None, sample_weight, unknown)
-        mean = self.reader.predict(source, self._laid_out)
-        margin = quantile * np.sqrt(prediction_variances(self, source, interval == "prediction"))
-        return Prediction(*map(self._by_row, (mean, mean - margin, mean + margin)))
+        if self.df_resid <= 0:
+            mean = self._by_row(self.reader.predict(source, self._laid_out))
+            return Prediction(mean, mean * np.nan, mean * np.nan)
+        rows = RowMap.of(self, True, True) if source.table.n_sparse else self._dense_row_map
+        limits = prediction_limits(self, rows, source, quantile, interval == "prediction")
+        single = self.reader.coding.schema.single_target
+        return Prediction(*(limits[:, 0] if single else limits.swapaxes(1, 2)))
+
+    @cached_property
+    def _dense_row_map(self) -> RowMap:
+        return RowMap.of(self, False, True)
 
     def summary(self, level: float = 0.95) -> Summary:
         """A table of the coefficients, with the statistics of the fit. Print it, or display it."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.data.decompositions import svd
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import regress
@@ -44,15 +45,12 @@ def part_along(null: Floats, coef: Floats) -> Floats:
 
 def factor_by_svd(equations: Equations) -> Factor:
     """The factor that the singular vectors of the unit-length columns give."""
-    from scipy.linalg import svd
-
     factor = equations.factor
     if not len(factor.root):
         return factor
     norms = row_norms(factor.root.T)
     scale = np.divide(1, norms, out=np.zeros_like(norms), where=factor.root.any(axis=0))
-    with blas_for(len(norms)):
-        _, values, vectors = svd(factor.root * scale, full_matrices=False)
+    _, values, vectors = svd(factor.root * scale)
     whitener = np.ascontiguousarray((vectors * scale).T / values)
     return Factor(values[:, None] * vectors * norms, whitener, factor.null)
 

@@ -8,10 +8,17 @@ from fastreg.data.options import check_choice, check_flag
 from fastreg.data.scan import Scan, training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.splits import Folds
-from fastreg.moments.accumulate import MOST_FEATURES, Summary, summarise, summarise_by_qr
+from fastreg.moments.accumulate import (
+    MOST_FEATURES,
+    Summary,
+    rough_summary,
+    summarise,
+    summarise_by_qr,
+)
 from fastreg.moments.coding import Coding
 from fastreg.moments.equations import Equations
 from fastreg.moments.moments import Moments, read_scan
+from fastreg.moments.running import MOST_KEPT_FEATURES
 
 Route: TypeAlias = Literal["primal", "dual", "iterative"]
 
@@ -95,10 +102,18 @@ class Problem:
             return "iterative"
         return "dual" if n < p else "primal"
 
-    def summary(self, by_qr: bool = False) -> Summary:
+    def rough_summary(self) -> tuple[Summary, bool]:
+        """For a penalised system that the caller will judge; also whether it is `summary()`."""
+        source = self.data
+        is_wide = isinstance(source, Source) and source.table.n_features > MOST_KEPT_FEATURES
+        if is_wide and (rough := rough_summary(self.rows("this solver"))):
+            return rough, False
+        return self.summary(), True
+
+    def summary(self, by_qr: bool = False, factored: bool = False) -> Summary:
         if isinstance(self.data, Moments):
             return Summary(self.data.nonempty_sums())
-        summary = summarise_by_qr(self.data) if by_qr else summarise(self.data)
+        summary = summarise_by_qr(self.data) if by_qr else summarise(self.data, None, factored)
         if not summary.sums.n_obs:
             refuse_no_rows(summary.sums.n_dropped, self.weighted)
         return summary

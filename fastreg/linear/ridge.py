@@ -1,18 +1,18 @@
 """Ridge regression: `|y - intercept - X @ coef|² + alpha |coef|²`, rows weighted."""
 
-from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from fastreg.data.arrays import as_numbers
+from fastreg.data.decompositions import dense_step
 from fastreg.data.design import Design
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice, check_flag
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats
-from fastreg.linear.fit import LinearFit, Path, Reader
+from fastreg.kernels.linear.definite import solve_definite
+from fastreg.linear.fit import LinearFit, Reader
 from fastreg.linear.iterative import (
     FEWEST_PASSES,
     MOST_PASSES,
@@ -24,24 +24,19 @@ from fastreg.linear.ols import SOLVERS, Solver, choose_route
 from fastreg.linear.primal import positive_supports, solve, solve_on_supports
 from fastreg.linear.problem import Problem, Route
 from fastreg.linear.scaling import design_deviations, deviations
-from fastreg.linear.small import small_ridge
+from fastreg.linear.small import small_ridge, small_rows
 from fastreg.linear.spectrum import Spectrum
+from fastreg.moments.accumulate import Summary
 from fastreg.moments.coding import all_levels
 from fastreg.moments.running import MOST_KEPT_FEATURES, Training
 
-# A default grid runs from this many times the largest eigenvalue of X'X to as far below the least.
-GRID_MARGIN = 1e3
-
-
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class RidgePath(Path):
-    """`df` is the trace of each hat matrix, without the intercept; `rss` is each training error."""
-
-    df: Floats
-    rss: Floats
+# Of the scaled system, for a solution in double precision to keep about eleven digits.
+LARGEST_CONDITION = 1e6
 
 
 def check_alphas(argument: str, values: Any) -> Floats:
+    if type(values) is float and 0 <= values < np.inf:
+        return np.array([values])
     alphas = np.array(as_numbers(values, argument), dtype=np.float64, ndmin=1)
     if alphas.ndim != 1 or not len(alphas):
         raise ValueError(f"{argument} must be a number or a list of them, not shape {alphas.shape}")
@@ -76,7 +71,8 @@ def ridge(
         standardize is positive is False
         and categorical is None
         and (solver, missing, unknown) == ("auto", "error", "average")
-        and (small := small_ridge(X, y, sample_weight, fit_intercept, alpha)) is not None
+        and (rows := small_rows(X, y, sample_weight, fit_intercept))
+        and (small := small_ridge(*rows, fit_intercept, alpha))
     ):
         return small
     check_choice("solver", solver, SOLVERS)
@@ -98,7 +94,7 @@ def ridge(
     else:
         method = _FromRows(problem, standardize, solver, route)
     coefs, intercepts = method.fit(alphas[0])
-    for other in set(alphas[1:]) - {alphas[0]}:
+    for other in set(alphas[1:].tolist()) - {alphas[0]}:
         chosen = alphas == other
         coefs[chosen], intercepts[chosen] = (values[chosen] for values in method.fit(other))
     return LinearFit(
@@ -127,19 +123,32 @@ class _Primal:
     """Factors the penalised cross-products."""
 
     def __init__(self, problem: Problem, standardize: bool, solver: Solver, positive: bool) -> None:
+        self.problem, self.standardize, self.positive = problem, standardize, positive
         stable = solver in ("qr", "svd")
-        summary = problem.summary(by_qr=stable)
-        self.rows, self.coding = summary.sums, all_levels(problem.schema, summary.sums.means)
-        self.equations, self.positive = problem.equations(summary, self.coding), positive
-        p = self.equations.n_features
-        self.units = deviations(self.rows, self.coding) if standardize else np.ones(p)
+        if stable or positive:
+            self._take(problem.summary(by_qr=stable), True)
+        else:
+            self._take(*problem.rough_summary())
         # Householder's rounding sets duplicates apart, so aliases are found before penalising.
         self.spectrum = Spectrum.of(self.equations, self.units) if stable and not positive else None
+
+    def _take(self, summary: Summary, is_sound: bool) -> None:
+        self.rows, self.coding = summary.sums, all_levels(self.problem.schema, summary.sums.means)
+        self.equations, self.is_sound = self.problem.equations(summary, self.coding), is_sound
+        p = self.equations.n_features
+        self.units = deviations(self.rows, self.coding) if self.standardize else np.ones(p)
 
     def fit(self, alpha: float) -> tuple[Floats, Floats]:
         if self.spectrum is not None:
             coefs = self.spectrum.coefs(np.array([alpha]))[0]
             return coefs, self.equations.intercepts(coefs)
+        if alpha and not self.positive and self.equations.is_clear_of_noise:
+            system = self.equations.gram, alpha * self.units**2, None, self.equations.cross
+            found = dense_step(len(self.units), solve_definite, *system, LARGEST_CONDITION)
+            if found is not None:
+                return found, self.equations.intercepts(found)
+        if not self.is_sound:
+            self._take(self.problem.summary(), True)
         penalised = self.equations.penalised(alpha * self.units**2)
         if self.positive:
             return solve_on_supports(penalised, positive_supports(penalised))[:2]
@@ -180,66 +189,3 @@ class _FromRows:
                 solver = "lsmr" if self.solver == "auto" else self.solver
                 coefs = solve_iteratively(self.rows, penalties, solver=solver)
         return self.coding.select(coefs), self.rows.intercepts(coefs)
-
-
-def default_alphas(eigenvalues: Floats, count: int) -> Floats:
-    """From a penalty that leaves almost nothing of the fit, down to one that changes little."""
-    positive = eigenvalues[eigenvalues > 0]
-    if not len(positive):
-        positive = np.ones(1)
-    return np.geomspace(positive.max() * GRID_MARGIN, positive.min() / GRID_MARGIN, count)
-
-
-def ridge_path(
-    X: Any,
-    y: Any = None,
-    alphas: Any = 100,
-    *,
-    sample_weight: Any = None,
-    fit_intercept: bool = True,
-    standardize: bool = False,
-    categorical: ColumnNames = None,
-    missing: Missing = "error",
-    unknown: Unknown = "average",
-) -> RidgePath:
-    """Fit many penalties from one decomposition, of X'X or of XX', whichever is smaller.
-
-    `alphas` is an array, kept in its order, or the size of a falling grid taken from the data.
-    """
-    check_flag("standardize", standardize)
-    if isinstance(alphas, Integral) and int(alphas) < 1:
-        raise ValueError(f"alphas must be a positive count or an array, not {alphas!r}")
-    grid = None if isinstance(alphas, Integral) else check_alphas("alphas", alphas)
-    problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown)
-
-    rows: Any
-    if problem.route(direct=True) == "primal":
-        summary = problem.summary()
-        rows, coding = summary.sums, all_levels(problem.schema, summary.sums.means)
-        equations = problem.equations(summary, coding)
-        spectrum = Spectrum.of(equations, deviations(rows, coding) if standardize else None)
-        values = spectrum.values
-        grid = default_alphas(values, alphas) if grid is None else grid
-        coefs, rss = spectrum.coefs(grid), spectrum.rss(grid)
-        intercepts = equations.intercepts(coefs)
-    else:
-        from fastreg.linear.dual import Dual
-
-        rows = Design(problem.rows("this solver"), problem.fit_intercept)
-        coding = all_levels(problem.schema, rows.means)
-        dual = Dual(rows, 1 / design_deviations(rows) if standardize else np.ones(rows.n_features))
-        grid = default_alphas(dual.spectrum(0)[0], alphas) if grid is None else grid
-        coefs, values, rss = dual.path(grid)
-        coefs, intercepts = coding.select(coefs), rows.intercepts(coefs)
-
-    target = 0 if problem.schema.single_target else slice(None)
-    return RidgePath(
-        alphas=grid,
-        coefs=coefs[:, target],
-        intercepts=intercepts[:, target],
-        df=(values / (values + grid[:, None])).sum(axis=1),
-        rss=rss[:, target],
-        reader=Reader(coding, problem.drops_missing, unknown),
-        n_obs=rows.n_obs,
-        n_dropped=rows.n_dropped,
-    )

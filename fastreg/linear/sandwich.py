@@ -3,22 +3,20 @@ correlation within clusters (Liang and Zeger, 1986)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastreg.data.categories import distinct
+from fastreg.data.decompositions import product
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import find_column
 from fastreg.data.scan import Scan
 from fastreg.data.schema import Level
 from fastreg.data.source import Source
-from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Flags, Floats, Integers
-from fastreg.kernels.products import add_by_group
-from fastreg.linear.rowwise import FULL_LEVERAGE, Block, RowMap, residual_map
+from fastreg.kernels.linear.second_pass import DEPENDENT_SHARE, ClusterTotals, Meat
+from fastreg.linear.rowwise import RowMap
 from fastreg.moments.equations import row_norms
 
 if TYPE_CHECKING:
@@ -26,6 +24,8 @@ if TYPE_CHECKING:
 
 CovType: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
 COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
+# Of `1 - leverage`, which divides each squared residual.
+LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +39,22 @@ class Sandwich:
     n_clusters: int | None = None
 
     def depends_on_undefined(self, loadings: Floats) -> Flags:
-        along = row_norms(loadings @ self.undefined.T)
-        return along > 1e-6 * row_norms(loadings)
+        if not len(self.undefined):
+            return np.zeros(len(loadings), bool)
+        along = row_norms(product(loadings, self.undefined.T))
+        return along > DEPENDENT_SHARE * row_norms(loadings)
+
+
+def _are_dense_codes(labels: Integers) -> bool:
+    """Whether they run from zero up with no gap."""
+    return labels.min() == 0 and labels.max() < len(labels) and bool(np.bincount(labels).all())
 
 
 def read_groups(groups: Any, X: Any, n_rows: int) -> Integers:
     """A code from zero up for each row; -1 where the label is missing."""
+    is_coded = type(groups) is np.ndarray and groups.dtype.kind == "i" and groups.shape == (n_rows,)
+    if is_coded and n_rows and _are_dense_codes(groups):
+        return np.ascontiguousarray(groups, np.int64)
     frame = as_frame(X if isinstance(groups, str) else groups)
     if isinstance(groups, str):
         position = find_column(frame, groups, "groups")
@@ -71,24 +81,21 @@ def sandwich(
     fit: "OLSResult", rows: Source | Scan, cov_type: CovType, clusters: Integers | None
 ) -> Sandwich:
     """A second pass. The `clusters` of a scan are in its batches."""
-    assert fit.geometry is not None
     schema = fit.reader.coding.schema
-    mapping = partial(residual_map, fit.geometry, fit.reader.coding, coefs=fit.coefs)
     inflation = fit.n_obs / fit.df_resid if fit.df_resid > 0 else np.nan
-    counted = fit.weight_type == "frequency"
     if cov_type != "cluster":
         meat, undefined, n_used = rows.reduce(
-            lambda source, _: _row_scores(mapping(source), cov_type, counted),
+            lambda source, _: _row_scores(fit, source, cov_type),
             lambda a, b: (a[0] + b[0], np.vstack([a[1], b[1]]), a[2] + b[2]),
             schema,
             spare=True,
             numbered=False,
         )
         _check_same_rows(fit, n_used)
-        return Sandwich(cov_type, meat * (inflation if cov_type == "HC1" else 1), undefined)
+        return Sandwich(cov_type, meat * inflation if cov_type == "HC1" else meat, undefined)
 
     parts = rows.reduce(
-        lambda source, _: [_cluster_scores(mapping(source), clusters)],
+        lambda source, _: [_cluster_scores(fit, source, clusters)],
         _merge_clusters,
         schema,
         spare=True,
@@ -99,8 +106,7 @@ def sandwich(
     n_clusters = len(labels)
     if n_clusters < 2:
         raise ValueError("groups must hold at least two clusters")
-    with serial_blas():
-        meat = np.array([scores.T @ scores for scores in totals])
+    meat = np.array([product(scores.T, scores) for scores in totals])
     meat *= inflation * (fit.n_obs - 1) / fit.n_obs * n_clusters / (n_clusters - 1)
     return Sandwich("cluster", meat, np.empty((0, totals.shape[2])), n_clusters)
 
@@ -113,31 +119,16 @@ def _check_same_rows(fit: "OLSResult", n_used: int) -> None:
         )
 
 
-def _row_scores(rows: RowMap, cov_type: CovType, counted: bool) -> tuple[Floats, Floats, int]:
+def _row_scores(fit: "OLSResult", source: Source, cov_type: CovType) -> tuple[Floats, Floats, int]:
     """The meat, the positions of rows of leverage 1, and the number of rows used."""
-    n_targets, size = rows.source.table.n_targets, rows.size
-
-    def add(state: tuple[Floats, list[Floats], list[int]], block: Block) -> None:
-        meat, undefined, counts = state
-        counts.append(int(np.count_nonzero(block.roots)))
-        # A row that stands for w repeats holds w times the leverage of one.
-        repeats = np.where(block.roots > 0, block.roots**2, 1) if counted else 1
-        scale = 1 / np.sqrt(repeats)
-        if cov_type in ("HC2", "HC3"):
-            leverage = block.leverage / repeats
-            full = leverage > FULL_LEVERAGE
-            undefined.append(block.position[:, full].T)
-            room = np.where(full, np.inf, 1 - leverage)
-            scale = scale / (room if cov_type == "HC3" else np.sqrt(room))
-        for target, residuals in enumerate(block.extra):
-            scores = block.position * (residuals * scale)
-            meat[target] += scores @ scores.T
-
-    states: list[Any] = rows.run(
-        lambda: (np.zeros((n_targets, size, size)), [np.empty((0, size))], []), add
-    )
-    meats, undefined, counts = zip(*states, strict=True)
-    return np.sum(meats, axis=0), np.vstack(list(chain(*undefined))), sum(chain(*counts))
+    rows, power = RowMap.of(fit, source.table.n_sparse > 0), LEVERAGE_POWERS.get(cov_type, 0)
+    first, *others = rows.run(Meat, source, power, fit.weight_type == "frequency")
+    meat, undefined, n_used = first.total(), first.undefined, first.n_used
+    for each in others:
+        meat += each.total()
+        undefined += each.undefined
+        n_used += each.n_used
+    return meat, np.array(undefined).reshape(len(undefined), rows.size), n_used
 
 
 class ClusterScores(NamedTuple):
@@ -146,8 +137,7 @@ class ClusterScores(NamedTuple):
     n_used: int
 
 
-def _cluster_scores(rows: RowMap, clusters: Integers | None) -> ClusterScores:
-    source, size = rows.source, rows.size
+def _cluster_scores(fit: "OLSResult", source: Source, clusters: Integers | None) -> ClusterScores:
     labels: Sequence[Level]
     if clusters is None:
         assert source.groups is not None
@@ -157,25 +147,18 @@ def _cluster_scores(rows: RowMap, clusters: Integers | None) -> ClusterScores:
         clusters = np.array(lookup, np.int64)[source.groups.codes]
     else:
         labels = range(int(clusters.max()) + 1)
-
-    def add(state: tuple[Floats, Flags, list[int]], block: Block) -> None:
-        scores, present, counts = state
-        codes, used = clusters[block.start : block.stop], block.roots > 0
-        if (unlabelled := (codes < 0) & used).any():
-            row = source.first_row + block.start + unlabelled.argmax()
-            raise ValueError(f"groups has no label in row {row}")
-        present[codes[used]] = True
-        counts.append(int(np.count_nonzero(used)))
-        for target, residuals in enumerate(block.extra):
-            add_by_group(scores[target], codes, block.position, residuals)
-
-    shape = (source.table.n_targets, len(labels), size)
-    states: list[Any] = rows.run(lambda: (np.zeros(shape), np.zeros(len(labels), bool), []), add)
-    scores, flags, counts = zip(*states, strict=True)
-    totals, present = sum(scores[1:], scores[0]), np.flatnonzero(np.any(flags, axis=0))
+    rows = RowMap.of(fit, source.table.n_sparse > 0)
+    passes = rows.run(ClusterTotals, source, clusters, len(labels))
+    if (row := min(each.first_unlabelled for each in passes)) < len(clusters):
+        raise ValueError(f"groups has no label in row {source.first_row + row}")
+    totals, flags = passes[0].totals, passes[0].present
+    for each in passes[1:]:
+        totals += each.totals
+        flags |= each.present
+    present = flags.nonzero()[0]
     if len(present) < len(labels):
         labels, totals = [labels[slot] for slot in present], totals[:, present]
-    return ClusterScores(labels, totals, sum(chain(*counts)))
+    return ClusterScores(labels, totals, sum(each.n_used for each in passes))
 
 
 def _merge_clusters(first: list[ClusterScores], second: list[ClusterScores]) -> list[ClusterScores]:

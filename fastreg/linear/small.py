@@ -1,6 +1,6 @@
-"""A short cut for small plain arrays, where the Python of the general route would dominate.
+"""Short cuts for well-conditioned fits of few columns, where Python would take most of the time.
 
-It declines whatever is unusual or wrong, so that the general route handles or explains it.
+They decline whatever is unusual or wrong, so that the general route handles or explains it.
 """
 
 from functools import lru_cache
@@ -11,40 +11,56 @@ import numpy as np
 from fastreg.data.arrays import READABLE
 from fastreg.data.lazy import cached_property
 from fastreg.data.schema import Schema
-from fastreg.data.threads import SMALLEST_THREADED_FACTOR
-from fastreg.kernels.small import fit_small
-from fastreg.kernels.table import Table
+from fastreg.data.source import Source
+from fastreg.data.threads import SMALLEST_THREADED_FACTOR, serial_blas
+from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.linear.plain_fit import fit_plainly
 from fastreg.linear.fit import LinearFit, Reader
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.ols_result import OLSResult
+from fastreg.moments.accumulate import FEW_PRODUCTS, few_sums
 from fastreg.moments.coding import Coding
-from fastreg.moments.equations import LARGEST_DOUBLE_INFLATION, Equations, Factor
+from fastreg.moments.equations import Equations, Factor, largest_inflation
 from fastreg.moments.running import Training
 from fastreg.moments.sums import Sums
 
 Frozen = TypeVar("Frozen")
 
-# Beyond this, double-double sums cost more than the Python of the general route.
-MOST_PRODUCTS = 1e6
+MOST_PLAIN_FEATURES = 200
 
 
 class DeferredGeometry(Geometry):
-    """Rebuilds the equations from the sums if inference goes beyond standard errors."""
+    """Has the whitener, and rebuilds the equations from the sums if inference needs more."""
 
     _sums: Sums
+    _features: Integers | None
+    _vectors: Floats
 
     @cached_property
     def equations(self) -> Equations:
-        return Equations.from_sums(self._sums, self.has_intercept)
+        return Equations.from_sums(self._sums, self.has_intercept, self._features)
 
     @cached_property
     def factor(self) -> Factor:
         return self.equations.factor
 
+    @cached_property
+    def centres(self) -> Floats:
+        return self._vectors[:2]
 
-@lru_cache(SMALLEST_THREADED_FACTOR)
-def plain_reader(n_columns: int) -> Reader:
-    return Reader(Coding(Schema(n_columns)))
+    @cached_property
+    def noise(self) -> Floats:
+        return self._vectors[3]
+
+    @cached_property
+    def aliases(self) -> Floats:
+        return self.whitener[:0]
+
+
+@lru_cache(256)
+def plain_reader(n_columns: int, n_targets: int | None = None) -> Reader:
+    """For arrays. Without `n_targets`, y is a vector."""
+    return Reader(Coding(Schema(n_columns, None, {}, n_targets or 1, n_targets is None)))
 
 
 def assemble(kind: type[Frozen], **fields: Any) -> Frozen:
@@ -54,33 +70,45 @@ def assemble(kind: type[Frozen], **fields: Any) -> Frozen:
     return instance
 
 
-def _fit(X: Any, y: Any, weights: Any, fit_intercept: Any, alpha: float) -> Any:
-    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in READABLE:
+def small_rows(X: Any, y: Any, weights: Any, fit_intercept: Any) -> tuple[Source, Reader] | None:
+    """None unless the arguments are small plain arrays of matching shapes."""
+    if not (type(X) is type(y) is np.ndarray and X.ndim == 2 and type(fit_intercept) is bool):
         return None
     n, p = X.shape
-    if not 0 < p < min(n, SMALLEST_THREADED_FACTOR) or n * (p + 1) * (p + 3) > 2 * MOST_PRODUCTS:
+    if X.dtype not in READABLE or y.dtype not in READABLE or y.ndim not in (1, 2) or len(y) != n:
         return None
-    for vector in (y,) if weights is None else (y, weights):
-        if type(vector) is not np.ndarray or vector.shape != (n,) or vector.dtype not in READABLE:
-            return None
-    if type(fit_intercept) is not bool:
+    if not (0 < p < n and y.size and (p + 1) * (n * (p + 1) / 2 + y.size) <= FEW_PRODUCTS):
         return None
-    found = fit_small(Table(n, (X,), (y,), weights), fit_intercept, alpha, LARGEST_DOUBLE_INFLATION)
-    if found is None:
+    if weights is not None and (
+        type(weights) is not np.ndarray or weights.shape != (n,) or weights.dtype not in READABLE
+    ):
         return None
-    shift, finished, values = found
-    values.setflags(write=False)
-    return Training(
-        plain_reader(p).coding.schema, Sums(shift, *finished), weights is not None
-    ), values
+    reader = plain_reader(p, *y.shape[1:])
+    return Source(reader.coding.schema, n, [X], [y], weights), reader
 
 
-def small_ols(X: Any, y: Any, weights: Any, fit_intercept: Any) -> OLSResult | None:
-    found = _fit(X, y, weights, fit_intercept, 0.0)
-    if found is None:
+def _solve(
+    sums: Sums, centre: bool, features: Integers | None, alpha: float, n_obs: float
+) -> tuple[Floats, Floats, Floats] | None:
+    p = sums.products.shape[2] - 2 if features is None else len(features)
+    if n_obs <= 0 or p > MOST_PLAIN_FEATURES:
         return None
-    training, values = found
-    p, sums = X.shape[1], training.sums
+    job = sums.products, sums.shift, centre, features, alpha, n_obs - p - centre
+    if p < SMALLEST_THREADED_FACTOR:
+        return fit_plainly(*job, largest_inflation(p))
+    with serial_blas():
+        return fit_plainly(*job, largest_inflation(p))
+
+
+def plain_ols(
+    sums: Sums, reader: Reader, has_intercept: bool, n_obs: float, **fields: Any
+) -> OLSResult | None:
+    """`fields` are the result's `training`, `weight_type`, `log_weights` and any others."""
+    features = reader.coding.features
+    if (found := _solve(sums, has_intercept, features, 0.0, n_obs)) is None:
+        return None
+    values, vectors, whitener = found
+    p = len(whitener)
     return assemble(
         OLSResult,
         coefs=values[:, 1 : 1 + p],
@@ -88,35 +116,49 @@ def small_ols(X: Any, y: Any, weights: Any, fit_intercept: Any) -> OLSResult | N
         parameter_errors=values[:, 1 + p : -2],
         residual_squares=values[:, -2],
         total_squares=values[:, -1],
-        reader=plain_reader(p),
-        n_obs=sums.n_obs,
-        training=training,
+        reader=reader,
+        n_obs=n_obs,
         rank=p,
-        has_intercept=fit_intercept,
-        weight_type=None if weights is None else "precision",
-        log_weights=sums.log_weights,
+        has_intercept=has_intercept,
         geometry=assemble(
             DeferredGeometry,
             _sums=sums,
+            _features=features,
+            _vectors=vectors,
+            whitener=whitener,
             weight=sums.products.item(0),
-            has_intercept=fit_intercept,
+            has_intercept=has_intercept,
         ),
+        **fields,
     )
 
 
-def small_ridge(X: Any, y: Any, weights: Any, fit_intercept: Any, alpha: Any) -> LinearFit | None:
+def small_ols(source: Source, reader: Reader, fit_intercept: bool) -> OLSResult | None:
+    sums, weighted = few_sums(source.table), source.weights is not None
+    return plain_ols(
+        sums,
+        reader,
+        fit_intercept,
+        sums.n_obs,
+        training=Training(source.schema, sums, weighted),
+        weight_type="precision" if weighted else None,
+        log_weights=sums.log_weights,
+    )
+
+
+def small_ridge(
+    source: Source, reader: Reader, fit_intercept: bool, alpha: Any
+) -> LinearFit | None:
     if not isinstance(alpha, float | int) or not 0 <= alpha < 1e290:
         return None
-    found = _fit(X, y, weights, fit_intercept, alpha)
-    if found is None:
+    sums = few_sums(source.table)
+    if (found := _solve(sums, fit_intercept, None, alpha, sums.n_obs)) is None:
         return None
-    training, values = found
-    p = X.shape[1]
     return assemble(
         LinearFit,
-        coefs=values[:, 1 : 1 + p],
-        intercepts=values[:, 0],
-        reader=plain_reader(p),
-        n_obs=training.sums.n_obs,
-        training=training,
+        coefs=found[0][:, 1 : 1 + source.schema.n_inputs],
+        intercepts=found[0][:, 0],
+        reader=reader,
+        n_obs=sums.n_obs,
+        training=Training(source.schema, sums, source.weights is not None),
     )

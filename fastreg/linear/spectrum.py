@@ -1,11 +1,11 @@
 """The eigendecomposition of X'X, which solves ridge for every penalty."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh, svd
-from scipy.linalg.lapack import dgejsv
 
+from fastreg.data.decompositions import eigh, product, svd
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.primal import solve
@@ -14,6 +14,8 @@ from fastreg.moments.equations import Equations
 # The usual routines err by 1e-16 of the largest value; this is the spread that each can bear.
 LARGEST_EIGENVALUE_RATIO = 1e5
 LARGEST_COLUMN_RATIO = 1e4
+# A default grid runs from this many times the largest eigenvalue of X'X to as far below the least.
+GRID_MARGIN = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,21 +39,29 @@ class Spectrum:
         factor = equations.factor
         least_squares = solve(equations, factor)
         root = factor.root / units
-        with blas_for(p):
-            lengths, left, right = _decompose(root)
-            projected = least_squares.coefs @ factor.root.T @ left
+        lengths, left, right = _decompose(root)
+        projected = product(product(least_squares.coefs, factor.root.T), left)
         return cls(lengths**2, right / units, projected, least_squares.rss)
 
     def coefs(self, alphas: Floats) -> Floats:
         """Of shape (n_alphas, k, p)."""
         along = self.projected * np.sqrt(self.values) / (self.values + alphas[:, None, None])
-        with blas_for(self.vectors.shape[1]):
-            flat = along.reshape(len(alphas) * len(self.projected), -1) @ self.vectors
+        flat = product(along.reshape(len(alphas) * len(self.projected), -1), self.vectors)
         return flat.reshape(len(alphas), len(self.projected), -1)
 
     def rss(self, alphas: Floats) -> Floats:
         """Of shape (n_alphas, k)."""
         return ridge_rss(self.values, self.projected, self.floor, alphas)
+
+
+def default_alphas(eigenvalues: Floats, count: int) -> Floats:
+    """From a penalty that leaves almost nothing of the fit, down to one that changes little."""
+    positive = eigenvalues[eigenvalues > 0]
+    high, low = (math.log(positive.max()), math.log(positive.min())) if len(positive) else (0, 0)
+    margin = math.log(GRID_MARGIN)
+    return np.exp(
+        high + margin - np.arange(count) * ((high - low + 2 * margin) / max(count - 1, 1))
+    )
 
 
 def ridge_rss(values: Floats, projected: Floats, floor: Floats, alphas: Floats) -> Floats:
@@ -67,14 +77,17 @@ def _decompose(root: Floats) -> tuple[Floats, Floats, Floats]:
     norms = np.sqrt(np.square(root).sum(axis=0))
     ratio = norms.max() / norms[norms > 0].min()
     if ratio**2 < LARGEST_EIGENVALUE_RATIO:
-        values, left = eigh(root @ root.T, driver="evd")
+        values, left = eigh(product(root, root.T))
         if values[0] * LARGEST_EIGENVALUE_RATIO > values[-1]:
-            return np.sqrt(values), left, left.T @ root / np.sqrt(values)[:, None]
+            return np.sqrt(values), left, product(left.T, root) / np.sqrt(values)[:, None]
     if ratio < LARGEST_COLUMN_RATIO:
-        left, lengths, right = svd(root, full_matrices=False)
+        left, lengths, right = svd(root)
         return lengths, left, right
     # Jacobi's method is indifferent to the columns' units (Drmač and Veselić, 2008).
-    lengths, right, left, work, _, info = dgejsv(root.T, joba=2, jobr=0, jobp=0)
+    from scipy.linalg.lapack import dgejsv
+
+    with blas_for(len(norms)):
+        lengths, right, left, work, _, info = dgejsv(root.T, joba=2, jobr=0, jobp=0)
     if info:
         raise np.linalg.LinAlgError("the singular value decomposition of X did not converge")
     return lengths * (work[0] / work[1]), left, right.T

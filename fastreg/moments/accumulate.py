@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.data.decompositions import dense_step
 from fastreg.data.faults import refuse_values
 from fastreg.data.passes import map_rows, reading_work
 from fastreg.data.source import Source
-from fastreg.data.threads import blas_for, serial_blas
+from fastreg.data.threads import serial_blas
 from fastreg.kernels.accumulator import Accumulator
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import is_independent, regress
@@ -28,13 +29,16 @@ from fastreg.moments.sums import Sums
 MOST_FEATURES = 16_000
 ACCUMULATOR_BYTES = 4 << 30
 # Up to this many products, extended precision costs less than deciding whether it is needed.
-FEW_PRODUCTS = 1e5
+FEW_PRODUCTS = 2e5
 WORK_WORTH_A_SAMPLE = 5e7
 EXTENDED_COST = 3
+FACTOR_WORTH_KEEPING = 300
 # Squared norms, as shares of the column's own: a residual that only rounding can explain, and a
 # residual sum of squares that double precision would leave with fewer than ten digits.
 NEGLIGIBLE_RESIDUAL = 1e-20
 TIGHT_FIT = 1e-6
+# Of a column's square, in centring sums that nothing else vouches for.
+LARGEST_CANCELLATION = 100
 
 
 class Plan(NamedTuple):
@@ -106,9 +110,21 @@ def run_pass(source: Source, plan: Plan, extended: bool, rows: Integers | None =
 
 def collect(source: Source, plan: Plan, accumulators: list[Accumulator]) -> Sums:
     sums = Sums(plan.shift, *accumulators[0].finish(accumulators[1:]))
-    if (column := first_out_of_range(sums.products, plan.replaced)) >= 0:
+    return _checked(source, sums, plan.replaced)
+
+
+def _checked(source: Source, sums: Sums, replaced: Integers | None = None) -> Sums:
+    if (column := first_out_of_range(sums.products, replaced)) >= 0:
         refuse_values(source, column)
     return sums
+
+
+def few_sums(table: Table) -> Sums:
+    """In double-double, on this thread, and not checked for values out of range."""
+    shift = sample_shift(table, True)
+    accumulator = Accumulator(table, shift, True)
+    accumulator.add(0, table.n_rows)
+    return Sums(shift, *accumulator.finish())
 
 
 def own_squares(sums: Sums) -> Floats:
@@ -119,10 +135,8 @@ def own_squares(sums: Sums) -> Floats:
 
 def is_plainly_sound(sums: Sums, plan: Plan, tight_fit: float = TIGHT_FIT) -> bool:
     """A quick test that most passes meet, and that implies the approval of `review`."""
-    with blas_for(sums.n_features // 2):
-        return plan.replaced is None and is_independent(
-            sums.products, 1 / LARGEST_DOUBLE_INFLATION, tight_fit
-        )
+    job = sums.products, 1 / LARGEST_DOUBLE_INFLATION, tight_fit
+    return plan.replaced is None and dense_step(sums.n_features // 2, is_independent, *job)
 
 
 def review(sums: Sums, plan: Plan) -> tuple[Equations | None, Plan | None]:
@@ -180,7 +194,7 @@ def first_plan(source: Source, rows: Integers | None = None) -> Plan | None:
     n_rows = table.n_rows if rows is None else len(rows)
     if (
         n_rows * product_work(table) <= FEW_PRODUCTS
-        or n_rows <= table.n_features + 1
+        or n_rows <= table.n_features + 16
         or prefers_scatter(table)
     ):
         return None
@@ -197,20 +211,46 @@ def first_plan(source: Source, rows: Integers | None = None) -> Plan | None:
     return review(sums, plan)[1]
 
 
-def summarise(source: Source, rows: Integers | None = None) -> Summary:
-    """Sums that are good enough for any least-squares fit, alone or merged with others."""
-    check_width(source.table.n_features)
+def summarise(source: Source, rows: Integers | None = None, factored: bool = False) -> Summary:
+    """Sums that are good enough for any least-squares fit, alone or merged with others.
+
+    If the caller will want them `factored`, a large factorisation is made once, to serve both.
+    """
+    table = source.table
+    check_width(table.n_features)
+    is_few = table.n_rows * product_work(table) <= FEW_PRODUCTS
+    if is_few and rows is None and not prefers_scatter(table):
+        return Summary(_checked(source, few_sums(table)))
     plan = first_plan(source, rows)
     for _ in range(2):
         if plan is None:
             break
         sums = run_pass(source, plan, False, rows)
-        if is_plainly_sound(sums, plan):
+        if not (factored and table.n_features > FACTOR_WORTH_KEEPING) and is_plainly_sound(
+            sums, plan
+        ):
             return Summary(sums)
         equations, plan = review(sums, plan)
         if equations is not None:
             return Summary(sums, equations)
-    return Summary(run_pass(source, Plan(sample_shift(source.table, True, rows)), True, rows))
+    return Summary(run_pass(source, Plan(sample_shift(table, True, rows)), True, rows))
+
+
+def rough_summary(source: Source) -> Summary | None:
+    """Double-precision sums that no factorisation vouches for; the caller must judge its system.
+
+    None if they would be no cheaper, or if centring them cancels too much.
+    """
+    table = source.table
+    check_width(table.n_features)
+    if prefers_scatter(table):
+        return None
+    sums = run_pass(source, Plan(sample_shift(table, False)), False)
+    if not sums.n_obs:
+        return None
+    equations = Equations.from_sums(sums, True)
+    cancelled = own_squares(sums)[1:] > LARGEST_CANCELLATION * equations.norms**2
+    return None if cancelled.any() else Summary(sums, equations)
 
 
 def triangular_factor(table: Table, shift: Floats | None) -> tuple[Floats, int, int, float]:
@@ -241,6 +281,4 @@ def summarise_by_qr(source: Source) -> Summary:
     accumulator.add(0, len(factor))
     # The factor brings its own constant column.
     products = np.ascontiguousarray(accumulator.finish()[0][:, 1:, 1:])
-    if (column := first_out_of_range(products)) >= 0:
-        refuse_values(source, column)
-    return Summary(Sums(shift, products, n_obs, n_dropped, log_weights))
+    return Summary(_checked(source, Sums(shift, products, n_obs, n_dropped, log_weights)))

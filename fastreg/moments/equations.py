@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.data.decompositions import dense_step
 from fastreg.data.design import intercepts_about
 from fastreg.data.lazy import cached_property
-from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import factor_double, factor_extended, regress
 from fastreg.kernels.sums import add_to_diagonal, normal_equations
@@ -14,6 +14,13 @@ from fastreg.moments.sums import Sums
 
 # Double precision loses about as many digits as the largest variance inflation factor has.
 LARGEST_DOUBLE_INFLATION = 1e3
+# With this many features double-double is slow, and errors good to ten digits are accepted.
+MANY_FEATURES, LARGEST_INFLATION_OF_MANY = 64, 1e5
+
+
+def largest_inflation(n_features: int) -> float:
+    """That a factor in double precision may have. Refinement still makes coefficients exact."""
+    return LARGEST_DOUBLE_INFLATION if n_features < MANY_FEATURES else LARGEST_INFLATION_OF_MANY
 
 
 class Factor(NamedTuple):
@@ -57,6 +64,11 @@ class Equations:
         p = self.n_features
         return self.system[0, p:, p] * (self.norms[p:] > self.noise[p:])
 
+    @property
+    def is_clear_of_noise(self) -> bool:
+        """Whether every column is either exactly constant or varies by more than rounding."""
+        return bool(np.count_nonzero(self.norms > self.noise) == np.count_nonzero(self.norms))
+
     def intercepts(self, coef: Floats) -> Floats:
         """For `coef` of shape (..., k, p)."""
         return intercepts_about(self.origins[0], coef)
@@ -76,15 +88,13 @@ class Equations:
     @cached_property
     def rough_factor(self) -> tuple[Integers, Floats, Floats, float]:
         """Kept features, root, whitener and largest inflation, all in double precision."""
-        with blas_for(self.n_features):
-            return factor_double(self.system, self.noise)
+        return dense_step(self.n_features, factor_double, self.system, self.noise)
 
     def leave_out(self, features: Integers) -> None:
         """Make `rough_factor` pass over these features, which are known to be aliases."""
         noise = self.noise.copy()
         noise[features] = np.inf
-        with blas_for(self.n_features):
-            self.rough_factor = factor_double(self.system, noise)
+        self.rough_factor = dense_step(self.n_features, factor_double, self.system, noise)
 
     def left_out(self, kept: Integers) -> Integers:
         absent = np.ones(self.n_features, bool)
@@ -96,7 +106,7 @@ class Equations:
         """From double precision where that is enough, otherwise from double-double."""
         p = self.n_features
         kept, root, whitener, inflation = self.rough_factor
-        if inflation <= LARGEST_DOUBLE_INFLATION:
+        if inflation <= largest_inflation(p):
             if len(kept) == p:
                 return Factor(root, whitener, np.empty((0, p)))
             null, explained = self._aliases(kept, whitener)

@@ -13,7 +13,9 @@ from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, training_source
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.sums import discount, is_moderate
+from fastreg.kernels.linear.batches import copy_rows
+from fastreg.kernels.sums import discount
+from fastreg.kernels.table import Table
 from fastreg.moments.accumulate import summarise
 from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums, merge_sums
@@ -49,7 +51,7 @@ class Running:
 
     def __init__(self, training: Training | None = None) -> None:
         self._training = training
-        self._buffer: Floats | None = None  # each row holds features, targets and a weight
+        self._buffer: Floats | None = None  # a row each for the weight, features and targets
         self._n_waiting = 0
         self._waiting_options = (False, 1.0)  # weighted, forgetting
 
@@ -62,10 +64,10 @@ class Running:
         """Of every row so far; None if there has been none."""
         if self._n_waiting:
             assert self._buffer is not None and self._training is not None
-            schema, rows = self._training.schema, self._buffer[: self._n_waiting]
+            schema, rows = self._training.schema, self._buffer[:, : self._n_waiting].T
             weighted, forgetting = self._waiting_options
-            X, y = rows[:, : schema.n_inputs], rows[:, schema.n_inputs : -1]
-            weights = rows[:, -1] if weighted else None
+            X, y = rows[:, 1 : 1 + schema.n_inputs], rows[:, 1 + schema.n_inputs :]
+            weights = rows[:, 0] if weighted else None
             self._add_source(Source(schema, len(rows), [X], [y], weights), forgetting)
             self._n_waiting = 0
         return self._training
@@ -84,23 +86,24 @@ class Running:
             raise TypeError(f"forgetting must be a number, not {forgetting!r}")
         if not 0 < forgetting <= 1:
             raise ValueError(f"forgetting must be above 0 and at most 1, not {forgetting!r}")
-        if categorical is None and self._hold(X, y, weights, forgetting):
+        if categorical is None and (source := self._plain_source(X, y, weights, missing)):
+            self._add_batch(source, forgetting)
             return
-        earlier = self.training
         if isinstance(X, Moments):
             if forgetting < 1:
                 raise ValueError("forgetting needs the rows, and a Moments holds only their sums")
             if X.n_obs or X.n_dropped:
-                self._merge(earlier, Training(X.schema, X.sums, X.weighted))
+                self._merge(self.training, Training(X.schema, X.sums, X.weighted))
             return
         if is_streamed(X):
             # Apart, so that a fault late in the scan leaves these sums as they were.
-            extended = Running(earlier)
+            extended = Running(self.training)
             for source in as_scan(X, y, weights, categorical, missing).batches():
                 extended._add_source(source, forgetting)
             self._training = extended.training
             return
         source = training_source(X, y, weights, categorical, missing, is_batch=True)
+        earlier = self._training
         if (
             earlier
             and not source.schema.names
@@ -108,36 +111,45 @@ class Running:
         ):
             raise ColumnCountError(source.schema.n_inputs, earlier.schema.n_inputs, "the model")
         if source.table.n_rows:
+            self._add_batch(source, forgetting)
+
+    def _plain_source(self, X: Any, y: Any, weights: Any, missing: Missing) -> Source | None:
+        """None unless the batch is plain arrays of the shapes that came before."""
+        if self._training is None or type(X) is not np.ndarray or not X.ndim or missing != "error":
+            return None
+        schema, n = self._training.schema, len(X)
+        if (
+            n
+            and not schema.categories
+            and is_plain(X, (n, schema.n_inputs))
+            and is_plain(y, (n,) if schema.single_target else (n, schema.n_targets))
+            and (weights is None or is_plain(weights, (n,)))
+        ):
+            return Source(schema, n, [X], [y], weights)
+        return None
+
+    def _add_batch(self, source: Source, forgetting: float) -> None:
+        earlier = self._training
+        is_alike = earlier and (earlier.schema is source.schema or earlier.schema == source.schema)
+        if not (is_alike and self._hold(source.table, forgetting)):
+            self._training = self.training
             self._add_source(source, forgetting)
 
-    def _hold(self, X: Any, y: Any, weights: Any, forgetting: float) -> bool:
-        """Buffer the batch, unless it is large or needs the checks of the general route."""
-        if self._training is None or type(X) is not np.ndarray or X.ndim != 2:
+    def _hold(self, table: Table, forgetting: float) -> bool:
+        """Buffer the rows, unless they are many or need the checks of a pass."""
+        width = 1 + table.n_features + table.n_targets
+        # Odd cache lines keep the columns out of each other's sets.
+        capacity = max(BUFFER_VALUES // width, 512) // 16 * 16 + 8
+        if table.n_rows > capacity // 8 or table.n_sparse:
             return False
-        schema = self._training.schema
-        (n, p), k = X.shape, schema.n_targets
-        capacity = max(BUFFER_VALUES // (p + k + 1), 512)
-        if (
-            not 0 < n <= capacity // 8
-            or p != schema.n_inputs
-            or schema.categories
-            or not is_plain(X, (n, p))
-            or not is_plain(y, (n,) if schema.single_target else (n, k))
-            or not (weights is None or (is_plain(weights, (n,)) and weights.min() >= 0))
-        ):
-            return False
-        options = (weights is not None, forgetting)
-        if self._n_waiting + n > capacity or options != self._waiting_options:
+        options = (table.weighted, forgetting)
+        if self._n_waiting + table.n_rows > capacity or options != self._waiting_options:
             self._training = self.training
-        if self._buffer is None:
-            self._buffer = np.ones((capacity, p + k + 1))
-        rows = self._buffer[self._n_waiting : self._n_waiting + n]
-        rows[:, :p] = X
-        rows[:, p if schema.single_target else slice(p, -1)] = y
-        rows[:, -1] = 1 if weights is None else weights
-        if not is_moderate(rows):
+        if self._buffer is None or len(self._buffer) != width:
+            self._buffer = np.empty((width, capacity))
+        if not copy_rows(table, self._buffer, self._n_waiting):
             return False
-        self._n_waiting += n
+        self._n_waiting += table.n_rows
         self._waiting_options = options
         return True
 
@@ -151,7 +163,10 @@ class Running:
         self._merge(earlier, Training(source.schema, sums, source.table.weighted))
 
     def _merge(self, earlier: Training | None, batch: Training) -> None:
-        if earlier is not None:
+        if earlier is not None and earlier.schema is batch.schema:
+            sums = merge_sums([earlier.sums, batch.sums])
+            batch = Training(batch.schema, sums, earlier.weighted or batch.weighted)
+        elif earlier is not None:
             merged = earlier.moments().merge(batch.moments())
             batch = Training(merged.schema, merged.sums, merged.weighted)
         self._training = batch

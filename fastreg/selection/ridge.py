@@ -10,7 +10,7 @@ from fastreg.data.splits import is_leave_one_out, listed
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Reader
 from fastreg.linear.problem import Problem
-from fastreg.linear.ridge import RidgePath
+from fastreg.linear.ridge_path import RidgePath
 from fastreg.moments.coding import Coding, all_levels
 from fastreg.moments.moments import Moments
 from fastreg.selection.curve import RULES, CVCurve, Method, Rule, search_grid

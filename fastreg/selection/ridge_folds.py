@@ -16,8 +16,8 @@ from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.data.splits import Split
 from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.linear.tridiagonal import Tridiagonal
 from fastreg.kernels.packer import sample_shift
-from fastreg.kernels.selection.tridiagonal import Tridiagonal
 from fastreg.linear.problem import Problem
 from fastreg.linear.scaling import deviations
 from fastreg.moments.accumulate import summarise

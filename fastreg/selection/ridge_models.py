@@ -8,9 +8,8 @@ from fastreg.data.design import Design
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.dual import Dual
-from fastreg.linear.ridge import default_alphas
 from fastreg.linear.scaling import design_deviations, deviations
-from fastreg.linear.spectrum import Spectrum, ridge_rss
+from fastreg.linear.spectrum import Spectrum, default_alphas, ridge_rss
 from fastreg.moments.coding import Coding, all_levels
 from fastreg.moments.equations import Equations
 from fastreg.moments.sums import Sums

@@ -39,7 +39,7 @@ _CLASSES = {
     "linear.geometry": "Geometry",
     "linear.lasso.results": "LassoFit LassoPath",
     "linear.ols_result": "OLSResult",
-    "linear.ridge": "RidgePath",
+    "linear.ridge_path": "RidgePath",
     "linear.sandwich": "Sandwich",
     "linear.subsets.columns": "SubsetReader",
     "linear.subsets.criteria": "Criteria",

@@ -1,1 +1,1 @@
-modules = ['leave_one_out', 'tridiagonal']
+modules = ['leave_one_out']

@@ -28,8 +28,20 @@ static void combine(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff
         for (ptrdiff_t r = 0; r < n_rows; r += 2 * FR_LANES)
             combine_tile(block + r, ld, width, coef + t * ld_coef, ld_coef,
                          out + t * ld_out + r, ld_out, MOST_OUTPUTS, 2);
-    for (; t < n_out; t++)
+    coef += t * ld_coef, out += t * ld_out;
+    switch (n_out - t) {
+    case 1:
         for (ptrdiff_t r = 0; r < n_rows; r += FR_ROW_STEP)
-            combine_tile(block + r, ld, width, coef + t * ld_coef, ld_coef,
-                         out + t * ld_out + r, ld_out, 1, FR_ROW_STEP / FR_LANES);
+            combine_tile(block + r, ld, width, coef, ld_coef, out + r, ld_out, 1,
+                         FR_ROW_STEP / FR_LANES);
+        break;
+#define CASE(count) \
+    case count: \
+        for (ptrdiff_t r = 0; r < n_rows; r += 2 * FR_LANES) \
+            combine_tile(block + r, ld, width, coef, ld_coef, out + r, ld_out, \
+                         smaller(count, MOST_OUTPUTS), 2); \
+        break;
+        CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7)
+#undef CASE
+    }
 }

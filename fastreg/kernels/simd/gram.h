@@ -29,19 +29,19 @@ INLINE void dot_tile(const double *left, const double *right, ptrdiff_t ld, ptrd
             *(pair *)(out + j * ld_out + i) += lane_sums(sum[j][i], sum[j][i + 1]);
 }
 
-/* The products of TILE_I columns with each other, each pair once. */
+/* The products of `count` columns with each other, each pair once. */
 INLINE void diagonal_tile(const double *columns, ptrdiff_t ld, ptrdiff_t n_rows, double *out,
-                          ptrdiff_t ld_out)
+                          ptrdiff_t ld_out, int count)
 {
     vec sum[TILE_I][TILE_I] = {{{0}}};
     for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) {
         vec a[TILE_I];
-        UNROLLED for (int j = 0; j < TILE_I; j++) {
+        UNROLLED for (int j = 0; j < count; j++) {
             a[j] = load(columns + j * ld + r);
             UNROLLED for (int i = 0; i <= j; i++) sum[j][i] = add_product(sum[j][i], a[j], a[i]);
         }
     }
-    UNROLLED for (int j = 0; j < TILE_I; j++)
+    UNROLLED for (int j = 0; j < count; j++)
         UNROLLED for (int i = 0; i <= j; i += 2)
             *(pair *)(out + j * ld_out + i) += lane_sums(sum[j][i], sum[j][i + 1]);
 }
@@ -65,14 +65,18 @@ static void gram(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t 
             ptrdiff_t j = first;
             if (i >= first) {
                 fetch(upcoming, share);
-                diagonal_tile(right, ld, n_rows, sums + i * ld_sums + i, ld_sums);
+                double *corner = sums + i * ld_sums + i;
+                if (width - i > 4) diagonal_tile(right, ld, n_rows, corner, ld_sums, TILE_I);
+                else if (width - i > 2) diagonal_tile(right, ld, n_rows, corner, ld_sums, 4);
+                else diagonal_tile(right, ld, n_rows, corner, ld_sums, 2);
                 j = i + TILE_I;
             }
             /* Tiles of two finish the band. Only in the last can an odd column be left. */
             for (; last - j == TILE_J || last - j > TILE_J + 1; j += TILE_J) {
                 fetch(upcoming, share);
-                dot_tile(block + j * ld, right, ld, n_rows, sums + j * ld_sums + i, ld_sums,
-                         TILE_J, TILE_I);
+                double *out = sums + j * ld_sums + i;
+                if (lead - i > 2) dot_tile(block + j * ld, right, ld, n_rows, out, ld_sums, TILE_J, TILE_I);
+                else dot_tile(block + j * ld, right, ld, n_rows, out, ld_sums, TILE_J, 2);
             }
             for (; j < last; j += 2) {
                 fetch(upcoming, share);

@@ -1,7 +1,5 @@
 from libc.stdint cimport int64_t
 
-from fastreg.kernels.dispatch cimport fr_matrix
-
 # subsets.h documents each member.
 cdef extern from "subsets.h" nogil:
     enum:
@@ -40,7 +38,5 @@ cdef extern from "subsets.h" nogil:
         double appraise(const fr_columns*, double) nogil
         double best_mix(const fr_columns*, double, double) nogil
         Py_ssize_t sort_above(const double*, Py_ssize_t, double, double*, double*) nogil
-        void add_row_products(const fr_matrix*, const int64_t*, Py_ssize_t, const double*,
-                              const double*, Py_ssize_t, double*, Py_ssize_t) nogil
 
     const fr_subset_loops* fr_subset_loops_for(int lanes)

@@ -1,1 +1,1 @@
-modules = ['board', 'walk', 'pivoting', 'tree', 'tableau', 'row_products']
+modules = ['board', 'walk', 'pivoting', 'tree', 'tableau']

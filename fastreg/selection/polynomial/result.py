@@ -160,7 +160,7 @@ class BasisFit(Saveable):
             raise ValueError("influence needs y")
         source = self._narrowed(self.expansion.stored(self._source(X, y, sample_weight)))
         laid_out = source.with_spare_levels(self.model.reader.coding.schema)
-        return influence(self.model, self.model.required_geometry(), laid_out)
+        return influence(self.model, laid_out)
 
     def __repr__(self) -> str:
         degree = f", degree {self.degree}" if isinstance(self.expansion, Powers) else ""

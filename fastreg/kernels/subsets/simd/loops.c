@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "row_products.h"
 #include "vector.h"
 
 enum { WIDEST_TILE = 8, INDEX_MASK = 1023 };
@@ -226,5 +225,4 @@ FR_DEFINE_LOOPS(fr_subset_loops) = {
     .appraise = appraise,
     .best_mix = best_mix,
     .sort_above = sort_above,
-    .add_row_products = add_row_products,
 };

@@ -62,12 +62,6 @@ typedef struct {
      * `scratch` holds n + FR_RUN_STEP values. */
     ptrdiff_t (*sort_above)(const double *values, ptrdiff_t n, double cut, double *scratch,
                             double *sorted);
-
-    /* out[t * ld_out + j] += sum over i of vectors[t * n_rows + i] * (matrix[rows[i], j] - shift[j]),
-     * for contiguous rows of at least FR_RUN_STEP floats or doubles. */
-    void (*add_row_products)(const fr_matrix *matrix, const int64_t *rows, ptrdiff_t n_rows,
-                             const double *shift, const double *vectors, ptrdiff_t n_vectors,
-                             double *out, ptrdiff_t ld_out);
 } fr_subset_loops;
 
 FR_DECLARE_LOOPS(fr_subset_loops)

@@ -1,0 +1,5 @@
+from fastreg.kernels.arrays import Floats
+
+def solve_definite(
+    matrix: Floats, diagonal: Floats, lift: Floats | None, rights: Floats, largest_condition: float
+) -> Floats | None: ...

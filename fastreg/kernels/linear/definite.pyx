@@ -1,0 +1,69 @@
+"""One Cholesky solve in double precision, for systems whose condition allows it."""
+
+import numpy as np
+
+from libc.math cimport fabs, sqrt
+
+from fastreg.kernels.lapack cimport cholesky, cholesky_solve, reciprocal_condition
+from fastreg.kernels.scratch cimport release, zeroed
+
+
+def solve_definite(const double[:, :] matrix, const double[::1] diagonal, const double[::1] lift,
+                   rights, double largest_condition):
+    """Solve `matrix + diag(diagonal) + outer(lift, lift)` for each row of `rights`.
+
+    Reads the lower triangle of `matrix`, which must be positive semidefinite. Without a `lift`,
+    the system is first scaled to a unit diagonal. Returns None if it is too ill conditioned.
+    """
+    cdef Py_ssize_t n = diagonal.shape[0], i, j, t
+    array = np.array(rights, dtype=np.float64, order="C")
+    cdef double[:, ::1] out = array
+    if (not 0 < n == matrix.shape[0] == matrix.shape[1] == out.shape[1] or not out.shape[0]
+            or (n > 1 and matrix.strides[1] != 8) or (lift is not None and lift.shape[0] != n)):
+        raise ValueError("the arrays do not match")
+    cdef double[:, ::1] factor = np.empty((n, n))
+    cdef double* scales = <double*>zeroed(7 * n, sizeof(double))
+    cdef double* lifted = scales + n
+    cdef double* sizes = lifted + n
+    cdef double* row
+    cdef const double* source
+    cdef double norm = 0, least = 1e300, total
+    cdef bint is_lifted = lift is not None, sound
+    with nogil:
+        for i in range(n):
+            total = matrix[i, i] + diagonal[i]
+            scales[i] = 1 if is_lifted or not total > 0 else 1 / sqrt(total)
+            lifted[i] = lift[i] if is_lifted else 0
+            least = min(least, diagonal[i] * scales[i] * scales[i])
+        for i in range(n):
+            row, source = &factor[i, 0], &matrix[i, 0]
+            for j in range(i + 1):
+                row[j] = source[j] * scales[i] * scales[j] + lifted[i] * lifted[j]
+            row[i] += diagonal[i] * scales[i] * scales[i]
+            norm += row[i]
+        # The trace and the least penalty bound the condition; failing that, it is estimated.
+        sound = norm < largest_condition * least
+        if sound:
+            sound = cholesky(b"U", n, &factor[0, 0], n) == 0
+        else:
+            norm = 0
+            for i in range(n):
+                row, total = &factor[i, 0], 0
+                for j in range(i):
+                    total += fabs(row[j])
+                    sizes[j] += fabs(row[j])
+                sizes[i] = total + fabs(row[i])
+            for i in range(n):
+                norm = max(norm, sizes[i])
+            sound = cholesky(b"U", n, &factor[0, 0], n) == 0 and largest_condition * (
+                reciprocal_condition(b"U", n, &factor[0, 0], norm, sizes)) > 1
+        for t in range(out.shape[0] if sound else 0):
+            for j in range(n):
+                out[t, j] *= scales[j]
+        if sound:
+            cholesky_solve(b"U", n, &factor[0, 0], out.shape[0], &out[0, 0])
+        for t in range(out.shape[0] if sound else 0):
+            for j in range(n):
+                out[t, j] *= scales[j]
+    release(scales)
+    return array if sound else None

@@ -1,0 +1,62 @@
+"""Products with a wide matrix of floats, whose rows or columns are read where they lie."""
+
+from fastreg.kernels.dispatch cimport FR_FLOAT32, FR_FLOAT64, fr_matrix, lanes
+from fastreg.kernels.linear.loops cimport fr_linear_loops, fr_linear_loops_for, fr_runs
+from fastreg.kernels.table cimport NUMBERS, Table
+
+cdef const fr_linear_loops* loops = fr_linear_loops_for(lanes)
+
+cdef enum:
+    SHORTEST_RUN = 8
+    # Of the vectors, in a stretch of the dot products; so that they stay in L1 or L2.
+    STRETCH_VALUES = 1 << 15
+
+
+def strides_in_place(Table table not None):
+    """The strides of the features, if they are one matrix that `add_products` reads; else None."""
+    cdef fr_matrix matrix = table.panels.matrix
+    cdef Py_ssize_t size = 8 if matrix.dtype == FR_FLOAT64 else 4
+    if (table.panels.kind == NUMBERS and table.panels.width == table.n_features
+            and not table.panels.n_chunks and not table.panels.is_derived
+            and matrix.dtype in (FR_FLOAT64, FR_FLOAT32)
+            and size in (matrix.row_stride, matrix.column_stride)
+            and min(table.n_rows, table.n_features) >= SHORTEST_RUN):
+        return matrix.row_stride, matrix.column_stride
+    return None
+
+
+def add_products(matrix, const double[::1] row_offsets, const double[::1] column_offsets,
+                 bint squared, const double[:, ::1] vectors, double[:, ::1] out,
+                 Py_ssize_t start, Py_ssize_t stop):
+    """Add `vectors @ cells[:, start:stop]` to those columns of `out`.
+
+    The cells are the matrix less both offsets, or the squares of that. A row whose offset is NaN
+    is left out, whatever it holds.
+    """
+    cdef Table table = Table(row_offsets.shape[0], (matrix,))
+    cdef fr_matrix cells = table.panels.matrix
+    cdef Py_ssize_t n = table.n_rows, k = vectors.shape[0], done = 0, stretch
+    cdef Py_ssize_t size = 8 if cells.dtype == FR_FLOAT64 else 4
+    if (cells.dtype not in (FR_FLOAT64, FR_FLOAT32) or n < SHORTEST_RUN
+            or size not in (cells.row_stride, cells.column_stride) or vectors.shape[1] != n
+            or out.shape[0] != k or not 0 <= start <= stop <= cells.width
+            or not cells.width == column_offsets.shape[0] == out.shape[1]):
+        raise ValueError("the arrays do not match the matrix")
+    if start == stop or not k:
+        return
+    cdef const char* data = cells.data + start * cells.column_stride
+    cdef fr_runs runs = fr_runs(
+        data, cells.row_stride, size, n, stop - start, &row_offsets[0], &column_offsets[start],
+        squared, &vectors[0, 0], &out[0, start], k, n, cells.width)
+    with nogil:
+        if cells.row_stride != size:
+            loops.combine_runs(&runs)
+        else:
+            runs.stride, runs.n_runs, runs.across = cells.column_stride, stop - start, runs.along
+            stretch = max(STRETCH_VALUES // k, 256)
+            while done < n:
+                runs.length = stretch if n - done >= 2 * stretch else n - done
+                runs.data, runs.along = data + done * size, &row_offsets[done]
+                runs.vectors = &vectors[0, done]
+                loops.dot_runs(&runs)
+                done += runs.length
