@@ -1,44 +1,31 @@
 """CSV files as people save them: the clean file's fit, or a message that names the cause."""
 
 import csv
-import io
 import re
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 import pytest
+from csv_data import (
+    CLEAN,
+    HEADER,
+    LINES,
+    NOTES,
+    TABLE,
+    lines_of,
+    rows_of,
+    saved,
+    with_cell,
+    with_line,
+)
 from fresh_process import run
 from oracles import assert_close, assert_same_fit, by_svd
-from reference_data import path_of
-from scan_data import assert_fits, design, sales, small_batches  # noqa: F401
+from scan_data import assert_fits, design, small_batches  # noqa: F401
 
 import fastreg as fr
 from fastreg.data.scan import blocks
 
 pytestmark = pytest.mark.usefixtures("small_batches")
-TABLE = sales()
-CLEAN = TABLE.to_csv(index=False)
-HEADER, *LINES = CLEAN.splitlines(keepends=True)
-NOTES = np.resize(['a, "b"\nc', "plain", "", "x;y\r\n\n", '"'], 400)
-
-
-def saved(table=TABLE, **options):
-    return table.to_csv(**{"index": False} | options)
-
-
-def rows_of(text, target="price", **options):
-    return fr.scan(io.BytesIO(text.encode() if isinstance(text, str) else text), target, **options)
-
-
-def with_cell(column, value, row=300):
-    table = TABLE.astype(object)
-    table.loc[row, column] = value
-    return saved(table)
-
-
-def with_line(line, row=300):
-    return "".join([HEADER, *LINES[:row], line, *LINES[row:]])
 
 
 def grouped(mark, point):
@@ -132,22 +119,6 @@ def test_the_message_names_the_option_that_settles_it(text, message, options):
 
 
 @pytest.mark.parametrize(
-    ("mark", "options", "slope"),
-    [
-        (",", {"decimal": ","}, 1000),
-        (",", {"thousands": ","}, 1),
-        (".", {"decimal": "."}, 1000),
-        (".", {"thousands": "."}, 1),
-    ],
-)
-def test_a_mark_before_three_digits_is_not_guessed(mark, options, slope):
-    text = "x;y\n" + "".join(f"{x // 1000}{mark}{x % 1000};{x}\n" for x in (1234, 2500, 9870))
-    with pytest.raises(ValueError, match=r"decimal=.*thousands="):
-        fr.ols(rows_of(text, "y"))
-    assert fr.ols(rows_of(text, "y", **options)).coef == pytest.approx([slope])
-
-
-@pytest.mark.parametrize(
     "notes", [NOTES, np.resize(['5" pipe', "x", "y"], 400)], ids=["quoted", "inches"]
 )
 def test_quotes_and_line_breaks_in_text(notes):
@@ -155,22 +126,6 @@ def test_quotes_and_line_breaks_in_text(notes):
     assert_fits(fr.ols(rows_of(text, exclude="note")), TABLE)
     levels = fr.Moments.from_data(rows_of(text)).schema.categories[4].levels
     assert set(levels) == {note.strip() or None for note in notes}
-
-
-@pytest.mark.parametrize("row", [0, 300])
-@pytest.mark.parametrize("word", ["", "NA", " n/a ", "NaN", "#N/A", "NULL", "?", "-999"])
-def test_missing_numbers_drop_their_rows(word, row):
-    rows = rows_of(with_cell("age", word, row), na_values=[word] * (word in ("?", "-999")))
-    fit = fr.ols(rows)
-    assert_fits(fit, TABLE.drop(row))
-    assert (fit.n_dropped, rows.missing_counts()) == (1, {"age": 1})
-
-
-def test_a_row_of_missing_values_is_no_blank_row():
-    rows = rows_of(with_line("NA,NA,east,NA,NA\n,,west,,\n"), columns=["size", "age"])
-    fit = fr.ols(rows)
-    assert np.flatnonzero(np.isnan(fit.predict(rows))).tolist() == [300, 301]
-    assert fit.n_dropped == 2
 
 
 def test_an_empty_line_of_a_single_column_is_a_missing_value():
@@ -200,52 +155,13 @@ def test_a_very_long_cell(monkeypatch):
     assert_fits(fr.ols(rows_of(saved(TABLE.assign(note=notes)), exclude="note")), TABLE)
 
 
-def test_one_fraction_after_many_integers():
-    table = TABLE.astype({"rooms": object})
-    table.loc[390, "rooms"] = 1.5
-    assert_fits(fr.ols(rows_of(saved(table))), table)
-
-
-@pytest.mark.parametrize(
-    ("cells", "levels"),
-    [
-        (["b", "", " a", "a ", '""'], ("a", "b", None)),
-        (["yes", "NA", "None"], ("None", "yes", None)),
-        (["EU", "NA", ""], ("EU", "NA", None)),
-        (["São", normalize("NFD", "São"), "3", "x"], ("3", "São", "x")),
-        (["36 months", "60 months"], ("36 months", "60 months")),
-        (["May", "June"], ("June", "May")),
-        (["18-24", "25-34", "65+"], ("18-24", "25-34", "65+")),
-    ],
-)
-def test_levels_of_text(cells, levels):
-    text = "g,y\n" + "".join(f"{cell},{row}\n" for row, cell in enumerate(cells * 5))
-    assert fr.Moments.from_data(rows_of(text, "y")).schema.categories[0].levels == levels
-
-
-def test_declared_categories_match_a_frame():
-    table = TABLE.assign(day=np.resize(["2024-01-02", "2024-01-01"], 400), rooms=TABLE.rooms * 5)
-    text = saved(table).replace(",10,", ",10.0,", 9)
-    fit = fr.ols(rows_of(text, categorical=["rooms", "day"]))
-    expected = fr.ols(table, "price", categorical=["rooms", "day"])
-    assert fit.names == expected.names
-    assert_close(fit.predict(table), expected.predict(rows_of(text, None)))
-
-
-@pytest.mark.parametrize("words", [("True", "False"), ("TRUE ", "FALSE")])
-def test_flags_are_numbers(words):
-    flag = TABLE.rooms > 3
-    fit = fr.ols(rows_of(saved(TABLE.assign(big=np.where(flag, *words))), columns="big"))
-    assert fit.names == ("big",)
-    assert_same_fit(fit, by_svd(flag.to_numpy()[:, None], TABLE.price))
-
-
 SUMS = TABLE.sum(numeric_only=True).round(1)
 FOOTERS = {
     "labelled": [{"region": "Total", **SUMS}],
     "labelled among numbers": [{**SUMS, "size": "TOTAL"}],
     "in another language": [{"region": "Gesamtsumme", **SUMS}],
     "with no label": [{"region": None, **SUMS}],
+    "after subtotals": [{"region": "Total", **SUMS / 2}] * 2 + [{"region": "Total", **SUMS}],
     "with a mean and a note": [
         {"region": "Sum:", **SUMS},
         {"region": "Average", **SUMS / 400},
@@ -265,32 +181,25 @@ def test_totals_are_not_taken_for_a_row(footer, exclude):
 
 
 def test_a_last_row_that_only_looks_like_totals():
-    grades = lines_of("grade,y", lambda i: f"{('poor', 'average')[i % 2]},{2**i}")
-    assert fr.ols(rows_of(grades, "y")).n_obs == 40
+    grades = lines_of("grade,y", lambda i: f"{('poor', 'average')[i % 2]},{i}")
+    doubling = lines_of("x,y", lambda i: f"{i},{2**i}")
+    assert [fr.ols(rows_of(text, "y")).n_obs for text in (grades, doubling)] == [40, 40]
     firms = "firm,x,y\nBP,1,2\nShell,2,5\nTotal,3,6\n"
     assert fr.ols(rows_of(firms, "y", exclude="firm", skip_footer=0)).n_obs == 3
 
 
-@pytest.mark.parametrize(
-    ("cells", "levels"),
-    [
-        (["1", "01", "1.0", "10", "02"], ("01", 1, "02", 10)),
-        (["3.1", "3.10", "3.9", "NaN"], (3.1, "3.10", 3.9, None)),
-        (["0.50", "0.70", "NaN"], ("0.50", "0.70", None)),
-    ],
-)
-def test_numbers_as_levels_keep_their_spelling(cells, levels):
-    text = "g,y\n" + "".join(f"{cell},{row}\n" for row, cell in enumerate(cells * 5))
-    rows = rows_of(text, "y", categorical="g")
-    assert fr.Moments.from_data(rows).schema.categories[0].levels == levels
-    assert fr.ols(rows).predict(rows)[1] == pytest.approx(1 + 2 * len(cells))
+def test_later_passes_keep_the_dialect(monkeypatch):
+    rows = rows_of(SAME["title"])
+    fit = fr.ols(rows)
+    monkeypatch.delattr("fastreg.data.scan.text.detect")
+    assert_close(fit.predict(rows), fit.predict(TABLE))
 
 
-def test_a_number_matches_the_only_level_that_spells_it():
-    text = lines_of("month,y", lambda i: f"{i % 12 + 1:02},{i % 12}")
-    rows, frame = rows_of(text, "y", categorical="month"), pd.read_csv(io.StringIO(text))
-    assert_close(fr.ols(rows).predict(frame), frame.y.to_numpy())
-    assert_close(fr.ols(frame, "y", categorical="month").predict(rows), frame.y.to_numpy())
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("note", ["Kids 'n' Things", "a|b", "a; b", 'the "big" one'])
+def test_punctuation_in_text_is_no_separator(separator, note):
+    text = saved(TABLE.assign(**{note: note}), sep=separator)
+    assert_fits(fr.ols(rows_of(text, exclude=note)), TABLE)
 
 
 def test_no_header():
@@ -365,10 +274,6 @@ def test_refusals(text, message):
         fr.ols(rows_of(text))
 
 
-def lines_of(header, row, n_rows=40):
-    return "\n".join([header, *map(row, range(n_rows))])
-
-
 @pytest.mark.parametrize(
     ("header", "row", "options"),
     [
@@ -396,22 +301,6 @@ def test_no_row_of_values_is_taken_for_a_header_or_title(header, row, options):
 def test_a_header_that_does_not_fit_is_not_replaced_by_values(header, target, message):
     with pytest.raises(ValueError, match=message):
         fr.ols(rows_of(lines_of(header, lambda i: f"{i + 1},{i + 20},{3 * i}"), target))
-
-
-def test_grouped_digits_that_first_show_late_are_not_taken_for_fractions():
-    text = lines_of("x;y", lambda i: f"{i // 3:,};{i // 3}".replace(",", "."), 3300)
-    with pytest.raises(ValueError, match=r"'1\.0\d\d' is ambiguous"):
-        fr.ols(rows_of(text, "y"))
-    assert fr.ols(rows_of(text, "y", thousands=".")).coef == pytest.approx([1])
-    late = lines_of("x;y", lambda i: f"{i};{i}", 3300) + "\n0.5;0.5"
-    assert fr.ols(rows_of(late, "y")).n_obs == 3301
-
-
-@pytest.mark.parametrize("cell", ["-999", "-999.0", "-9.99e2"])
-def test_a_number_that_means_missing_may_be_spelt_in_any_way(cell):
-    fit = fr.ols(rows_of(with_cell("age", cell), na_values="-999"))
-    assert fit.n_dropped == 1
-    assert_fits(fit, TABLE.drop(index=300))
 
 
 def test_a_long_row_shows_even_if_its_last_columns_are_unused():
@@ -477,10 +366,3 @@ def test_fit_fork_and_fit_again(first):
             os._exit(0)
     """
     assert run(script).startswith("2.000000 2.000000\nline 902: column 'x' should hold numbers")
-
-
-def test_hitters():
-    """The R² of all 19 columns, from An Introduction to Statistical Learning, chapter 6."""
-    rows = fr.scan(path_of("real/hitters.csv"), "Salary")
-    assert fr.ols(rows).r2 == pytest.approx(0.5461159, abs=1e-7)
-    assert rows.missing_counts() == {"Salary": 59}

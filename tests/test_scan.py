@@ -43,9 +43,15 @@ def zipped(folder):
     return folder / "a.zip"
 
 
-def parquet(folder):
-    pq.write_table(ARROW, folder / "a.parquet", row_group_size=70)
-    return folder / "a.parquet"
+def parquet_in_groups(size):
+    def write(folder):
+        pq.write_table(ARROW, folder / "a.parquet", row_group_size=size)
+        return folder / "a.parquet"
+
+    return write
+
+
+parquet = parquet_in_groups(70)
 
 
 def parquet_with_an_index(folder):
@@ -82,6 +88,8 @@ SOURCES = {
     "binary file": lambda _: io.BytesIO(TEXT),
     "text file": lambda _: io.StringIO(TEXT.decode()),
     "parquet": parquet,
+    "small row groups": parquet_in_groups(11),
+    "large row groups": parquet_in_groups(350),
     "parquet with an index": parquet_with_an_index,
     "arrow file": arrow_file(pa.ipc.new_file),
     "arrow stream": arrow_file(pa.ipc.new_stream),
@@ -111,6 +119,19 @@ def test_a_partitioned_folder_has_its_keys_as_columns(tmp_path):
     pq.write_to_dataset(ARROW, tmp_path, partition_cols=["region"])
     columns = ["size", "rooms", "region", "age"]
     assert_fits(fr.ols(fr.scan(tmp_path, "price", columns=columns)), TABLE)
+
+
+def test_dates_in_parquet(tmp_path):
+    offsets, path = np.arange(400) % 9, tmp_path / "a.parquet"
+    days = np.datetime64("2024-01-01") + offsets
+    pq.write_table(pa.table({"day": days, "text": days.astype(str), "y": 3.0 * offsets}), path)
+    assert_close(fr.ols(fr.scan(path, "y", columns="day")).coef, [3])
+    with pytest.raises(ValueError, match="'text' holds dates"):
+        fr.ols(fr.scan(path, "y", columns="text"))
+    for name in ("day", "text"):
+        fit = fr.ols(fr.scan(path, "y", columns=name, categorical=name))
+        assert fit.names[0] == f"{name}[2024-01-02]"
+        assert_close(fit.predict(fr.scan(path)), 3.0 * offsets)
 
 
 def test_a_filtered_dataset_stays_filtered(tmp_path):

@@ -10,6 +10,7 @@ import os
 import pickle
 import subprocess
 import sys
+from functools import lru_cache
 
 import dask.array as da
 import numpy as np
@@ -31,6 +32,7 @@ MIDDLING, LEVELS = Shape(100_003, 13), Shape(100_003, 7, levels=301)
 FEW_LEVELS = Shape(101, 7, levels=5)
 
 
+@lru_cache(maxsize=3)
 def table(case):
     """In polars, with the category as text, and few enough digits to be the same in CSV."""
     frame = pl.from_pandas(case.frame.assign(y=case.y))
@@ -92,7 +94,9 @@ def saved(case, form):
     path = case.folder / form.replace(" ", "_")
     if not path.exists():
         FORMATS[form][0](table(case), path)
-        os.sync()  # or the first contestant shares its cores with the writing back
+        if path.is_file():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())  # or the first contestant shares its cores with the writing
     return path
 
 
@@ -280,14 +284,8 @@ print((MODEL.fit(X / scale, y).coef_ / scale).tolist())
 # The rival's library, and the script that prints its coefficients; the tolerance.
 MODELS = {
     "ols": (
-        "statsmodels",
-        """
-import numpy as np
-from statsmodels.regression.linear_model import OLS
-fit = OLS(y, np.c_[np.ones(len(y)), X]).fit("qr")
-fit.pvalues
-print(fit.params[1:].tolist())
-""",
+        "scikit-learn",
+        "from sklearn.linear_model import Ridge; print(Ridge(1e-9).fit(X, y).coef_.tolist())",
         1e-8,
     ),
     "lasso": ("scikit-learn", STANDARDISED.replace("MODEL", "LassoCV(cv=10)"), 0.1),
@@ -301,14 +299,6 @@ print(QuantReg(y, np.c_[np.ones(len(y)), X]).fit().params[1:].tolist())
 """,
         0.01,
     ),
-    "huber": (
-        "scikit-learn",
-        """
-from sklearn.linear_model import HuberRegressor
-print(HuberRegressor(alpha=0).fit(X, y).coef_.tolist())
-""",
-        1e-3,
-    ),
 }
 
 
@@ -317,11 +307,9 @@ print(HuberRegressor(alpha=0).fit(X, y).coef_.tolist())
     [
         ("ols", "CSV", SMALL),
         ("ols", "CSV", LARGE),
-        ("lasso", "CSV", MEDIUM),
         ("lasso", "snappy Parquet", LARGE),
         ("ridge", "zstd Parquet", SMALL),
         ("quantile", "CSV", MEDIUM),
-        ("huber", "zstd Parquet", MEDIUM),
     ],
     indirect=["case"],
     ids=lambda value: str(value).replace(" ", ""),

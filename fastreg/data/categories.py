@@ -50,13 +50,11 @@ def distinct(labels: Numbers) -> tuple[Numbers, Integers]:
     return np.unique(labels, return_inverse=True)
 
 
-def check_text(name: str, levels: Sequence[Level], n_levels: int, n_rows: int) -> None:
-    """Refuse dates and identifiers, in a column that the user did not call categorical."""
-    check_not_dates(name, levels)
+def check_repeats(name: str, n_levels: int, n_rows: int, example: Level) -> None:
     if n_levels > max(FEW_LEVELS, NEARLY_UNIQUE_SHARE * n_rows):
         raise ValueError(
             f"column {name!r} is text with {n_levels:,} distinct values in {n_rows:,} rows, such "
-            f"as {levels[0]!r}, so it is no category; drop it, convert it to numbers, or name it "
+            f"as {example!r}, so it is no category; drop it, convert it to numbers, or name it "
             "in categorical="
         )
 
@@ -107,12 +105,12 @@ class Coded:
         return np.bincount(self.codes.astype(np.int64) + 1, minlength=len(self.values) + 1)
 
     def check_text(self, name: str) -> None:
-        if self.declared:
-            return
-        n_levels = len(self.values)
-        if n_levels > max(FEW_LEVELS, NEARLY_UNIQUE_SHARE * len(self.codes)):
+        """Refuse dates and identifiers, in a column that the user did not call categorical."""
+        if not self.declared:
+            check_not_dates(name, self.values)
+        if len(self.values) > max(FEW_LEVELS, NEARLY_UNIQUE_SHARE * len(self.codes)):
             n_levels = int(np.count_nonzero(self.counts()))
-        check_text(name, self.values, n_levels, len(self.codes))
+            check_repeats(name, n_levels, len(self.codes), self.values[0])
 
     def against(self, category: Category, spare: bool) -> Codes:
         """One column for each of these levels, and with `spare` a last one for all the others."""

@@ -126,7 +126,7 @@ def decimal_mark(values: Collection[str], separator: str) -> str:
 
 
 def level_of(cell: str, kind: Kind, decimal: str, na_values: Collection[str]) -> Level:
-    text = normalize("NFC", cell.strip())
+    text = normalize("NFC", cell.strip()).replace("\xa0", " ")
     if not text or text in na_values or (text == "NA" and kind != "codes"):
         return None
     if kind != "numbered":

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain, groupby, starmap
@@ -108,19 +108,19 @@ class Files(Feed):
         reader = TextReader(roles, self.text, self.dialects)
         is_large = total > LARGEST_LOADED_BYTES
 
-        def steps(path: Path, kind: str) -> Iterator[Callable[[], Batch]]:
-            """Each makes one batch, perhaps on another thread."""
+        def steps(path: Path, kind: str) -> Iterator[columnar.Step]:
             nonlocal before
             start, size = before, sizes[path]
             before += size
 
-            def finish(step: Callable[[], Batch]) -> Batch:
+            def finish(step: columnar.Step) -> Batch:
                 with _named(path):
                     batch = step()
                 done = None if batch.done is None else (start + batch.done * size) / total
                 return batch._replace(done=done)
 
             with _named(path):
+                found: Iterator[columnar.Step]
                 if kind == "CSV":
                     found = map(columnar.ready, reader.read(path.open("rb"), size))
                 else:

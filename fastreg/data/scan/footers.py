@@ -1,6 +1,7 @@
 """Rows below the table, such as a spreadsheet's totals."""
 
 import math
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -41,26 +42,30 @@ class Watch:
 
     def add(self, block: bytes, y: Numbers) -> None:
         self.blocks = [self.blocks[1], block]
-        if len(y := y[np.isfinite(y)]):
-            self.total += self.last + float(np.sum(y[:-1]))
-            self.largest = max(self.largest, abs(self.last), np.abs(y[:-1]).max(initial=0))
+        if len(y := y if np.isfinite(y).all() else y[np.isfinite(y)]):
+            above = y[:-1].astype(float, copy=False)
+            self.total += self.last + above.sum()
+            extremes = self.last, above.min(initial=0), above.max(initial=0)
+            self.largest = max(self.largest, *map(abs, extremes))
             self.n_rows, self.last = self.n_rows + len(y), float(y[-1])
 
     def check(self) -> None:
-        earlier, block = self.blocks
-        start = _start_of_last(block, LINES_SEARCHED)
-        rows = [row for row in self.dialect.rows(block[start:]) if self._has_target(row)]
-        # A level such as "average" would have shown before.
-        for label in (cell.strip() for cell in (rows[-1] if rows else ())):
-            if (
-                TOTAL.fullmatch(label)
-                and sum(b.count(label.encode()) for b in (earlier, block)) < 2
-            ):
+        tail = self.blocks[1][_start_of_last(self.blocks[1], LINES_SEARCHED) :]
+        rows = [row for row in self.dialect.rows(tail) if self._has_target(row)]
+        for label in filter(TOTAL.fullmatch, map(str.strip, rows[-1] if rows else ())):
+            # A level such as "average" has shown before, and is not far above all other rows.
+            if self._count(label) < 2 or abs(self.last) > 1.5 * self.largest:
                 raise ValueError(f"the last row, {label!r}, seems to sum up the others; {ADVICE}")
-        is_outlier = self.n_rows > FEWEST_SUMMED and abs(self.last) > 2.5 * self.largest
-        if is_outlier and math.isclose(self.last, self.total, rel_tol=1e-3):
+        # A series that doubles also ends in about its sum.
+        is_far = self.n_rows > FEWEST_SUMMED and abs(self.last) > 2.5 * self.largest
+        if is_far and math.isclose(self.last, self.total, rel_tol=1e-3):
             name = self.dialect.names[self.target]
             raise ValueError(f"the last value of {name!r} is the total of the others; {ADVICE}")
+
+    def _count(self, cell: str) -> int:
+        end = rb'[\r\n"%b]' % re.escape(self.dialect.separator.encode())
+        whole = rb"%b *%b *(?=%b|$)" % (end, re.escape(cell.encode()), end)
+        return len(re.findall(whole, b"".join(self.blocks)))
 
     def _has_target(self, row: list[str]) -> bool:
         return len(row) > self.target and any(map(str.isdigit, row[self.target]))

@@ -52,9 +52,9 @@ def rows_worth_a_matrix(source: Source) -> float:
 def gather(sources: Iterable[Source], wanted: Callable[[Source], float]) -> Iterator[Source]:
     """Join runs of sources until they have the rows `wanted`. One that is everything says so."""
     run: list[Source] = []
-    n_rows, enough, is_first = 0, 0.0, True
+    n_rows, enough, is_first, form = 0, 0.0, True, None
     for source in sources:
-        if run and not _are_alike(run[0], source):
+        if form != (form := _form(source)) and run:
             yield join(run)
             run, n_rows, enough, is_first = [], 0, 0.0, False
         run.append(source)
@@ -82,10 +82,6 @@ def _form(source: Source) -> tuple[Any, ...]:
 
 def _row_shape(panel: Any) -> tuple[int, ...]:
     return () if isinstance(panel, list) else panel.shape[1:]
-
-
-def _are_alike(first: Source, second: Source) -> bool:
-    return _form(first) == _form(second)
 
 
 def join(sources: Sequence[Source], copy: bool = False) -> Source:

@@ -69,9 +69,7 @@ def scan(
     """
     if missing is not None:
         check_choice("missing", missing, ("error", "drop"))
-    text = TextOptions.checked(
-        separator, decimal, thousands, encoding, header, na_values, skip_footer
-    )
+    text = TextOptions(separator, decimal, thousands, encoding, header, na_values, skip_footer)
     names_y = _names_columns(target) and not _is_npy(target)
     names_weights = is_name(weights) and not _is_npy(weights)
     for argument, value in (("target", target), ("weights", weights)):

@@ -41,7 +41,7 @@ def as_names(argument: str, names: Any) -> tuple[Name, ...]:
 
 
 def loosely(name: str) -> str:
-    return name.removeprefix("#").strip().casefold()
+    return name.removeprefix("#").strip().replace("\xa0", " ").casefold()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
-from fastreg.data.categories import check_text
+from fastreg.data.categories import check_repeats
+from fastreg.data.dates import check_not_dates
 from fastreg.data.faults import UNNAMED_WEIGHTS, count_missing, refuse_no_rows
 from fastreg.data.scan.cluster import Partitions
 from fastreg.data.scan.feeds import Feed
@@ -47,8 +48,9 @@ class Tally(NamedTuple):
     def check_text(self) -> None:
         for index, category in self.schema.categories.items():
             if index not in self.chosen and not category.declared:
-                levels = category.levels
-                check_text(self.schema.input_names[index], levels, len(levels), self.n_rows)
+                name, levels = self.schema.input_names[index], category.levels
+                check_not_dates(name, levels)
+                check_repeats(name, len(levels), self.n_rows, levels[0])
 
 
 class Reading(NamedTuple):

@@ -141,7 +141,11 @@ class TextReader:
         layout, fitted = parser.layout, self.roles.fitted
         if at in layout.features and at not in layout.categorical and fitted is None:
             cells.check_still_text(layout.features[at], found[:SAMPLE_VALUES])
+        # A model that was fitted on a frame may have levels that are not tidy.
+        index = list(layout.features).index(at) if fitted and at in layout.features else -1
+        known = fitted.categories[index].slots if fitted and index >= 0 else ()
         markers = self.options.na_values
         return Coded(
-            column.codes, [cells.level_of(v, kind, parser.decimal, markers) for v in found]
+            column.codes,
+            [v if v in known else cells.level_of(v, kind, parser.decimal, markers) for v in found],
         )

@@ -2,56 +2,46 @@
 
 import codecs
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any
 
 from fastreg.data.options import check_choice, check_count, check_flag
 
 
-@dataclass(frozen=True)
+@dataclass
 class TextOptions:
     separator: str | None = None
     decimal: str | None = None
     thousands: str | None = None
     encoding: str | None = None
     header: bool = True
-    na_values: tuple[str, ...] = ()
+    na_values: Any = ()
     skip_footer: int | None = None
 
-    @classmethod
-    def checked(
-        cls,
-        separator: Any,
-        decimal: Any,
-        thousands: Any,
-        encoding: Any,
-        header: Any,
-        na_values: Any,
-        skip_footer: Any,
-    ) -> Self:
+    def __post_init__(self) -> None:
+        separator, markers = self.separator, self.na_values
         if separator is not None and not (
             isinstance(separator, str) and len(separator.encode()) == 1 and separator not in '"\r\n'
         ):
             raise ValueError(f"separator must be one ASCII character, not {separator!r}")
-        if decimal is not None:
-            check_choice("decimal", decimal, (".", ","))
-        if thousands is not None:
-            check_choice("thousands", thousands, (",", ".", " ", "'"))
-            if thousands == decimal:
-                raise ValueError(f"decimal and thousands cannot both be {decimal!r}")
-            decimal = {",": ".", ".": ","}.get(thousands, decimal)
-        if encoding is not None:
+        if self.decimal is not None:
+            check_choice("decimal", self.decimal, (".", ","))
+        if self.thousands is not None:
+            check_choice("thousands", self.thousands, (",", ".", " ", "'"))
+            if self.thousands == self.decimal:
+                raise ValueError(f"decimal and thousands cannot both be {self.decimal!r}")
+            self.decimal = {",": ".", ".": ","}.get(self.thousands, self.decimal)
+        if self.encoding is not None:
             try:
-                "".encode(encoding)
-                codecs.getincrementaldecoder(encoding)
+                "".encode(self.encoding)
+                codecs.getincrementaldecoder(self.encoding)
             except (LookupError, TypeError):
-                raise ValueError(f"encoding {encoding!r} is not known") from None
-        markers = tuple(na_values) if isinstance(na_values, list | tuple | set) else (na_values,)
-        if not all(isinstance(marker, str) for marker in markers):
-            raise TypeError(f"na_values must be strings, as in the file, not {na_values!r}")
-        if skip_footer is not None:
-            skip_footer = check_count("skip_footer", skip_footer, 0, 1000)
-        header = check_flag("header", header)
-        return cls(separator, decimal, thousands, encoding, header, markers, skip_footer)
+                raise ValueError(f"encoding {self.encoding!r} is not known") from None
+        self.na_values = tuple(markers) if isinstance(markers, list | tuple | set) else (markers,)
+        if not all(isinstance(marker, str) for marker in self.na_values):
+            raise TypeError(f"na_values must be strings, as in the file, not {markers!r}")
+        if self.skip_footer is not None:
+            check_count("skip_footer", self.skip_footer, 0, 1000)
+        check_flag("header", self.header)
 
     def check_unused(self, source: str) -> None:
         for field in fields(self):
