@@ -93,6 +93,36 @@ def test_both_choices_are_those_of_ridge_cv():
     assert len(found.to_frame()) == 50
 
 
+@pytest.mark.parametrize("cv", [5, 0.3, "moments"])
+@pytest.mark.parametrize("shape", [(100, 6), (60, 300)])
+def test_the_lasso_grid_grows_to_contain_the_least_error(shape, cv):
+    random = np.random.default_rng(0)
+    X = random.standard_normal(shape)
+    y = X[:, :3] @ [3, -2, 1] + 1e-3 * random.standard_normal(len(X))
+    data, cv = ([fr.Moments.from_data(X, y, folds=5)], 5) if cv == "moments" else ([X, y], cv)
+    found = fr.complexity_curve(fr.Lasso(), *data, cv=cv)
+    # The noise has variance 1e-6, and the grid of lasso_path ends at an error above 2e-5.
+    assert found.test_error.min() < 3e-6
+
+
+def test_the_lasso_grid_reaches_a_column_in_small_units():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((200, 2))
+    y = X.sum(axis=1) + 0.1 * random.standard_normal(200)
+    assert fr.complexity_curve(fr.Lasso(), X * [1e6, 1], y).test_error.min() < 0.015
+
+
+@pytest.mark.parametrize("method", ["exhaustive", "backward", "stepwise"])
+def test_sizes_of_subsets_equal_validation_curve(method):
+    X, y, _ = problem(40, 6)
+    model, sizes = fr.SubsetRegression(method=method), [3, 0, 5]
+    found = fr.complexity_curve(model, X, y, parameter="size", values=sizes, cv=3)
+    train, test = model_selection.validation_curve(
+        model, X, y, param_name="size", param_range=sizes, cv=fr.Folds(3), **SQUARED
+    )
+    assert_allclose([found.train_error, found.test_error], -np.mean([train, test], axis=2))
+
+
 def test_degree_of_a_sine():
     X, y, _ = sine(np.random.default_rng(0), 80)
     found = fr.complexity_curve(polynomial(), X, y, parameter=DEGREE, values=[1, 2, 3, 12], cv=5)
@@ -223,6 +253,15 @@ def test_noise_is_told_from_the_bias_of_a_line_through_a_sine():
     assert found.squared_bias[0] == pytest.approx(1 / 2 - 3 / np.pi**2, rel=0.1)
     told = fr.bias_variance(fr.LinearRegression(), frame, "y", noise=0.05)
     assert told.noise == 0.05 and told.test_error == pytest.approx(found.test_error)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_is_told_from_bias_where_rows_are_tied(seed):
+    random = np.random.default_rng(seed)
+    x = np.arange(1500) % 3 - 1.0
+    found = fr.bias_variance(fr.LinearRegression(), x[:, None], 3 * x**2 + random.normal(size=1500))
+    assert found.noise == pytest.approx(1, rel=0.2)
+    assert found.squared_bias[0] == pytest.approx(2, rel=0.15)
 
 
 def test_bad_arguments():

@@ -173,7 +173,7 @@ def test_dropped_rows_equal_rows_without_weight(wrap, cv, loss):
         assert_allclose([found.stderr, found.train_error], [expected.stderr, expected.train_error])
 
 
-@pytest.mark.parametrize("shape", [(50, 4), (30, 300)])
+@pytest.mark.parametrize("shape", [(50, 4), (130, 110), (30, 300)])
 @pytest.mark.parametrize("loss", ["squared", "absolute"])
 def test_storage_and_several_targets(shape, loss):
     X, y, weights = problem(*shape)
@@ -442,44 +442,6 @@ def test_refusals():
         fr.cross_validate(fr.Ridge(), X, y, cv=[(np.arange(50), np.arange(50, 60))])
 
 
-def test_three_way_split():
-    X, y, _ = problem(100)
-    frame = pd.DataFrame(X).set_index(np.arange(100)[::-1])
-    given = np.arange(100), X, sparse.csc_array(X), frame, pl.Series(y), pa.array(y), y.tolist()
-    parts = fr.train_validation_test_split(*given, validation=0.1, test=25)
-    assert [len(part[0]) for part in parts] == [65, 10, 25]
-    assert_array_equal(np.sort(np.concatenate([part[0] for part in parts])), np.arange(100))
-    for rows, dense, compressed, table, *columns in parts:
-        for found in (dense, compressed.toarray(), table):
-            assert_array_equal(found, X[rows])
-        for found in columns:
-            assert_array_equal(found, y[rows])
-    other = fr.train_validation_test_split(given[0], validation=0.1, test=25, seed=1)
-    assert not np.array_equal(other.test, parts.test[0])
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_split_keeps_groups_whole_and_no_part_empty(seed):
-    random = np.random.default_rng(seed)
-    groups = random.permutation(np.repeat(np.arange(3 + seed), 1 + random.zipf(1.5, 3 + seed) % 99))
-    parts = fr.train_validation_test_split(groups, groups=groups, test=0.01, seed=seed)
-    assert all(map(len, parts))
-    assert sum(len(set(part)) for part in parts) == 3 + seed
-
-
-def test_split_in_order_and_bad_sizes():
-    parts = fr.train_validation_test_split(np.arange(10), shuffle=False)
-    assert [part.tolist() for part in parts] == [[0, 1, 2, 3, 4, 5], [6, 7], [8, 9]]
-    for arrays, options, message in [
-        ([range(10)], {"test": 0.8}, "no rows to train"),
-        ([range(10)], {"test": 0}, "test must be"),
-        ([range(10), range(9)], {}, "same number of rows"),
-        ([range(2)], {}, "3 parts"),
-    ]:
-        with pytest.raises(ValueError, match=message):
-            fr.train_validation_test_split(*arrays, **options)
-
-
 def test_a_chosen_degree_or_size_is_reported():
     random = np.random.default_rng(0)
     X = random.standard_normal((90, 2))
@@ -489,3 +451,37 @@ def test_a_chosen_degree_or_size_is_reported():
     assert "nested" in by_degree.scheme
     assert fr.cross_validate(fr.SubsetRegression(criterion="bic"), X, y, cv=2).chosen[0]["size"] < 3
     assert not fr.cross_validate(fr.PolynomialRegression(2), X, y, cv=2).chosen
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"size": 2, "force": "v"},
+        {"method": "forward", "cv": 3, "rule": "1se"},
+        {"criterion": "cv", "max_size": 2},
+        {"exclude": "u", "fit_intercept": False},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_a_search_for_subsets_equals_refits(options, loss):
+    X, y, weights = frame_with_rare_levels()
+    model, function = fr.SubsetRegression(**options), np.square if loss == "squared" else np.abs
+    expected = by_refits(model, X, y, fr.Folds(4).split(X), weights, function)
+    found = fr.cross_validate(model, X, y, weights, cv=4, loss=loss)
+    assert_matches(found, expected)
+    assert found.route == ("refits" if model.exclude else "summaries")
+    if loss == "squared":
+        summarised = fr.cross_validate(model, fr.Moments.from_data(X, y, weights, folds=4))
+        assert len(summarised.chosen) == (0 if model.size else 4)
+        if model.cv is model.criterion is None:
+            assert_matches(summarised, expected)
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline], ids=["alone", "pipeline"])
+def test_groups_do_not_change_how_a_subset_is_chosen(wrap):
+    X, y, _ = problem()
+    model, groups = fr.SubsetRegression(criterion="aic"), np.arange(60) // 4
+    found = fr.cross_validate(wrap(model), X, y, groups=groups, cv=GroupKFold(3))
+    assert_matches(found, by_refits(model, X, y, GroupKFold(3).split(X, y, groups)))

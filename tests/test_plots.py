@@ -157,6 +157,7 @@ def test_residuals_of_other_models_other_rows_and_odd_fits():
         (fr.ols(X, y * 0), (X, y * 0), "Distribution"),
         (fr.ols(X[:3], y[:3]), (X[:3], y[:3]), "Distribution"),
         (fr.ols(holed, y, weights, missing="drop"), (holed, y, weights), "Influence"),
+        (fr.SubsetRegression(size=2).fit(X, y), (X, y), "Influence"),
         (fr.ols(np.c_[X, np.eye(60, 1)], y), (np.c_[X, np.eye(60, 1)], y), "Influence"),
     ]:
         figure = fr.plot.residual_diagnostics(model, *data, figure=Figure())

@@ -1,7 +1,8 @@
 """An estimator at each value of one parameter, and what is known about fastreg's own."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
+from functools import cache
 from inspect import signature
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -13,13 +14,21 @@ from fastreg.data.lazy import cached_property
 from fastreg.data.passes import multiply
 from fastreg.data.schema import describe_unknown
 from fastreg.data.source import Source
+from fastreg.data.splits import EachRow, Folds, Splits
 from fastreg.estimators.cross_validated import ElasticNetCV, LassoCV, RidgeCV
 from fastreg.estimators.lasso import ElasticNet, Lasso
 from fastreg.estimators.least_squares import LinearRegression, Ridge
+from fastreg.estimators.subsets import SubsetRegression
 from fastreg.kernels.arrays import Floats, Integers, Numbers
 from fastreg.linear.fit import LinearFit, Path, Reader
 from fastreg.linear.lasso.fitting import lasso_path
 from fastreg.linear.ridge_path import ridge_path
+from fastreg.linear.subsets.columns import features_of
+from fastreg.linear.subsets.result import SubsetResult
+from fastreg.moments.coding import all_levels
+from fastreg.selection.fit import UnequalScalesWarning
+from fastreg.selection.lasso import lasso_cv
+from fastreg.selection.subsets import best_subset
 
 GRID_SIZE = 50
 # By exact type, since a subclass may fit something else.
@@ -29,10 +38,11 @@ PATHS: dict[type, Callable[..., Path]] = {
     ElasticNet: lasso_path,
 }
 SELECTING = (RidgeCV, LassoCV, ElasticNetCV)
-LINEAR = (LinearRegression, *PATHS, *SELECTING)
+LINEAR = (LinearRegression, *PATHS, *SELECTING, SubsetRegression)
 # Parameters that decide how the rows are read or split, which all candidates must share.
 READING = ("categorical", "missing")
 SPLITTING = ("cv", "standardize", "scoring")
+SEARCHING = ("cv", "criterion", "exclude", "estimator", "scoring")
 # Values that change no prediction of a fold, but could stop its fit.
 LENIENT = {"unknown": "average", "cov_type": "classical"}
 # Values that leave a parameter for the estimator to choose.
@@ -51,6 +61,18 @@ class Planes(NamedTuple):
         count = len(fit) if isinstance(fit, Path) else 1
         intercepts = fit.intercepts.reshape(count, -1)
         return cls(fit.reader, intercepts, fit.coefs.reshape(*intercepts.shape, -1))
+
+    @classmethod
+    def of_subsets(cls, found: SubsetResult, fits: Sequence[LinearFit]) -> "Planes":
+        """Over all the columns that were searched."""
+        kept, whole = found.shortlist, found.shortlist.whole
+        # The shares of a category's levels matter only if a fit has it.
+        means = np.ones(whole.starts[-1])
+        means[features_of(whole.starts, kept.columns)] = kept.sums.means[:-1]
+        coding = all_levels(whole, means)
+        coefs = coding.select(np.array([kept.spread(fit) for fit in fits]))
+        intercepts = np.array([fit.intercepts for fit in fits])
+        return cls(Reader(coding, kept.drops_missing), intercepts, coefs[:, None])
 
     def predict(self, source: Source, rows: Integers | None = None) -> Floats:
         """Of shape (m, rows, k). `source` has the reader's layout."""
@@ -81,6 +103,28 @@ def selection_of(model: Any) -> Mapping[str, Any] | None:
     return dict(chosen) if chosen else None
 
 
+def chooses_by_formula(estimator: Any) -> bool:
+    """Whether it is a search for subsets that holds no rows out, unless it is given groups."""
+    return isinstance(estimator, SubsetRegression) and (
+        estimator.cv is estimator.estimator is estimator.scoring is None
+        and estimator.criterion != "cv"
+    )
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
+    return tuple(signature(function).parameters)
+
+
+def _unfitted(estimator: Any) -> tuple[Any, dict[str, Any]]:
+    """A copy, and its parameters. Ours change none in place, and `clone` outlasts a small fit."""
+    kind: type = type(estimator)
+    if kind not in LINEAR or getattr(estimator, "estimator", None) is not None:
+        return (other := clone(estimator)), other.get_params()
+    settings = {name: getattr(estimator, name) for name in _parameters(kind)}
+    return kind(**settings), settings
+
+
 def _as_array(values: Sequence[Any]) -> Numbers:
     if all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
         return np.array(values)
@@ -98,9 +142,9 @@ class Candidates:
                 f"estimator must be an object with fit, predict and get_params, such as "
                 f"fastreg.Ridge(), not {estimator!r}"
             )
-        self.estimator, self.parameter = clone(estimator), parameter
-        self.name = type(estimator).__name__
-        settings = self.estimator.get_params()
+        kind = type(estimator)
+        self.estimator, settings = _unfitted(estimator)
+        self.name, self.parameter = kind.__name__, parameter
         self.drops_missing = any(
             name.split("__")[-1] == "missing" and isinstance(value, str) and value == "drop"
             for name, value in settings.items()
@@ -108,21 +152,48 @@ class Candidates:
         if parameter is not None and parameter not in settings:
             unknown = describe_unknown(parameter, list(settings))
             raise ValueError(f"parameter: {self.name} has no parameter {unknown}")
-        shared = READING + SPLITTING * (type(estimator) in SELECTING)
-        self.is_linear = type(estimator) in LINEAR and parameter not in shared
-        self.selects = self.is_linear and type(estimator) in SELECTING
-        self.is_ridge = type(estimator) in (Ridge, RidgeCV)
-        if self.is_linear:
+        self.searches, self.is_ridge = kind is SubsetRegression, kind in (Ridge, RidgeCV)
+        shared = READING + SPLITTING * (kind in SELECTING) + SEARCHING * self.searches
+        self.fits_sums = kind in LINEAR and parameter not in shared
+        self.selects = kind in SELECTING
+        if self.searches:
+            self.fits_sums &= estimator.estimator is estimator.scoring is None
+            self.selects = not chooses_by_formula(estimator)
+        self.selects &= self.fits_sums
+        # Rows that every candidate reads in full can be read once. Excluded columns are not read.
+        self.is_linear = self.fits_sums and settings.get("exclude") is None
+        if self.fits_sums:
             vars(self.estimator).update({k: v for k, v in LENIENT.items() if k in settings})
         self.given = values
         self.path = PATHS.get(type(estimator)) if parameter == "alpha" else None
         self.shares_path = not (type(estimator) is Ridge and estimator.positive)
 
-    def take_grid_from(self, X: Any, y: Any = None, weights: Any = None) -> None:
-        """If `values` is a count, or absent, let a path on all of X, y and weights choose them."""
-        if self.path is not None and isinstance(self.given, Integral | None):
-            count = GRID_SIZE if self.given is None else self.given
+    @property
+    def needs_grid(self) -> bool:
+        """Whether `values` is a count, or absent, and the data can choose them."""
+        return self.path is not None and isinstance(self.given, Integral | None)
+
+    def take_grid_from(
+        self, X: Any, y: Any = None, weights: Any = None, splits: Splits | None = None
+    ) -> None:
+        """Ridge's grid spans all that a penalty can do. The lasso's grows to its best value."""
+        if not self.needs_grid:
+            return
+        count = GRID_SIZE if self.given is None else self.given
+        if self.is_ridge:
             self.given = self._path(count, X, y, weights).alphas
+            return
+        cv = "loo" if isinstance(splits, EachRow) else splits
+        with warnings.catch_warnings(action="ignore", category=UnequalScalesWarning):
+            fit = lasso_cv(X, y, count, cv=cv, sample_weight=weights, **self._options(y))
+        self.given = fit.curve.alphas
+
+    @cached_property
+    def on_stored_folds(self) -> dict[str, Any]:
+        """The changes that make an estimator select on the folds of a `Moments`."""
+        if not (self.selects and isinstance(self.estimator.cv, Integral | Folds)):
+            return {}
+        return {"cv": None, "criterion": "cv"} if self.searches else {"cv": None}
 
     @cached_property
     def settings(self) -> list[Any]:
@@ -149,8 +220,7 @@ class Candidates:
     def __iter__(self) -> Iterator[Any]:
         """A new estimator for each value."""
         for value in self.settings:
-            # Ours change no parameter in place, and a clone takes longer than a fit from sums.
-            estimator = (copy if self.is_linear else clone)(self.estimator)
+            estimator = _unfitted(self.estimator)[0] if self.is_linear else clone(self.estimator)
             if self.parameter is not None:
                 estimator.set_params(**{self.parameter: clone(value, safe=False)})
             yield estimator
@@ -176,13 +246,32 @@ class Candidates:
     def _path_options(self) -> dict[str, Any]:
         """The estimator's other parameters choose a method, which changes no answer."""
         assert self.path is not None
-        accepted = signature(self.path).parameters
+        accepted = _parameters(self.path)
         return {name: value for name, value in vars(self.estimator).items() if name in accepted}
+
+    def _options(self, y: Any) -> dict[str, Any]:
+        return self._path_options | ({"categorical": None} if y is None else {})
 
     def _path(self, alphas: Any, X: Any, y: Any, weights: Any) -> Path:
         assert self.path is not None
-        options = self._path_options | ({"categorical": None} if y is None else {})
-        return self.path(X, y, alphas=alphas, sample_weight=weights, **options)
+        return self.path(X, y, alphas=alphas, sample_weight=weights, **self._options(y))
+
+    def _search(self, X: Any, y: Any, weights: Any, changes: dict[str, Any]) -> Fitted:
+        """One search serves every size, unless it is stepwise, where larger sizes alter smaller."""
+        options = vars(self.estimator) | changes
+        if (
+            self.parameter == "size"
+            and self.values.dtype.kind == "i"
+            and options["method"] != "stepwise"
+            and options["criterion"] is options["cv"] is options["max_size"] is None
+        ):
+            options |= {"size": None, "max_size": self.values.max()}
+            found = best_subset(X, y, weights, **options)
+            return Fitted([Planes.of_subsets(found, [*map(found.model, self.values)])])
+        each = [best_subset(X, y, weights, **vars(estimator) | changes) for estimator in self]
+        is_open = self.parameter != "size" and options["size"] is None
+        chosen = {"size": each[0].size} if is_open else None
+        return Fitted([Planes.of_subsets(found, [found.best]) for found in each], chosen)
 
     def fit_linear(self, X: Any, y: Any = None, weights: Any = None, **changes: Any) -> Fitted:
         """Fit fastreg's own estimators to rows or a `Moments`: by one path, where there is one."""
@@ -190,8 +279,13 @@ class Candidates:
             return Fitted([Planes.of(self._path(self.values, X, y, weights))])
         if y is None:
             changes["categorical"] = None
+        if self.searches:
+            return self._search(X, y, weights, changes)
         fits = list(self)
         for each in fits:
             vars(each).update(changes)
             each.fit(X, y, sample_weight=weights)
-        return Fitted([Planes.of(fit.result_) for fit in fits], selection_of(fits[0]))
+        return Fitted(
+            [Planes.of(fit.result_) for fit in fits],
+            selection_of(fits[0]) if self.selects else None,
+        )

@@ -37,8 +37,8 @@ def complexity_curve(
     """Errors at each of the `values` of a penalty, degree, size or any other `parameter`.
 
     Name it as `set_params` does. For the alpha of `Ridge`, `Lasso` and `ElasticNet`, `values` may
-    be a count, 50 by default, and the grid then comes from the data. The other arguments are those
-    of `cross_validate`.
+    be a count, 50 by default. The grid then comes from the data, and is extended if need be to
+    contain the least error. The other arguments are those of `cross_validate`.
     """
     if not isinstance(parameter, str):
         raise TypeError(f"parameter must be the name of a parameter, not {parameter!r}")

@@ -1,6 +1,6 @@
-"""Trials of fastreg's linear estimators, which never copy X.
+"""Trials of fastreg's linear estimators, which copy no large X.
 
-Tall data is read once for all the splits. Otherwise a training set is a vector of weights.
+Tall data is read once for all the splits. In wide data, a training set is a vector of weights.
 """
 
 import warnings
@@ -16,11 +16,13 @@ from fastreg.assess.rows import Rows, take
 from fastreg.assess.sums import SumsTrials
 from fastreg.assess.trials import Answer, Task, Trials
 from fastreg.data.faults import check_values
+from fastreg.data.lazy import cached_property
 from fastreg.data.source import Source
 from fastreg.data.splits import Folds, Split, Splits, listed, read_splits
 from fastreg.estimators.least_squares import LinearRegression
 from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.kernels.products import row_roots
+from fastreg.linear.ridge_path import RidgePath
 from fastreg.moments.accumulate import summarise
 from fastreg.moments.folds import labelled_sums, summarise_splits
 from fastreg.moments.sums import Sums, merge_sums
@@ -44,8 +46,8 @@ class Reweighted(Trials):
         super().__init__(candidates, data, loss)
         self.source = source
 
-    def take_grid(self) -> None:
-        self.candidates.take_grid_from(self.data.X, self.data.y, self.data.weights)
+    def take_grid(self, splits: Splits | None) -> None:
+        self.candidates.take_grid_from(self.data.X, self.data.y, self.data.weights, splits)
 
     def used_rows(self) -> Flags:
         return row_roots(self.source.table)[0] > 0
@@ -115,13 +117,28 @@ class Reweighted(Trials):
                 missing=estimator.missing,
             )
         places = np.searchsorted(-fit.curve.alphas, -alphas)
+        assert isinstance(fit.path, RidgePath)
+        weight = (row_roots(table)[0] ** 2).sum()
+        train = fit.path.rss.reshape(len(alphas), -1).mean(axis=1)[places] / weight
         if fit.residuals is None:
             mean, stderr = fit.curve.mean[places], fit.curve.stderr[places]
-            return Errors(mean, stderr, self.error_of_all_rows(), mean[:, None])
+            return Errors(mean, stderr, train, mean[:, None])
         residuals = fit.residuals.reshape(data.n_rows, len(alphas), -1).swapaxes(0, 1)[places]
         losses, weights = self.losses(np.arange(data.n_rows), data.targets - residuals)
         losses[:, weights == 0] = np.nan
-        return self.left_out_errors(losses)
+        return self.left_out_errors(losses, train if self.loss == "squared" else None)
+
+
+class Copied(Reweighted):
+    """For an X that is smaller than the sums of its folds: each fit gets a copy of its rows."""
+
+    @cached_property
+    def _used(self) -> Flags:
+        return self.used_rows()
+
+    def fit(self, train: Integers) -> Fitted | None:
+        data = self.data.take(train[self._used[train]])
+        return self.candidates.fit_linear(data.X, data.y, data.weights) if data.n_rows else None
 
 
 class _FromSums(Reweighted):

@@ -1,11 +1,12 @@
 """An upper estimate of the noise in y, from the data alone."""
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
 from fastreg.assess.refits import ignoring_unseen_levels
 from fastreg.assess.rows import Rows, take
 from fastreg.data.source import training_source
+from fastreg.data.threads import serial_blas
+from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.packer import read_block
 from fastreg.linear.ols import ols
 from fastreg.linear.ols_result import OLSResult
@@ -13,6 +14,9 @@ from fastreg.moments.moments import Moments
 
 MOST_NEIGHBOURS = 3000
 MOST_COLUMNS = 1000
+ROWS_AT_ONCE = 32
+# In standard deviations. It gives tied rows different neighbours.
+JITTER = 1e-5
 
 
 def residual_variance(moments: Moments) -> tuple[float, OLSResult | None]:
@@ -21,6 +25,19 @@ def residual_variance(moments: Moments) -> tuple[float, OLSResult | None]:
         return np.inf, None
     fit = ols(moments)
     return np.mean(fit.residual_squares) / moments.total_weight * fit.n_obs / fit.df_resid, fit
+
+
+def _nearest(points: Floats) -> Integers:
+    """Each row's nearest other row, which has the largest `x'z - z'z / 2`."""
+    left = np.column_stack([points, np.ones(len(points))])
+    right = np.vstack([points.T, np.square(points).sum(axis=1) / -2])
+    nearest = np.empty(len(points), np.int64)
+    with serial_blas():
+        for start in range(0, len(points), ROWS_AT_ONCE):
+            scores = left[start : start + ROWS_AT_ONCE] @ right
+            np.fill_diagonal(scores[:, start:], -np.inf)
+            nearest[start : start + ROWS_AT_ONCE] = scores.argmax(axis=1)
+    return nearest
 
 
 def noise_ceiling(data: Rows, random: np.random.Generator) -> float:
@@ -50,7 +67,7 @@ def noise_ceiling(data: Rows, random: np.random.Generator) -> float:
     table = training_source(take(data.X, rows), data.y[rows], is_batch=True).table
     points = read_block(table, 0, len(rows))[:, 1 : 1 + table.n_features]
     points = (points - points.mean(axis=0)) / np.where(np.ptp(points, 0), points.std(axis=0), 1)
-    nearest = NearestNeighbors(n_neighbors=1).fit(points).kneighbors(return_distance=False)[:, 0]
+    nearest = _nearest(points + JITTER * random.random(points.shape))
     other, weights = own[nearest], data.weights_of(rows)
     pairs = np.sqrt(weights * weights[nearest])[:, None]
     spread = np.sum(pairs * (own**2 + other**2)) / 2

@@ -16,11 +16,12 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
-from fastreg.assess.candidates import Candidates, Fitted, selection_of
+from fastreg.assess.candidates import Candidates, Fitted, chooses_by_formula, selection_of
 from fastreg.assess.losses import Loss
 from fastreg.assess.rows import Rows, take
 from fastreg.assess.trials import Answer, Task, Trials
 from fastreg.data.source import UnseenLevelWarning
+from fastreg.data.splits import Splits
 from fastreg.kernels.arrays import Floats, Integers
 
 
@@ -48,7 +49,7 @@ def group_arguments(estimator: Any) -> list[str]:
     if hasattr(estimator, "steps"):
         name, last = estimator.steps[-1]
         return [f"{name}__{argument}" for argument in group_arguments(last)]
-    if not hasattr(estimator, "cv"):
+    if not hasattr(estimator, "cv") or chooses_by_formula(estimator):
         return []
     if has_fit_parameter(estimator, "groups"):
         return ["groups"]
@@ -85,7 +86,7 @@ class Refits(Trials):
         if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
             raise ValueError("estimator must take rows of features, not a precomputed kernel")
 
-    def take_grid(self) -> None:
+    def take_grid(self, splits: Splits | None) -> None:
         """Only a path can choose its own values."""
 
     def fit(self, train: Integers) -> Fitted | None:

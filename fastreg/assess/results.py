@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from fastreg.data.extras import require
 from fastreg.data.options import check_choice
 from fastreg.kernels.arrays import Floats, Numbers
 from fastreg.linear.summary import Section, Summary, number
@@ -18,7 +19,9 @@ MOST_ROWS_PRINTED = 12
 
 
 def shown(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    return f"{value:,.0f}" if 9999 < abs(float(value)) < 1e7 else f"{value:.4g}"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -72,6 +75,7 @@ class Report(Saveable):
         import narwhals as nw
 
         check_choice("library", library, ("pandas", "polars", "pyarrow"))
+        require(library, "to_frame()")
         columns = {
             name: np.array([*map(str, values)] if values.dtype == object else values)
             for name, values in self._columns().items()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.assess.candidates import Candidates
-from fastreg.assess.linear import NestedSummaries, Reweighted, Summaries
+from fastreg.assess.linear import Copied, NestedSummaries, Reweighted, Summaries
 from fastreg.assess.losses import Errors, Loss, measure_of
 from fastreg.assess.refits import Refits
 from fastreg.assess.rows import Rows, holds_only_sums
@@ -22,6 +22,9 @@ from fastreg.moments.moments import Moments
 from fastreg.selection.fit import DEFAULT_FOLDS
 from fastreg.selection.ridge_folds import in_row_space
 from fastreg.selection.ridge_models import WideRidge
+from fastreg.selection.subset_runs import FEWEST_COLUMNS_FOR_PASSES
+
+FEW_COLUMNS, ROWS_A_COLUMN_FOR_SUMS = 100, 4
 
 
 def trials_for(candidates: Candidates, data: Rows, loss: Loss, n_jobs: int | None) -> Trials:
@@ -30,8 +33,16 @@ def trials_for(candidates: Candidates, data: Rows, loss: Loss, n_jobs: int | Non
     reading = candidates.estimator.categorical, candidates.estimator.missing
     problem = Problem(two_dimensional(data.X), data.y, data.weights, True, *reading, "average")
     source, route = problem.rows("this"), problem.route()
+    p = source.table.n_features
+    # On so many columns, a search reads the rows instead of forming their cross-products.
+    if candidates.searches and (route != "primal" or p > FEWEST_COLUMNS_FOR_PASSES):
+        return Refits(candidates, data, loss, n_jobs)
     if route == "primal":
-        kind = NestedSummaries if candidates.selects else Summaries
+        kind: type[Reweighted] = NestedSummaries if candidates.selects else Summaries
+        # The sums of a fold hold two numbers for each pair of columns, and all of them get merged.
+        is_squarish = p > FEW_COLUMNS and data.n_rows < ROWS_A_COLUMN_FOR_SUMS * p
+        if kind is Summaries and is_squarish and not source.schema.categories:
+            kind = Copied
         return kind(candidates, data, loss, source)
     if route == "iterative" and candidates.is_ridge:
         # X is too large to decompose, as a path or leave-one-out would.
@@ -59,7 +70,7 @@ def stored_folds(
     y, weights, groups = columns
     estimator, is_scan = candidates.estimator, not isinstance(X, Moments)
     for needs_rows, what in (
-        (not candidates.is_linear, f"this {candidates.name}"),
+        (not candidates.fits_sums, f"this {candidates.name}"),
         (loss != "squared", "this loss"),
         (groups is not None, "groups"),
         (not isinstance(cv, Integral | Folds | None), f"cv={cv!r}"),

@@ -7,30 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg.assess.rows import Rows, count_rows, group_codes, take
-from fastreg.data.options import check_flag
-from fastreg.data.splits import EachRow, Folds, Split, Splits, is_leave_one_out, listed, read_splits
+from fastreg.data.options import check_count, check_flag
+from fastreg.data.splits import (
+    EachRow,
+    Folds,
+    Partition,
+    Split,
+    Splits,
+    is_leave_one_out,
+    listed,
+    read_splits,
+)
 from fastreg.kernels.arrays import Integers
 from fastreg.selection.fit import DEFAULT_FOLDS
 
 
-class EachGroupOut(Sequence[Split]):
-    """Made on demand, since each split lists all n rows. Labels run from zero up."""
-
-    def __init__(self, labels: Integers) -> None:
-        self.labels, self.n_splits = labels, int(labels.max()) + 1
-
-    def __len__(self) -> int:
-        return self.n_splits
-
-    def __getitem__(self, index: Any) -> Any:
-        held = self.labels == range(self.n_splits)[index]
-        return Split(np.flatnonzero(~held), np.flatnonzero(held))
-
-
 def seeded(seed: int) -> np.random.Generator:
-    if not isinstance(seed, Integral) or seed < 0:
-        raise ValueError(f"seed must be an integer, zero or more, not {seed!r}")
-    return np.random.default_rng(seed)
+    return np.random.default_rng(check_count("seed", seed, 0))
 
 
 def part_labels(
@@ -77,17 +70,17 @@ def _share(argument: str, size: Any, n_rows: int) -> float:
 
 def read_cv(cv: Any, data: Rows, seed: int, labels: Any) -> tuple[Splits, str]:
     """The splits that `cv` stands for, and their description. `labels` is `groups`, as given."""
-    n_rows, groups, random = data.n_rows, data.groups, seeded(seed)
+    n_rows, groups, seed = data.n_rows, data.groups, check_count("seed", seed, 0)
     n_units = n_rows if groups is None else len(np.unique(groups))
     if n_units < 2:
         raise ValueError(f"holding out needs 2 {'rows' if groups is None else 'groups'} or more")
     if is_leave_one_out(cv):
         if groups is None:
             return EachRow(n_rows), "leave-one-out"
-        return EachGroupOut(np.unique(groups, return_inverse=True)[1]), "leave-one-group-out"
+        return Partition(np.unique(groups, return_inverse=True)[1], n_units), "leave-one-group-out"
     if isinstance(cv, Real) and not isinstance(cv, Integral):
         share = _share("cv", cv, n_rows)
-        split = Split(*partition(part_labels(n_rows, (1 - share, share), groups, random)))
+        split = Split(*partition(part_labels(n_rows, (1 - share, share), groups, seeded(seed))))
         return [split], f"a hold-out of {len(split.test):,} rows"
     if cv is None or isinstance(cv, Integral):
         cv = Folds(min(DEFAULT_FOLDS, n_units) if cv is None else int(cv), seed)

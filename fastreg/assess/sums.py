@@ -1,8 +1,7 @@
 """Fits and scores fastreg's linear estimators from sums of rows, without the rows."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,13 +9,23 @@ from fastreg.assess.candidates import Candidates, Fitted
 from fastreg.assess.losses import Errors, Score
 from fastreg.assess.trials import Answer
 from fastreg.data.faults import refuse_no_rows
+from fastreg.data.lazy import cached_property
 from fastreg.data.schema import Schema
-from fastreg.data.splits import Folds
 from fastreg.kernels.arrays import Floats, Integers
-from fastreg.moments.folds import FoldSums, fill_unseen
+from fastreg.kernels.linear.plain_fit import fit_plainly
+from fastreg.kernels.selection.resampling import add_chosen
+from fastreg.kernels.sums import add_shifted
+from fastreg.moments.equations import LARGEST_DOUBLE_INFLATION
+from fastreg.moments.folds import FoldSums, fill_unseen, squared_errors
 from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums, merge_sums
 from fastreg.selection.fit import each_fold, mean_squares
+
+# The folds of two training sets and a test set.
+Draw: TypeAlias = tuple[Integers, Integers, Integers]
+
+# Beyond this many penalties, one decomposition costs less than a factor for each.
+MOST_PLAIN_FITS = 8
 
 
 class SumsFit(NamedTuple):
@@ -43,9 +52,7 @@ class SumsTrials:
         moments = self.moments(parts)
         if not moments.n_obs:
             return None
-        changes: dict[str, Any] = {}
-        if self.candidates.selects and isinstance(self.candidates.estimator.cv, Integral | Folds):
-            changes["cv"] = None
+        changes = self.candidates.on_stored_folds
         fitted, train = self.candidates.fit_linear(moments, **changes), moments.sums
         intercepts = np.concatenate([planes.intercepts for planes in fitted.models])
         coefs, start = np.zeros((*intercepts.shape, train.n_features)), 0
@@ -66,7 +73,8 @@ class SumsTrials:
     def scores(self, folds: FoldSums) -> list[Score]:
         if not folds.total.n_obs:
             refuse_no_rows(folds.total.n_dropped, True)
-        self.candidates.take_grid_from(self.moments([folds.total]))
+        if self.candidates.needs_grid:
+            self.candidates.take_grid_from(self.moments([*map(folds.test, range(folds.n_splits))]))
         return self.map(
             folds.n_splits, lambda at: self.score(self.fit(folds.train(at)), folds.test(at))
         )
@@ -85,6 +93,14 @@ class StoredFolds(SumsTrials):
         if self.count <= self.fewest:
             raise ValueError("nested cross-validation needs a Moments with 3 folds or more")
         candidates.take_grid_from(moments)
+
+    @cached_property
+    def _stacked(self) -> Floats:
+        """The folds' products, about one shift."""
+        products = np.zeros((self.count, *self.folds.total.products.shape))
+        for total, part in zip(products, self.parts, strict=True):
+            add_shifted(total, self.folds.total.shift, part.products, part.shift)
+        return products
 
     def _merged(self, chosen: Integers) -> Sums:
         return merge_sums([self.parts[index] for index in chosen])
@@ -105,17 +121,46 @@ class StoredFolds(SumsTrials):
 
         return Errors.of_folds(self.map(self.count, score))
 
-    def pair_errors(
-        self, first: Integers, second: Integers, test: Integers
-    ) -> tuple[Floats, float]:
-        """See `Trials.pair_errors`."""
-        f, g, tested = self._fit(first), self._fit(second), self._merged(test)
-        if f is None or g is None or not tested.n_obs:
-            return np.zeros((2, len(self.candidates))), 0.0
-        middle = f._replace(
-            coefs=(f.coefs + g.coefs) / 2, intercepts=(f.intercepts + g.intercepts) / 2
-        )
+    @cached_property
+    def _plain_alphas(self) -> list[float]:
+        alphas = None if self.schema.categories else self.candidates.ridge_alphas()
+        if alphas is None or len(alphas) > MOST_PLAIN_FITS:
+            return []
+        return alphas.tolist() if ((alphas >= 0) & (alphas < np.inf)).all() else []
+
+    def _fill_planes(self, planes: Floats, chosen: Integers) -> bool:
+        """With each candidate's `[intercept, coef]` for each target. False if no row is usable."""
+        if alphas := self._plain_alphas:
+            products, shift = add_chosen(self._stacked, chosen), self.folds.total.shift
+            centre = self.candidates.estimator.fit_intercept
+            for at, alpha in enumerate(alphas if products.item(0) else ()):
+                fit = fit_plainly(products, shift, centre, None, alpha, 0, LARGEST_DOUBLE_INFLATION)
+                if fit is None:
+                    break
+                planes[at] = fit[0][:, : planes.shape[2]]
+                if at == len(alphas) - 1:
+                    return True
+        if (general := self._fit(chosen)) is not None:
+            planes[..., 0], planes[..., 1:] = general.intercepts, general.coefs
+        return general is not None
+
+    def pair_errors(self, draws: Sequence[Draw]) -> tuple[Floats, float]:
+        """The totals of `Trials.pair_errors` over draws of folds."""
+        shift, p = self.folds.total.shift, self.schema.starts[-1]
+        shape = 3, len(self.candidates), self.schema.n_targets
+
+        def errors(at: int) -> tuple[Floats, float]:
+            """Of the two fits, and of their average."""
+            (first, second, test), planes = draws[at], np.empty((*shape, 1 + p))
+            if not (self._fill_planes(planes[0], first) and self._fill_planes(planes[1], second)):
+                return np.zeros(shape).reshape(-1, shape[2]), 0.0
+            planes[2] = (planes[0] + planes[1]) / 2
+            flat = planes.reshape(-1, shape[2], 1 + p)
+            tested = Sums(shift, add_chosen(self._stacked, test), 0, 0, 0.0)
+            return squared_errors(tested, flat[..., 1:], flat[..., 0]), tested.weight
+
+        squares, weights = zip(*self.map(len(draws), errors), strict=True)
+        f, g, middle = np.sum(squares, axis=0).reshape(shape).mean(axis=2)
         # Averaging two fits takes half of their variance off the error.
-        each = (f.error(tested) + g.error(tested)) / 2
-        variance = np.maximum(2 * (each - middle.error(tested)), 0)
-        return np.array([each - variance, variance]) * tested.weight, tested.weight
+        variance = np.maximum(f + g - 2 * middle, 0)
+        return np.array([(f + g) / 2 - variance, variance]), sum(weights)

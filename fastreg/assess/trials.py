@@ -26,7 +26,7 @@ class Trials(ABC):
         self.candidates, self.data, self.loss = candidates, data, loss
 
     @abstractmethod
-    def take_grid(self) -> None:
+    def take_grid(self, splits: Splits | None) -> None:
         """Settle the candidates, before any is fitted."""
 
     @abstractmethod
@@ -93,7 +93,7 @@ class Trials(ABC):
         return self.map(score, splits)
 
     def errors(self, splits: Splits) -> Errors:
-        self.take_grid()
+        self.take_grid(splits)
         splits = listed(splits, self.data.n_rows)
         if isinstance(splits, EachRow):
             return self.leave_one_out()
@@ -126,14 +126,14 @@ class Trials(ABC):
         losses = np.column_stack([score.test for score in scores])
         return self.left_out_errors(losses)._replace(chosen=choices(scores))
 
-    def left_out_errors(self, losses: Floats) -> Errors:
-        """From each row's loss, which is NaN if the row is unused."""
+    def left_out_errors(self, losses: Floats, train: Floats | None = None) -> Errors:
+        """From each row's loss, which is NaN if the row is unused. `train` is that of all rows."""
         weights = self.data.weights_of(slice(None)) * ~np.isnan(losses[0])
-        return Errors(*weighted_mean(losses, weights), self.error_of_all_rows(), losses)
-
-    def error_of_all_rows(self) -> Floats:
-        everything = np.arange(self.data.n_rows)
-        return self._training_loss(self._required_fit(everything), everything)
+        test, stderr = weighted_mean(losses, weights)
+        if train is None:
+            everything = np.arange(self.data.n_rows)
+            train = self._training_loss(self._required_fit(everything), everything)
+        return Errors(test, stderr, train, losses)
 
     def growing_errors(self, splits: list[Split], sizes: Integers) -> list[Errors]:
         """For each size, of fits to that many of the first training rows of each split."""

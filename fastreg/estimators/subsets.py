@@ -15,7 +15,6 @@ from fastreg.kernels.arrays import Floats, Numbers
 from fastreg.kernels.products import row_roots
 from fastreg.linear.fit import Reader
 from fastreg.linear.ols import WeightType
-from fastreg.linear.subsets.columns import features_of
 from fastreg.linear.subsets.result import SubsetResult
 from fastreg.linear.subsets.search import Method
 from fastreg.linear.summary import Summary
@@ -87,8 +86,9 @@ class SubsetRegression(TransformerMixin, Estimator):
         groups: Any = None,
         validation: Any = None,
     ) -> Self:
+        """Search, and fit the chosen columns. The arguments are those of `best_subset`."""
         X, y = two_dimensional(X), one_dimensional(y)
-        options = self.get_params(deep=False)
+        options = {name: getattr(self, name) for name in PARAMETERS}
         result = best_subset(X, y, sample_weight, groups=groups, validation=validation, **options)
         self.__dict__.pop("estimator_", None)
         self._keep(result)
@@ -101,33 +101,39 @@ class SubsetRegression(TransformerMixin, Estimator):
 
     def _keep(self, result: SubsetResult) -> Self:
         schema, best = result.shortlist.whole, result.best
-        columns, coding = np.array(result.chosen.columns, np.int64), best.reader.coding
         self.result_, self.size_ = result, result.size
-        self.support_ = np.isin(np.arange(schema.n_inputs), columns)
-        self.coef_ = np.zeros(schema.starts[-1])
-        self.coef_[coding.select(features_of(schema.starts, columns))] = best.coefs[0]
+        self.support_ = np.zeros(schema.n_inputs, bool)
+        self.support_[list(result.chosen.columns)] = True
+        self.coef_ = result.shortlist.spread(best)
         self.intercept_ = float(best.intercepts[0])
         self._keep_schema(schema)
         return self
 
-    def _checked(self, X: Any) -> Any:
-        """Unless names say which is which, X must have all the columns that `fit` saw."""
+    def _reader(self) -> Reader:
+        return self._fitted().best.reader
+
+    def _checked(self, X: Any) -> tuple[Any, Floats | None]:
+        """X, and the least-squares predictions if the check has made them.
+
+        Unless names say which is which, X must have all the columns that `fit` saw.
+        """
         schema, X = self._fitted().shortlist.whole, two_dimensional(X)
         if is_streamed(X) or (schema.names and (frame := as_frame(X)) and frame.is_named):
-            return X
+            return X, None
         if X.shape[1] != schema.n_inputs:
             raise ColumnCountError(X.shape[1], schema.n_inputs, type(self).__name__)
-        if self.missing == "error" and self.exclude is None and not schema.categories:
-            # As in scikit-learn, a NaN is refused even in a column that is not used.
-            reader = Reader(Coding(schema))
-            reader.predict(reader.source(X), np.zeros((1, 1 + schema.n_inputs)))
-        return X
+        if self.missing != "error" or self.exclude is not None or schema.categories:
+            return X, None
+        # As in scikit-learn, a NaN is refused even in a column that is not used.
+        reader, plane = Reader(Coding(schema)), np.append(self.intercept_, self.coef_)
+        return X, reader.predict(reader.source(X), plane[None])[0]
 
     def predict(self, X: Any) -> Floats:
         """Frames are matched by column name, and need only the chosen columns."""
         if not hasattr(self, "estimator_"):
-            return self._fitted().predict(self._checked(X))
-        chosen, reader = self._select(X), self.result_.best.reader
+            X, values = self._checked(X)
+            return self.result_.predict(X) if values is None else values
+        chosen, reader = self._select(X), self._reader()
         if not reader.drops_missing:
             return self.estimator_.predict(chosen)
         roots = row_roots(
@@ -139,7 +145,7 @@ class SubsetRegression(TransformerMixin, Estimator):
         return values
 
     def _select(self, X: Any) -> Any:
-        if is_streamed(X := self._checked(X)):
+        if is_streamed(X := self._checked(X)[0]):
             raise ValueError("X must be in memory to be transformed, or passed to an estimator")
         return take_columns(X, self.result_.shortlist.whole, self.get_support(indices=True))
 
@@ -148,18 +154,23 @@ class SubsetRegression(TransformerMixin, Estimator):
         return self._select(X)
 
     def get_support(self, indices: bool = False) -> Numbers:
+        """A mask of the chosen columns, or with `indices` their positions."""
         self._fitted()
         return np.flatnonzero(self.support_) if indices else self.support_
 
     def get_feature_names_out(self, input_features: Any = None) -> Numbers:
+        """The names of the chosen columns."""
         support = self.get_support()
         return OneToOneFeatureMixin.get_feature_names_out(self, input_features)[support]
 
     def summary(self, level: float = 0.95) -> Summary:
-        """Of the least-squares fit of the chosen columns."""
+        """The table of the least-squares fit of the chosen columns."""
         return self._fitted().best.summary(level)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+PARAMETERS = tuple(SubsetRegression().get_params())

@@ -1,14 +1,9 @@
 """Pictures of paths, curves and residuals. Nothing is shown or saved until you ask matplotlib."""
 
-try:
-    import matplotlib  # noqa: F401
-except ModuleNotFoundError as error:
-    if error.name != "matplotlib":
-        raise
-    raise ImportError(
-        "fastreg.plot needs matplotlib. In the folder of fastreg's source, run: "
-        'python -m pip install ".[plot]"'
-    ) from None
+# ruff: noqa: E402
+from fastreg.data.extras import require
+
+require("matplotlib", "fastreg.plot")
 
 from fastreg.plot.curves import bias_variance, complexity_curve, cv_curve, learning_curve
 from fastreg.plot.optimizers import convergence, optimizer_path

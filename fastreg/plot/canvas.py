@@ -83,6 +83,12 @@ def label_heights(ax: Axes, values: Floats, gap: float = 0.045) -> Floats:
     return heights
 
 
+def pointer(colour: Any, points_left: bool) -> dict[str, Any]:
+    """The `arrowprops` of a thin line from one side of a label. Clipping it would be slow."""
+    style = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 0}
+    return style | {"relpos": (int(not points_left), 0.5), "patchA": None}
+
+
 def mark_choice(ax: Axes, place: float, label: str, is_best: bool) -> None:
     ax.axvline(place, color=GREY, linestyle="--" if is_best else ":", linewidth=1.2, label=label)
 

@@ -124,8 +124,8 @@ def bias_variance(parts: BiasVariance, *, ax: Axes | None = None) -> Axes:
     }
     if parts.parameter is None or len(noise) == 1:
         heights = [values[0] for values, _ in pieces.values()]
-        bars = ax.bar(list(pieces), heights, color=[colour for _, colour in pieces.values()])
-        ax.bar_label(bars, fmt="%.4g")
+        names = [name.replace(" ", "\n", 1) for name in pieces]
+        ax.bar_label(ax.bar(names, heights, color=[each for _, each in pieces.values()]), fmt=shown)
         ax.set_ylabel("mean squared error")
         return ax
     places = _parameter_axis(ax, parts.values, parts.parameter)

@@ -17,6 +17,7 @@ from fastreg.plot.canvas import (
     label_heights,
     legend,
     mark_choice,
+    pointer,
     result_of,
     short,
 )
@@ -88,7 +89,7 @@ def coefficient_path(
             textcoords="axes fraction",
             verticalalignment="center",
             color=colour,
-            arrowprops={"arrowstyle": "-", "color": colour, "linewidth": 0.5, "relpos": (0, 0.5)},
+            arrowprops=pointer(colour, True),
             **PLAIN,
         )
     return ax

@@ -13,7 +13,8 @@ from fastreg.assess.rows import Rows
 from fastreg.data.options import check_number
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.ols_result import OLSResult
-from fastreg.plot.canvas import BLUE, GREY, RED, axes, label_heights
+from fastreg.linear.subsets.result import SubsetResult
+from fastreg.plot.canvas import BLUE, GREY, RED, axes, label_heights, pointer
 
 MOST_POINTS = 5000
 CELLS = 120  # along each side, where density stands in for points
@@ -58,6 +59,8 @@ def residual_diagnostics(
     if not len(used):
         raise ValueError("no row has both a finite residual and a positive weight")
     fit, influence = getattr(model, "result_", model), None
+    if isinstance(fit, SubsetResult) and not hasattr(model, "estimator_"):
+        fit = fit.best
     if isinstance(fit, OLSResult) and fit.geometry is not None and fit.sigmas[target] > 0:
         # It refuses rows other than those it was fitted on.
         with suppress(ValueError):
@@ -94,7 +97,9 @@ def residual_diagnostics(
         _cooks_contours(last, fit.df_model + fit.has_intercept)
         _number(last, leverage[swaying], scores[swaying], swaying)
     for ax in (level, normal, spread, last):
-        ax.locator_params("x", nbins=6)
+        ax.locator_params(nbins=5)
+        # With a height of its own, a title is placed without measuring the axes again.
+        ax.set_title(ax.get_title(), y=1)
     return figure
 
 
@@ -164,7 +169,7 @@ def _number(ax: Axes, x: Floats, y: Floats, rows: Integers) -> None:
             horizontalalignment="left" if is_left else "right",
             verticalalignment="center",
             fontsize="small",
-            arrowprops={"arrowstyle": "-", "linewidth": 0.5, "relpos": (int(not is_left), 0.5)},
+            arrowprops=pointer("black", is_left),
         )
 
 

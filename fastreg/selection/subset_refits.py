@@ -67,6 +67,8 @@ def take_columns(X: Any, schema: Schema, columns: Integers) -> Any:
         if absent := [schema.names[j] for j in columns if schema.names[j] not in frame.names]:
             raise ValueError(f"X lacks columns that the model was fitted on: {absent}")
         columns = np.array([frame.names.index(schema.names[j]) for j in columns], np.int64)
+    if type(X) is np.ndarray and X.flags.c_contiguous:
+        return X.take(columns, axis=1)
     return _safe_indexing(indexable(X), columns.tolist(), axis=1)
 
 
@@ -135,7 +137,7 @@ class Refits(Measure):
         return float(self.errors[terms].mean())
 
 
-def _pairs(candidates: Candidates, holdout: Holdout) -> list[tuple[Rows, Rows]]:
+def _pairs(candidates: Candidates, holdout: Holdout, estimator: Any) -> list[tuple[Rows, Rows]]:
     """The training and test rows of each split, without those that are dropped."""
     source, weights = candidates.problem.rows("estimator or scoring"), candidates.row_weights
     rows = Rows.of(holdout.X, source)
@@ -149,6 +151,14 @@ def _pairs(candidates: Candidates, holdout: Holdout) -> list[tuple[Rows, Rows]]:
                     held_rows.take(np.flatnonzero(held.row_weights)),
                 )
             ]
+    # Picking and checking a frame's columns can take longer than the fit. A pipeline may need them.
+    schema, settings = candidates.whole, {} if estimator is None else estimator.get_params()
+    is_simple = not any("__" in name for name in settings)
+    is_frame = as_frame(holdout.X) is not None
+    if is_simple and is_frame and not schema.categories and candidates.schema is schema:
+        panels: Any = source.features
+        matrix = np.column_stack([whole(panel) for panel in panels])
+        rows = rows._replace(X=np.asfortranarray(matrix, np.float64))
     splits = splits_of(candidates.problem, holdout.cv, holdout.X, holdout.y, holdout.groups)
     pairs = []
     for index, split in enumerate(listed(splits, len(weights))):
@@ -166,7 +176,7 @@ def run_refits(
 ) -> Searched:
     if not plan.sizes[-1]:
         raise ValueError("an estimator needs a column, so size and max_size must be 1 or more")
-    measure = Refits(candidates, _pairs(candidates, holdout), estimator, scoring, clock)
+    measure = Refits(candidates, _pairs(candidates, holdout, estimator), estimator, scoring, clock)
     walk = Walk(measure, plan.forced, plan.sizes[-1], plan.n_best, clock)
     measure.settled = walk.subsets
     with suppress(_OutOfTime):

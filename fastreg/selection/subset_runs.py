@@ -19,7 +19,7 @@ from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.products import row_roots
 from fastreg.linear.problem import FEW_FEATURES, Problem
 from fastreg.linear.subsets.clock import Clock
-from fastreg.linear.subsets.columns import take_schema, take_source, take_sums, with_blanks
+from fastreg.linear.subsets.columns import take_schema, take_source, take_sums
 from fastreg.linear.subsets.exact import Terms
 from fastreg.linear.subsets.search import MOST_TABLEAU_COLUMNS, Findings, Plan, Search
 from fastreg.linear.subsets.wide import WideForward, with_row_weights
@@ -120,7 +120,7 @@ class Holdout(NamedTuple):
             if frame is not None:
                 roles = [name for name in (y, weights) if isinstance(name, str)]
                 read = [*roles, *(whole.names[j] for j in wanted)]
-                X = with_blanks(frame, set(frame.names).difference(read))
+                X = frame.blanked(set(frame.names).difference(read))
         try:
             categorical = coded if coded and not isinstance(X, Moments) else None
             problem = Problem(X, y, weights, True, categorical, self.missing, "average")

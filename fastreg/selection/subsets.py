@@ -19,7 +19,6 @@ from fastreg.kernels.subsets.tree import MOST_COLUMNS
 from fastreg.linear.ols import WeightType
 from fastreg.linear.problem import Problem
 from fastreg.linear.subsets.clock import Clock
-from fastreg.linear.subsets.columns import with_blanks
 from fastreg.linear.subsets.criteria import FORMULAS, Formula
 from fastreg.linear.subsets.exact import Terms
 from fastreg.linear.subsets.result import HeldOut, Shortlist, Subset, SubsetResult, best_by
@@ -210,7 +209,7 @@ def _without_excluded(X: Any, exclude: list[Any], other_roles: tuple[Any, ...]) 
     taken = [name for name in other_roles if isinstance(name, str)]
     names = tuple(name for name in frame.names if name not in taken)
     inputs = Schema(len(names), names if frame.is_named else None)
-    return with_blanks(frame, {names[inputs.find(column, "exclude")] for column in exclude})
+    return frame.blanked({names[inputs.find(column, "exclude")] for column in exclude})
 
 
 def _read_reference(schema: Schema, reference: References) -> References:

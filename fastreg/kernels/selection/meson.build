@@ -1,1 +1,1 @@
-modules = ['leave_one_out']
+modules = ['leave_one_out', 'resampling']

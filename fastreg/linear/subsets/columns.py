@@ -1,13 +1,13 @@
 """Some of the columns of X: of its schema, its rows or its sums, and of a model's new rows."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastreg.data.arrays import as_compressed_rows, as_scipy, is_sparse
-from fastreg.data.frames import Frame, as_frame
+from fastreg.data.frames import as_frame
 from fastreg.data.inputs import ColumnCountError, Panel, read_matrix
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source, Unknown
@@ -19,6 +19,8 @@ from fastreg.moments.sums import Sums
 
 # Up to this share of a matrix's columns, a copy is cheaper to read than views.
 LARGEST_COPIED_SHARE = 0.25
+# With this many rows, one pass over views is cheaper than making a copy.
+FEWEST_ROWS_FOR_VIEWS = 1000
 
 
 def features_of(starts: Sequence[int] | Integers, columns: Integers) -> Integers:
@@ -71,17 +73,6 @@ def take_source(source: Source, columns: Integers) -> Source:
     return Source(schema, table.n_rows, panels, source.targets, source.weights, table.drop_missing)
 
 
-def with_blanks(frame: Frame, unread: Collection[str]) -> Frame:
-    """With zeros in place of these columns, which may then hold identifiers, dates or anything."""
-    zeros = np.zeros(frame.n_rows)
-    return Frame(
-        "",
-        list(frame.names if frame.is_named else range(len(frame.names))),
-        frame.n_rows,
-        lambda index: zeros if frame.names[index] in unread else frame.column(index, "X"),
-    )
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SubsetReader(Reader):
     """Reads rows with the `whole` schema of the search, or with only the model's `columns`."""
@@ -124,4 +115,8 @@ class SubsetReader(Reader):
             return matrix
         if matrix.shape[1] != self.whole.n_inputs:
             raise ColumnCountError(matrix.shape[1], self.whole.n_inputs, "the model")
+        is_plain = as_frame(X) is None and not (is_sparse(X) or self.whole.categories)
+        if is_plain and self.columns and len(matrix) >= FEWEST_ROWS_FOR_VIEWS:
+            views: list[Panel] = [matrix[:, j] for j in self.columns]
+            return Source(self.coding.schema, len(matrix), views, [])
         return matrix[:, list(self.columns)]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -41,7 +41,7 @@ class Criteria:
     def with_noise_of(self, rss: float, df: int) -> "Criteria":
         """From the fit of every column."""
         left = self.n_obs - self.has_intercept - df
-        return Criteria(**vars(self) | {"variance": rss / left}) if left > 0 else self
+        return replace(self, variance=rss / left) if left > 0 else self
 
     def _penalties(self, name: str, most_df: int) -> Floats:
         """What the criterion adds to the deviance, for each df."""

@@ -11,9 +11,10 @@ from fastreg.data.options import check_choice
 from fastreg.data.schema import Schema
 from fastreg.data.source import Unknown
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.linear.fit import LinearFit
 from fastreg.linear.ols import WeightType, ols
 from fastreg.linear.ols_result import OLSResult
-from fastreg.linear.subsets.columns import SubsetReader, take_schema, take_sums
+from fastreg.linear.subsets.columns import SubsetReader, features_of, take_schema, take_sums
 from fastreg.linear.subsets.criteria import FORMULAS, Criteria
 from fastreg.linear.summary import number, printable
 from fastreg.moments.coding import References
@@ -62,6 +63,14 @@ class Shortlist:
     drops_missing: bool
     unknown: Unknown
     reference: References  # by position in X
+
+    def spread(self, fit: LinearFit) -> Floats:
+        """One of its fits' coefficients, over every feature of X."""
+        reader, starts = fit.reader, self.whole.starts
+        assert isinstance(reader, SubsetReader)
+        coefs, features = np.zeros(starts[-1]), features_of(starts, np.array(reader.columns, int))
+        coefs[reader.coding.select(features)] = fit.coefs[0]
+        return coefs
 
     def fit(self, columns: tuple[int, ...]) -> OLSResult:
         if absent := set(columns).difference(self.columns.tolist()):

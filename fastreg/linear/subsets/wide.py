@@ -9,7 +9,6 @@ products for all those steps, and each is accepted if no column outside the pool
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import qr
 
 from fastreg.data.design import Design
 from fastreg.data.source import Source, training_source
@@ -67,7 +66,9 @@ class WideForward:
                 f"the categories of X have {n_levels:,} levels in {n:,} rows, which is more than "
                 "forward selection can hold; exclude the largest"
             )
-        self.pool_size = max(min(POOL_COLUMNS, POOL_CELLS // n), FEWEST_POOL_COLUMNS, plan.n_best)
+        # A pool nearly as wide as it is tall is ill conditioned, and slow to sum.
+        roomy = min(POOL_COLUMNS, POOL_CELLS // n, design.n_obs // 2)
+        self.pool_size = max(roomy, FEWEST_POOL_COLUMNS, plan.n_best)
         self.noise = NOISE_MARGIN * (
             SPREAD_NOISE * design.norms
             + MAGNITUDE_NOISE * np.sqrt(design.weight) * np.abs(design.means)
@@ -177,7 +178,7 @@ class WideForward:
         added = vectors[[j for guess in guesses for j in guess.features]]
         products = np.empty((0, len(self.members)))
         if len(added):
-            added = self._orthogonal(qr(added.T, mode="economic", check_finite=False)[0].T)
+            added = self._orthogonal(np.asarray(np.linalg.qr(added.T).Q.T, np.float64))
             products = self._times(added)
         outside, subsets, n_taken = self.open.copy(), [], 0
         outside[pool] = False

@@ -1,0 +1,84 @@
+"""Squared bias, variance and noise, from a generator whose truth is known."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
+
+from fastreg.assess.candidates import Candidates
+from fastreg.assess.refits import fit_any, ignoring_unseen_levels, predict_any
+from fastreg.assess.rows import Rows
+from fastreg.kernels.arrays import Floats
+
+Generator: TypeAlias = Callable[[np.random.Generator, int], tuple[Any, Any, Any]]
+
+
+def _draw(generator: Generator, random: np.random.Generator, n_rows: int) -> tuple[Rows, Floats]:
+    """The rows, and their noise."""
+    drawn = generator(random, n_rows)
+    if not isinstance(drawn, tuple | list) or len(drawn) != 3:
+        raise ValueError("generator must return X, y and truth, which is y without its noise")
+    data, truth = Rows.read(*drawn[:2]), np.asarray(drawn[2], np.float64)
+    if data.n_rows != n_rows or truth.shape != data.y.shape:
+        raise ValueError(
+            f"generator was asked for {n_rows:,} rows, but returned a y of shape {data.y.shape} "
+            f"and a truth of shape {truth.shape}"
+        )
+    if not np.isfinite(noise := data.y - truth).all():
+        raise ValueError("generator returned NaN or infinity in y or truth")
+    return data, noise.ravel()
+
+
+def _predictions(candidates: Candidates, test: Rows, train: Rows) -> Floats:
+    if not candidates.is_linear:
+        models = [fit_any(estimator, train) for estimator in candidates]
+        return predict_any(models, test.X, test.targets.shape)
+    each = [
+        planes.predict(planes.reader.source(test.X))
+        for planes in candidates.fit_linear(train.X, train.y).models
+    ]
+    return each[0] if len(each) == 1 else np.concatenate(each)
+
+
+def simulate(
+    candidates: Candidates,
+    generator: Generator,
+    n_train: int,
+    n_test: int,
+    repeats: int,
+    random: np.random.Generator,
+    n_jobs: int | None,
+) -> tuple[Floats, Floats, float]:
+    """Squared bias, variance and noise."""
+    test, noise = _draw(generator, random, n_test)
+    truth, noise_squares = test.y.ravel() - noise, [np.square(noise).sum()]
+    if candidates.is_linear and candidates.needs_grid:
+        sample = _draw(generator, random.spawn(1)[0], n_train)[0]
+        candidates.take_grid_from(sample.X, sample.y)
+
+    def training_set(_: int) -> Rows:
+        train, noise = _draw(generator, random, n_train)
+        noise_squares.append(np.square(noise).sum())
+        return train
+
+    predict, sets = partial(_predictions, candidates, test), map(training_set, range(repeats))
+    answers: Iterable[Floats] = map(predict, sets)
+    if not candidates.is_linear:
+        answers = Parallel(n_jobs, return_as="generator")(map(delayed(predict), sets))
+    # Only one repeat's predictions are held. Measuring from the first's keeps the sums accurate.
+    (first, totals), squares = np.zeros((2, len(candidates), truth.size)), np.zeros(len(candidates))
+    with ignoring_unseen_levels():
+        for index, answer in enumerate(answers):
+            predictions = answer.reshape(totals.shape)
+            if not index:
+                first[:] = predictions
+            predictions -= first
+            totals += predictions
+            squares += np.einsum("mn,mn->m", predictions, predictions)
+    variance = (squares - np.square(totals).sum(axis=1) / repeats) / (truth.size * (repeats - 1))
+    # The mean of finitely many fits still holds a little of their variance.
+    squared_bias = np.square(first + totals / repeats - truth).mean(axis=1) - variance / repeats
+    n_values = truth.size / n_test * (n_test + n_train * repeats)
+    return squared_bias, variance, float(sum(noise_squares) / n_values)

@@ -1,0 +1,3 @@
+from fastreg.kernels.arrays import Floats, Integers
+
+def add_chosen(parts: Floats, chosen: Integers) -> Floats: ...
