@@ -70,6 +70,6 @@ def run(options: Namespace) -> None:
     else:
         if result is not fit:
             print(search_as_text(result), end="\n\n")
-        print(as_text(fit, model.title, missing))
+        print(as_text(fit, missing))
     if options.plot:
         picture.draw(options.plot, rows, fit, model.is_tuned(given))

@@ -55,7 +55,6 @@ TUNING = ("cv", "rule")
 class Model(NamedTuple):
     """`function` is a public name. Without `--alpha`, `tuner` stands in for it, on 10 folds."""
 
-    title: str
     function: str
     options: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = {}
@@ -88,21 +87,19 @@ Curve = partial(Model, is_linear=False)
 Held = partial(Curve, in_memory=True)
 
 MODELS = {
-    "ols": Model("Least squares", "ols", ("cov_type", "groups")),
-    "ridge": Model("Ridge", "ridge", PENALISED, SCALED, "ridge_cv"),
-    "lasso": Model("Lasso", "lasso", PENALISED, SCALED, "lasso_cv"),
-    "elastic-net": Model(
-        "Elastic net", "lasso", (*PENALISED, "l1_ratio"), SCALED | {"l1_ratio": 0.5}, "lasso_cv"
-    ),
-    "glm": Model("GLM", "glm", ("family", "offset", *PENALISED), SCALED),
-    "huber": Model("Huber regression", "huber", ("epsilon", *PENALISED), SCALED | {"alpha": 0}),
-    "quantile": Model("Quantile regression", "quantile", ("quantile", *PENALISED), SCALED),
-    "sgd": Model("Stochastic gradient descent", "sgd", ("loss",), {"random_state": 0}),
-    "subset": Model("Best subset", "best_subset", (*SEARCH, *TUNING), part="best"),
-    "polynomial": Curve("Polynomial", "polynomial", ("degree", "max_degree", *TUNING)),
-    "spline": Curve("Splines", "spline", ("n_basis", "linear", "method", "alpha")),
-    "local": Held("Local regression", "local_regression", ("degree", *WINDOW)),
-    "kernel": Held("Kernel regression", "kernel_regression", WINDOW),
-    "neural": Held("Neural network", "neural_fit", ("hidden", "alpha")),
-    "pursuit": Held("Projection pursuit", "projection_pursuit", ("n_terms",)),
+    "ols": Model("ols", ("cov_type", "groups")),
+    "ridge": Model("ridge", PENALISED, SCALED, "ridge_cv"),
+    "lasso": Model("lasso", PENALISED, SCALED, "lasso_cv"),
+    "elastic-net": Model("lasso", (*PENALISED, "l1_ratio"), SCALED | {"l1_ratio": 0.5}, "lasso_cv"),
+    "glm": Model("glm", ("family", "offset", *PENALISED), SCALED),
+    "huber": Model("huber", ("epsilon", *PENALISED), SCALED | {"alpha": 0}),
+    "quantile": Model("quantile", ("quantile", *PENALISED), SCALED),
+    "sgd": Model("sgd", ("loss",), {"random_state": 0}),
+    "subset": Model("best_subset", (*SEARCH, *TUNING), part="best"),
+    "polynomial": Curve("polynomial", ("degree", "max_degree", *TUNING)),
+    "spline": Curve("spline", ("n_basis", "linear", "method", "alpha")),
+    "local": Held("local_regression", ("degree", *WINDOW)),
+    "kernel": Held("kernel_regression", WINDOW),
+    "neural": Held("neural_fit", ("hidden", "alpha")),
+    "pursuit": Held("projection_pursuit", ("n_terms",)),
 }

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.faults import describe_missing
-from fastreg.linear.summary import Section, Summary, number, printable
+from fastreg.linear.summary import Summary, number, printable
 
-MOST_ZEROS_SHOWN = 20
 # Attributes that go into the JSON if the model has them.
 BY_COEFFICIENT = ("coef", "stderr", "pvalues")
 OVERALL = (
@@ -40,13 +39,6 @@ def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _held_out_error(fit: Any) -> tuple[float, float] | None:
-    if not hasattr(fit, "curve"):
-        return None
-    index = fit.curve.index(fit.rule)
-    return float(fit.curve.mean[index]), float(fit.curve.stderr[index])
-
-
 def as_json(fit: Any, missing: Mapping[str, int]) -> dict[str, Any]:
     report = {
         "target": fit.reader.coding.schema.target_labels[0],
@@ -59,8 +51,10 @@ def as_json(fit: Any, missing: Mapping[str, int]) -> dict[str, Any]:
     for name in OVERALL:
         if isinstance(value := getattr(fit, name, None), Real):
             report[name] = _finite(np.asarray(value).item())
-    if error := _held_out_error(fit):
-        report["cv_error"], report["cv_error_stderr"] = map(_finite, error)
+    if hasattr(fit, "curve"):
+        index = fit.curve.index(fit.rule)
+        report["cv_error"] = _finite(float(fit.curve.mean[index]))
+        report["cv_error_stderr"] = _finite(float(fit.curve.stderr[index]))
     for name in BY_COEFFICIENT:
         if isinstance(values := getattr(fit, name, None), np.ndarray):
             report[name] = dict(zip(fit.names, map(_finite, values.tolist()), strict=True))
@@ -87,33 +81,10 @@ def search_as_text(search: Any) -> str:
     return "\n".join(lines)
 
 
-def as_text(fit: Any, title: str, missing: Mapping[str, int]) -> str:
+def as_text(fit: Any, missing: Mapping[str, int]) -> str:
     notes = [f"Missing values by column: {describe_missing(missing)}."] if missing else []
-    if not hasattr(fit, "coef"):
-        return "\n".join([f"{title}: {fit!r}", *notes])
-    summary = fit.summary() if hasattr(fit, "summary") else _plain_summary(fit, title)
+    if not hasattr(fit, "summary"):
+        return "\n".join([repr(fit), *notes])
+    summary = fit.summary()
     notes = list(dict.fromkeys([*summary.notes, *notes]))
     return str(Summary(summary.sections, notes)).replace("in to_frame()", "in --json")
-
-
-def _plain_summary(fit: Any, title: str) -> Summary:
-    target = fit.reader.coding.schema.target_labels[0]
-    statistics = [("Non-zero", f"{np.count_nonzero(fit.coef):,} of {len(fit.coef):,}")]
-    for name in ("quantile", "scale", "alpha"):
-        if hasattr(fit, name):
-            statistics.append((name, number(getattr(fit, name))))
-    if error := _held_out_error(fit):
-        statistics.append(("Held-out MSE", f"{number(error[0])} (std err {number(error[1], 3)})"))
-    notes = [f"Rows dropped for a missing value: {fit.n_dropped:,}."] if fit.n_dropped else []
-    shown = np.arange(len(fit.coef))
-    if len(shown) > MOST_ZEROS_SHOWN + np.count_nonzero(fit.coef):
-        shown = np.flatnonzero(fit.coef)
-        notes.append("Coefficients of zero are not listed.")
-    section = Section(
-        target,
-        f"{title} for {target}: {fit.n_obs:,} rows",
-        ("(intercept)", *(fit.names[index] for index in shown)),
-        {"coef": ("coef", np.r_[fit.intercept, fit.coef[shown]])},
-        statistics,
-    )
-    return Summary([section], notes)
