@@ -141,9 +141,11 @@ def test_many_rows_are_shaded_and_the_outlier_still_shows():
     X, y, _ = problem(100_000, 2)
     y[4321] += 30
     figure = fr.plot.residual_diagnostics(fr.ols(X, y), X, y)
-    points, mesh = figure.axes[0].collections[:2]
+    points, image = figure.axes[0].collections[0], figure.axes[0].images[0]
     assert len(points.get_offsets()) < 2000
-    assert mesh.get_array().sum() > 98_000
+    fit = OLS(y, add_constant(X)).fit()
+    counts = np.histogram2d(fit.resid, fit.fittedvalues, 120)[0]
+    assert counts[image.get_array()[..., 3] > 0].sum() > 98_000
     assert points.get_offsets()[:, 1].max() > 25
     assert all("4321" in [text.get_text() for text in ax.texts] for ax in figure.axes[:3])
 

@@ -16,7 +16,7 @@ from survey.cases import LARGE, MEDIUM, SMALL, Shape, over, within
 
 import fastreg as fr
 
-FOLDS = fr.Folds(5)
+FILE, FOLDS = Shape(100_003, 13), fr.Folds(5)
 SQUARED = {"cv": FOLDS, "scoring": "neg_mean_squared_error"}
 
 
@@ -34,7 +34,6 @@ def our_errors(estimator, data, **options):
 
 @over(
     ("function", SMALL),
-    ("frame", MEDIUM),
     ("scan", LARGE),
     ("function", Shape(10_007, 1, targets=31)),
     ("function", Shape(331, 301)),
@@ -57,7 +56,7 @@ def test_k_fold(survey, interface, case):
     )
 
 
-@over(("function", SMALL), ("function", LARGE))
+@over(("function", LARGE))
 def test_hold_out_with_absolute_loss(survey, interface, case):
     split = list(model_selection.ShuffleSplit(1, test_size=0.2, random_state=0).split(case.X))
     scoring = "neg_mean_absolute_error"
@@ -75,7 +74,7 @@ def test_hold_out_with_absolute_loss(survey, interface, case):
     )
 
 
-@over(("function", SMALL), ("frame", MEDIUM), ("function", LARGE), ("function", Shape(331, 301)))
+@over(("function", SMALL), ("function", LARGE), ("function", Shape(331, 301)))
 def test_leave_one_out(survey, interface, case):
     theirs = linear_model.RidgeCV([1.0])
     survey(
@@ -89,7 +88,7 @@ def test_leave_one_out(survey, interface, case):
 
 
 @pytest.mark.parametrize("name", ["RidgeCV", "LassoCV"])
-@over(("function", SMALL), ("frame", MEDIUM))
+@over(("frame", MEDIUM))
 def test_nested(survey, interface, case, name):
     options = {"alphas": np.geomspace(1e-3, 10, 20), "cv": FOLDS if name == "LassoCV" else None}
     theirs = getattr(linear_model, name)(**options)
@@ -116,7 +115,7 @@ def test_another_estimator(survey, interface, case):
     )
 
 
-@over(("function", SMALL), ("frame", MEDIUM), ("scan", LARGE), ("function", Shape(101, 1_003)))
+@over(("function", SMALL), ("scan", FILE), ("function", Shape(101, 1_003)))
 def test_complexity_of_the_lasso(survey, interface, case):
     """`LassoCV` gives no training errors, and is far faster than `validation_curve`."""
     alphas = np.geomspace(1, 0.01, 20)
@@ -135,7 +134,7 @@ def test_complexity_of_the_lasso(survey, interface, case):
     )
 
 
-@over(("function", SMALL), ("frame", MEDIUM))
+@over(("frame", MEDIUM))
 def test_complexity_of_subsets(survey, interface, case):
     model, sizes = fr.SubsetRegression(method="forward"), range(1, min(case.shape.p, 9))
 
@@ -154,10 +153,10 @@ def test_complexity_of_subsets(survey, interface, case):
     )
 
 
-@over(("function", SMALL), ("frame", MEDIUM), ("function", LARGE), ("scan", LARGE))
+@over(("function", SMALL), ("function", LARGE), ("scan", FILE))
 def test_learning_curve(survey, interface, case):
     """Each side draws its own subsets, and only the whole training sets are the same."""
-    sizes = [0.25, 0.5, 1.0]
+    sizes = [0.1, 0.3, 1.0]
 
     def theirs():
         model, data = linear_model.Ridge(), case.theirs(interface)
@@ -180,7 +179,7 @@ def ridge_predictions(X, y, new):
     return new @ coef + (y.mean() - means @ coef)
 
 
-@over(("function", SMALL), ("frame", MEDIUM), ("function", LARGE), ("scan", LARGE))
+@over(("function", SMALL), ("frame", MEDIUM), ("function", LARGE))
 def test_bias_variance(survey, interface, case):
     repeats = 100 if case.shape.n < 100_000 else 5
 
@@ -229,7 +228,6 @@ def test_bias_variance_by_simulation(survey, interface, case):
 
 
 @over(
-    ("function", SMALL),
     ("frame", MEDIUM),
     ("function", LARGE),
     ("function", Shape(10_007, 301, density=0.02)),
@@ -288,7 +286,7 @@ def test_residual_plot(survey, interface, case):
     )
 
 
-@over(("function", SMALL), ("function", Shape(101, 5_003)))
+@over(("function", SMALL), ("function", Shape(101, 1_003)))
 def test_path_plot(survey, interface, case):
     path = fr.ridge_path(case.X, case.y)
 

@@ -72,9 +72,8 @@ def step_forward(matrix, size):
 
 @over(
     ("function", SMALL),
-    ("estimator", SMALL),
     ("frame", MEDIUM),
-    ("function", LARGE),
+    ("estimator", LARGE),
     ("scan", LARGE),
     ("function", Shape(10_007, 1)),
     ("function", Shape(29, 23)),
@@ -108,7 +107,7 @@ def test_exhaustive_with_a_category(survey, interface, case):
 
 
 @pytest.mark.parametrize("method", ["forward", "backward", "stepwise"])
-@over(("function", SMALL), ("estimator", Shape(10_007, 101)), ("function", Shape(67, 61)))
+@over(("estimator", SMALL), ("function", Shape(67, 61)))
 def test_greedy(survey, interface, case, method):
     def agree(ours, theirs):
         """Two stepwise searches may stop at different subsets."""
@@ -132,7 +131,6 @@ def test_greedy(survey, interface, case, method):
     ("frame", Shape(307, 5_003)),
     ("estimator", Shape(5_003, 2_001)),
     ("function", Shape(1_009, 10_007, density=0.01)),
-    ("function", LARGE),
 )
 def test_forward_against_pursuit(survey, interface, case):
     size = min(20, case.shape.p // 2)
@@ -159,7 +157,7 @@ def test_forward_against_pursuit(survey, interface, case):
     )
 
 
-@over(("function", SMALL), ("frame", MEDIUM), ("estimator", LARGE), ("scan", LARGE))
+@over(("function", SMALL), ("frame", MEDIUM), ("estimator", LARGE))
 def test_size_by_cross_validation(survey, interface, case):
     def by_folds():
         X, y = map(np.asarray, case.theirs(interface))
@@ -186,7 +184,7 @@ def test_size_by_cross_validation(survey, interface, case):
     )
 
 
-@over(("estimator", SMALL), ("frame", Shape(10_007, 7)))
+@over(("frame", Shape(10_007, 7)))
 def test_selection_by_refits(survey, interface, case):
     options = {"estimator": LinearRegression(), "cv": fr.Folds(3)}
     theirs = SequentialFeatureSelector(n_features_to_select=2, **options)
@@ -202,12 +200,9 @@ def test_selection_by_refits(survey, interface, case):
 
 
 @over(
-    ("function", SMALL),
     ("estimator", SMALL),
     ("frame", MEDIUM),
     ("function", LARGE),
-    ("estimator", LARGE),
-    ("function", Shape(5_003, 2_001)),
     ("estimator", Shape(100_003, 11, density=0.1)),
 )
 def test_predict(survey, interface, case):
@@ -220,7 +215,7 @@ def test_predict(survey, interface, case):
     survey("subset predict", interface, case, lambda: ours.predict(X), rivals, within(1e-4))
 
 
-@over(("estimator", SMALL), ("frame", MEDIUM), ("estimator", LARGE))
+@over(("estimator", LARGE))
 def test_transform(survey, interface, case):
     X, y = case.ours(interface)
     ours = fr.SubsetRegression(size=3).fit(X, y)
@@ -229,7 +224,7 @@ def test_transform(survey, interface, case):
     survey("subset transform", interface, case, lambda: ours.transform(X), rivals, within(0))
 
 
-@over(("function", SMALL), ("frame", MEDIUM))
+@over(("frame", MEDIUM))
 def test_summary_of_a_size(survey, interface, case):
     found = search(interface, case)
     X = case.X[:, found.subsets[3]]

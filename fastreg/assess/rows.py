@@ -23,6 +23,8 @@ def holds_only_sums(X: Any) -> bool:
 
 
 def count_rows(values: Any, argument: str) -> int:
+    if type(values) is np.ndarray and values.ndim:
+        return len(values)
     if holds_only_sums(values):
         raise ValueError(f"{argument} must hold the rows in memory, unlike a Moments or a scan")
     if (frame := as_frame(values)) is not None:

@@ -1,18 +1,22 @@
 """Squared bias, variance and noise, from a generator whose truth is known."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastreg.assess.candidates import Candidates
+from fastreg.assess.candidates import Candidates, Planes
 from fastreg.assess.refits import fit_any, ignoring_unseen_levels, predict_any
 from fastreg.assess.rows import Rows
 from fastreg.kernels.arrays import Floats
 
 Generator: TypeAlias = Callable[[np.random.Generator, int], tuple[Any, Any, Any]]
+
+MOST_PREDICTIONS = 1 << 15
 
 
 def _draw(generator: Generator, random: np.random.Generator, n_rows: int) -> tuple[Rows, Floats]:
@@ -31,15 +35,21 @@ def _draw(generator: Generator, random: np.random.Generator, n_rows: int) -> tup
     return data, noise.ravel()
 
 
-def _predictions(candidates: Candidates, test: Rows, train: Rows) -> Floats:
-    if not candidates.is_linear:
-        models = [fit_any(estimator, train) for estimator in candidates]
-        return predict_any(models, test.X, test.targets.shape)
-    each = [
-        planes.predict(planes.reader.source(test.X))
-        for planes in candidates.fit_linear(train.X, train.y).models
-    ]
-    return each[0] if len(each) == 1 else np.concatenate(each)
+def _refit(candidates: Candidates, test: Rows, train: Rows) -> Floats:
+    models = [fit_any(estimator, train) for estimator in candidates]
+    return predict_any(models, test.X, test.targets.shape)
+
+
+def _fit_in_batches(candidates: Candidates, test: Rows, sets: Iterator[Rows]) -> Iterator[Floats]:
+    """Linear models that read rows alike predict in one product."""
+    size = max(1, MOST_PREDICTIONS // (len(candidates) * test.y.size))
+    while fits := [candidates.fit_linear(train.X, train.y) for train in islice(sets, size)]:
+        each = []
+        for reader, alike in groupby((p for fit in fits for p in fit.models), attrgetter("reader")):
+            _, intercepts, coefs = zip(*alike, strict=True)
+            planes = Planes(reader, np.concatenate(intercepts), np.concatenate(coefs))
+            each.append(planes.predict(reader.source(test.X)))
+        yield np.concatenate(each)
 
 
 def simulate(
@@ -53,30 +63,31 @@ def simulate(
 ) -> tuple[Floats, Floats, float]:
     """Squared bias, variance and noise."""
     test, noise = _draw(generator, random, n_test)
-    truth, noise_squares = test.y.ravel() - noise, [np.square(noise).sum()]
+    truth, noise_squares = test.y.ravel() - noise, [np.einsum("n,n", noise, noise)]
     if candidates.is_linear and candidates.needs_grid:
         sample = _draw(generator, random.spawn(1)[0], n_train)[0]
         candidates.take_grid_from(sample.X, sample.y)
 
     def training_set(_: int) -> Rows:
         train, noise = _draw(generator, random, n_train)
-        noise_squares.append(np.square(noise).sum())
+        noise_squares.append(np.einsum("n,n", noise, noise))
         return train
 
-    predict, sets = partial(_predictions, candidates, test), map(training_set, range(repeats))
-    answers: Iterable[Floats] = map(predict, sets)
-    if not candidates.is_linear:
-        answers = Parallel(n_jobs, return_as="generator")(map(delayed(predict), sets))
-    # Only one repeat's predictions are held. Measuring from the first's keeps the sums accurate.
+    sets, refit = map(training_set, range(repeats)), delayed(partial(_refit, candidates, test))
+    if candidates.is_linear:
+        answers = _fit_in_batches(candidates, test, sets)
+    else:
+        answers = Parallel(n_jobs, return_as="generator")(map(refit, sets))
+    # Few predictions are held at once. Measuring from the first repeat's keeps the sums accurate.
     (first, totals), squares = np.zeros((2, len(candidates), truth.size)), np.zeros(len(candidates))
     with ignoring_unseen_levels():
         for index, answer in enumerate(answers):
-            predictions = answer.reshape(totals.shape)
+            predictions = answer.reshape(-1, *totals.shape)
             if not index:
-                first[:] = predictions
+                first[:] = predictions[0]
             predictions -= first
-            totals += predictions
-            squares += np.einsum("mn,mn->m", predictions, predictions)
+            totals += predictions.sum(axis=0)
+            squares += np.einsum("rmn,rmn->m", predictions, predictions)
     variance = (squares - np.square(totals).sum(axis=1) / repeats) / (truth.size * (repeats - 1))
     # The mean of finitely many fits still holds a little of their variance.
     squared_bias = np.square(first + totals / repeats - truth).mean(axis=1) - variance / repeats

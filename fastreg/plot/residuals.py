@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
@@ -131,14 +131,15 @@ def _cloud(ax: Axes, x: Floats, y: Floats, from_zero: bool = False) -> None:
     ax.scatter(x[example[drawn]], y[example[drawn]], 5, "#6fb0d6", linewidths=0)
     if not is_flat:
         ax.use_sticky_edges = False
-        ax.pcolormesh(
-            np.linspace(left, x.max(), CELLS + 1),
-            np.linspace(y.min(), y.max(), CELLS + 1),
-            np.ma.masked_less(counts.reshape(CELLS, CELLS), FEWEST_SHADED),
-            cmap=SHADES,
-            norm=LogNorm(1, max(counts.max(), 10)),
-            rasterized=True,
+        shades = np.ma.masked_less(counts.reshape(CELLS, CELLS), FEWEST_SHADED)
+        ax.imshow(
+            SHADES(np.ma.log(shades) / np.log(max(counts.max(), 10)), bytes=True),
+            aspect="auto",
+            interpolation="nearest",
+            origin="lower",
+            extent=(left, x.max(), y.min(), y.max()),
         )
+        ax.autoscale()
 
 
 def _trend(ax: Axes, x: Floats, y: Floats) -> None:

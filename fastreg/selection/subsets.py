@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -258,6 +259,10 @@ def _check_width(candidates: Candidates, plan: Plan) -> None:
         )
 
 
+def _pick(values: list[Any], places: Terms) -> tuple[Any, ...]:
+    return itemgetter(*places)(values) if len(places) > 1 else tuple(values[j] for j in places)
+
+
 def _conclude(
     outcome: Searched,
     shortlist: Shortlist,
@@ -271,10 +276,11 @@ def _conclude(
     whole, positions = shortlist.whole, shortlist.columns.tolist()
     names = [whole.names[j] for j in positions] if whole.names else [f"x{j}" for j in positions]
 
+    is_whole = len(positions) == whole.n_inputs
+
     def described(terms: Terms) -> Subset:
-        is_whole = len(positions) == whole.n_inputs
-        columns = terms if is_whole else tuple([positions[term] for term in terms])
-        return Subset(columns, tuple([names[term] for term in terms]), *fit(terms))
+        columns = terms if is_whole else _pick(positions, terms)
+        return Subset(columns, _pick(names, terms), *fit(terms))
 
     ranked = {k: tuple(map(described, fits)) for k, fits in findings.ranked.items()}
     criterion, held_out = name or criteria.default, None
@@ -292,7 +298,8 @@ def _conclude(
         chosen = best_by(criteria, criterion, listed)
     bounds = None
     if findings.floors is not None:
-        bounds = {k: min(findings.floors.get(k, math.inf), ranked[k][0].rss) for k in ranked}
+        bounds = {k: subsets[0].rss for k, subsets in ranked.items()}
+        bounds |= {k: min(floor, bounds[k]) for k, floor in findings.floors.items() if k in bounds}
     return SubsetResult(
         ranked=ranked,
         chosen=chosen,

@@ -98,4 +98,4 @@ class Criteria:
         scales, offsets = self.ranking(name, max([df for _, df in fits]), unit).tolist()
         keys = [max(rss / unit, EXACT_FIT) * scales[df] + offsets[df] for rss, df in fits]
         least = min(keys)
-        return [is_better(least, key) for key in keys].index(False)
+        return next(at for at, key in enumerate(keys) if not is_better(least, key))

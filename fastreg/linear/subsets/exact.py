@@ -7,7 +7,9 @@ depends on the number of threads, or on which of them finishes first.
 
 import math
 from array import array
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -99,10 +101,7 @@ def _order_terms(
 ) -> tuple[list[int], list[int]]:
     """The terms to search, most important first, and the twins that are left out."""
     tableau.move_to(seeds[-1])
-    if_added, votes = tableau.sums_if_added(), [0] * len(widths)
-    for seed in seeds:
-        for term in seed:
-            votes[term] += 1
+    if_added, votes = tableau.sums_if_added(), Counter(chain.from_iterable(seeds)).get
     everything, twins = range(len(widths)), []
     terms = sorted(set(everything).difference(forced))
     tableau.move_to(tuple(everything))
@@ -111,7 +110,7 @@ def _order_terms(
         twins = _twins(tableau, [term for term in terms if widths[term] == 1])
         terms = sorted(set(terms).difference(twins))
         tableau.move_to(tuple(sorted([*forced, *terms])))
-    terms.sort(key=lambda term: (-votes[term], if_added[term]))
+    terms.sort(key=lambda term: (-votes(term, 0), if_added[term]))
     # The faster search begins once the aliased and ill-conditioned terms are decided.
     inflations = tableau.inflations()
     troubled = [term for term in terms if inflations[term] > MOST_MAGNIFICATION / 100]

@@ -142,7 +142,8 @@ class Search:
         return Findings(tableau.by_size(best, n_best), best[0], None, proof.gap)
 
     def _wanted(self, subsets: Iterable[Terms]) -> list[Terms]:
-        return [terms for terms in subsets if len(terms) in self.plan.sizes]
+        sizes = self.plan.sizes
+        return [terms for terms in subsets if len(terms) in sizes]
 
     def rank(self, subsets: Iterable[Terms]) -> dict[int, list[Terms]]:
         return self.tableau.by_size(self._wanted(subsets), self.plan.n_best)
