@@ -110,7 +110,14 @@ def test_k_fold_ridge(race, tiny):
 @pytest.mark.parametrize("function", ["lasso_cv", "ridge_cv"])
 @pytest.mark.parametrize(
     ("shape", "form"),
-    [((200_000, 100), "array"), ((200_000, 100), "frame"), ((5_000_000, 10), "array")],
+    [
+        ((200_000, 100), "array"),
+        ((200_000, 100), "frame"),
+        ((5_000_000, 10), "array"),
+        ((2_000_000, 20), "frame"),
+        ((200_000, 10), "array"),
+        ((40_000, 500), "array"),
+    ],
 )
 def test_ten_folds_cost_at_most_two_fits(race, tiny, limit, shape, form, function):
     array, y = dense(*((2000, 10) if tiny else shape))

@@ -68,11 +68,11 @@ from .moments.moments import Moments as Moments
 from .optimize import minimize as minimize
 from .optimize.result import Minimum as Minimum
 from .selection.curve import CVCurve as CVCurve
-from .selection.fit import CVFit as CVFit
 from .selection.fit import UnequalScalesWarning as UnequalScalesWarning
 from .selection.lasso import lasso_cv as lasso_cv
 from .selection.polynomial import BasisFit as BasisFit
 from .selection.polynomial import polynomial as polynomial
+from .selection.result import CVFit as CVFit
 from .selection.ridge import ridge_cv as ridge_cv
 from .selection.subsets import best_subset as best_subset
 from .smooth.local import LocalFit as LocalFit

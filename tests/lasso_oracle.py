@@ -21,7 +21,11 @@ def correlated(n, p, correlation=0.5, seed=0, n_true=20):
 def scattered(n, p, density, seed=0, n_true=20):
     random = np.random.default_rng(seed)
     X = sparse.random_array(
-        (n, p), density=density, format="csc", rng=random, data_sampler=random.standard_normal
+        (n, p),
+        density=density,
+        format="csc",
+        random_state=random,
+        data_sampler=random.standard_normal,
     )
     return X, response(X, random, n_true)
 

@@ -13,7 +13,8 @@ from fastreg.data.source import training_source
 from fastreg.data.splits import listed, read_splits
 from fastreg.linear.primal import solve
 from fastreg.moments.equations import Equations
-from fastreg.moments.folds import squared_errors, summarise_splits
+from fastreg.moments.folds import summarise_splits
+from fastreg.selection.fit import mean_squares
 
 
 def problem(n, p, seed=0):
@@ -154,7 +155,8 @@ def test_held_out_errors_do_not_cancel(noise):
     exact = np.vectorize(Fraction)
     expected = float(((exact(y) - exact(X) @ exact(coef) - 7) ** 2).sum())
     sums = fr.Moments.from_data(X, y).sums
-    assert_allclose(squared_errors(sums, coef[None, None], np.full((1, 1), 7.0)), expected, 1e-7)
+    found = mean_squares(sums, coef[None, None], np.full((1, 1), 7.0))
+    assert_allclose(found * sums.weight, expected, 1e-7)
 
 
 @pytest.mark.parametrize(

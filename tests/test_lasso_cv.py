@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import sklearn
 from lasso_oracle import screen_however_small
 from numpy.testing import assert_allclose, assert_array_equal
 from reference_data import real
@@ -89,7 +90,10 @@ def test_agrees_with_scikit_learn(name):
     X = StandardScaler().fit_transform(frame)
     options = {"cv": model_selection.KFold(3), "alphas": 8, "eps": 0.05, "l1_ratio": [0.5, 1]}
     ours = fr.ElasticNetCV(**options, tol=1e-13).fit(X, y)
-    theirs = linear_model.ElasticNetCV(**options, tol=1e-11, max_iter=10**6).fit(X, y)
+    theirs = linear_model.ElasticNetCV(**options, tol=1e-11, max_iter=10**6)
+    if sklearn.__version__.startswith("1.6."):
+        theirs.set_params(alphas=None, n_alphas=8)
+    theirs.fit(X, y)
     for attribute in ["alphas_", "mse_path_", "alpha_", "l1_ratio_", "intercept_", "coef_"]:
         assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), 1e-5, 1e-6)
 

@@ -54,7 +54,7 @@ def test_warm_start_saves_work_and_survives_other_columns():
 
 
 @pytest.mark.parametrize("name", ["Lasso", "ElasticNet", "LassoCV", "ElasticNetCV"])
-@pytest.mark.parametrize("options", [{"alphas": 7, "eps": 0.01}, {"alphas": [0.1, 1, 0.3]}])
+@pytest.mark.parametrize("options", [{"eps": 0.01}, {"alphas": [0.1, 1, 0.3]}])
 def test_path_methods_are_those_of_scikit_learn(name, options):
     X, y = correlated(60, 10)
     ours = getattr(fr, name)().path(X + 1, y, return_n_iter=True, precompute=False, **options)

@@ -16,8 +16,8 @@ from fastreg.kernels.arrays import Floats
 from fastreg.linear.lasso import LassoPath
 from fastreg.linear.lasso.penalty import MOST_ITERATIONS, TOLERANCE
 from fastreg.selection.curve import Rule
-from fastreg.selection.fit import CVFit
 from fastreg.selection.lasso import lasso_cv
+from fastreg.selection.result import CVFit
 from fastreg.selection.ridge import leaves_one_out, ridge_cv
 
 SHARED_OPTIONS = ("fit_intercept", "standardize", "categorical", "missing", "unknown")

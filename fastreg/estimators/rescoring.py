@@ -13,7 +13,8 @@ from fastreg.kernels.products import row_roots
 from fastreg.kernels.table import Table
 from fastreg.linear.problem import Problem
 from fastreg.selection.curve import choose, mean_and_error
-from fastreg.selection.fit import CVFit, splits_of
+from fastreg.selection.fit import splits_of
+from fastreg.selection.result import CVFit
 from fastreg.selection.ridge_folds import held_out_residuals
 
 

@@ -1,4 +1,4 @@
-from fastreg.kernels.arrays import Floats, Integers, Numbers
+from fastreg.kernels.arrays import Integers, Numbers
 
 def shuffled_orders(n_orders: int, count: int, seed: int) -> Numbers: ...
 def deal(
@@ -10,6 +10,3 @@ def sort_by_label(
 def split_labels(
     labels: Integers, n_labels: int, train: Integers, test: Integers
 ) -> Integers | None: ...
-def residual_squares(
-    sums: Floats, shift: Floats, coefs: Floats, origins: Floats, intercepts: Floats
-) -> Floats: ...

@@ -1,4 +1,4 @@
-"""The sums of every split's training and test rows, and held-out errors from them."""
+"""The sums of every split's training and test rows."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.interrupts import interruptibly
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.data.splits import Folds, Partition, Split, Splits, listed
 from fastreg.kernels.arrays import Flags, Floats, Integers
-from fastreg.kernels.folds import residual_squares, sort_by_label, split_labels
+from fastreg.kernels.folds import sort_by_label, split_labels
 from fastreg.moments.accumulate import product_work, summarise
 from fastreg.moments.fold_pass import summarise_parts
 from fastreg.moments.sums import Sums, merge_sums
@@ -116,25 +115,6 @@ def _common_parts(
             return None
         roles = np.column_stack([roles[keys >> 2], (keys & 3).astype(np.uint8)])
     return labels, (roles.T & 1) > 0, roles.T > 1
-
-
-def squared_errors(
-    sums: Sums, coefs: Floats, intercepts: Floats | None = None, origins: Floats | None = None
-) -> Floats:
-    """The weighted sum of squared residuals over these rows, of shape (m, k).
-
-    `coefs` is (m, k, all features) and `intercepts` is (m, k). The `origins` of the `Equations`
-    that were solved can stand in for the intercepts, and lose nothing to large offsets.
-    """
-    return interruptibly(
-        sums.n_features // 4,
-        residual_squares,
-        sums.products,
-        sums.shift,
-        np.ascontiguousarray(coefs),
-        np.zeros((2, len(sums.shift) - 1)) if origins is None else np.ascontiguousarray(origins),
-        np.zeros(coefs.shape[:2]) if intercepts is None else np.ascontiguousarray(intercepts),
-    )
 
 
 def fill_unseen(coefs: Floats, schema: Schema, means: Floats) -> Floats:

@@ -1,29 +1,27 @@
-"""The result of choosing a penalty, and the steps that every such choice shares."""
+"""The steps that every choice by cross-validation shares."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cache
 from numbers import Integral
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fastreg.data.faults import refuse_no_rows
+from fastreg.data.interrupts import interruptibly
 from fastreg.data.source import Source
 from fastreg.data.splits import Folds, Splits, read_splits
 from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Floats, Integers
-from fastreg.linear.fit import LinearFit, Path
+from fastreg.kernels.selection.held_out import mean_residual_squares
 from fastreg.linear.lasso.fitting import each_on_threads, read_grid
 from fastreg.linear.problem import Problem
 from fastreg.linear.sandwich import read_groups
-from fastreg.linear.summary import number
 from fastreg.moments.coding import Coding
-from fastreg.moments.folds import FoldSums, squared_errors, summarise_splits
+from fastreg.moments.folds import FoldSums, summarise_splits
 from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums
-from fastreg.selection.curve import CVCurve, Rule
 
 Result = TypeVar("Result")
 
@@ -35,86 +33,6 @@ KEPT_BYTES = 1 << 30
 
 class UnequalScalesWarning(UserWarning):
     """One penalty is being chosen for columns in very different units."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class CVFit(LinearFit):
-    """The linear model that cross-validation chose, fitted on all rows.
-
-    Attributes
-    ----------
-    alpha : float, or one for each target
-        The penalty that `rule` chose from `curve`.
-    curve : CVCurve
-        The held-out errors of the winning `l1_ratio` and `relax`, or of the first target.
-    curves : tuple of CVCurve
-        One for each `l1_ratio` and `relax`, or for each target with its own `alpha`.
-    path : LassoPath or RidgePath
-        The models of all rows at every alpha of `curve`.
-    residuals : array of shape (n, n_alphas) or (n, n_alphas, k), or None
-        The leave-one-out residuals, if asked for.
-    """
-
-    alpha: Any
-    rule: Rule
-    curve: CVCurve
-    curves: tuple[CVCurve, ...]
-    path: Path
-    residuals: Floats | None = None
-
-    _method: ClassVar[str] = "Cross-validated linear model"
-
-    @classmethod
-    def along(
-        cls,
-        path: Path,
-        indices: Sequence[int],
-        rule: Rule,
-        curve: CVCurve,
-        curves: Sequence[CVCurve],
-        residuals: Floats | None = None,
-    ) -> "CVFit":
-        """The model at one index of `path`, or at one for each target."""
-        intercepts = path.intercepts.reshape(len(path), -1)
-        chosen = np.array(indices), np.arange(intercepts.shape[1])
-        return cls(
-            coefs=path.coefs.reshape(*intercepts.shape, -1)[chosen],
-            intercepts=intercepts[chosen],
-            reader=path.reader,
-            n_obs=path.n_obs,
-            n_dropped=path.n_dropped,
-            alpha=path.alphas[chosen[0]] if len(indices) > 1 else float(path.alphas[indices[0]]),
-            rule=rule,
-            curve=curve,
-            curves=tuple(curves),
-            path=path,
-            residuals=residuals,
-        )
-
-    @property
-    def relax(self) -> float:
-        """The chosen share of the way to the refit without an L1 penalty."""
-        return self.curve.relax
-
-    @property
-    def l1_ratio(self) -> float:
-        """The chosen share of L1 in the penalty; zero for ridge."""
-        return self.curve.l1_ratio
-
-    def _facts(self, target: int) -> Iterator[tuple[str, str]]:
-        curve = self.curves[target] if np.ndim(self.alpha) else self.curve
-        alpha = self.alpha[target] if np.ndim(self.alpha) else self.alpha
-        index = int((curve.alphas == alpha).argmax())
-        yield "Alpha", number(alpha)
-        yield "L1 ratio", f"{curve.l1_ratio:g}"
-        if curve.relax:
-            yield "Relax", f"{curve.relax:g}"
-        error = f"{number(curve.mean[index])} ± {number(curve.stderr[index], 3)}"
-        yield f"Squared error ({curve.method})", error
-
-    def __repr__(self) -> str:
-        alpha = np.array2string(np.asarray(self.alpha), precision=4)
-        return f"{super().__repr__()[:-1]}, alpha={alpha})"
 
 
 def falling_grid(alphas: Any, eps: Any = None) -> Floats | None:
@@ -185,8 +103,18 @@ def weighted_mean_squares(residuals: Floats, roots: Floats) -> Floats:
 def mean_squares(
     test: Sums, coefs: Floats, intercepts: Floats | None = None, origins: Floats | None = None
 ) -> Floats:
-    """`squared_errors` for each unit of weight; NaN if there is none."""
-    return squared_errors(test, coefs, intercepts, origins) / (test.weight or np.nan)
+    """The weighted mean squared residual over these rows, of shape (m, k); NaN if there is none.
+
+    `coefs` is (m, k, all features) and `intercepts` is (m, k). The `origins` of the `Equations`
+    that were solved can stand in for the intercepts, and lose nothing to large offsets.
+    """
+    arrays = [
+        each if each is None else np.ascontiguousarray(each)
+        for each in (coefs, origins, intercepts)
+    ]
+    return interruptibly(
+        coefs.shape[2] // 4, mean_residual_squares, test.products, test.shift, *arrays
+    )
 
 
 def each_fold(count: int, task: Callable[[int], Result], size: int) -> list[Result]:

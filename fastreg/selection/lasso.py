@@ -27,7 +27,6 @@ from fastreg.moments.coding import all_levels
 from fastreg.selection.curve import RULES, CVCurve, Rule, search_grid
 from fastreg.selection.fit import (
     DEFAULT_FOLDS,
-    CVFit,
     each_fold,
     falling_grid,
     fold_sums,
@@ -36,6 +35,7 @@ from fastreg.selection.fit import (
     suggest_standardizing,
 )
 from fastreg.selection.lasso_folds import GramFolds, LassoFolds, WideFolds
+from fastreg.selection.result import CVFit
 
 GROWTH = 10
 MOST_ROUNDS = 4

@@ -16,13 +16,13 @@ from fastreg.moments.moments import Moments
 from fastreg.selection.curve import RULES, CVCurve, Method, Rule, search_grid
 from fastreg.selection.fit import (
     DEFAULT_FOLDS,
-    CVFit,
     falling_grid,
     fold_sums,
     splits_of,
     suggest_standardizing,
 )
 from fastreg.selection.leave_one_out import LeaveOneOut, gcv_curves
+from fastreg.selection.result import CVFit
 from fastreg.selection.ridge_folds import FoldErrors, tall_folds, wide_folds
 from fastreg.selection.ridge_iterative import IterativeRidge
 from fastreg.selection.ridge_models import RidgeModel, SpectralRidge, TallRidge, WideRidge

@@ -50,7 +50,7 @@ _CLASSES = {
     "moments.running": "Running Training",
     "moments.sums": "Sums",
     "selection.curve": "CVCurve",
-    "selection.fit": "CVFit",
+    "selection.result": "CVFit",
     "selection.polynomial.degrees": "DegreeCurve",
     "selection.polynomial.result": "BasisFit",
     "smooth.local.result": "LocalFit",

@@ -1,1 +1,1 @@
-modules = ['leave_one_out', 'resampling']
+modules = ['held_out', 'leave_one_out', 'resampling']

@@ -54,7 +54,7 @@ def default_eps(n_obs: int, n_features: int) -> float:
 
 def read_grid(alphas: Any, eps: Any = None) -> Floats | None:
     """The given penalties, or None if `alphas` is the size of a default grid."""
-    if eps is not None and not (isinstance(eps, Real) and 0 < eps <= 1):
+    if eps is not None and not (isinstance(eps, Real) and 0 < float(eps) <= 1):
         raise ValueError(f"eps must be above 0 and at most 1, not {eps!r}")
     if not isinstance(alphas, Integral):
         return check_alphas("alphas", alphas)

@@ -6,17 +6,14 @@ from typing import NamedTuple
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.lasso.columns import GramColumns
-from fastreg.kernels.packer import sample_shift
 from fastreg.linear.lasso.penalty import Penalty
 from fastreg.linear.lasso.tracer import Stretch, Tracer
 from fastreg.linear.problem import Problem
-from fastreg.moments.accumulate import Plan, check_width, own_squares, prefers_scatter, run_pass
+from fastreg.moments.accumulate import Summary, rough_summary
 from fastreg.moments.equations import Equations
 from fastreg.moments.running import MOST_KEPT_FEATURES
 from fastreg.moments.sums import Sums
 
-# Of a column's square, in centring it.
-LARGEST_CANCELLATION = 100
 ALWAYS_REVIEWED, ROWS_A_COLUMN_TO_REVIEW = 64, 32
 
 
@@ -86,7 +83,7 @@ class Tall:
         return GramTracer(self.gram, penalty, target, self._precise)
 
 
-def _unreviewed(problem: Problem) -> tuple[Sums, Equations] | None:
+def _unreviewed(problem: Problem) -> Summary | None:
     """Plain sums, where the factorisation that would vouch for them costs much beside the pass.
 
     The solver tells when the columns that it chose are too collinear for double precision.
@@ -97,12 +94,4 @@ def _unreviewed(problem: Problem) -> tuple[Sums, Equations] | None:
     table = source.table
     p = table.n_features
     is_cheap = p <= MOST_KEPT_FEATURES and table.n_rows > ROWS_A_COLUMN_TO_REVIEW * p
-    if p <= ALWAYS_REVIEWED or is_cheap or prefers_scatter(table):
-        return None
-    check_width(p)
-    sums = run_pass(source, Plan(sample_shift(table, False)), False)
-    if not sums.n_obs:
-        return None
-    equations = Equations.from_sums(sums, True)
-    cancelled = own_squares(sums)[1:] > LARGEST_CANCELLATION * equations.norms**2
-    return None if cancelled.any() else (sums, equations)
+    return None if p <= ALWAYS_REVIEWED or is_cheap else rough_summary(source)
