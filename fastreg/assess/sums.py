@@ -16,7 +16,7 @@ from fastreg.kernels.linear.plain_fit import fit_plainly
 from fastreg.kernels.selection.resampling import add_chosen
 from fastreg.kernels.sums import add_shifted
 from fastreg.moments.equations import LARGEST_DOUBLE_INFLATION
-from fastreg.moments.folds import FoldSums, fill_unseen, squared_errors
+from fastreg.moments.folds import FoldSums, fill_unseen
 from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums, merge_sums
 from fastreg.selection.fit import each_fold, mean_squares
@@ -157,7 +157,8 @@ class StoredFolds(SumsTrials):
             planes[2] = (planes[0] + planes[1]) / 2
             flat = planes.reshape(-1, shape[2], 1 + p)
             tested = Sums(shift, add_chosen(self._stacked, test), 0, 0, 0.0)
-            return squared_errors(tested, flat[..., 1:], flat[..., 0]), tested.weight
+            means = mean_squares(tested, flat[..., 1:], flat[..., 0])
+            return (means * tested.weight if tested.weight else np.zeros_like(means)), tested.weight
 
         squares, weights = zip(*self.map(len(draws), errors), strict=True)
         f, g, middle = np.sum(squares, axis=0).reshape(shape).mean(axis=2)
