@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 LONGEST_ROW_BYTES = 64 << 20
 
 
@@ -62,12 +62,14 @@ def read_chunks(file: Any, encoding: str | None) -> Iterator[bytes]:
         start = file.peek(8)[:8] if hasattr(file, "peek") else b""
         if start.startswith((b"PAR1", b"ARROW1")):
             raise ValueError("an open file or a pipe must hold CSV; give Parquet or Arrow by path")
+        n_bytes = BLOCK_BYTES
         for signature, unpack in UNPACKERS.items():
             if start.startswith(signature):
-                file = unpack(file)
+                # Unpacking is the slower stage, so parsing should start early.
+                file, n_bytes = unpack(file), BLOCK_BYTES // 4
         is_plain = isinstance(file, io.BufferedReader) and file.seekable()
         chunks = iter(
-            lambda: file.read(_to_a_line_end(file) if is_plain else BLOCK_BYTES) or None, None
+            lambda: file.read(_to_a_line_end(file) if is_plain else n_bytes) or None, None
         )
         for chunk in codecs.iterdecode(chunks, encoding) if encoding else chunks:
             yield chunk.encode() if isinstance(chunk, str) else chunk

@@ -35,20 +35,20 @@ def _runs(sizes: list[int], wanted: int) -> Iterator[tuple[list[int], int]]:
 
 def _parquet(path: Path, roles: Roles) -> Iterator[Step]:
     """A thread takes a run of small row groups. A large one is shared out by columns."""
-    from pyarrow import parquet, types
+    import pyarrow as pa
+    from pyarrow import parquet
 
     with parquet.ParquetFile(path) as file:
         metadata, schema = file.metadata, file.schema_arrow
     layout = place_in_arrow(roles, schema)
     all_names, dtypes = schema.names, schema.types
     names = [all_names[at] for at in layout.needed]
-    text = (types.is_string, types.is_large_string, types.is_string_view)
-    is_text = {dtype: any(test(dtype) for test in text) for dtype in set(dtypes)}
+    text = {pa.string().id, pa.large_string().id, pa.string_view().id}
     opened = partial(
         parquet.ParquetFile,
         path,
         metadata=metadata,
-        read_dictionary=[all_names[at] for at in layout.needed if is_text[dtypes[at]]],
+        read_dictionary=[all_names[at] for at in layout.needed if dtypes[at].id in text],
         # Otherwise whole row groups, or the whole file, are held at once.
         pre_buffer=False,
         buffer_size=BUFFER_BYTES,

@@ -146,7 +146,7 @@ class Parser:
             table = self._read(
                 block,
                 is_quoted,
-                self.types | dict.fromkeys(self.grouped, pl.String()),
+                self.types | dict.fromkeys(self.grouped, pl.String()) | {OVERFLOW: pl.Boolean()},
                 columns=[*self.kinds, width] if len(self.kinds) < width else None,
                 null_values=dict.fromkeys(self.types, self.marker) if self.marker else None,
                 decimal_comma=is_comma,

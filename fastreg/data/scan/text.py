@@ -47,13 +47,12 @@ class TextReader:
             target = next(iter(layout.targets), None)
             is_watched = target is not None and self.options.skip_footer is None
             watch = footers.Watch(dialect, target or 0)
-            ahead = [first, *islice(lines, 1)]
             parsed = in_order(
                 lambda block: (block, *call(parser.parse, block)),
-                chain(iter(ahead), lines),
-                BLOCKS_AT_ONCE if len(ahead) > 1 else 0,
+                chain(iter([first]), lines),
+                BLOCKS_AT_ONCE if 8 * len(first) > blocks.BLOCK_BYTES else 0,
             )
-            del first, ahead
+            del first
             try:
                 for block, n_lines, n_rows, columns in parsed:
                     line += n_lines
