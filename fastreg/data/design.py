@@ -1,5 +1,6 @@
 """The centred, weighted X as a linear operator, for problems too wide for its cross-products."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ class Design:
         self.n_rows, self.n_features = table.n_rows, table.n_features
         self.roots, self.n_obs, self.n_dropped, self.log_weights = row_roots(table)
         self.weight = float(np.square(self.roots).sum())
-        if not np.isfinite(self.weight):
+        if not math.isfinite(self.weight):
             refuse_values(source, 0)
         if not self.n_obs:
             refuse_no_rows(self.n_dropped, table.weighted)
@@ -92,7 +93,7 @@ class Design:
         self.means = (shift + totals / self.weight)[1:]  # of the features, then the targets
         self.origins = np.concatenate([[0], self.means * centre])  # as the kernels' shift
         # The kernels shift dense columns only; the constant column takes care of the others.
-        self._unshifted = np.zeros_like(self.origins)
+        self._unshifted = np.zeros(len(self.origins))
         starts = source.schema.starts
         spans = [(starts[index], starts[index + 1]) for index in source.schema.categories]
         if isinstance(source.features[0], CompressedRows):
@@ -136,12 +137,12 @@ class Design:
     def norms(self) -> Floats:
         """The norm of each feature, then each target; zero where rounding could explain it."""
         norms, origins = np.sqrt(self._squares()), self.origins
-        if not (norms < 1e145).all():
+        if not norms.max() < 1e145:
             refuse_values(self.source, int((norms < 1e145).argmin()))
-        noise = np.sqrt(self.weight) * (
+        noise = math.sqrt(self.weight) * (
             MAGNITUDE_NOISE * np.abs(origins) + SPREAD_NOISE * np.abs(self._unshifted)
         )
-        return np.where(norms > noise, norms, 0)[1:]
+        return (norms * (norms > noise))[1:]
 
     @cached_property
     def targets(self) -> Floats:

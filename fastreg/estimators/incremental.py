@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 from fastreg.data.source import ColumnNames, Missing
 from fastreg.estimators.base import FlatEstimator
 from fastreg.linear.fit import LinearFit
-from fastreg.moments.running import MOST_KEPT_FEATURES, Running
+from fastreg.moments.running import Running
 
 INPUT_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 
@@ -50,9 +50,8 @@ class IncrementalEstimator(FlatEstimator):
             return Running()
         if self.result_.training is None:
             raise ValueError(
-                f"partial_fit cannot go on from this fit, which kept no sums since X had over "
-                f"{MOST_KEPT_FEATURES} columns or was wider than tall; give all the rows to "
-                "partial_fit of a new estimator"
+                "partial_fit cannot go on from this fit, which kept no sums since X had too many "
+                "columns; give all the rows to partial_fit of a new estimator"
             )
         return Running(self.result_.training)
 

@@ -19,6 +19,7 @@ from fastreg.kernels.table cimport NUMBERS, Panel, Table
 
 cdef enum:
     BLOCKS_A_FLUSH = 64
+    FEW_VALUES = 8192
 
 
 cdef Py_ssize_t block_rows(Py_ssize_t width, bint extended) noexcept:
@@ -41,6 +42,8 @@ cdef class Accumulator:
     cdef Py_ssize_t ld, size, n_partial
     cdef double* high  # the block's products; unless extended, only those since the last flush
     cdef double* low
+    cdef double* small  # one of these two holds them
+    cdef double[::1] large
     cdef double* work
     cdef double* crossed  # each scattered column's products with the block's: high parts, then low
     cdef const int64_t[::1] replaced
@@ -51,7 +54,7 @@ cdef class Accumulator:
     def __init__(self, Table table, const double[::1] shift, bint extended, bint scatter=False,
                  const int64_t[::1] replaced=None, const double[:, ::1] residuals=None):
         cdef Py_ssize_t width = 1 + table.n_features + table.n_targets
-        cdef Py_ssize_t n_replaced = 0 if replaced is None else replaced.shape[0], j
+        cdef Py_ssize_t n_replaced = 0 if replaced is None else replaced.shape[0]
         self.extended = extended or scatter
         # Columns that lie apart are read faster in long runs, above all when dealt to folds.
         cdef Py_ssize_t n_rows = max(block_rows(width, self.extended), 128 * (not table.row_major))
@@ -63,17 +66,19 @@ cdef class Accumulator:
         width = self.packer.width + FR_COLUMN_SLACK
         self.ld = (self.packer.lead + FR_COLUMN_SLACK) // 4 * 4
         self.size = width * (self.ld + 1)
-        self.high = <double*>zeroed(self.size * (1 + self.extended), sizeof(double))
+        if self.size < FEW_VALUES:
+            self.high = self.small = <double*>zeroed(2 * self.size, sizeof(double))
+        else:
+            # NumPy asks for huge pages; and one that is first read would be faulted in twice.
+            self.large = np.full(self.size * (1 + self.extended), 0.0)
+            self.high = &self.large[0]
         self.low = self.high + self.size
-        # A fresh page that is first read is faulted in twice, and stalls the other threads.
-        for j in range(self.packer.width if self.size > 10_000 else 0):
-            memset(self.high + j * self.ld, 0, min(j + 1, self.ld) * sizeof(double))
         self.work = <double*>zeroed(width + n_replaced * self.packer.ld, sizeof(double))
         if self.packer.scatter:
             self.crossed = <double*>zeroed(2 * (1 + table.n_features) * width, sizeof(double))
 
     def __dealloc__(self):
-        release(self.high)
+        release(self.small)
         release(self.work)
         release(self.crossed)
 

@@ -34,27 +34,25 @@ def factor_double(const double[:, :, ::1] system, const double[::1] noise):
     Also returns the largest variance inflation factor among the kept columns.
     """
     cdef Py_ssize_t p = system.shape[2] - 1, i, j, column, rank
-    cdef double* work = <double*>zeroed(p * (p + 4), sizeof(double))
+    cdef double[::1] memory = np.empty(p * (p + 4) + 1)
+    cdef double* work = &memory[0]
     cdef double* scale = work + p * p
     cdef lapack_int* pivots = <lapack_int*>(scale + p)
     cdef double[:, ::1] root, whitener
     cdef int64_t[::1] kept
     cdef double inflation
-    try:
-        with nogil:
-            rank = factor_scaled(pairs_of(system), &noise[0], work)
-        arrays = np.empty(rank, np.int64), np.zeros((rank, p)), np.zeros((p, rank))
-        kept, root, whitener = arrays
-        with nogil:
-            for j in range(rank):
-                kept[j] = pivots[j] - 1
-                for i in range(j, p):
-                    column = pivots[i] - 1
-                    if scale[column]:
-                        root[j, column] = work[j * p + i] / scale[column]
-            inflation = fill_whitener(p, rank, work, &whitener[0, 0])
-    finally:
-        release(work)
+    with nogil:
+        rank = factor_scaled(pairs_of(system), &noise[0], work)
+    arrays = np.empty(rank, np.int64), np.zeros((rank, p)), np.zeros((p, rank))
+    kept, root, whitener = arrays
+    with nogil:
+        for j in range(rank):
+            kept[j] = pivots[j] - 1
+            for i in range(j, p):
+                column = pivots[i] - 1
+                if scale[column]:
+                    root[j, column] = work[j * p + i] / scale[column]
+        inflation = fill_whitener(p, rank, work, &whitener[0, 0])
     return *arrays, inflation
 
 

@@ -41,11 +41,11 @@ class Dual:
                 f"needs one of the two to be at most {MOST_FEATURES:,}"
             )
         self.design = design
-        self.scales = np.where(design.norms[: design.n_features] > 0, scales, 0)
-        self.used = np.flatnonzero(design.roots)
-        self.targets = design.targets[:, self.used]
+        self.scales = scales * (design.norms[: design.n_features] > 0)
+        self.used = design.roots.nonzero()[0]
+        self.targets = design.targets.take(self.used, 1)
         # Centring makes this vector orthogonal to every column and target.
-        self.constant = design.roots[self.used] / np.sqrt(design.weight) * design.centre
+        self.constant = design.roots[self.used] * (design.centre / math.sqrt(design.weight))
         self.full_rank = design.n_obs - design.centre
 
     def _used_rows(self, band: Floats) -> Floats:
@@ -203,8 +203,10 @@ class Dual:
 
     def coefficients(self, duals: Floats) -> Floats:
         """From rows of a to rows of coefficients."""
-        spread = np.zeros((len(duals), self.design.n_rows))
-        spread[:, self.used] = duals
+        spread = duals
+        if len(self.used) < self.design.n_rows:
+            spread = np.zeros((len(duals), self.design.n_rows))
+            spread[:, self.used] = duals
         coefs = np.ascontiguousarray(self.design.transposed_times(spread))
         if (self.scales != 1).any():
             coefs *= self.scales**2

@@ -10,13 +10,14 @@ from fastreg.data.faults import check_values
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.data.passes import multiply
+from fastreg.data.plain import is_plain
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.source import Source, Unknown, matching_source
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.ols_summary import summarise_fit
 from fastreg.linear.summary import Summary
 from fastreg.moments.coding import Coding
-from fastreg.moments.running import Training, is_plain
+from fastreg.moments.running import Training
 from fastreg.storage import Saveable
 
 

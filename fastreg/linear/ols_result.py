@@ -9,6 +9,7 @@ from fastreg.data.arrays import as_numbers
 from fastreg.data.decompositions import dense_step, product
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
+from fastreg.data.plain import plain_source
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.source import Unknown
 from fastreg.kernels.arrays import Flags, Floats
@@ -305,7 +306,14 @@ class OLSResult(LinearFit):
             return influence(self, rows)
         if y is None:
             raise ValueError("influence needs y")
-        return influence(self, self.reader.source(X, y, sample_weight))
+        source = plain_source(X, y, sample_weight)
+        if (
+            self.reader.drops_missing
+            or not source
+            or source.schema is not self.reader.coding.schema
+        ):
+            source = self.reader.source(X, y, sample_weight)
+        return influence(self, source)
 
     @overload
     def predict(

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from fastreg.data.faults import describe_missing, refuse_no_rows
 from fastreg.data.options import check_choice, check_flag
+from fastreg.data.plain import plain_source
 from fastreg.data.scan import Scan, training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.splits import Folds
@@ -59,6 +60,12 @@ class Problem:
                     "a Moments already holds y, sample_weight and categorical; do not pass them"
                 )
             self.data = X
+        elif (
+            categorical is None
+            and missing == "error"
+            and (plain := plain_source(X, y, sample_weight))
+        ):
+            self.data = plain
         else:
             rows = training_rows(X, y, sample_weight, categorical, missing, exclude=exclude)
             if isinstance(rows, Scan):
@@ -111,9 +118,11 @@ class Problem:
         return self.summary(), True
 
     def summary(self, by_qr: bool = False, factored: bool = False) -> Summary:
+        """With `factored`, the caller will factor the centred sums of all features, and no others."""
         if isinstance(self.data, Moments):
             return Summary(self.data.nonempty_sums())
-        summary = summarise_by_qr(self.data) if by_qr else summarise(self.data, None, factored)
+        once = factored and self.data.table.n_features > MOST_KEPT_FEATURES
+        summary = summarise_by_qr(self.data) if by_qr else summarise(self.data, None, once)
         if not summary.sums.n_obs:
             refuse_no_rows(summary.sums.n_dropped, self.weighted)
         return summary

@@ -6,11 +6,8 @@ They decline whatever is unusual or wrong, so that the general route handles or 
 from functools import lru_cache
 from typing import Any, TypeVar
 
-import numpy as np
-
-from fastreg.data.arrays import READABLE
 from fastreg.data.lazy import cached_property
-from fastreg.data.schema import Schema
+from fastreg.data.plain import plain_schema, plain_source
 from fastreg.data.source import Source
 from fastreg.data.threads import SMALLEST_THREADED_FACTOR, serial_blas
 from fastreg.kernels.arrays import Floats, Integers
@@ -60,7 +57,7 @@ class DeferredGeometry(Geometry):
 @lru_cache(256)
 def plain_reader(n_columns: int, n_targets: int | None = None) -> Reader:
     """For arrays. Without `n_targets`, y is a vector."""
-    return Reader(Coding(Schema(n_columns, None, {}, n_targets or 1, n_targets is None)))
+    return Reader(Coding(plain_schema(n_columns, n_targets)))
 
 
 def assemble(kind: type[Frozen], **fields: Any) -> Frozen:
@@ -72,19 +69,12 @@ def assemble(kind: type[Frozen], **fields: Any) -> Frozen:
 
 def small_rows(X: Any, y: Any, weights: Any, fit_intercept: Any) -> tuple[Source, Reader] | None:
     """None unless the arguments are small plain arrays of matching shapes."""
-    if not (type(X) is type(y) is np.ndarray and X.ndim == 2 and type(fit_intercept) is bool):
+    if type(fit_intercept) is not bool or (source := plain_source(X, y, weights)) is None:
         return None
     n, p = X.shape
-    if X.dtype not in READABLE or y.dtype not in READABLE or y.ndim not in (1, 2) or len(y) != n:
+    if p >= n or (p + 1) * (n * (p + 1) / 2 + y.size) > FEW_PRODUCTS:
         return None
-    if not (0 < p < n and y.size and (p + 1) * (n * (p + 1) / 2 + y.size) <= FEW_PRODUCTS):
-        return None
-    if weights is not None and (
-        type(weights) is not np.ndarray or weights.shape != (n,) or weights.dtype not in READABLE
-    ):
-        return None
-    reader = plain_reader(p, *y.shape[1:])
-    return Source(reader.coding.schema, n, [X], [y], weights), reader
+    return source, plain_reader(p, *y.shape[1:])
 
 
 def _solve(

@@ -23,7 +23,12 @@ from fastreg.kernels.householder import Triangle
 from fastreg.kernels.packer import sample_shift
 from fastreg.kernels.sums import first_out_of_range, restore_columns
 from fastreg.kernels.table import Table
-from fastreg.moments.equations import LARGEST_DOUBLE_INFLATION, Equations, row_norms
+from fastreg.moments.equations import (
+    LARGEST_DOUBLE_INFLATION,
+    Equations,
+    largest_inflation,
+    row_norms,
+)
 from fastreg.moments.sums import Sums
 
 MOST_FEATURES = 16_000
@@ -32,7 +37,6 @@ ACCUMULATOR_BYTES = 4 << 30
 FEW_PRODUCTS = 2e5
 WORK_WORTH_A_SAMPLE = 5e7
 EXTENDED_COST = 3
-FACTOR_WORTH_KEEPING = 300
 # Squared norms, as shares of the column's own: a residual that only rounding can explain, and a
 # residual sum of squares that double precision would leave with fewer than ten digits.
 NEGLIGIBLE_RESIDUAL = 1e-20
@@ -139,7 +143,7 @@ def is_plainly_sound(sums: Sums, plan: Plan, tight_fit: float = TIGHT_FIT) -> bo
     return plan.replaced is None and dense_step(sums.n_features // 2, is_independent, *job)
 
 
-def review(sums: Sums, plan: Plan) -> tuple[Equations | None, Plan | None]:
+def review(sums: Sums, plan: Plan, once: bool = False) -> tuple[Equations | None, Plan | None]:
     """Restore a double-precision pass's replaced columns in place, and judge it.
 
     Returns its equations if it can be trusted, and the plan that suits these rows, if any does.
@@ -156,7 +160,8 @@ def review(sums: Sums, plan: Plan) -> tuple[Equations | None, Plan | None]:
         # Pivoting could pick another member of an alias than the one that the pass vouches for.
         equations.leave_out(np.flatnonzero(handled[:p] <= NEGLIGIBLE_RESIDUAL * squares[:p]))
     kept, _, whitener, inflation = equations.rough_factor
-    if inflation > LARGEST_DOUBLE_INFLATION:
+    limit = largest_inflation(p) if once else LARGEST_DOUBLE_INFLATION
+    if inflation > limit:
         return None, None
 
     others = equations.left_out(kept)
@@ -166,7 +171,7 @@ def review(sums: Sums, plan: Plan) -> tuple[Equations | None, Plan | None]:
     coef, rss = regress(equations.system, whitener, weak)
     is_target = weak >= p
     trusted = (
-        (handled[:p] * row_norms(whitener) ** 2 <= 2 * LARGEST_DOUBLE_INFLATION).all()
+        (handled[:p] * row_norms(whitener) ** 2 <= 2 * limit).all()
         and (handled[others] <= NEGLIGIBLE_RESIDUAL * squares[others]).all()
         and (
             (rss[is_target] >= TIGHT_FIT * handled[p:])
@@ -188,13 +193,13 @@ def review(sums: Sums, plan: Plan) -> tuple[Equations | None, Plan | None]:
     return equations if trusted else None, Plan(shift, 1 + weak[chosen], residuals)
 
 
-def first_plan(source: Source, rows: Integers | None = None) -> Plan | None:
+def first_plan(source: Source, rows: Integers | None = None, once: bool = False) -> Plan | None:
     """A plan from a sample of rows, or None if extended precision is the better first try."""
     table = source.table
     n_rows = table.n_rows if rows is None else len(rows)
     if (
         n_rows * product_work(table) <= FEW_PRODUCTS
-        or n_rows <= table.n_features + 16
+        or n_rows <= table.n_features + (1 if once else 16)
         or prefers_scatter(table)
     ):
         return None
@@ -208,29 +213,27 @@ def first_plan(source: Source, rows: Integers | None = None) -> Plan | None:
     sums = run_pass(source, plan, False, sample if rows is None else rows[sample])
     if sums.n_obs <= table.n_features + 16 or is_plainly_sound(sums, plan, 10 * TIGHT_FIT):
         return plan
-    return review(sums, plan)[1]
+    return review(sums, plan, once)[1]
 
 
-def summarise(source: Source, rows: Integers | None = None, factored: bool = False) -> Summary:
+def summarise(source: Source, rows: Integers | None = None, once: bool = False) -> Summary:
     """Sums that are good enough for any least-squares fit, alone or merged with others.
 
-    If the caller will want them `factored`, a large factorisation is made once, to serve both.
+    With `once`, they need suit only one fit, whose factorisation also judges them.
     """
     table = source.table
     check_width(table.n_features)
     is_few = table.n_rows * product_work(table) <= FEW_PRODUCTS
     if is_few and rows is None and not prefers_scatter(table):
         return Summary(_checked(source, few_sums(table)))
-    plan = first_plan(source, rows)
+    plan = first_plan(source, rows, once)
     for _ in range(2):
         if plan is None:
             break
         sums = run_pass(source, plan, False, rows)
-        if not (factored and table.n_features > FACTOR_WORTH_KEEPING) and is_plainly_sound(
-            sums, plan
-        ):
+        if not once and is_plainly_sound(sums, plan):
             return Summary(sums)
-        equations, plan = review(sums, plan)
+        equations, plan = review(sums, plan, once)
         if equations is not None:
             return Summary(sums, equations)
     return Summary(run_pass(source, Plan(sample_shift(table, True, rows)), True, rows))

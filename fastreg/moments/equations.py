@@ -75,9 +75,9 @@ class Equations:
 
     def select(self, features: Integers) -> "Equations":
         p = self.n_features
-        rows = np.r_[features, p : len(self.norms)]
-        system = np.ascontiguousarray(self.system[:, rows[:, None], np.r_[features, p]])
-        return Equations(system, self.origins[:, rows], self.norms[rows], self.noise[rows])
+        rows = np.concatenate([features, np.arange(p, len(self.norms))])
+        system = self.system.take(rows, 1).take(rows[: len(features) + 1], 2)
+        return Equations(system, self.origins.take(rows, 1), self.norms[rows], self.noise[rows])
 
     def penalised(self, penalties: Floats) -> "Equations":
         """With `penalties` added to the diagonal of X'X."""

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.data.arrays import READABLE
 from fastreg.data.faults import check_weights
 from fastreg.data.inputs import ColumnCountError, whole
 from fastreg.data.passes import multiply
+from fastreg.data.plain import plain_source
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, training_source
@@ -86,9 +86,7 @@ class Running:
             raise TypeError(f"forgetting must be a number, not {forgetting!r}")
         if not 0 < forgetting <= 1:
             raise ValueError(f"forgetting must be above 0 and at most 1, not {forgetting!r}")
-        if categorical is None and (source := self._plain_source(X, y, weights, missing)):
-            self._add_batch(source, forgetting)
-            return
+        plain = plain_source(X, y, weights) if categorical is None and missing == "error" else None
         if isinstance(X, Moments):
             if forgetting < 1:
                 raise ValueError("forgetting needs the rows, and a Moments holds only their sums")
@@ -102,7 +100,7 @@ class Running:
                 extended._add_source(source, forgetting)
             self._training = extended.training
             return
-        source = training_source(X, y, weights, categorical, missing, is_batch=True)
+        source = plain or training_source(X, y, weights, categorical, missing, is_batch=True)
         earlier = self._training
         if (
             earlier
@@ -112,21 +110,6 @@ class Running:
             raise ColumnCountError(source.schema.n_inputs, earlier.schema.n_inputs, "the model")
         if source.table.n_rows:
             self._add_batch(source, forgetting)
-
-    def _plain_source(self, X: Any, y: Any, weights: Any, missing: Missing) -> Source | None:
-        """None unless the batch is plain arrays of the shapes that came before."""
-        if self._training is None or type(X) is not np.ndarray or not X.ndim or missing != "error":
-            return None
-        schema, n = self._training.schema, len(X)
-        if (
-            n
-            and not schema.categories
-            and is_plain(X, (n, schema.n_inputs))
-            and is_plain(y, (n,) if schema.single_target else (n, schema.n_targets))
-            and (weights is None or is_plain(weights, (n,)))
-        ):
-            return Source(schema, n, [X], [y], weights)
-        return None
 
     def _add_batch(self, source: Source, forgetting: float) -> None:
         earlier = self._training
@@ -163,17 +146,13 @@ class Running:
         self._merge(earlier, Training(source.schema, sums, source.table.weighted))
 
     def _merge(self, earlier: Training | None, batch: Training) -> None:
-        if earlier is not None and earlier.schema is batch.schema:
+        if earlier is not None and earlier.schema == batch.schema:
             sums = merge_sums([earlier.sums, batch.sums])
             batch = Training(batch.schema, sums, earlier.weighted or batch.weighted)
         elif earlier is not None:
             merged = earlier.moments().merge(batch.moments())
             batch = Training(merged.schema, merged.sums, merged.weighted)
         self._training = batch
-
-
-def is_plain(array: Any, shape: tuple[int, ...]) -> bool:
-    return type(array) is np.ndarray and array.shape == shape and array.dtype in READABLE
 
 
 def _fading_sums(source: Source, forgetting: float) -> tuple[Sums, float]:

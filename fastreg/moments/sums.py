@@ -23,7 +23,7 @@ class Sums(NamedTuple):
 
     @property
     def weight(self) -> float:
-        return float(self.products[0, 0, 0])
+        return self.products.item(0)
 
     @property
     def n_features(self) -> int:
@@ -55,17 +55,12 @@ def merge_sums(parts: Sequence[Sums], *, reuse: bool = False) -> Sums:
     """The sums of all the parts' rows. With `reuse`, a part's array may hold the result."""
     if len(parts) == 1:
         return parts[0]
+    shifts, products, n_obs, n_dropped, log_weights = zip(*parts, strict=True)
     # Moving the lighter parts to the heaviest one's shift cancels least.
-    heaviest = max(range(len(parts)), key=lambda index: parts[index].weight)
-    shift, products = parts[heaviest][:2]
-    products = products if reuse else products.copy()
-    for index, part in enumerate(parts):
+    weights = [each.item(0) for each in products]
+    heaviest = weights.index(max(weights))
+    shift, total = shifts[heaviest], products[heaviest] if reuse else products[heaviest].copy()
+    for index, each in enumerate(products):
         if index != heaviest:
-            add_shifted(products, shift, part.products, part.shift)
-    return Sums(
-        shift,
-        products,
-        sum(part.n_obs for part in parts),
-        sum(part.n_dropped for part in parts),
-        sum(part.log_weights for part in parts),
-    )
+            add_shifted(total, shift, each, shifts[index])
+    return Sums(shift, total, sum(n_obs), sum(n_dropped), sum(log_weights))

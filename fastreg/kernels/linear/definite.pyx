@@ -12,7 +12,7 @@ def solve_definite(const double[:, :] matrix, const double[::1] diagonal, const 
                    rights, double largest_condition):
     """Solve `matrix + diag(diagonal) + outer(lift, lift)` for each row of `rights`.
 
-    Reads the lower triangle of `matrix`, which must be positive semidefinite. Without a `lift`,
+    `matrix` must be symmetric and positive semidefinite. Without a `lift`,
     the system is first scaled to a unit diagonal. Returns None if it is too ill conditioned.
     """
     cdef Py_ssize_t n = diagonal.shape[0], i, j, t
@@ -37,31 +37,31 @@ def solve_definite(const double[:, :] matrix, const double[::1] diagonal, const 
             least = min(least, diagonal[i] * scales[i] * scales[i])
         for i in range(n):
             row, source = &factor[i, 0], &matrix[i, 0]
-            for j in range(i + 1):
+            for j in range(i, n):
                 row[j] = source[j] * scales[i] * scales[j] + lifted[i] * lifted[j]
             row[i] += diagonal[i] * scales[i] * scales[i]
             norm += row[i]
         # The trace and the least penalty bound the condition; failing that, it is estimated.
         sound = norm < largest_condition * least
         if sound:
-            sound = cholesky(b"U", n, &factor[0, 0], n) == 0
+            sound = cholesky(b"L", n, &factor[0, 0], n) == 0
         else:
             norm = 0
             for i in range(n):
                 row, total = &factor[i, 0], 0
-                for j in range(i):
+                for j in range(i + 1, n):
                     total += fabs(row[j])
                     sizes[j] += fabs(row[j])
-                sizes[i] = total + fabs(row[i])
+                sizes[i] += total + fabs(row[i])
             for i in range(n):
                 norm = max(norm, sizes[i])
-            sound = cholesky(b"U", n, &factor[0, 0], n) == 0 and largest_condition * (
-                reciprocal_condition(b"U", n, &factor[0, 0], norm, sizes)) > 1
+            sound = cholesky(b"L", n, &factor[0, 0], n) == 0 and largest_condition * (
+                reciprocal_condition(b"L", n, &factor[0, 0], norm, sizes)) > 1
         for t in range(out.shape[0] if sound else 0):
             for j in range(n):
                 out[t, j] *= scales[j]
         if sound:
-            cholesky_solve(b"U", n, &factor[0, 0], out.shape[0], &out[0, 0])
+            cholesky_solve(b"L", n, &factor[0, 0], out.shape[0], &out[0, 0])
         for t in range(out.shape[0] if sound else 0):
             for j in range(n):
                 out[t, j] *= scales[j]

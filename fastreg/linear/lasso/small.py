@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.arrays import READABLE
+from fastreg.data.plain import is_plain
 from fastreg.kernels.lasso.small_net import fit_small
 from fastreg.kernels.table import Table
 from fastreg.linear.lasso.penalty import SMALLEST_GAP
 from fastreg.linear.lasso.results import LassoFit
 from fastreg.linear.small import assemble, plain_reader
 from fastreg.moments.accumulate import FEW_PRODUCTS
-from fastreg.moments.running import Training, is_plain
+from fastreg.moments.running import Training
 from fastreg.moments.sums import Sums
 
 NUMBERS = (float, int)
