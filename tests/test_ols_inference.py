@@ -229,3 +229,24 @@ def test_exact_fit_finds_no_effect_in_rounding(cov_type):
     assert np.isnan([fit.f_test([1]).pvalue, fit.f_test([1, 2, 3]).pvalue]).all()
     assert fit.f_pvalue < 1e-50
     assert np.isnan(fit.influence(X, y).cooks_distance).all()
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("p", [1, 6, 7, 14, 37, 110])
+@pytest.mark.parametrize("order", "CF")
+def test_second_pass_at_any_width(p, order):
+    X, y, weights = problem(333, p)
+    X, Y = np.asarray(X, order=order), np.c_[y, y**2]
+    fit, roots = fr.ols(X, Y, weights, cov_type="HC3"), np.sqrt(weights)[:, None]
+    A = np.c_[np.ones(333), X]
+    inverse = np.linalg.pinv(A * roots)
+    leverage = (A * roots * inverse.T).sum(axis=1)
+    means = A @ inverse @ (Y * roots)
+    left_out = (Y - means) / (1 - leverage)[:, None]
+    squares = (left_out * roots) ** 2
+    assert_allclose(fit.stderr, np.sqrt(inverse**2 @ squares)[1:].T, rtol=1e-9)
+    influence = fit.influence(X, Y, weights)
+    assert_allclose(influence.leverage, leverage, rtol=1e-9)
+    assert_allclose(influence.loo_residuals, left_out, atol=1e-8)
+    margins = stats.t.ppf(0.975, 332 - p) * np.sqrt((A @ inverse) ** 2 @ squares)
+    assert_allclose(fit.predict(X, "confidence").upper, means + margins, rtol=1e-8)

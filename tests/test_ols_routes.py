@@ -196,3 +196,11 @@ def test_positive_has_inference_only_away_from_the_bounds():
     nothing = fr.ols(X[:, 1], y, positive=True)
     assert_solution(nothing, ([0], y.mean()))
     assert "No standard errors" in str(nothing.summary())
+
+
+@pytest.mark.parametrize("shape", [(101, 97), (260, 256), (523, 520)], ids=str)
+def test_nearly_as_many_columns_as_rows(shape):
+    X, y, _ = problem(*shape)
+    fit, expected = fr.ols(X, y), by_svd(X, y)
+    assert_solution(fit, expected, 1e-9)
+    assert_allclose(fit.stderr, expected.stderr, rtol=1e-7)

@@ -108,3 +108,61 @@ def test_moments_stand_in_for_rows():
     moments = fr.Moments.from_data(X, y, weights)
     for fit in (fr.ridge(moments, alpha=7), fr.ridge_path(moments, alphas=[7])[0]):
         assert_solution(fit, least_norm(X, y, weights, alpha=7))
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("shape", [(60, 4), (90, 70), (530, 520), (37, 301), (150, 1700)], ids=str)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("order", "CF")
+def test_well_conditioned_path_and_fit(shape, fit_intercept, order):
+    X, y, weights = problem(*shape)
+    X[:, 1] = 0
+    X, alphas = np.asarray(X, order=order), np.array([30, 1e4, 5])
+    options = {"sample_weight": weights, "fit_intercept": fit_intercept}
+    A, b, x_mean, y_mean = centred(X, y, weights, fit_intercept)
+    left, values, right = np.linalg.svd(A, full_matrices=False)
+    coefs = values / (values**2 + alphas[:, None]) * (b @ left) @ right
+    path = fr.ridge_path(X, y, alphas, **options)
+    assert_close(path.coefs, coefs)
+    assert not path.coefs[:, 1].any()
+    assert_close(path.intercepts, y_mean - coefs @ x_mean)
+    assert_allclose(path.df, (values**2 / (values**2 + alphas[:, None])).sum(axis=1))
+    assert_allclose(path.rss, np.square(b - coefs @ A.T).sum(axis=1), rtol=1e-9)
+    assert_close(fr.ridge(X, y, 5, solver="cholesky", **options).coef, coefs[2])
+
+
+def test_path_keeps_the_residuals_of_a_tight_fit():
+    X, _, _ = problem()
+    y = X.sum(axis=1) + 1e-7 * np.random.default_rng(1).standard_normal(len(X))
+    coef, intercept = exact_ridge(X, y, 1e-6)
+    expected = np.square(y - intercept - X @ coef).sum()
+    assert_allclose(fr.ridge_path(X, y, [1e-6]).rss, expected, rtol=1e-6)
+
+
+def test_many_columns_that_are_nearly_alike():
+    X, y, _ = problem(600, 520)
+    X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
+    expected = least_norm(X, y, alpha=1e-9)
+    assert_solution(fr.ridge(X, y, 1e-9), expected, 1e-8)
+    assert_solution(fr.ridge_path(X, y, [1e-9])[0], expected, 1e-8)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_and_sparse_with_an_unused_row(fit_intercept):
+    X, y, weights = problem(40, 500)
+    X *= np.random.default_rng(1).random(X.shape) < 0.05
+    weights[7] = 0
+    fit = fr.ridge(sparse.csr_array(X), y, 2, sample_weight=weights, fit_intercept=fit_intercept)
+    assert_solution(fit, least_norm(X, y, weights, fit_intercept, 2))
+
+
+def test_path_too_large_for_either_cross_product():
+    n, random = 16_001, np.random.default_rng(0)
+    places = np.tile(np.arange(n), 3), random.integers(n, size=3 * n)
+    X, y = sparse.csr_array((random.standard_normal(3 * n), places)), random.standard_normal(n)
+    X.resize(n, n)
+    path = fr.ridge_path(X, y, [10, 100])
+    residuals = y - path.predict(X).T
+    assert_close(residuals @ X, path.alphas[:, None] * path.coefs, 1e-7)
+    assert_allclose(path.rss, np.square(residuals).sum(axis=1))
+    assert np.isnan(path.df).all()

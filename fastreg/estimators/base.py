@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from os import PathLike
 from typing import Any, Self
 
@@ -49,6 +50,11 @@ class Estimator(Saveable, RegressorMixin, BaseEstimator):
     """Keeps a function's result as `result_`, and sets scikit-learn's attributes from it."""
 
     _takes_sparse = True
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()
 
     def _keep_schema(self, schema: Schema) -> None:
         self.n_features_in_ = schema.n_inputs

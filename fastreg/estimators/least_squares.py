@@ -57,6 +57,7 @@ class LinearRegression(IncrementalEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the rows, a scan or a `Moments`. `groups` goes with `cov_type="cluster"`."""
         result = ols(
             two_dimensional(X),
             y,
@@ -84,6 +85,7 @@ class LinearRegression(IncrementalEstimator):
         return result.geometry.singular_values(scaled=False)[: int(result.n_obs)]
 
     def summary(self, level: float = 0.95) -> Summary:
+        """A table of the coefficients, with the statistics of the fit. Print it, or display it."""
         result: OLSResult = self._fitted()
         return result.summary(level)
 
@@ -125,6 +127,7 @@ class Ridge(IncrementalEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the rows, a scan or a `Moments`."""
         # scikit-learn's "lbfgs" is its solver for `positive`.
         approximate = APPROXIMATE_SOLVERS + (("lbfgs",) if self.positive else ())
         solver: Solver = "auto" if self.solver in approximate else self.solver

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class FTest(NamedTuple):
-    """With several targets, `statistic` and `pvalue` hold one value for each."""
+    """An F test. With several targets, `statistic` and `pvalue` hold one value for each."""
 
     statistic: Any
     pvalue: Any

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Influence:
-    """One value for each row, and for each target except in `leverage`.
+    """How much each row sways a fit: a value for each row, and but for `leverage` each target.
 
     Dropped rows have leverage 0 and are otherwise NaN. A row of leverage 1 has residual 0, and NaN
     for the rest. Under frequency weights, values are those of one repeat of the row.

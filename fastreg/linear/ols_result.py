@@ -27,6 +27,8 @@ from fastreg.moments.equations import row_norms
 
 
 class Prediction(NamedTuple):
+    """Fitted means, with the limits of an interval about each."""
+
     mean: Floats
     lower: Floats
     upper: Floats
@@ -34,7 +36,9 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class OLSResult(LinearFit):
-    """Everything is computed when first asked for. Several targets add a leading axis.
+    """A least-squares fit, with its standard errors, tests and intervals.
+
+    Everything is computed when first asked for. Several targets add a leading axis.
 
     `rank` is that of X, after centring if there is an intercept, so it equals `len(coef)` when
     every coefficient is identified. It is None if the solver could not tell.
@@ -63,6 +67,7 @@ class OLSResult(LinearFit):
 
     @property
     def df_resid(self) -> float:
+        """The residual degrees of freedom: `n_obs` less `df_model` and the intercept."""
         return self.n_obs - self.df_model - self.has_intercept
 
     @property
@@ -74,6 +79,7 @@ class OLSResult(LinearFit):
 
     @property
     def cov_type(self) -> str:
+        """How the standard errors were estimated."""
         return "classical" if self.robust is None else self.robust.cov_type
 
     @property
@@ -83,6 +89,7 @@ class OLSResult(LinearFit):
 
     @cached_property
     def sigmas(self) -> Floats:
+        """`sigma`, always as one value for each target."""
         df = self.df_resid
         return frozen(np.sqrt(self.residual_squares / (df if df > 0 else np.nan)))
 
@@ -93,12 +100,13 @@ class OLSResult(LinearFit):
 
     @property
     def r2(self) -> Any:
-        """About the mean of y, or about zero without an intercept. NaN for a constant y."""
+        """R²: about the mean of y, or about zero without an intercept. NaN for a constant y."""
         total = np.where(self.total_squares > 0, self.total_squares, np.nan)
         return self._shaped(1 - self.residual_squares / total)
 
     @property
     def r2_adj(self) -> Any:
+        """R², adjusted for the degrees of freedom."""
         df = self.df_resid if self.df_resid > 0 else np.nan
         return 1 - (1 - self.r2) * (self.n_obs - self.has_intercept) / df
 
@@ -117,6 +125,7 @@ class OLSResult(LinearFit):
 
     @property
     def f_pvalue(self) -> Any:
+        """The p-value of `fvalue`."""
         return self._overall.pvalue
 
     @property
@@ -133,11 +142,13 @@ class OLSResult(LinearFit):
 
     @property
     def bic(self) -> Any:
+        """`k log(n_obs) - 2 loglik`, where k counts the intercept but not sigma."""
         return float(np.log(self.n_obs)) * (self.n_obs - self.df_resid) - 2 * self.loglik
 
     # Each parameter: arrays of shape (k, 1 + p), the intercept first.
 
     def required_geometry(self) -> Geometry:
+        """What inference knows of X; an error that gives the reason if there is none."""
         if self.geometry is None:
             raise ValueError(f"this fit has no inference: {self.no_inference}")
         return self.geometry
@@ -156,10 +167,12 @@ class OLSResult(LinearFit):
 
     @cached_property
     def parameters(self) -> Floats:
+        """A row of `[intercept, coef]` for each target."""
         return frozen(np.concatenate([self.intercepts[:, None], self.coefs], axis=1))
 
     @cached_property
     def parameter_errors(self) -> Floats:
+        """The standard errors of `parameters`."""
         if self.df_resid <= 0 or self.geometry is None:
             return frozen(np.full(self.parameters.shape, np.nan))
         if self.robust is None:
@@ -178,6 +191,7 @@ class OLSResult(LinearFit):
 
     @cached_property
     def parameter_tvalues(self) -> Floats:
+        """The t statistics of `parameters`."""
         with np.errstate(divide="ignore", invalid="ignore"):
             tvalues = self.parameters / self.parameter_errors
         if self.geometry is not None:
@@ -189,6 +203,7 @@ class OLSResult(LinearFit):
 
     @cached_property
     def parameter_pvalues(self) -> Floats:
+        """The two-sided p-values of `parameters`."""
         from scipy.special import stdtr
 
         return frozen(
@@ -196,6 +211,7 @@ class OLSResult(LinearFit):
         )
 
     def parameter_intervals(self, level: float) -> Floats:
+        """The lower and upper limits of `parameters`, along a last axis."""
         margin = self._quantile(level) * self.parameter_errors
         return np.stack([self.parameters - margin, self.parameters + margin], axis=-1)
 
@@ -216,28 +232,32 @@ class OLSResult(LinearFit):
 
     @property
     def stderr(self) -> Any:
-        """NaN for a coefficient that is not identified."""
+        """The standard errors; NaN for a coefficient that is not identified."""
         return self._shaped(self.parameter_errors[:, 1:])
 
     @property
     def intercept_stderr(self) -> Any:
+        """The intercept's standard error; NaN if none was fitted."""
         return self._shaped(self.parameter_errors[:, 0])
 
     @property
     def tvalues(self) -> Any:
+        """Each coefficient over its standard error."""
         return self._shaped(self.parameter_tvalues[:, 1:])
 
     @property
     def intercept_tvalue(self) -> Any:
+        """The intercept over its standard error."""
         return self._shaped(self.parameter_tvalues[:, 0])
 
     @property
     def pvalues(self) -> Any:
-        """Two-sided, from Student's t."""
+        """The two-sided p-values, from Student's t."""
         return self._shaped(self.parameter_pvalues[:, 1:])
 
     @property
     def intercept_pvalue(self) -> Any:
+        """The intercept's two-sided p-value."""
         return self._shaped(self.parameter_pvalues[:, 0])
 
     def conf_int(self, level: float = 0.95, *, intercept: bool = False) -> Any:
@@ -264,7 +284,7 @@ class OLSResult(LinearFit):
 
     @cached_property
     def condition_number(self) -> float:
-        """Of X with centred, unit-length columns, so that it does not depend on their units."""
+        """That of X with centred, unit-length columns, so that their units do not matter."""
         values = self.required_geometry().singular_values(scaled=True)
         if not len(values):
             return 1.0

@@ -118,7 +118,7 @@ class Problem:
         return self.summary(), True
 
     def summary(self, by_qr: bool = False, factored: bool = False) -> Summary:
-        """With `factored`, the caller will factor the centred sums of all features, and no others."""
+        """With `factored`, the caller will factor the centred sums of all features, once."""
         if isinstance(self.data, Moments):
             return Summary(self.data.nonempty_sums())
         once = factored and self.data.table.n_features > MOST_KEPT_FEATURES

@@ -59,8 +59,9 @@ def ridge(
     missing: Missing = "error",
     unknown: Unknown = "average",
 ) -> LinearFit:
-    """Fit one penalty, or one for each target. The other arguments are those of `ols`.
+    """Minimise `sum(sample_weight * (y - intercept - X @ coef)**2) + alpha * |coef|²`.
 
+    `alpha` is one penalty, or one for each target. The other arguments are those of `ols`.
     `standardize` penalises each coefficient as if its column had unit variance; the result is in
     the user's units either way. Every level of a category gets a coefficient.
 

@@ -133,12 +133,14 @@ def _reduced(
         cross /= units
     if (found := dense_step(len(gram), _tridiagonal_path, gram, cross.copy(), wanted)) is None:
         return None
-    values, alphas, coefs = found
+    (values, alphas, coefs), varies = found, equations.norms[: len(gram)] > 0
     rss = penalised_rss(equations.system[0, len(gram) :, -1], cross, alphas, coefs, values[-1])
     if rss is None:
         return None
     if units is not None:
         coefs /= units
+    if not varies.all():
+        coefs *= varies
     intercepts = equations.intercepts(coefs)
     return _Solved(summary.sums, coding, alphas, coefs, intercepts, hat_traces(values, alphas), rss)
 

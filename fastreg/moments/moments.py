@@ -140,10 +140,12 @@ class Moments(Saveable):
 
     @property
     def schema(self) -> Schema:
+        """The names of the columns, and the levels of the categories."""
         return self._schema or refuse_no_rows(0, False)
 
     @property
     def sums(self) -> Sums:
+        """The cross-products of all folds together."""
         if self._total is None:
             self._total = merge_sums(self._parts or refuse_no_rows(0, False))
         return self._total
@@ -168,6 +170,7 @@ class Moments(Saveable):
         return FoldSums.of_parts(self._parts)
 
     def nonempty_sums(self) -> Sums:
+        """`sums`; an error that gives the reason if no row counts."""
         return self.sums if self.n_obs else refuse_no_rows(self.n_dropped, self.weighted)
 
     @property
@@ -182,6 +185,7 @@ class Moments(Saveable):
 
     @property
     def total_weight(self) -> float:
+        """The sum of the weights; without any, the number of rows."""
         return self.sums.weight if self._parts else 0.0
 
     @property
@@ -191,10 +195,12 @@ class Moments(Saveable):
 
     @property
     def x_mean(self) -> Floats:
+        """The weighted mean of each feature."""
         return self.nonempty_sums().means[: self.sums.n_features]
 
     @property
     def y_mean(self) -> Any:
+        """The weighted mean of y; one for each target if there are several."""
         return self.schema.per_target(self.nonempty_sums().means[self.sums.n_features :])
 
     @property
