@@ -120,16 +120,29 @@ cdef class Accumulator:
             simd.squares(block + lead * ld, ld, n_rows, width - lead, self.high + squares + lead)
             self.n_partial += 1
             if self.n_partial == BLOCKS_A_FLUSH:
-                self.flush(self)
+                self.flush()
 
-    cdef void flush(self, Accumulator total) noexcept nogil:
-        """Move the double-precision products into the sums of `total`."""
+    cdef void flush(self) noexcept nogil:
+        """Move the double-precision products into the sums."""
         cdef Py_ssize_t j, width = self.packer.width, lead = self.packer.lead
         for j in range(width):
-            total.move_in(j, 0, self.high + j * self.ld, min(j + 1, lead))
+            self.move_in(j, 0, self.high + j * self.ld, min(j + 1, lead))
             if j >= lead:
-                total.move_in(j, lead, self.high + (width + FR_COLUMN_SLACK) * self.ld + j, 1)
-        self.n_partial, total.flushed = 0, True
+                self.move_in(j, lead, self.high + (width + FR_COLUMN_SLACK) * self.ld + j, 1)
+        self.n_partial, self.flushed = 0, True
+
+    cdef void take_partial(self, Accumulator other) noexcept nogil:
+        """Add the double-precision products that `other` has not flushed to our own."""
+        cdef Py_ssize_t width = self.packer.width, i, j
+        cdef double* ours = self.high
+        cdef const double* theirs = other.high
+        if self.extended:
+            return
+        for j in range(width):
+            for i in range(j * self.ld, j * self.ld + min(j + 1, self.packer.lead)):
+                ours[i] += theirs[i]
+        for i in range((width + FR_COLUMN_SLACK) * self.ld, self.size):
+            ours[i] += theirs[i]
 
     cdef inline void move_in(self, Py_ssize_t j, Py_ssize_t i, double* run,
                              Py_ssize_t count) noexcept nogil:
@@ -168,18 +181,20 @@ cdef class Accumulator:
         cdef Packer packer = self.packer
         cdef Accumulator other
         cdef Py_ssize_t j
-        if self.extended:
-            self.put_all()
-        elif self.n_partial:
-            self.flush(self)
         for other in others:
             if other.result.shape != self.result.shape or other.extended != self.extended:
                 raise ValueError("the accumulators are not alike")
             with nogil:
-                if self.extended:
+                self.take_partial(other)
+        with nogil:
+            if self.extended:
+                self.put_all()
+            else:
+                self.flush()
+        for other in others:
+            with nogil:
+                if other.extended:
                     other.put_all()
-                else:
-                    other.flush(self)
                 for j in range(self.sums.shape[1] if other.extended or other.flushed else 0):
                     simd.axpy_extended(min(j + 1, self.sums.shape[2]), 1, 0, &other.sums[0, j, 0],
                                        &other.sums[1, j, 0], &self.sums[0, j, 0],

@@ -41,7 +41,8 @@ class Spectrum:
         root = factor.root / units
         lengths, left, right = _decompose(root)
         projected = product(product(least_squares.coefs, factor.root.T), left)
-        return cls(lengths**2, right / units, projected, least_squares.rss)
+        # The mask keeps a constant column's coefficient at exactly zero.
+        return cls(lengths**2, right * root.any(axis=0) / units, projected, least_squares.rss)
 
     def coefs(self, alphas: Floats) -> Floats:
         """Of shape (n_alphas, k, p)."""
