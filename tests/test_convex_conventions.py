@@ -223,3 +223,4 @@ def test_glm_scores_the_deviance():
     assert_allclose(given.predict(X) * np.exp(X.exposure), named.predict(X))
     expected = metrics.d2_tweedie_score(y, named.predict(X), sample_weight=weights, power=1)
     assert named.score(X, y, weights) == pytest.approx(expected)
+    assert named.score(fr.scan(table, target="y", weights="w")) == pytest.approx(expected)

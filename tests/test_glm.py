@@ -196,6 +196,20 @@ def test_penalty_equals_scikit_learns(family, shape, standardize):
     assert "No standard errors" in str(fit.summary())
 
 
+@pytest.mark.parametrize(("shape", "n_levels"), [((300, 4), 6), ((30, 60), 0), ((260, 210), 0)])
+@pytest.mark.parametrize("alpha", [1e-7, 0.01])
+def test_effective_degrees_of_freedom(shape, n_levels, alpha):
+    X, y = problem("poisson", *shape)
+    levels, y = np.arange(len(y)) % (n_levels or 1), y + 1
+    fit = fr.glm(np.c_[X, levels], y, "poisson", alpha=alpha, categorical=[shape[1]])
+    design = np.c_[np.ones(len(y)), X, np.eye(n_levels or 1)[levels]]
+    means, penalties = np.exp(design @ parameters(fit)), np.r_[0, [alpha * len(y)] * len(fit.coef)]
+    assert_allclose((y - means) @ design, penalties * parameters(fit), atol=1e-7)
+    curvature = design.T * means @ design
+    trace = np.trace(np.linalg.solve(curvature + np.diag(penalties), curvature))
+    assert fit.df_model == pytest.approx(trace - 1, rel=1e-5)
+
+
 @pytest.mark.parametrize("n", [12, 300, 8000])
 @pytest.mark.usefixtures("sampling")
 def test_complete_separation_is_reported(n):

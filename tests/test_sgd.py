@@ -1,7 +1,8 @@
+"""SGD reaches the optimum at its defaults."""
+
 import numpy as np
 import pandas as pd
 import pytest
-from fresh_process import run
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import problem
 from scipy import sparse
@@ -18,7 +19,6 @@ from sgd_problems import (
 )
 
 import fastreg as fr
-from fastreg.iterative.sgd import DivergenceError
 
 
 def excess(X, y, **options):
@@ -167,39 +167,6 @@ def test_sparse_columns_of_any_scale_beside_offset_ones():
     assert excess(X, y + years @ [1, 2]) < 2e-3
 
 
-@pytest.mark.parametrize("kind", ["twins", "heavy tails"])
-@pytest.mark.parametrize("quantile", [None, 0.5, 0.8])
-def test_sparse_columns_that_leave_flat_directions(kind, quantile):
-    rng = np.random.default_rng(2)
-    X = scattered(1500, 200 if kind == "heavy tails" else 100, 4)[0]
-    other = X.copy()
-    other.data *= np.exp((0.05 if kind == "twins" else 2) * rng.standard_normal(X.nnz))
-    X = sparse.hstack([X, other], format="csr") if kind == "twins" else other
-    y = X @ (30 * rng.standard_normal(200)) + rng.standard_normal(1500)
-    if quantile is None:
-        assert excess(X, y) < 5e-3
-    else:
-        fit = fr.sgd(X, y, loss="quantile", quantile=quantile)
-        assert pinball(y - fit.predict(X), quantile) < 1.01 * least_pinball(X, y, quantile)
-
-
-def test_huber_threshold_follows_the_finish_on_heavy_tailed_columns():
-    X, rng = scattered(1500, 200, 4)[0], np.random.default_rng(3)
-    X.data *= np.exp(2 * rng.standard_normal(X.nnz))
-    y = X @ (30 * rng.standard_normal(200)) + rng.standard_normal(1500)
-    fit = fr.sgd(X, y, loss="huber")
-    assert 1 < fit.epsilon < 1.5
-    assert huber(y - fit.predict(X), fit.epsilon) < 1.005 * least_huber(X, y, fit.epsilon)
-
-
-def test_partial_fit_goes_on_from_the_finished_model():
-    X, rng = scattered(1500, 200, 4)[0], np.random.default_rng(3)
-    X.data *= np.exp(2 * rng.standard_normal(X.nnz))
-    y = 5 + X @ (30 * rng.standard_normal(200)) + rng.standard_normal(1500)
-    model = fr.SGDRegressor("absolute_error").fit(X, y).partial_fit(X[:5], y[:5])
-    assert pinball(y - model.predict(X), 0.5) < 1.05 * least_pinball(X, y, 0.5)
-
-
 def test_sparse_median():
     X, y = scattered(3000, 200, 3)
     fit = fr.sgd(X, y, loss="absolute")
@@ -271,13 +238,6 @@ def test_sparse_indices_of_either_size():
     assert_array_equal(fr.sgd(wide, y, max_iter=1).coef, fr.sgd(X, y, max_iter=1).coef)
 
 
-def test_seeds():
-    X, y, _ = problem(1000)
-    first, again, other = (fr.sgd(X, y, max_iter=1, random_state=seed).coef for seed in (1, 1, 2))
-    assert_array_equal(first, again)
-    assert (first != other).all()
-
-
 @pytest.mark.parametrize("n_levels", [5, 400])
 def test_frames_with_categories_and_gaps(n_levels):
     rng = np.random.default_rng(0)
@@ -293,154 +253,3 @@ def test_frames_with_categories_and_gaps(n_levels):
     unseen = pd.DataFrame({"shop": [-1], "x": [1e4]})
     with pytest.warns(fr.UnseenLevelWarning):
         assert_allclose(fit.predict(unseen), exact.predict(unseen), atol=0.1, rtol=0)
-
-
-@pytest.mark.parametrize("momentum", [0, 0.5])
-@pytest.mark.parametrize("average", [False, True])
-@pytest.mark.parametrize("learning_rate", ["constant", "invscaling"])
-def test_steps_are_the_textbook_ones(momentum, average, learning_rate):
-    """On whitened columns, the preconditioner is the identity."""
-    X, y, _ = problem(96, 3)
-    X = np.linalg.qr(X - X.mean(axis=0))[0] * np.sqrt(96)
-    design, coef, velocity, iterates = np.c_[np.ones(96), X], np.r_[y.mean(), 0, 0, 0], 0, []
-    for t in range(1, 25):
-        rows = slice((t - 1) % 12 * 8, (t - 1) % 12 * 8 + 8)
-        step = 0.1 / np.sqrt(1 + t) ** (learning_rate == "invscaling")
-        gradient = design[rows].T @ (design[rows] @ coef - y[rows]) / 8
-        velocity = momentum * velocity + (1 - momentum) * step * gradient
-        iterates.append(coef := coef - velocity)
-    if average:
-        coef = np.average(iterates, axis=0, weights=np.arange(1, 25) ** 2)
-    options = {"eta0": 0.1, "batch_size": 8, "shuffle": False, "max_iter": 2, "tol": None}
-    fit = fr.sgd(X, y, learning_rate=learning_rate, momentum=momentum, average=average, **options)
-    assert_allclose(np.r_[fit.intercept, fit.coef], coef, rtol=1e-9)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"learning_rate": "constant"},
-        {"learning_rate": "constant", "eta0": 1e-4},
-        {"learning_rate": "invscaling"},
-        {"learning_rate": "invscaling", "eta0": 0.01, "power_t": 0.25},
-        {"eta0": 0.05},
-        {"momentum": 0.9},
-        {"average": True},
-        {"average": False},
-        {"average": 3000},
-        {"batch_size": 1},
-        {"batch_size": 500},
-        {"batch_size": 10**9},
-        {"shuffle": False},
-        {"early_stopping": True},
-    ],
-    ids=str,
-)
-@pytest.mark.parametrize("is_sparse", [False, True])
-def test_every_schedule_converges(options, is_sparse):
-    X, y = scattered(8000, 200, 3) if is_sparse else awkward(8000, 6)
-    assert excess(X, y, **options) < 0.02
-
-
-def test_early_stopping_beats_overfitting():
-    X, y = scattered(4000, 1500, 5)
-    y += 3 * np.random.default_rng(1).standard_normal(4000)
-    early = fr.sgd(X[:2000], y[:2000], early_stopping=True, validation_fraction=0.2)
-    late = fr.sgd(X[:2000], y[:2000], max_iter=100, tol=None)
-    assert early.n_iter < 10
-    assert abs(early.n_obs - 1600) <= 2
-    errors = [np.mean((fit.predict(X[2000:]) - y[2000:]) ** 2) for fit in (early, late)]
-    assert errors[0] < errors[1] / 2
-
-
-def test_losses_are_the_objective():
-    X, y, _ = problem(500)
-    fit = fr.sgd(X, y, alpha=0.1, l1_ratio=0.5, batch_size=16)
-    assert fit.converged
-    assert_allclose(fit.losses.min(), penalised(fit.coef, fit.intercept, X, y, 0.1, 0.5))
-
-
-def test_stopping_short_warns():
-    with pytest.warns(fr.ConvergenceWarning, match="after 3 epochs.*changed it by"):
-        fit = fr.sgd(*scattered(2000, 500, 5), max_iter=3)
-    assert (fit.n_iter, fit.converged) == (3, False)
-
-
-@pytest.mark.parametrize("eta0", [3, 1e3, 1e300])
-@pytest.mark.parametrize("max_iter", [1, None])
-@pytest.mark.parametrize("is_sparse", [False, True])
-@pytest.mark.parametrize("loss", ["squared", "huber"])
-def test_divergence_is_an_error(eta0, max_iter, is_sparse, loss):
-    X, y = scattered(3000, 300, 3) if is_sparse else awkward(300, 4)
-    eta0 *= 1 if loss == "squared" else 10
-    with pytest.raises(DivergenceError, match="eta0"):
-        fr.sgd(X, y, loss=loss, eta0=eta0, learning_rate="constant", max_iter=max_iter)
-
-
-@pytest.mark.parametrize("n", [50, 20_000])
-@pytest.mark.parametrize("loss", ["squared", "absolute"])
-@pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_bad_values_are_named(n, loss, value):
-    X, y, weights = problem(n)
-    spoilt = X.copy()
-    spoilt[37, 2] = value
-    for stored in (spoilt, sparse.hstack([spoilt, sparse.csr_array((n, 300))])):
-        with pytest.raises(ValueError, match=r"X contains .* column 2, row 37"):
-            fr.sgd(stored, y, loss=loss, max_iter=1)
-    with pytest.raises(ValueError, match=r"y contains .* row 37"):
-        fr.sgd(X, spoilt[:, 2], loss=loss, max_iter=1)
-    weights[37] = -1
-    with pytest.raises(ValueError, match=r"sample_weight .* row 37"):
-        fr.sgd(X, y, weights, loss=loss, max_iter=1)
-
-
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        ("loss", "hinge"),
-        ("alpha", -1),
-        ("l1_ratio", 2),
-        ("learning_rate", "fast"),
-        ("eta0", 0),
-        ("batch_size", 0),
-        ("batch_size", 2.5),
-        ("momentum", 1),
-        ("average", -3),
-        ("max_iter", 0),
-        ("tol", -1),
-        ("random_state", "a"),
-        ("coef_init", [np.nan] * 4),
-        ("intercept_init", [1, 2]),
-    ],
-)
-def test_bad_options_are_named(name, value):
-    with pytest.raises(ValueError, match=name):
-        fr.sgd(*problem()[:2], **{name: value})
-
-
-def test_unusable_data():
-    X, y, _ = problem()
-    with pytest.raises(ValueError, match="one target"):
-        fr.sgd(X, np.c_[y, y])
-    with pytest.raises(ValueError, match="every sample_weight is zero"):
-        fr.sgd(X, y, np.zeros(60))
-    with pytest.raises(ValueError, match="too large"):
-        fr.sgd(X * 1e200, y)
-    with pytest.raises(ValueError, match="needs the rows"):
-        fr.sgd(fr.Moments().update(X, y))
-
-
-def test_ctrl_c_stops_a_long_epoch():
-    script = """
-        import os, signal, threading, numpy as np, fastreg as fr
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        values = np.random.default_rng(0).integers(100, size=30_001_000, dtype=np.int8)
-        X = np.lib.stride_tricks.sliding_window_view(values[:-1], 1000)
-        sgd = fr.sgd
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-        try:
-            sgd(X, values[1000:], batch_size=1, max_iter=1)
-        except KeyboardInterrupt:
-            print("stopped")
-    """
-    assert run(script).split() == ["stopped"]

@@ -1,4 +1,4 @@
-"""The L-BFGS finish of sparse fits, over scans and with an L1 penalty."""
+"""The L-BFGS finish of sparse and wide fits."""
 
 import tracemalloc
 
@@ -8,7 +8,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import linprog
-from sgd_problems import huber, least_huber, least_pinball, penalised, pinball, scattered
+from sgd_problems import (
+    huber,
+    least_huber,
+    least_pinball,
+    penalised,
+    pinball,
+    scattered,
+    squared_excess,
+)
 
 import fastreg as fr
 from fastreg.data.scan import gathering
@@ -38,6 +46,57 @@ def scan_of(*columns, size=500):
 def excess(fit, exact, *problem):
     ours, least = (penalised(each.coef, each.intercept, *problem) for each in (fit, exact))
     return ours / least - 1
+
+
+@pytest.mark.parametrize("kind", ["twins", "heavy tails"])
+@pytest.mark.parametrize("quantile", [0.5, 0.8])
+def test_quantiles(kind, quantile):
+    X, y = flat(kind)
+    fit = fr.sgd(X, y, loss="quantile", quantile=quantile)
+    assert pinball(y - fit.predict(X), quantile) < 1.01 * least_pinball(X, y, quantile)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"batch_size": 32},
+        {"eta0": 0.01},
+        {"average": True},
+        {"average": False},
+        {"learning_rate": "constant"},
+        {"learning_rate": "invscaling"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("kind", ["twins", "heavy tails"])
+def test_any_steps_reach_least_squares(kind, options):
+    X, y = flat(kind)
+    fit = fr.sgd(X, y, **options)
+    assert fit.converged
+    assert squared_excess(fit.predict(X), X, y) < 5e-3
+
+
+def test_nearly_equal_columns_among_too_many_for_a_covariance():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3000, 1030))
+    X[:, :5] = X[:, 5:10] + 0.01 * X[:, :5]
+    y = 100 * (X[:, :5] - X[:, 5:10]).sum(axis=1) + rng.standard_normal(3000)
+    assert excess(fr.sgd(X, y), fr.ols(X, y), X, y, 0, 0) < 0.01
+
+
+def test_hubers_threshold_follows_the_finish():
+    X, y = flat("heavy tails")
+    fit = fr.sgd(X, y, loss="huber")
+    assert 1 < fit.epsilon < 1.5
+    assert huber(y - fit.predict(X), fit.epsilon) < 1.005 * least_huber(X, y, fit.epsilon)
+
+
+@pytest.mark.parametrize("average", [None, True])
+def test_partial_fit_goes_on_from_the_finished_median(average):
+    X, y = flat("heavy tails")
+    model = fr.SGDRegressor("absolute_error", average=average).fit(X, y).partial_fit(X[:5], y[:5])
+    assert pinball(y - model.predict(X), 0.5) < 1.05 * least_pinball(X, y, 0.5)
 
 
 @pytest.mark.parametrize("kind", ["twins", "heavy tails"])

@@ -2,10 +2,13 @@
 
 from typing import Any, Self
 
-from fastreg.data.scan import is_streamed
+import numpy as np
+
+from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.estimators.base import one_dimensional, two_dimensional
 from fastreg.estimators.robust import SingleTargetEstimator
+from fastreg.iterative.convex.batch import as_vector
 from fastreg.iterative.glm import GLMResult, glm
 from fastreg.iterative.glm.families import FAMILIES, FamilyName
 from fastreg.kernels.arrays import Floats
@@ -53,6 +56,7 @@ class GLM(SingleTargetEstimator):
         self.unknown = unknown
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit the model, and set `deviance_` and `n_iter_` beside the coefficients."""
         options = self.get_params(deep=False)
         if offset is not None:
             if self.offset is not None:
@@ -72,15 +76,30 @@ class GLM(SingleTargetEstimator):
             return result.predict(X, offset=offset)
         return FAMILIES[result.family].mean(self._link(X, offset))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """D²: the share of the deviance about the mean of y that the model explains.
 
-        For the gaussian family, this is R².
+        For the gaussian family, this is R². A scan is read twice.
         """
         result: GLMResult = self._fitted()
+        if is_streamed(X):
+            scan = as_scan(X, y, sample_weight).changed(result.reader.drops_missing)
+            scan.check_rereadable("the score of a GLM")
+            # Only the targets and weights are kept.
+            parts = [
+                (
+                    as_vector(each.targets[0]),
+                    () if each.weights is None else as_vector(each.weights),
+                )
+                for each in scan.batches()
+            ]
+            y, weights = map(np.concatenate, zip(*parts, strict=True))
+            links = result.predict(X, offset=offset, link=True)
+            return result.explained(links, y, weights if scan.weighted else None, None)
         return result.explained(self._link(X, offset), one_dimensional(y), sample_weight, X)
 
     def summary(self, level: float = 0.95) -> Summary:
+        """A table of the coefficients, with intervals at this level, and the fit's statistics."""
         result: GLMResult = self._fitted()
         return result.summary(level)
 

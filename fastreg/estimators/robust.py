@@ -1,5 +1,6 @@
 """`HuberRegressor` and `QuantileRegressor`."""
 
+from functools import cache
 from typing import Any, Self
 
 from fastreg.data.source import ColumnNames, Missing, Unknown
@@ -10,6 +11,13 @@ from fastreg.moments.coding import References
 
 
 class SingleTargetEstimator(LinearEstimator):
+    """An estimator that passes its parameters on to a function of one target."""
+
+    @classmethod
+    @cache  # reading the signature would take a tenth of a small fit
+    def _get_param_names(cls) -> Any:
+        return super()._get_param_names()
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
@@ -52,6 +60,7 @@ class HuberRegressor(SingleTargetEstimator):
         self.warm_start = warm_start
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model, and set `scale_`, `outliers_` and `n_iter_` beside the coefficients."""
         options = self.get_params(deep=False)
         del options["warm_start"]
         X, y = two_dimensional(X), one_dimensional(y)
@@ -97,6 +106,7 @@ class QuantileRegressor(SingleTargetEstimator):
         self.solver_options = solver_options
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model. A scan is read into memory."""
         options = self.get_params(deep=False)
         del options["solver"], options["solver_options"]
         X, y = two_dimensional(X), one_dimensional(y)

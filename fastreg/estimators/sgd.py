@@ -141,6 +141,7 @@ class SGDRegressor(LinearEstimator):
         intercept_init: Any = None,
         sample_weight: Any = None,
     ) -> Self:
+        """Descend until the stopping rule is met, from the given start if there is one."""
         if self.warm_start and self.__sklearn_is_fitted__() and coef_init is None:
             coef_init, intercept_init = self.coef_, self.intercept_
         y = one_dimensional(y)

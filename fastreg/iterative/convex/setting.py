@@ -23,6 +23,7 @@ from fastreg.moments.coding import References, against_references, all_levels
 
 # Under an L2 penalty, L-BFGS takes problems with more columns than this.
 MOST_PENALISED_FEATURES = 1000
+FEWEST_SQUARE_FEATURES = 200
 # Beyond this, an L1 penalty may make most columns needless, and their products are put off.
 MOST_L1_FEATURES = 64
 # A wide X is copied to find its row space, if it has no more cells than this.
@@ -58,13 +59,18 @@ class Setting:
         look: Look | None = None,
         may_sample: bool = True,
         needs_newton: bool = False,
+        tries_lbfgs: bool = False,
     ) -> Survey:
-        """It may replace wide `rows` by their row space. `needs_newton` puts off L-BFGS."""
+        """It may replace wide `rows` by their row space.
+
+        `needs_newton` puts off L-BFGS, and `tries_lbfgs` offers it nearly square problems too.
+        """
         batch, is_wide = rows.batch, False
         if self.alpha and batch is not None:
             n, p = len(batch), batch.table.n_features
             most = LARGEST_EASY_FACTOR if needs_newton else MOST_PENALISED_FEATURES
             is_wide = p > (MOST_L1_FEATURES if self.is_l1 else most)
+            is_wide |= tries_lbfgs and FEWEST_SQUARE_FEATURES < p <= n < 8 * p
             is_small = min(n, p) <= most and n * p <= MOST_ROTATED_CELLS
             if n < p and is_small and not self.is_l1 and (needs_newton or not is_wide):
                 if not batch.total():

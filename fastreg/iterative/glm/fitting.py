@@ -97,10 +97,11 @@ def glm(
     chosen, counted = FAMILIES[family], weight_type == "frequency"
     if family != "gaussian":
         rows.check_rereadable(f"the {family} family")
-    # Where the dispersion is estimated, the standard errors come from the survey.
+    look = partial(chosen.look, counted)
     for may_sample in (True, False):
-        look = partial(chosen.look, counted)
-        found = setting.survey(rows, look, may_sample and not chosen.has_dispersion)
+        # Where the dispersion is estimated, the standard errors come from the survey.
+        is_hasty = may_sample and not chosen.has_dispersion
+        found = setting.survey(rows, look, is_hasty, tries_lbfgs=is_hasty)
         with setting.threads(found):
             space = setting.space(found)
             estimate = _estimate(
@@ -176,7 +177,7 @@ def _estimate(
     max_iter: int | None,
     may_sample: bool,
 ) -> Estimate | None:
-    """None if a sample misled."""
+    """None if a short cut failed."""
     if family.name == "gaussian" and space.first_fit is not None:
         return _least_squares(space, found.weight, alpha)
     above, below, _ = found.tallies

@@ -30,11 +30,13 @@ PENALISED = "normal theory does not apply under a penalty"
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class GLMResult(LinearFit):
-    """`intercept + X @ coef + offset` is the link of the mean of y.
+    """The result of `glm`: `intercept + X @ coef + offset` is the link of the mean of y.
 
     `dispersion` is 1 for the binomial and Poisson families, whose tests are normal. For the others
     it is `pearson_chi2 / df_resid`, and tests use Student's t. `df_model` is the rank of X, or
-    under a penalty its effective degrees of freedom.
+    under a penalty its effective degrees of freedom. `null_deviance` is that of the intercept and
+    the offset alone. `n_iter` counts the steps, and `converged` tells whether the last was within
+    `tol`.
     """
 
     family: str
@@ -59,10 +61,12 @@ class GLMResult(LinearFit):
 
     @property
     def df_resid(self) -> float:
+        """The rows less the parameters that were estimated."""
         return self.n_obs - self.df_model - self.has_intercept
 
     @property
     def df_inference(self) -> float:
+        """The degrees of freedom of the tests: infinite where they are normal."""
         return self.df_resid if FAMILIES[self.family].has_dispersion else math.inf
 
     @property
@@ -77,6 +81,7 @@ class GLMResult(LinearFit):
 
     @property
     def bic(self) -> float:
+        """`k log(n) - 2 loglik`, with k as in `aic`."""
         return math.log(self.n_obs) * (self.df_model + self.has_intercept) - 2 * self.loglik
 
     @property
@@ -105,6 +110,7 @@ class GLMResult(LinearFit):
 
     @cached_property
     def parameters(self) -> Floats:
+        """The intercept, then the coefficients, as one row."""
         return frozen(np.column_stack([self.intercepts, self.coefs]))
 
     @cached_property
@@ -117,20 +123,24 @@ class GLMResult(LinearFit):
 
     @cached_property
     def parameter_errors(self) -> Floats:
+        """The standard errors of `parameters`."""
         return frozen(row_norms(self._root)[None])
 
     @cached_property
     def parameter_tvalues(self) -> Floats:
+        """Wald's statistics of `parameters`."""
         is_constant = FAMILIES[self.family].has_dispersion and not self.null_deviance
         with np.errstate(divide="ignore", invalid="ignore"):
             return frozen(self.parameters / (np.nan if is_constant else self.parameter_errors))
 
     @cached_property
     def parameter_pvalues(self) -> Floats:
+        """The two-sided p-values of `parameters`."""
         tails = stdtr(self.df_inference, -np.abs(self.parameter_tvalues))
         return frozen(2 * np.asarray(tails, float))
 
     def parameter_intervals(self, level: float) -> Floats:
+        """Wald's limits of `parameters`, along a last axis of two."""
         quantile = t_quantile(self.df_inference, level)
         return self.parameters[..., None] + self.parameter_errors[..., None] * [-quantile, quantile]
 
@@ -143,6 +153,7 @@ class GLMResult(LinearFit):
 
     @property
     def intercept_stderr(self) -> float:
+        """The intercept's standard error."""
         return float(self.parameter_errors[0, 0])
 
     @property
@@ -152,14 +163,17 @@ class GLMResult(LinearFit):
 
     @property
     def intercept_tvalue(self) -> float:
+        """The intercept's Wald statistic."""
         return float(self.parameter_tvalues[0, 0])
 
     @property
     def pvalues(self) -> Floats:
+        """Two-sided, for each coefficient being zero."""
         return self.parameter_pvalues[0, 1:]
 
     @property
     def intercept_pvalue(self) -> float:
+        """Two-sided, for the intercept being zero."""
         return float(self.parameter_pvalues[0, 0])
 
     def conf_int(self, level: float = 0.95, *, intercept: bool = False) -> Floats:
@@ -200,6 +214,7 @@ class GLMResult(LinearFit):
         return values if link else FAMILIES[self.family].mean(values)
 
     def add_offsets(self, values: Floats, X: Any, offset: Any) -> Floats:
+        """`values` plus the offsets that are given, or else those in the column of X."""
         if offset is None and self.offset is None:
             return values
         if isinstance(X, Source):

@@ -42,11 +42,8 @@ def _rebased(objective: Deviance, z: Floats, strength: float) -> Deviance | None
     """In the coordinates of the rows that are not settled at z, if those span every direction."""
     rows, space, family = objective.rows, objective.space, objective.family
     look = partial(_working_rows, family, space.shift, space.expand(z), NEGLIGIBLE * objective.bend)
-    fit, found = (
-        space.first_fit,
-        rows.reduce(partial(survey_batch, look, False, False), Survey.plus),
-    )
-    if fit is None or not found.n_obs:
+    found = rows.reduce(partial(survey_batch, look, False, False), Survey.plus)
+    if (fit := space.first_fit) is None or not found.n_obs:
         return None
     refit = FirstFit(found, fit.coding, fit.has_intercept, fit.penalised, fit.units)
     if len(refit.factor.root) < len(fit.factor.root):

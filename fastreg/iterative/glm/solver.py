@@ -10,6 +10,7 @@ from scipy.special import expit
 from fastreg.iterative.convex.batch import Batch
 from fastreg.iterative.convex.newton import Objective, Outcome, Point, newton, quasi_newton
 from fastreg.iterative.convex.rows import Rows
+from fastreg.iterative.convex.setting import MOST_PENALISED_FEATURES
 from fastreg.iterative.convex.space import Space
 from fastreg.iterative.convex.survey import Survey, sample_of
 from fastreg.iterative.glm.families import Family
@@ -23,6 +24,8 @@ UNDERFLOW = 700
 SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 30
 # In null deviances. Beyond this, the sample has missed some wild row.
 WORST_SAMPLE_FIT = 1.5
+# L-BFGS on trial gets this many steps, and a penalty of at least this share of the curvature.
+TRIAL_STEPS, WEAKEST_PENALTY = 150, 1e-5
 # A fit that has not converged after the first steps may need other coordinates.
 FIRST_NEWTON_STEPS, MOST_NEWTON_STEPS = 50, 200
 
@@ -124,13 +127,22 @@ def minimise(
 ) -> tuple[Outcome, float] | None:
     """From the null model, or from the fit of a sample; also returns the null deviance.
 
-    None if the survey was of a sample which proves unlike the other rows.
+    None if a short cut fails: the survey's sample proves unlike the other rows, or L-BFGS is slow.
     """
     space, batch = objective.space, objective.rows.batch
     z, most = space.constant(level), min(max_iter or MOST_NEWTON_STEPS, FIRST_NEWTON_STEPS)
     if space.first_fit is None:
+        assert batch is not None
         start = objective.first(z, False)
-        return quasi_newton(objective, start, tol / 100, max_iter or 20_000), 2 * start.value
+        if batch.table.n_features > MOST_PENALISED_FEATURES:
+            return quasi_newton(objective, start, tol / 100, max_iter or 20_000), 2 * start.value
+        if not (objective.penalties[space.first :] > WEAKEST_PENALTY * objective.bend).all():
+            return None
+        near = quasi_newton(objective, start, tol, min(max_iter or TRIAL_STEPS, TRIAL_STEPS))
+        if not near.converged:
+            return None
+        outcome = newton(objective, objective.at(near.z, True), tol, most)
+        return outcome._replace(n_iter=near.n_iter + outcome.n_iter), 2 * start.value
     if may_sample and batch is not None and (numbers := sample_of(batch)) is not None:
         sample = batch.take(numbers)
         share = sample.total() / found.weight

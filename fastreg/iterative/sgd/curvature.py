@@ -4,14 +4,16 @@ Up to some width it is kept whole. Beyond, it is the variances and the leading d
 correlations, as in SketchySGD (Frangella, Rathore, Zhao and Udell, 2024).
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from fastreg.data.faults import refuse_values
 from fastreg.data.passes import reading_work, sum_rows
 from fastreg.data.source import Source
-from fastreg.data.threads import blas_for, serial_blas
+from fastreg.data.threads import serial_blas
 from fastreg.iterative.sgd.layout import Layout, spread_rows
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.sgd.metric import VARIANCE_NOISE, Metric, full_metric
@@ -27,6 +29,11 @@ SKETCH_RANK = 32
 SMALLEST_EIGENVALUE = 1e-6
 # The BLAS factors smaller matrices on one thread anyway.
 SMALLEST_THREADED_CHOLESKY = 64
+
+
+def _blas_for(size: int) -> AbstractContextManager[None]:
+    """Threads would gain little on these sizes, and then spin through the next pass."""
+    return serial_blas() if size >= SMALLEST_THREADED_CHOLESKY else nullcontext()
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +121,7 @@ class Curvature:
             return bool((np.minimum(first[1], second[1]) >= LEAST_SHARE * total[1]).all())
         slack = np.diag(1e-10 * total.diagonal() + (total.diagonal() == 0))
         try:
-            with blas_for(len(total)):
+            with _blas_for(len(total)):
                 for half in (first, second):
                     np.linalg.cholesky(half - LEAST_SHARE * total + slack)
         except np.linalg.LinAlgError:
@@ -154,11 +161,20 @@ class Curvature:
             root = basis @ (turns * np.sqrt(np.maximum(values - level, 0)))
         return Sketch(root, level, remainder, self.weight)
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_last_metric"}
+
     def metric(self, has_intercept: bool, l2: float) -> Metric:
+        """The last one is kept, since most epochs ask for the same."""
+        arguments, metric = vars(self).get("_last_metric", (None, None))
+        if arguments != (has_intercept, l2):
+            metric = self._new_metric(has_intercept, l2)
+            vars(self)["_last_metric"] = (has_intercept, l2), metric
+        return cast(Metric, metric)
+
+    def _new_metric(self, has_intercept: bool, l2: float) -> Metric:
         if self.is_full:
-            if len(self.products) < SMALLEST_THREADED_CHOLESKY:
-                return full_metric(self.products, has_intercept, l2)
-            with blas_for(len(self.products)):
+            with _blas_for(len(self.products)):
                 return full_metric(self.products, has_intercept, l2)
         centre, spreads = self._spreads(has_intercept)
         sketch = self.sketch or Sketch(np.zeros((len(centre), 1)), 1, 1, 0)

@@ -9,7 +9,7 @@ from fastreg.data.faults import check_values
 from fastreg.data.options import check_count, check_number
 from fastreg.iterative.sgd.curvature import Curvature
 from fastreg.iterative.sgd.finishing import Finish, finish
-from fastreg.iterative.sgd.learner import Learner, typical_size
+from fastreg.iterative.sgd.learner import Learner, typical_size, weighted_mean
 from fastreg.iterative.sgd.passes import Outcome, run_pass
 from fastreg.iterative.sgd.plan import (
     CHECKED_L1_WORK,
@@ -26,14 +26,16 @@ from fastreg.kernels.sgd.metric import Metric
 from fastreg.kernels.sgd.minibatch import ERROR_CLIP, MEDIAN, REACH, Descent
 
 MOST_EPOCHS = 1000
-# If L-BFGS will follow, sparse steps that are this slow to settle give way to it.
-MOST_EPOCHS_BEFORE_FINISH = 50
-CUT, SMOOTH_CUT, DEEPEST_CUT = 2.0, 4.0, 1e15
+# If L-BFGS will follow, steps that are this slow to settle give way to it.
+MOST_SPARSE_EPOCHS, MOST_SKETCHED_EPOCHS = 50, 6
+# How much a stall slows the steps. On few rows, the kinks of a loss are few and need more care.
+CUT, FEW_ROWS_CUT, SMOOTH_CUT, DEEPEST_CUT = 3.0, 2.0, 4.0, 1e15
 # Few rows make several epochs between checks, since one says too little.
 ROWS_BETWEEN_CHECKS, MOST_EPOCHS_BETWEEN_CHECKS = 2048, 8
 # An objective below this share of its first value is as good as zero.
 NEGLIGIBLE = 1e-12
-SCALE_ROWS = 4096
+# The rows sampled for the size of the errors; Huber's threshold needs more.
+SCALE_ROWS, THRESHOLD_ROWS = 512, 4096
 # Huber's threshold is found again until it moves less than this, in logarithm.
 THRESHOLD_TOLERANCE, MOST_THRESHOLDS = 0.05, 12
 
@@ -67,6 +69,7 @@ class Epochs:
     stopping: Stopping
     training: Batches
     validation: Batches | None
+    is_in_memory: bool
     count: int = 1
     converged: bool = False
     losses: list[float] = field(default_factory=list)
@@ -85,25 +88,22 @@ class Epochs:
         best = best or learner.coefficients(settings, state)
         if self.count > 1 and not settings.average:
             learner.settle(state)
-        if self._may_finish:
-            self.converged = False  # the sparse steps alone cannot tell
-            if self.count < self.stopping.most_epochs:
-                return self._finish_by_lbfgs(best)
         return best
 
     @property
     def _may_finish(self) -> bool:
-        """Whether L-BFGS goes on from the sparse steps, which may stall short of the optimum."""
-        settings = self.settings
-        return (
-            self.learner.layout.has_sparse
-            and self.stopping.tol is not None
-            and settings.is_automatic
-            and settings.average is None
-            and self.validation is None
-        )
+        """Whether L-BFGS goes on from steps that do not see every direction, and so may stall."""
+        learner = self.learner
+        is_partial = learner.layout.has_sparse or not learner.curvature.is_full
+        return is_partial and self.stopping.tol is not None and self.validation is None
 
-    def _finish_by_lbfgs(self, model: tuple[Floats, float]) -> tuple[Floats, float]:
+    def finish(self, model: tuple[Floats, float]) -> tuple[Floats, float]:
+        """Go on from the result of `run` by L-BFGS, where the steps alone cannot tell the end."""
+        self.converged &= not self._may_finish
+        if not self._may_finish or self.count >= self.stopping.most_epochs:
+            return model
+        if self.settings.average:
+            self.learner.settle(self.learner.answer(self.settings))
         settings, most, state = self.settings, self.stopping.most_epochs, self.learner.state
         self.n_thresholds, least_reach = 0, 1e-6 * state[REACH]
         totals = Totals(self.training, self.learner)
@@ -127,7 +127,7 @@ class Epochs:
             outcome = outcome.plus(self.learner.step_through(source, self.settings, plan, metric))
         return outcome
 
-    def _finish(self, plan: Plan, metric: Metric) -> int:
+    def _close(self, plan: Plan, metric: Metric) -> int:
         """Take the epoch's last step; return its surprises."""
         learner = self.learner
         descent = Descent(
@@ -136,6 +136,17 @@ class Epochs:
         descent.finish()
         self.count += 1
         return descent.n_surprises
+
+    def _take_epochs(self, plan: Plan, metric: Metric, count: int) -> int:
+        """Return their surprises."""
+        if not self.is_in_memory:
+            return sum(
+                self._pass(plan, metric).n_surprises + self._close(plan, metric)
+                for _ in range(count)
+            )
+        (source,) = self.training()
+        self.count += count
+        return self.learner.step_through(source, self.settings, plan, metric, count).n_surprises
 
     def _slack(self, value: float) -> float:
         """A change of the objective that does not count. Outliers must not widen it."""
@@ -168,7 +179,7 @@ class Epochs:
             self.losses.append(value)
             change, previous = previous - value, value
             self.last_change = abs(change) / (value or 1)
-            is_misled = self._finish(plan, metric) or change < -self._slack(value)
+            is_misled = self._close(plan, metric) or change < -self._slack(value)
             if is_misled and not learner.curvature.is_exact:
                 self._make_metric_exact()
                 metric, previous = None, math.inf
@@ -178,13 +189,14 @@ class Epochs:
     def _measure(self, state: Floats, coef: Floats) -> tuple[float, Floats]:
         """The objective or the validation loss; and a sample of weights and errors."""
         learner, settings, plan = self.learner, self.settings, self._plan()
+        n_sampled = THRESHOLD_ROWS if settings.finds_threshold else SCALE_ROWS
         outcome, samples = Outcome(), [np.zeros((2, 0))]
         for source in (self.validation or self.training)():
             outcome = outcome.plus(
                 run_pass(source.table, learner.layout, plan, None, state, learner.records, None)
             )
             if settings.loss != "squared":
-                count = max(SCALE_ROWS * source.table.n_rows // learner.n_rows, 1)
+                count = max(n_sampled * source.table.n_rows // learner.n_rows, 1)
                 samples.append(learner.errors(source, settings, state, count))
         if not outcome.weight:
             raise ValueError("early_stopping has no rows to validate on; raise validation_fraction")
@@ -208,25 +220,30 @@ class Epochs:
         return True
 
     def _find_reach(self, weights: Floats, errors: Floats, may_shrink: bool) -> None:
-        state = self.learner.state
-        reach = state[REACH]
-        for _ in range(3 * errors.any()):
-            reach = np.average(np.minimum(abs(errors), ERROR_CLIP * reach), weights=weights)
+        state, sizes = self.learner.state, abs(errors)
+        reach = state.item(REACH)
+        for _ in range(3 * sizes.any()):
+            reach, earlier = weighted_mean(np.minimum(sizes, ERROR_CLIP * reach), weights), reach
+            if abs(reach - earlier) < 0.2 * earlier:
+                break
         if reach > 1.5 * state[REACH] or (may_shrink and 1e-150 < reach < state[REACH] / 1.5):
             state[REACH] = reach
 
     def _take_minibatch_steps(self) -> tuple[Floats, float] | None:
         learner, settings, stopping = self.learner, self.settings, self.stopping
         is_adaptive = settings.learning_rate == "adaptive"
-        is_smooth = settings.loss in ("squared", "huber")
+        factor = FEW_ROWS_CUT if learner.n_rows < ROWS_BETWEEN_CHECKS else CUT
+        if settings.loss in ("squared", "huber"):
+            factor = SMOOTH_CUT
         between = min(-(-ROWS_BETWEEN_CHECKS // learner.n_rows), MOST_EPOCHS_BETWEEN_CHECKS)
         if self.validation or not is_adaptive:
             between = 1
         cut, n_stalls, n_surprises = 1.0, 0, 0
         best, lowest, previous = None, math.inf, math.inf
         last = stopping.most_epochs
-        if self._may_finish and last > 2 * MOST_EPOCHS_BEFORE_FINISH:
-            last = MOST_EPOCHS_BEFORE_FINISH
+        enough = MOST_SPARSE_EPOCHS if learner.layout.has_sparse else MOST_SKETCHED_EPOCHS
+        if self._may_finish and last > 2 * enough:
+            last = enough
         while True:
             is_last = self.count >= last
             if stopping.tol is not None or (is_adaptive and not is_last):
@@ -246,7 +263,7 @@ class Epochs:
                     best, lowest = model, value
                 previous = value
                 if is_stalled and is_adaptive:
-                    cut = min(cut * (SMOOTH_CUT if is_smooth else CUT), DEEPEST_CUT)
+                    cut = min(cut * factor, DEEPEST_CUT)
                 if settings.loss != "squared":
                     self._find_reach(weights, errors, is_stalled or self.count == 1)
                 if (
@@ -265,5 +282,4 @@ class Epochs:
             if not settings.average:
                 learner.restart_average()
             plan = paced(self._plan(), settings, learner.shape(metric), cut)
-            for _ in range(min(between, stopping.most_epochs - self.count)):
-                n_surprises = self._pass(plan, metric).n_surprises + self._finish(plan, metric)
+            n_surprises = self._take_epochs(plan, metric, min(between, last - self.count))

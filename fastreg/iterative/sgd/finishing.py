@@ -1,7 +1,8 @@
-"""Steps on all the rows at once, along the flat directions that sparse steps leave.
+"""Steps on all the rows at once, along the flat directions that minibatches leave.
 
 Each sparse column has its own step, which knows nothing of its correlations and is kept short by
-its largest value. L-BFGS (Liu and Nocedal, 1989) learns both, at two products with X a pass.
+its largest value; and a sketch of many dense columns misses their smallest variances. L-BFGS (Liu
+and Nocedal, 1989) learns these, at two products with X a pass.
 """
 
 import math

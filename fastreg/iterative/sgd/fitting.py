@@ -15,9 +15,11 @@ from fastreg.data.scan import Scan, training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.iterative.sgd.epochs import Epochs, Stopping
 from fastreg.iterative.sgd.layout import FEW_FEATURES
-from fastreg.iterative.sgd.learner import SEED_STRIDE, Learner, Start
+from fastreg.iterative.sgd.learner import Learner, Start
+from fastreg.iterative.sgd.passes import SEED_STRIDE
 from fastreg.iterative.sgd.result import SGDResult, result_of
 from fastreg.iterative.sgd.settings import LossName, Schedule, Settings, as_seed
+from fastreg.iterative.sgd.totals import Batches
 from fastreg.kernels.products import row_roots
 from fastreg.moments.moments import Moments
 
@@ -204,17 +206,18 @@ def descend(
         refuse_no_rows(n_dropped, rows.weighted or bool(held_out))
     learner.n_dropped += n_dropped
 
-    epochs = Epochs(
-        learner,
-        settings,
-        stopping,
-        lambda: map(learner.conform, parts(False)),
-        (lambda: map(learner.conform, parts(True))) if held_out else None,
-    )
+    def conformed(is_held_out: bool) -> Batches:
+        if is_stream:
+            return lambda: map(learner.conform, parts(is_held_out))
+        return list(parts(is_held_out)).copy
+
+    validation = conformed(True) if held_out else None
+    epochs = Epochs(learner, settings, stopping, conformed(False), validation, not is_stream)
     model = epochs.run()
     if settings.eta0 is not None:
         state = learner.answer(settings)
         learner.check_errors(learner.conform(source), settings, state, WORSE_THAN_START)
+    model = epochs.finish(model)
     if stopping.tol is not None and stopping.most_epochs > 1 and not epochs.converged:
         last = f"; the last changed it by {epochs.last_change:.1e}" * (len(epochs.losses) > 1)
         warnings.warn(

@@ -13,7 +13,7 @@ from fastreg.data.source import Source
 from fastreg.iterative.losses import Loss
 from fastreg.iterative.sgd.curvature import Curvature
 from fastreg.iterative.sgd.layout import Layout, first_layout, spread_rows
-from fastreg.iterative.sgd.passes import Outcome, run_pass
+from fastreg.iterative.sgd.passes import SEED_STRIDE, Outcome, run_pass
 from fastreg.iterative.sgd.plan import AVERAGE_POWER, FINAL_L1_WORK, Plan, Shape, in_one_step, paced
 from fastreg.iterative.sgd.settings import Settings
 from fastreg.kernels.arrays import Floats, Integers
@@ -22,11 +22,10 @@ from fastreg.kernels.sgd.metric import Metric
 from fastreg.kernels.sgd.minibatch import AVERAGED, MEDIAN, N_NUMBERS, REACH, Descent, Vector
 from fastreg.kernels.table import CompressedRows
 
-POSITION, SQUARES, PEAK, LAG = range(4)
+POSITION, SQUARES, LAG = 0, 1, 3  # in a sparse column's record
 CHECKED_ROWS = 256
 # Errors this many times those of the start are no passing overshoot.
 DIVERGED = 10.0
-SEED_STRIDE = 0x9E3779B97F4A7C15
 
 Start = tuple[Floats | None, float | None]
 
@@ -50,12 +49,21 @@ def empty_records(n_features: int) -> Floats:
     return space[skip : skip + size].reshape(-1, 4)
 
 
+def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
+    """The least value up to which that share of the weight lies."""
+    order = values.argsort()
+    totals = weights[order].cumsum()
+    return float(values[order[totals.searchsorted(share * totals[-1])]])
+
+
+def weighted_mean(values: Floats, weights: Floats) -> float:
+    return float((values * weights).sum() / weights.sum())
+
+
 def typical_size(errors: Floats, weights: Floats) -> float:
     """The weighted median of the sizes that are not zero, or zero."""
     kept = errors != 0
-    if not kept.any():
-        return 0.0
-    return float(np.quantile(abs(errors[kept]), 0.5, weights=weights[kept], method="inverted_cdf"))
+    return weighted_quantile(abs(errors[kept]), weights[kept], 0.5) if kept.any() else 0.0
 
 
 @dataclass(eq=False)
@@ -91,10 +99,10 @@ class Learner:
         if not abs(targets).max() < 1e145:
             refuse_values(source, 1 + layout.n_features)
         if settings.fit_intercept and settings.loss == "squared":
-            layout.origins[-1] = targets[0] + np.average(targets - targets[0], weights=weights)
+            layout.origins[-1] = targets[0] + weighted_mean(targets - targets[0], weights)
         elif settings.fit_intercept:
             level = settings.quantile if settings.loss == "quantile" else 0.5
-            layout.origins[-1] = np.quantile(targets, level, weights=weights, method="inverted_cdf")
+            layout.origins[-1] = weighted_quantile(targets, weights, level)
         learner = cls(
             layout,
             Curvature.empty(layout.width, len(layout.dense) <= widest_full),
@@ -175,7 +183,7 @@ class Learner:
         )
 
     def step_through(
-        self, source: Source, settings: Settings, plan: Plan, metric: Metric, finishes: bool = False
+        self, source: Source, settings: Settings, plan: Plan, metric: Metric, n_finishes: int = 0
     ) -> Outcome:
         seed = (settings.seed * 2 + 1 + (self.clock << 20)) * SEED_STRIDE % 2**64
         outcome = run_pass(
@@ -186,14 +194,14 @@ class Learner:
             self.state,
             self.records,
             seed if settings.shuffle else None,
-            finishes=finishes,
+            n_finishes,
         )
         if not math.isfinite(outcome.loss + self.state.sum()):
             check_values(source)
             if settings.eta0 is not None:
                 diverge(settings)
             raise ValueError("X or y is too large to square; change its units")
-        self.clock += source.table.n_rows
+        self.clock += source.table.n_rows * (n_finishes or 1)
         return outcome
 
     def absorb(self, source: Source, settings: Settings, is_stream: bool = True) -> None:
@@ -236,10 +244,10 @@ class Learner:
             # Recursive least squares: these rows' gradient, over the weight of all so far.
             added = weight - earlier_weight or weight
             plan = in_one_step(self.plan(settings, added / n_rows, True), n_rows, added / weight)
-            return self.step_through(source, settings, plan, metric, True), is_sample
+            return self.step_through(source, settings, plan, metric, 1), is_sample
         shape = self.shape(metric, n_rows)
         plan = paced(self.plan(settings, weight / shape.n_rows, True), settings, shape)
-        outcome = self.step_through(source, settings, plan, metric, True)
+        outcome = self.step_through(source, settings, plan, metric, 1)
         if self.is_quadratic(settings):
             self.settle(self.answer(settings))
         return outcome, is_sample
@@ -281,12 +289,13 @@ class Learner:
         rows = spread_rows(source.table.n_rows, count)
         blocks = self.layout.blocks(source.table, len(rows))
         roots, errors = Descent(self.plan(settings), None, state, self.records).errors(blocks, rows)
-        used = roots > 0
-        return np.stack([roots[used] ** 2, errors[used] / roots[used]])
+        if not roots.all():
+            roots, errors = roots[roots > 0], errors[roots > 0]
+        return np.array([roots * roots, errors / roots])
 
     def _mean_error(self, source: Source, settings: Settings, state: Floats) -> float:
         weights, errors = self.errors(source, settings, state, CHECKED_ROWS)
-        return float(np.average(abs(errors), weights=weights)) if len(weights) else 0.0
+        return weighted_mean(abs(errors), weights) if len(weights) else 0.0
 
     def check_errors(self, source: Source, settings: Settings, state: Floats, limit: float) -> None:
         """Refuse errors of over `limit` times those of the start and of a constant."""

@@ -5,6 +5,7 @@ Their number follows from the problem alone, so the result does not depend on th
 """
 
 from functools import partial
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ STEP_WORK = 2000
 LONGEST_RUN = 256
 RUNS_PER_BATCH = 8
 MOST_ROWS_SHUFFLED_SINGLY = 4096
+SEED_STRIDE = 0x9E3779B97F4A7C15
 
 
 class Outcome(NamedTuple):
@@ -39,7 +41,7 @@ class Outcome(NamedTuple):
     n_surprises: int = 0  # signs that the metric does not describe these rows
 
     def plus(self, other: "Outcome") -> "Outcome":
-        return Outcome(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[arg-type]
+        return Outcome(*map(add, self, other))
 
 
 def power_of_two(at_most: float) -> int:
@@ -54,12 +56,12 @@ def run_pass(
     state: Floats,
     records: Floats,
     seed: int | None,
-    finishes: bool = False,
+    n_finishes: int = 0,
 ) -> Outcome:
     """Change `state` and `records` in place. Without a `seed`, the rows keep their order.
 
-    Unless it `finishes`, the last minibatch stays open for the next pass. Without a `metric`, it
-    only measures the loss.
+    It makes `n_finishes` whole epochs, or else one pass whose last minibatch stays open for the
+    next. Without a `metric`, it only measures the loss.
     """
     n_rows, width, only_measures = table.n_rows, layout.width, metric is None
     moves_sparse = layout.has_sparse and not only_measures
@@ -85,12 +87,16 @@ def run_pass(
     n_parts = n_lanes * (1 + int(n_rows * work / n_lanes / ROUND_WORK))
 
     fewest_rows = max(plan.together * moves_sparse, 32)
+    seeds = [
+        ((seed or 0) + SEED_STRIDE * (epoch << 20)) % 2**64 for epoch in range(n_finishes or 1)
+    ]
     if n_parts == 1:
         descent = Descent(plan, metric, state, records)
         blocks = layout.blocks(table, n_rows, fewest_rows)
-        counts = descent.run(blocks, run, bits, seed or 0, 0, n_positions, not only_measures)
-        if finishes:
-            descent.finish()
+        for each in seeds:
+            counts = descent.run(blocks, run, bits, each, 0, n_positions, not only_measures)
+            if n_finishes:
+                descent.finish()
         return Outcome(descent.total_loss, descent.weight, *counts, descent.n_surprises)
 
     states = np.tile(state, (n_lanes, 1))
@@ -99,17 +105,19 @@ def run_pass(
     tallies = np.zeros((n_lanes, 2), np.int64)
     pace = 0 if only_measures else n_lanes
 
-    def step(first_part: int, lane: int) -> None:
+    def step(seed: int, first_part: int, _: None, lane: int) -> None:
         start, stop = ((first_part + lane + k) * n_positions // n_parts for k in (0, 1))
-        tallies[lane] += descents[lane].run(readers[lane], run, bits, seed or 0, start, stop, pace)
+        tallies[lane] += descents[lane].run(readers[lane], run, bits, seed, start, stop, pace)
 
-    for first_part in range(0, n_parts, n_lanes):
-        run_tasks(n_lanes, partial(int, first_part), step)
-        if not only_measures:
-            with np.errstate(invalid="ignore", over="ignore"):
-                states[:] = states.mean(axis=0)
-    if finishes:
-        descents[0].finish()
+    for each in seeds:
+        for first_part in range(0, n_parts, n_lanes):
+            run_tasks(n_lanes, lambda: None, partial(step, each, first_part))
+            if not only_measures:
+                with np.errstate(invalid="ignore", over="ignore"):
+                    states[:] = states.mean(axis=0)
+        if n_finishes:
+            descents[0].finish()
+            states[1:] = states[0]
     state[:] = states[0]
     return Outcome(
         sum(descent.total_loss for descent in descents),

@@ -1,6 +1,8 @@
 """A model fitted by SGD."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -9,13 +11,15 @@ from fastreg.iterative.sgd.learner import SQUARES, Learner
 from fastreg.iterative.sgd.settings import Settings
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import LinearFit, Reader, frozen
+from fastreg.linear.summary import number
 from fastreg.moments.coding import Coding, all_levels
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class SGDResult(LinearFit):
-    """A `LinearFit`, and how the descent went.
+    """The result of `sgd`: a linear model, and how the descent went.
 
+    `n_iter` counts the epochs, and `learner` holds what `partial_fit` needs to go on.
     `losses` holds the objective at each check, or with early stopping the validation loss.
     `converged` tells whether the stopping rule was met, and `epsilon` is Huber's threshold.
     """
@@ -25,6 +29,13 @@ class SGDResult(LinearFit):
     losses: Floats
     epsilon: float | None
     learner: Learner
+
+    _method: ClassVar[str] = "Stochastic gradient descent"
+
+    def _facts(self, target: int) -> Iterator[tuple[str, str]]:
+        yield "Epochs", f"{self.n_iter:,}"
+        if self.epsilon is not None:
+            yield "epsilon", number(self.epsilon)
 
 
 def _coding(learner: Learner) -> Coding:
