@@ -1,1 +1,1 @@
-modules = ['hidden_layer']
+modules = ['hidden_layer', 'ridge_functions']

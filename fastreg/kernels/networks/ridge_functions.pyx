@@ -1,0 +1,330 @@
+"""A sum of penalised splines of projections, for finding the directions of projection pursuit.
+
+A block of rows holds uncorrelated features of unit variance and then y, one to a line.
+"""
+
+import numpy as np
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, fabs, log, sqrt
+from libc.string cimport memcpy, memset
+
+from fastreg.kernels.blas cimport trsv
+from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, FR_ROW_STEP, fr_upcoming, simd
+from fastreg.kernels.lapack cimport cholesky, invert_triangle
+from fastreg.kernels.optimize.objective cimport first_cell
+
+cdef Py_ssize_t BLOCK_ROWS = 128, KNOT_SAMPLE = 256
+cdef double CLOSEST_KNOTS = 3e-3
+# For each unit of weight, on a span of one. The heaviest leaves a straight line.
+cdef double LIGHTEST = 1e-13, FIRST_PENALTY = 1e-5, HEAVIEST_START = 1e-3, HEAVIEST = 1
+cdef int MOST_STEPS = 40, MOST_UPDATES = 30
+# Changes in twice the log-likelihood, and in degrees of freedom, that are not worth another step.
+cdef double SMALL_GAIN = 0.02, SMALL_FREEDOM = 0.05
+# Unexplained shares of y's variance below this are all alike.
+cdef double FLOOR = 1e-9
+EXACT = FLOOR
+
+
+cdef inline void b_splines(const double* knot, double z, double* values,
+                           double* slopes) noexcept nogil:
+    """The four cubics that are not zero between `knot[0]` and `knot[1]` (de Boor, 1972)."""
+    cdef Py_ssize_t degree, r
+    cdef double carried, share
+    values[0], slopes[0] = 1, 0
+    for degree in range(1, 4):
+        carried = 0
+        for r in range(degree):
+            share = values[r] / (knot[r + 1] - knot[r + 1 - degree])
+            values[r] = carried + (knot[r + 1] - z) * share
+            carried = (z - knot[r + 1 - degree]) * share
+            if degree == 3:
+                slopes[r] -= 3 * share
+                slopes[r + 1] = 3 * share
+        values[degree] = carried
+
+
+cdef class RidgeFunctions:
+    """`rows` has `projections(directions)`, `total(kernel, size)` and the counts of its rows.
+
+    `state` holds each term's spline coefficients, and then each term's direction.
+    """
+
+    cdef object rows, sums
+    cdef Py_ssize_t n_terms, rank, n_knots, width, n_curve, size
+    cdef double n_obs, weight, squares
+    cdef double[::1] state, before, step, penalties
+    cdef double[:, ::1] knots  # of each term, with both ends repeated four times
+    cdef double[:, ::1] roughness  # [a, k] is the entry (a, a + k) of a band matrix
+    cdef double[::1] system
+    cdef readonly double rss, edf
+
+    def __init__(self, rows, const double[:, ::1] directions, Py_ssize_t n_knots):
+        self.n_terms, self.rank = directions.shape[0], directions.shape[1]
+        if n_knots < 2 or not self.n_terms * self.rank:
+            raise ValueError("there must be knots and directions")
+        self.rows, self.n_knots, self.width = rows, n_knots, n_knots + 2
+        self.n_obs, self.weight, self.squares = rows.n_obs, rows.weight, rows.squares
+        self.n_curve = self.n_terms * self.width
+        self.size = self.n_curve + self.n_terms * self.rank
+        self.state, self.before, self.step = np.zeros((3, self.size))
+        memcpy(&self.state[self.n_curve], &directions[0, 0], self.n_terms * self.rank * 8)
+        self.penalties = np.full(self.n_terms, FIRST_PENALTY * self.weight)
+        self.knots = np.empty((self.n_terms, n_knots + 6))
+        self.roughness, self.system = np.empty((self.n_curve, 4)), np.empty(self.size * self.size)
+
+    @property
+    def directions(self):
+        return np.array(self.state[self.n_curve:]).reshape(self.n_terms, -1)
+
+    cdef void place_knots(self, Py_ssize_t term, const double[::1] points) noexcept:
+        """Evenly, in the mean of the rank among the sorted points and the share of their range."""
+        cdef Py_ssize_t last = points.shape[0] - 1, count = self.n_knots, at = 0, k
+        cdef double low = points[0], span = (points[last] - low) or 1.0, wanted, here, ahead
+        cdef double gap = span * min(CLOSEST_KNOTS, 0.5 / count)
+        cdef double* knot = &self.knots[term, 3]
+        for k in range(4):
+            knot[-k], knot[count - 1 + k] = low, low + span
+        for k in range(1, count - 1):
+            wanted, knot[k] = 2.0 * k / (count - 1), low + span * k / (count - 1)
+            while at < last:
+                here = <double>at / last + (points[at] - low) / span
+                ahead = (at + 1.0) / last + (points[at + 1] - low) / span
+                if ahead >= wanted:
+                    knot[k] = points[at] + (points[at + 1] - points[at]) * (
+                        (wanted - here) / (ahead - here))
+                    break
+                at += 1
+            knot[k] = min(max(knot[k], knot[k - 1] + gap), low + span - (count - 1 - k) * gap)
+
+    cdef void measure_roughness(self, Py_ssize_t term) noexcept:
+        """The integral of f''² on a span of one. Between knots, f'' is straight."""
+        cdef double values[4]
+        cdef double slopes[3][4]
+        cdef double* knot = &self.knots[term, 3]
+        cdef double length, factor, cube = (knot[self.n_knots - 1] - knot[0]) ** 3
+        cdef Py_ssize_t piece, a, b
+        memset(&self.roughness[term * self.width, 0], 0, 4 * self.width * sizeof(double))
+        for piece in range(self.n_knots - 1):
+            length = knot[piece + 1] - knot[piece]
+            for a in range(3):
+                b_splines(knot + piece, knot[piece] + a * length / 2, values, slopes[a])
+            for a in range(4):
+                values[a] = 2 * (slopes[2][a] - 2 * slopes[1][a] + slopes[0][a])
+                slopes[2][a] -= slopes[0][a]
+            factor = cube / length
+            for a in range(4):
+                for b in range(a, 4):
+                    self.roughness[term * self.width + piece + a, b - a] += factor * (
+                        slopes[2][a] * slopes[2][b] + values[a] * values[b] / 3)
+
+    cdef double evaluate(self, Py_ssize_t term, double z, double* values, double* slope,
+                         Py_ssize_t* first) noexcept nogil:
+        """One curve, which goes on straight beyond its knots; with its slope and its splines."""
+        cdef const double* knot = &self.knots[term, 3]
+        cdef double inside = min(max(z, knot[0]), knot[self.n_knots - 1]), total = 0
+        cdef double slopes[4]
+        cdef Py_ssize_t piece = 0, k
+        for k in range(1, self.n_knots - 1):
+            piece += inside >= knot[k]
+        b_splines(knot + piece, inside, values, slopes)
+        first[0], slope[0] = term * self.width + piece, 0
+        for k in range(4):
+            values[k] += (z - inside) * slopes[k]
+            total += values[k] * self.state[first[0] + k]
+            slope[0] += slopes[k] * self.state[first[0] + k]
+        return total
+
+    def effects(self, const double[:, ::1] projections):
+        """Each curve at its line of `projections`."""
+        if projections.shape[0] != self.n_terms:
+            raise ValueError("projections do not match the terms")
+        cdef double values[4]
+        cdef double slope
+        cdef Py_ssize_t term, r, first
+        effects = np.empty((self.n_terms, projections.shape[1]))
+        cdef double[:, ::1] out = effects
+        for term in range(self.n_terms):
+            for r in range(out.shape[1]):
+                out[term, r] = self.evaluate(term, projections[term, r], values, &slope, &first)
+        return effects
+
+    def products(self, const double[:, :] block, const double[::1] roots, Py_ssize_t size):
+        """The lower cross-products of `size` derivatives in `state`, and then the residual."""
+        cdef Py_ssize_t n = block.shape[1], ld = BLOCK_ROWS, ld_sums = size + 1 + FR_COLUMN_SLACK
+        if (block.shape[0] != self.rank + 1 or roots.shape[0] != n
+                or size not in (self.n_curve, self.size) or n > 1 and block.strides[1] != 8):
+            raise ValueError("the block does not match the terms")
+        sums, memory = np.zeros((ld_sums, ld_sums)), np.zeros((ld_sums + 1) * ld + 7)
+        cdef double* totals = first_cell(sums)
+        cdef double* z = first_cell(memory)
+        z += (-<size_t>z & 63) // 8
+        cdef double* columns = z + ld
+        cdef double* residuals = columns + size * ld
+        cdef double* column
+        cdef const double* feature
+        cdef double values[4]
+        cdef double slope
+        cdef Py_ssize_t start = 0, count, term, first, j, r
+        cdef fr_upcoming nothing = fr_upcoming(NULL, 0, 0)
+        with nogil:
+            while start < n:
+                count = min(ld, n - start)
+                memset(columns, 0, (self.n_curve if count == ld else size + 1) * ld * sizeof(double))
+                for r in range(count):
+                    residuals[r] = roots[start + r] * block[self.rank, start + r]
+                for term in range(self.n_terms):
+                    memset(z, 0, count * sizeof(double))
+                    for j in range(self.rank):
+                        slope = self.state[self.n_curve + term * self.rank + j]
+                        feature = &block[j, start]
+                        for r in range(count):
+                            z[r] += slope * feature[r]
+                    for r in range(count):
+                        residuals[r] -= roots[start + r] * self.evaluate(term, z[r], values, &slope,
+                                                                         &first)
+                        for j in range(4):
+                            columns[(first + j) * ld + r] = roots[start + r] * values[j]
+                        z[r] = roots[start + r] * slope
+                    for j in range(self.rank if size > self.n_curve else 0):
+                        column = columns + (self.n_curve + term * self.rank + j) * ld
+                        feature = &block[j, start]
+                        for r in range(count):
+                            column[r] = z[r] * feature[r]
+                simd.gram(columns, ld, (count + FR_ROW_STEP - 1) // FR_ROW_STEP * FR_ROW_STEP,
+                          size + 1, size + 1, totals, ld_sums, &nothing)
+                start += ld
+        return sums
+
+    cdef const double* linearise(self, Py_ssize_t size) except NULL:
+        PyErr_CheckSignals()
+        self.sums = self.rows.total(self.products, size)
+        return first_cell(self.sums)
+
+    cdef double bending(self, Py_ssize_t term) noexcept:
+        cdef Py_ssize_t a, k
+        cdef double total = 0
+        for a in range(term * self.width, (term + 1) * self.width):
+            for k in range(min(4, self.n_curve - a)):
+                total += (2 if k else 1) * self.roughness[a, k] * self.state[a] * self.state[a + k]
+        return max(total, 0)
+
+    cdef bint solve(self, const double* sums, Py_ssize_t size, double damping) noexcept:
+        """Leave the penalised Gauss-Newton step in `step`, and its gradient in `before`."""
+        cdef Py_ssize_t ld = size + 1 + FR_COLUMN_SLACK, term, first, a, b
+        cdef double* system = &self.system[0]
+        cdef double entry, scale
+        for a in range(size):
+            self.before[a] = sums[size * ld + a]
+            for b in range(a, size):
+                system[a * size + b] = sums[b * ld + a]
+        for a in range(self.n_curve):
+            for b in range(a, min(a + 4, self.n_curve)):
+                entry = self.penalties[a // self.width] * self.roughness[a, b - a]
+                system[a * size + b] += entry
+                self.before[a] -= entry * self.state[b]
+                self.before[b] -= entry * self.state[a] if b > a else 0
+            system[a * size + a] += 1e-13 * system[a * size + a] + 0.1 * FLOOR * self.weight
+            if a and not a % self.width:  # the first term holds the constant
+                system[a * size + a] += self.weight
+        for term in range(self.n_terms if size > self.n_curve else 0):
+            first, scale = self.n_curve + term * self.rank, FLOOR * self.squares
+            for a in range(first, first + self.rank):
+                scale += system[a * size + a] / self.rank
+            # A direction keeps its length, so a step along it is ruled out.
+            for a in range(first, first + self.rank):
+                system[a * size + a] += scale * damping
+                for b in range(a, first + self.rank):
+                    system[a * size + b] += 1e6 * scale * self.state[a] * self.state[b]
+        with nogil:
+            if cholesky(b"L", size, system, size):
+                return False
+            memcpy(&self.step[0], &self.before[0], size * sizeof(double))
+            trsv(b"L", b"N", size, system, size, &self.step[0])
+            trsv(b"L", b"T", size, system, size, &self.step[0])
+        return True
+
+    def smooth(self):
+        """Place the knots, and fit the curves by REML with the updates of Fellner and Schall."""
+        cdef Py_ssize_t size = self.n_curve, ld = size + 1 + FR_COLUMN_SLACK, term, a, b
+        projections = self.rows.projections(self.directions)
+        if (stride := projections.shape[1] // KNOT_SAMPLE) > 1:
+            ends = projections.min(axis=1), projections.max(axis=1)
+            projections = np.column_stack([*ends, projections[:, ::stride]])
+        projections.sort(axis=1)
+        for term in range(self.n_terms):
+            self.place_knots(term, projections[term])
+            self.measure_roughness(term)
+            self.penalties[term] = min(self.penalties[term], HEAVIEST_START * self.weight)
+        self.state[:size] = 0
+        cdef const double* sums = self.linearise(size)
+        cdef double* inverse = &self.system[0]
+        cdef double[::1] freedoms = np.zeros(self.n_terms)
+        cdef double trace, change, wanted
+        self.rss, self.edf = sums[size * ld + size], 1
+        for update in range(MOST_UPDATES + 1):
+            self.state[:size] = 0
+            if not self.solve(sums, size, 0):
+                break
+            memcpy(&self.state[0], &self.step[0], size * sizeof(double))
+            invert_triangle(b"L", size, inverse, size)
+            self.rss = sums[size * ld + size] - simd.dot(&self.step[0], &self.before[0], size)
+            self.edf, change = 1 + self.n_terms, 0
+            for term in range(self.n_terms):
+                trace = 0
+                for a in range(term * self.width, (term + 1) * self.width):
+                    for b in range(a, min(a + 4, size)):
+                        trace += (2 if b > a else 1) * self.roughness[a, b - a] * simd.dot(
+                            inverse + a * size + b, inverse + b * size + b, size - b)
+                trace = max(self.n_knots - self.penalties[term] * trace, 1e-6)
+                change, freedoms[term] = max(change, fabs(trace - freedoms[term])), trace
+                self.edf += trace
+                self.rss = max(self.rss - self.penalties[term] * self.bending(term), 0)
+            if change < SMALL_FREEDOM or update == MOST_UPDATES:
+                break
+            wanted = (self.rss + FLOOR * self.squares) / max(self.n_obs - self.edf, 0.5)
+            for term in range(self.n_terms):
+                trace = wanted * freedoms[term] / (self.bending(term) + 1e-300)
+                self.penalties[term] = min(max(trace, LIGHTEST * self.weight),
+                                           HEAVIEST * self.weight)
+
+    cdef double penalised_squares(self, const double* sums) noexcept:
+        cdef Py_ssize_t term
+        cdef double total = sums[self.size * (self.size + 2 + FR_COLUMN_SLACK)]
+        for term in range(self.n_terms):
+            total += self.penalties[term] * self.bending(term)
+        return total + FLOOR * self.squares
+
+    def turn(self):
+        """Levenberg-Marquardt in directions and curves together, with knots and penalties held.
+
+        Returns what was gained in twice the log-likelihood.
+        """
+        cdef Py_ssize_t size = self.size, term, a
+        cdef double first = self.penalised_squares(self.linearise(size)), value = first
+        cdef double damping = 1e-3, lower, length
+        cdef double* direction
+        sums = self.sums
+        for _ in range(MOST_STEPS):
+            lower = INFINITY
+            if self.solve(first_cell(sums), size, damping):
+                if self.n_obs * simd.dot(&self.step[0], &self.before[0], size) < SMALL_GAIN * value:
+                    break
+                for a in range(size):
+                    self.before[a] = self.state[a]
+                    self.state[a] += self.step[a]
+                for term in range(self.n_terms):
+                    direction = &self.state[self.n_curve + term * self.rank]
+                    length = sqrt(simd.dot(direction, direction, self.rank))
+                    for a in range(self.rank):
+                        direction[a] /= length
+                lower = self.penalised_squares(self.linearise(size))
+                if not lower < value:
+                    memcpy(&self.state[0], &self.before[0], size * sizeof(double))
+            if lower < value:
+                length, value, sums, damping = log(value / lower), lower, self.sums, damping / 5
+                if self.n_obs * length < SMALL_GAIN:
+                    break
+            else:
+                damping = 10 * max(damping, 1e-4)
+        return self.n_obs * log(first / value)
