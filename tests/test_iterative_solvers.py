@@ -109,7 +109,7 @@ def test_stopping_short_warns(solver, monkeypatch):
 @pytest.mark.parametrize("case", ["easy", "correlated", "faint penalty"])
 def test_auto_iterates_only_where_it_can_prove_the_answer_quickly(case, monkeypatch):
     random = np.random.default_rng(1)
-    X = sparse.random_array((4000, 900), density=0.005, format="csc", rng=random)
+    X = sparse.random_array((4000, 900), density=0.005, format="csc", random_state=random)
     if case == "correlated":
         X = X @ sparse.diags_array([1.0, 2.0, 1.0], offsets=[0, 1, 2], shape=(900, 900))
     y, alpha = random.standard_normal(4000), {"easy": 1, "correlated": 1e-3}.get(case, 1e-9)

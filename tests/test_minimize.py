@@ -3,7 +3,7 @@ import signal
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import Bounds, rosen, rosen_der, rosen_hess
+from scipy.optimize import Bounds, lsq_linear, rosen, rosen_der, rosen_hess
 
 import fastreg as fr
 from fastreg.optimize import Status
@@ -343,6 +343,31 @@ def test_bounds(method, exact, bounds, answer):
     found = fr.minimize(rosen, [-1.2, 0.3], (), method, exact and rosen_der, hess, bounds=bounds)
     assert found.success
     assert_allclose(found.x, answer, rtol=1e-5)
+
+
+@each_method
+@with_and_without_gradient
+@pytest.mark.parametrize("seed", range(3))
+def test_bounds_are_reached_exactly_and_never_crossed(method, exact, seed):
+    random = np.random.default_rng(seed)
+    units = 1 if method == "gd" else 10.0 ** random.integers(-3, 4, 12)
+    X, y = 1 + random.standard_normal((40, 12)), 5 * random.standard_normal(40)
+    low, high = np.sort(random.standard_normal((2, 12)), axis=0)
+    expected = lsq_linear(X, y, (low, high), "bvls")
+    X, low, high = X / units, low * units, high * units
+
+    def fun(w):
+        assert (low <= w).all() and (w <= high).all()
+        return np.sum((X @ w - y) ** 2)
+
+    def jac(w):
+        return 2 * (X @ w - y) @ X
+
+    found = fr.minimize(fun, np.zeros(12), (), method, exact and jac, bounds=np.c_[low, high])
+    assert found.success
+    assert_allclose(found.x / units, expected.x, atol=1e-6)
+    assert_array_equal(1 * (found.x == high) - (found.x == low), expected.active_mask)
+    assert_allclose(found.jac * units, jac(found.x) * units, atol=1e-3)
 
 
 @pytest.mark.parametrize(

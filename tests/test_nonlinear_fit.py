@@ -26,7 +26,7 @@ def assert_same(fit, other, rtol=1e-6):
     assert_allclose([fit.params, fit.stderr], [other.params, other.stderr], rtol=rtol)
 
 
-@pytest.mark.parametrize("method", ["auto", "trf", "newton", "bfgs", "lbfgs", "cg", "gd"])
+@pytest.mark.parametrize("method", ["lm", "newton", "bfgs", "lbfgs", "cg", "gd"])
 def test_every_method_agrees_with_minpack(method):
     x, y, _ = data(1500)
     params, covariance = curve_fit(decay, x, y, START, xtol=1e-14, ftol=1e-14)
@@ -59,12 +59,12 @@ def test_weights_are_repeats_and_zero_drops_a_row():
 
 
 @pytest.mark.parametrize(("x_unit", "y_unit"), [(1e9, 1e-9), (1e-9, 1e40)])
-@pytest.mark.parametrize("method", ["lm", "trf"])
-def test_units_do_not_matter(x_unit, y_unit, method):
+@pytest.mark.parametrize("bounds", [None, [(0, None)] * 3])
+def test_units_do_not_matter(x_unit, y_unit, bounds):
     x, y, _ = data()
     units = np.array([y_unit, 1 / x_unit, y_unit])
     plain = fr.nonlinear_fit(decay, x, y, START)
-    fit = fr.nonlinear_fit(decay, x * x_unit, y * y_unit, START * units, method=method)
+    fit = fr.nonlinear_fit(decay, x * x_unit, y * y_unit, START * units, bounds=bounds)
     assert_allclose([fit.params, fit.stderr] / units, [plain.params, plain.stderr], rtol=1e-6)
 
 
@@ -169,6 +169,28 @@ def test_a_parameter_on_its_bound_is_taken_as_known():
     assert_same(loose, fr.nonlinear_fit(decay, x, y, START))
 
 
+@pytest.mark.parametrize("method", ["lm", "bfgs"])
+@pytest.mark.parametrize("seed", range(8))
+def test_random_bounds_give_the_fit_of_scipy_and_are_never_crossed(method, seed):
+    x, y, _ = data()
+    low, high, start = np.sort(np.random.default_rng(seed).uniform(0, 2, (3, 3)), 0)[[0, 2, 1]] * [
+        3,
+        0.7,
+        1,
+    ]
+
+    def model(x, *theta):
+        assert (low <= theta).all() and (theta <= high).all()
+        return decay(x, *theta)
+
+    expected = curve_fit(
+        decay, x, y, start, bounds=(low, high), xtol=1e-14, ftol=1e-14, gtol=1e-14
+    )[0]
+    fit = fr.nonlinear_fit(model, x, y, start, bounds=np.c_[low, high], method=method)
+    assert_allclose(fit.params, expected, rtol=1e-6)
+    assert_array_equal(fit.at_bound, (fit.params == low) | (fit.params == high))
+
+
 def test_several_starts_find_the_frequency():
     x = np.linspace(0, 10, 80)
     y = 2 * np.sin(3 * x) + 0.01 * np.cos(40 * x)
@@ -194,7 +216,7 @@ def test_exact_data_and_too_few_rows():
     "options",
     [
         {"max_iter": 1},
-        {"max_iter": 1, "method": "trf"},
+        {"max_iter": 1, "bounds": [(0, 9)] * 3},
         {"jac": lambda x, *b: -np.c_[x, x**2, x**0]},
     ],
 )
@@ -222,7 +244,6 @@ def test_stopping_short_warns(options):
         ({"f": lambda x, b: np.multiply(x, 2, out=x)}, "read-only"),
         ({"jac": lambda x, *b: np.ones((3, 60))}, r"jac must return shape \(60, 3\)"),
         ({"bounds": {"speed": (0, 1)}}, "bounds names 'speed'"),
-        ({"bounds": [(0, 9)] * 3, "method": "lm"}, "bounds need"),
     ],
 )
 def test_bad_arguments(options, message):

@@ -93,16 +93,18 @@ def test_minimize(survey, method, variant, case):
 )
 @pytest.mark.parametrize(("solver", "theirs"), [("cg", "sparse_cg"), ("lsmr", "lsqr")])
 def test_iterative_ridge(survey, interface, case, solver, theirs):
+    """The rival gets our tolerance."""
+
     def ours():
         if interface == "estimator":
             return fr.Ridge(solver=solver).fit(*case.ours(interface)).coef_
         return fr.ridge(*case.ours(interface), solver=solver).coef
 
-    rival = linear_model.Ridge(solver=theirs, tol=1e-10)
+    rival = linear_model.Ridge(solver=theirs, tol=1e-13)
     rivals = {
-        f"scikit-learn `{theirs}`, `tol=1e-10`": lambda: rival.fit(*case.theirs(interface)).coef_
+        f"scikit-learn `{theirs}`, `tol=1e-13`": lambda: rival.fit(*case.theirs(interface)).coef_
     }
-    survey(f"ridge by {solver}", interface, case, ours, rivals, within(1e-6))
+    survey(f"ridge by {solver}", interface, case, ours, rivals, within(1e-9))
 
 
 @over(("estimator", Shape(1_000_003, 20_011, density=0.0005)))

@@ -28,7 +28,7 @@ def nonlinear_fit(
     sample_weight: Any = None,
     jac: Function | None = None,
     bounds: Any = None,
-    method: Literal["auto", "lm", "trf", "newton", "bfgs", "lbfgs", "cg", "gd"] = "auto",
+    method: Literal["lm", "newton", "bfgs", "lbfgs", "cg", "gd"] = "lm",
     starts: Any = 1,
     seed: Any = 0,
     tol: float = TOLERANCE,
@@ -54,9 +54,10 @@ def nonlinear_fit(
     jac : callable
         Takes the arguments of f, and returns its derivatives, of shape (n, p).
     bounds : a pair `(low, high)` for each parameter, or a mapping from names to pairs
-    method : {"auto", "lm", "trf", "newton", "bfgs", "lbfgs", "cg", "gd"}
-        "auto" is "lm", or with `bounds` "trf", from SciPy's `least_squares`. The others are those
-        of `minimize`, where "newton" becomes Gauss-Newton.
+    method : {"lm", "newton", "bfgs", "lbfgs", "cg", "gd"}
+        Levenberg-Marquardt, or a method of `minimize`, of which "newton" becomes Gauss-Newton.
+    tol, max_iter
+        For each run.
     starts, seed
         As in `minimize`.
     weight_type, missing
@@ -64,21 +65,18 @@ def nonlinear_fit(
     """
     if not callable(f) or not (jac is None or callable(jac)):
         raise TypeError("f must be callable, and jac callable or None")
-    check_choice("method", method, ("auto", "lm", "trf", *METHODS))
+    check_choice("method", method, ("lm", *METHODS))
     check_choice("weight_type", weight_type, ("precision", "frequency"))
     settings = Settings(method if method in METHODS else "newton", tol, max_iter)
     first, names, unpacks = _read_start(f, start)
     box = _read_bounds(bounds, names)
-    if method == "auto":
-        method = "lm" if box is None else "trf"
-    if box is not None and method != "trf":
-        raise ValueError(f'bounds need method="trf" or "auto", not {method!r}')
 
     rows = Observations(X, y, sample_weight, missing)
     model = Model(f, jac, unpacks, X, len(rows.targets))
     run = Runner(model, rows, method, box, settings)
     # Trial steps often overflow, and are then shortened.
     with np.errstate(all="ignore"):
+        first = first if box is None else box.nearest(first)
         rows.screen_inputs(model, first)
         points = starting_points(first, starts, box, seed)
         try:

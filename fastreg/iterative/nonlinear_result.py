@@ -243,16 +243,21 @@ class NonlinearFit(Saveable):
         check_choice("interval", interval, ("confidence", "prediction"))
         root, null = self._decomposition
 
-        def slope(direction: Floats) -> Floats:
-            """Per unit of the direction, which changes the weighted fit by about 1."""
-            step = 1e-4 * math.sqrt(self.rss / self.n_obs) + 1e-9 * size
-            ahead = model.values(self.params + step * direction)
-            return (ahead - model.values(self.params - step * direction)) / (2 * step)
-
         size = float(np.linalg.norm(self.triangle * self.params)) or 1.0
-        variance = sum((slope(column) ** 2 for column in root.T), np.zeros_like(mean))
+        step = 1e-8 * (size + math.sqrt(self.rss))
+
+        def squared_change(direction: Floats) -> Floats:
+            """Over a step along the direction, whose unit changes the weighted fit by about 1."""
+            change = model.values(self.params + step * direction)
+            change -= mean
+            return np.square(change, out=change)
+
+        variance = np.zeros_like(mean)
+        for column in root.T:
+            variance += squared_change(column)
         for direction in null:
-            variance[slope(direction) ** 2 > 1e-6 * variance] = np.nan
+            variance[squared_change(direction) > 1e-6 * variance] = np.nan
+        variance /= step**2
         if interval == "prediction":
             precision: Any = 1
             if sample_weight is not None:
@@ -260,8 +265,9 @@ class NonlinearFit(Saveable):
                 check_weights(precision, allow_nan=False)
             with np.errstate(divide="ignore"):
                 variance += 1 / precision
-        margin = self._quantile(level) * self.sigma * np.sqrt(variance)
-        return Prediction(mean, mean - margin, mean + margin)
+        margin = np.sqrt(variance, out=variance)
+        margin *= self._quantile(level) * self.sigma
+        return Prediction(mean, mean - margin, np.add(mean, margin, out=margin))
 
     def summary(self, level: float = 0.95) -> Summary:
         """A table of the parameters, with the statistics of the fit. Print it, or display it."""

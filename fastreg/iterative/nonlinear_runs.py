@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -69,16 +69,17 @@ class Runner:
         return run
 
     def _inside(self, point: Floats) -> Floats:
-        return point if self.box is None else point.clip(self.box.low, self.box.high)
+        return point if self.box is None else self.box.nearest(point)
 
     def _residuals(self, start: Floats) -> Residuals:
-        return Residuals(self.model, self.rows.targets, self.rows.roots, start)
+        residuals = Residuals(self.model, self.rows.targets, self.rows.roots, start)
+        if self.box is not None:
+            residuals.confine(self.box.low, self.box.high)
+        return residuals
 
     def _solve(self, start: Floats) -> Run:
         residuals, settings = self._residuals(start), self.settings
         try:
-            if self.method == "trf":
-                return _reflective(residuals, start, self.box, settings)
             if self.method == "lm":
                 solver = Marquardt(residuals, start)
                 if solver.value == math.inf:
@@ -88,7 +89,10 @@ class Runner:
             else:
                 found = descend(residuals, start, settings)
                 x, value, nit, status = found.x, found.fun, found.nit, found.status
-            return Run(x, 2 * value, nit, status, residuals.triangle(x), np.zeros(len(x), bool))
+            factor, at_bound = residuals.triangle(x), np.zeros(len(x), bool)
+            if self.box is not None:
+                at_bound = self.box.holds(x, factor[:, -1] @ factor[:, :-1])
+            return Run(x, 2 * value, nit, status, factor, at_bound)
         finally:
             self.n_values += residuals.n_values
 
@@ -146,60 +150,3 @@ class Runner:
 def _are_alike(start: Floats, other: Floats) -> bool:
     pairs = zip(start.tolist(), other.tolist(), strict=True)
     return all(LEAST_RATIO < abs(b / a) < GREATEST_RATIO for a, b in pairs if a)
-
-
-def _reflective(residuals: Residuals, start: Floats, box: Box | None, settings: Settings) -> Run:
-    """SciPy's trust-region reflective method, in units of the start's residuals and columns."""
-    from scipy.optimize import least_squares
-
-    value, gradient = residuals(start)
-    if not (value < math.inf and np.isfinite(gradient).all()):
-        raise BadStartError
-    length = math.sqrt(2 * value) or 1
-    widths = length / np.linalg.norm(residuals.triangle(start)[:, :-1], axis=0)
-    units = np.where(start != 0, np.abs(start), np.where(np.isfinite(widths), widths, 1))
-    units = np.exp2(np.round(np.log2(units)))
-    low, high = (-np.inf, np.inf) if box is None else (box.low, box.high)
-
-    compressed = _Compressed(residuals, units, length)
-    found = least_squares(
-        compressed.residuals,
-        start / units,
-        compressed.jacobian,
-        (low / units, high / units),
-        x_scale="jac",
-        ftol=1e-15,
-        xtol=max(1e-4 * settings.tol, 1e-15),
-        gtol=1e-15,
-        max_nfev=settings.max_iter + 1,
-    )
-    x = (found.x * units).clip(low, high)
-    value, gradient = residuals(x)
-    factor = residuals.triangle(x)
-    norms = np.linalg.norm(factor[:, :-1], axis=0)
-    limit = 1e-6 * (math.sqrt(2 * value) + 1e-6 * float(np.linalg.norm(norms * x)))
-    room = np.where(gradient > 0, x - low, high - x) * norms
-    pulled = np.abs(gradient) > limit * norms
-    at_bound = pulled & (room <= limit)
-    if (pulled == at_bound).all():
-        status = Status.CONVERGED
-    else:
-        status = Status.STALLED if found.status else Status.ITERATION_LIMIT
-    return Run(x, 2 * value, found.njev or 0, status, factor, at_bound)
-
-
-class _Compressed:
-    """The problem rotated so that its residuals are `[|r|, 0, ...]`, with p + 1 rows in all."""
-
-    def __init__(self, residuals: Residuals, units: Floats, length: float) -> None:
-        self.full, self.units, self.length = residuals, units, length
-
-    def residuals(self, u: Floats) -> Floats:
-        rotated = np.zeros(len(u) + 1)
-        rotated[0] = math.sqrt(2 * self.full.half_squares(u * self.units)) / self.length
-        return rotated
-
-    def jacobian(self, u: Floats) -> Floats:
-        factor = self.full.triangle(u * self.units)
-        rotated: Any = np.linalg.qr(np.roll(factor, 1, axis=1), mode="r")
-        return math.copysign(1 / self.length, rotated[0, 0]) * rotated[:, 1:] * self.units

@@ -4,7 +4,6 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,6 +72,7 @@ def minimize(
     hess : callable
         The Hessian, for "newton", which otherwise takes differences of the gradient.
     bounds : pairs `(low, high)`, with None for no limit, or `scipy.optimize.Bounds`
+        No function is called outside them.
     tol : float, default 1e-8
     callback : callable
         Gets x after each iteration, or an object with `x`, `fun`, `jac` and `nit` if its parameter
@@ -218,45 +218,41 @@ class _Problem:
         self.totals: dict[str, Any] = dict.fromkeys(("nit", "nfev", "njev", "nhev"), 0)
 
     def run(self, start: Floats) -> Minimum:
-        functions, box = (self.fun, self.jac, self.hess), self.box
-        if box is not None:
-            start = box.snapped(start, partial(self._value, self.fun))
-            functions, start = box.functions(*functions), box.free(start)
-        objective: Objective = Callables(len(start), *functions, self.args)
+        box = self.box
+        start = start if box is None else box.nearest(start)
+        objective: Objective = Callables(len(start), self.fun, self.jac, self.hess, self.args)
         if self.jac is None:
             objective = Differenced(objective, start)
+        if box is not None:
+            objective.confine(box.low, box.high)
         found = descend(objective, start, self.settings, self.callback and self._watch)
-        if self.jac is None and found.success:
-            value = partial(self._value, functions[0])
-            if _falls_in_stairs(value, found, start, self.settings.tol):
-                found = replace(found, status=int(Status.STALLED))
-        for name in self.totals:
-            self.totals[name] += getattr(found, name)
-        if box is None:
-            return found
-        x, gradient = self._in_user_units(found.x, found.jac)
-        trace = found.trace and found.trace._replace(x=box.bounded(found.trace.x))
-        return replace(found, x=x, jac=gradient, hess_inv=None, trace=trace)
+        if box is not None and ((found.x == box.low) | (found.x == box.high)).any():
+            # The run kept only the part of the gradient that the bounds leave free.
+            found = replace(found, jac=objective(found.x)[1], hess_inv=None)
+        for name, count in (("nfev", objective.n_values), ("njev", objective.n_gradients)):
+            self.totals[name] += count
+        self.totals["nit"] += found.nit
+        self.totals["nhev"] += found.nhev
+        if (
+            self.jac is None
+            and found.success
+            and _falls_in_stairs(self._value, found, start, self.settings.tol)
+        ):
+            return replace(found, status=int(Status.STALLED))
+        return found
 
-    def _value(self, fun: Callable[..., Any], x: Floats) -> float:
+    def _value(self, x: Floats) -> float:
         self.totals["nfev"] += 1
-        answer = fun(x.copy(), *self.args)
+        answer = self.fun(x.copy() if self.box is None else self.box.nearest(x), *self.args)
         number = float(np.asarray(answer[0] if self.jac is True else answer).item())
         return number if math.isfinite(number) else math.inf
 
-    def _in_user_units(self, u: Floats, gradient: Floats) -> tuple[Floats, Floats]:
-        if self.box is None:
-            return u, gradient
-        slopes = self.box.slopes(u)
-        return self.box.bounded(u), gradient / np.where(slopes != 0, slopes, np.nan)
-
     def _watch(self, iterate: Iterate) -> None:
         assert self.callback is not None
-        x, gradient = self._in_user_units(iterate.x, iterate.jac)
         if self.passes_iterate:
-            self.callback(intermediate_result=iterate._replace(x=x, jac=gradient))
+            self.callback(intermediate_result=iterate)
         else:
-            self.callback(x)
+            self.callback(iterate.x)
 
     def search(self, method: str, first: Floats | None, random: np.random.Generator) -> Floats:
         """The best point of a stochastic or genetic search of the box."""
@@ -271,12 +267,12 @@ class _Problem:
 
         def value(part: Floats) -> float:
             point[varies] = part
-            return self._value(self.fun, point)
+            return self._value(point)
 
         limits: Any = list(zip(box.low[varies], box.high[varies], strict=True))
         shared: dict[str, Any] = {"maxiter": min(max(self.settings.max_iter, 1), 1000)}
         shared |= {"seed": random}
-        shared["x0"] = None if first is None else first.clip(box.low, box.high)[varies]
+        shared["x0"] = None if first is None else box.nearest(first)[varies]
         if method == "annealing":
             found: Any = dual_annealing(value, limits, no_local_search=True, **shared)
         else:

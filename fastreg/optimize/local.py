@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from fastreg.data.decompositions import dense_step
 from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.threads import run_tasks
 from fastreg.kernels.arrays import Floats
@@ -77,8 +78,9 @@ class Settings:
                 f"{self.method!r} keeps a square matrix, so it takes at most {LARGEST_DENSE:,} "
                 f'parameters, not {size:,}; use "lbfgs"'
             )
-        kinds = {"gd": Direction, "cg": ConjugateGradient, "newton": Newton, "bfgs": BFGS}
-        return kinds[self.method](size)
+        if self.method == "newton":
+            return Newton(size, dense_step)
+        return {"gd": Direction, "cg": ConjugateGradient, "bfgs": BFGS}[self.method](size)
 
     def begin(self, objective: Objective, start: Floats) -> Descent:
         direction, step = self.direction(len(start)), self.step or 0

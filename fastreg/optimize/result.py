@@ -71,7 +71,7 @@ class Minimum:
     status, method
         The reason for stopping, which `message` words; and the method that ran.
     hess_inv
-        The inverse Hessian that BFGS estimated, if there are no bounds.
+        The inverse Hessian that BFGS estimated, unless x lies on a bound.
     trace
         With `trace=True`: the `x`, `fun` and `gradient_norm` of every iterate.
     start_values

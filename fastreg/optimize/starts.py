@@ -57,10 +57,9 @@ def starting_points(first: Floats, starts: Any, box: Box | None, seed: Any) -> l
         strata = random.permuted(np.tile(np.arange(count), (size, 1)), axis=1).T
         shares = (strata + random.random((count, size))) / count
         # Reflected, so that draws do not pile up on a single bound.
-        inside = box.edge + box.sign * np.where(
-            box.closed, 2 * box.radius * shares, np.abs(draws - box.edge)
-        )
-        draws = np.where(box.closed | box.half_open, inside, draws)
+        draws = 2 * box.nearest(draws) - draws
+        low, high, shares = box.low[box.closed], box.high[box.closed], shares[:, box.closed]
+        draws[:, box.closed] = (1 - shares) * low + shares * high
     return [first, *draws]
 
 

@@ -55,36 +55,54 @@ cdef class Differenced(Objective):
             least = FORWARD * fabs(x[i])
             self.recent[i] = max(self.recent[i] / 2, self.start[i], fabs(x[i]))
             gradient[i] = INFINITY
+            if self.blocks(i, x[i], 0) and self.low[i] == self.high[i]:
+                gradient[i] = 0
+                continue
             if self.calibrated and not self.central:
-                step = (x[i] + max(shrinkage * self.steps[i], least)) - x[i]
-                gradient[i] = (self.beside(i, step) - value) / step
+                step = self.beside(i, x[i], max(shrinkage * self.steps[i], least)) - x[i]
+                gradient[i] = (self.value_after(i, step) - value) / step
             if not fabs(gradient[i]) < INFINITY:
                 gradient[i] = self.central_slope(i, value, least)
         if not self.calibrated:
             self.calibrated, self.first_value = True, fabs(value)
         return 0
 
-    cdef double beside(self, Py_ssize_t i, double step) except? -1 nogil:
+    cdef double value_after(self, Py_ssize_t i, double step) except? -1 nogil:
         cdef double centre = self.point[i]
         self.point[i] += step
+        if self.low:  # against rounding
+            self.point[i] = min(max(self.point[i], self.low[i]), self.high[i])
         cdef double value = self.value_at(&self.point[0], NULL)
         self.point[i] = centre
         return value
+
+    cdef (double, double) both_sides(self, Py_ssize_t i, double value, double step) except * nogil:
+        """The changes a step above and below. One beyond a bound is that of a parabola."""
+        cdef double centre = self.point[i], near, far
+        if self.allows(i, centre + step) and self.allows(i, centre - step):
+            return self.value_after(i, step) - value, self.value_after(i, -step) - value
+        if not self.allows(i, centre + step):
+            step = -step
+        near, far = self.value_after(i, step) - value, self.value_after(i, 2 * step) - value
+        far = far - 3 * near if max(near, far) < INFINITY else INFINITY
+        return (near, far) if step > 0 else (far, near)
 
     cdef double central_slope(self, Py_ssize_t i, double value, double least) except? -1 nogil:
         """Adjusts the step until the value changes by far more than rounding, but no more."""
         cdef double centre = self.point[i], slope = NAN, wanted = max(self.steps[i], least)
         cdef double step, above, below, change, most = 1e3 * max(fabs(centre), self.steps[i], 1)
         cdef bint grew = False
-        # A start of zero says nothing of a parameter's scale.
-        cdef bint is_unknown = centre == 0 and not self.calibrated
-        if is_unknown:
+        # A start of zero says nothing of a parameter's scale, and a tiny one little.
+        if centre == 0 and not self.calibrated:
             most = INFINITY
-        for _ in range(MOST_FIRST_ATTEMPTS if is_unknown else MOST_ATTEMPTS):
+        if self.low:
+            most = min(most, self.high[i] / 4 - self.low[i] / 4)
+            wanted = min(wanted, most)
+        for _ in range(MOST_ATTEMPTS if self.calibrated else MOST_FIRST_ATTEMPTS):
             step = (centre + wanted) - centre
             if step == 0:
                 break
-            above, below = self.beside(i, step) - value, self.beside(i, -step) - value
+            above, below = self.both_sides(i, value, step)
             if max(above, below) == INFINITY:
                 if grew:
                     break

@@ -117,7 +117,8 @@ cdef class Descent:
 
     cdef int evaluate_here(self) except -1 nogil:
         self.line.here.value = self.objective.both_at(self.line.here.x, self.line.here.gradient)
-        if not isfinite(self.line.scale(self.line.here.gradient)):
+        cdef double slope = self.line.scale(self.line.here.gradient)
+        if not isfinite(self.line.project(self.line.here) if self.objective.low else slope):
             self.line.here.value = INFINITY
         return 0
 
@@ -147,6 +148,8 @@ cdef class Descent:
         if self.search >= FIXED:
             self.direction.forget()
         self.line.slope = self.direction.propose(self.line)
+        if self.objective.low:
+            self.line.confine_direction()
         if self.direction.is_exact and -self.line.slope <= enough:
             return CONVERGED
         cdef int outcome = self.search_line() if -INFINITY < self.line.slope < 0 else NO_STEP

@@ -94,6 +94,10 @@ cdef class Gauge:
                 self.random = self.random * 6364136223846793005ULL + 1442695040888963407ULL
                 draw = (self.random >> 40) / 8388608.0 - 1
                 self.line.direction[i] = self.widths[i] * (draw + (0.5 if draw > 0 else -0.5))
+                if self.line.objective.blocks(i, self.line.here.x[i], self.line.direction[i]):
+                    self.line.direction[i] = -self.line.direction[i]
+                if self.line.is_held(i):
+                    self.line.direction[i] = 0
             self.line.try_length(amplitude)
             if not isfinite(self.line.trial_slope()):
                 return False

@@ -2,6 +2,9 @@
 
 Where values differ by no more than rounding, slopes decide instead (Hager and Zhang, 2005), so a
 minimum is located to the precision of the gradient and not to the square root of the value's.
+
+Within bounds, the line bends along any that it meets (Bertsekas, 1982), and a gradient counts as
+zero where a bound holds its parameter.
 """
 
 from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
@@ -44,8 +47,41 @@ cdef class Line(Vectors):
     cdef double noise(self) noexcept nogil:
         return VALUE_NOISE * fabs(self.here.value)
 
+    cdef bint is_held(self, Py_ssize_t i) noexcept nogil:
+        return self.objective.blocks(i, self.here.x[i], -self.here.gradient[i])
+
+    cdef void confine_direction(self) noexcept nogil:
+        """Drop the parts that bounds forbid, which can only make the slope steeper."""
+        cdef Py_ssize_t i
+        self.slope = 0
+        for i in range(self.size):
+            if self.is_held(i) or self.objective.blocks(i, self.here.x[i], self.direction[i]):
+                self.direction[i] = 0
+            self.slope += self.direction[i] * self.here.gradient[i]
+
+    cdef double project(self, Point point) noexcept nogil:
+        """Zero the gradient where a bound holds, and return the slope of the bent line."""
+        cdef Py_ssize_t i
+        cdef double slope = 0
+        for i in range(self.size):
+            if self.objective.blocks(i, point.x[i], -point.gradient[i]):
+                point.gradient[i] = 0
+            slope += point.gradient[i] * (
+                0 if self.objective.blocks(i, point.x[i], self.direction[i]) else self.direction[i])
+        return slope
+
     cdef double try_length(self, double length) except? -1 nogil:
-        self.length, self.moved = length, self.move(length, self.objective.next_argument())
+        cdef Py_ssize_t i
+        cdef double beyond
+        cdef double* x = self.trial.x
+        self.length, self.promised, self.is_bent = length, length * self.slope, False
+        cdef double* copy = NULL if self.objective.low else self.objective.next_argument()
+        self.moved = self.move(length, copy)
+        for i in range(self.size if self.objective.low else 0):
+            if not self.objective.allows(i, x[i]):
+                beyond, self.is_bent = x[i], True
+                x[i] = between(x[i], self.objective.low[i], self.objective.high[i])
+                self.promised -= (beyond - x[i]) / self.scales[i] * self.here.gradient[i]
         self.trial.value = self.objective.value_at(self.trial.x, self.trial.gradient)
         return self.trial.value
 
@@ -55,6 +91,8 @@ cdef class Line(Vectors):
         if self.trial.value < INFINITY:
             self.objective.gradient_at(self.trial.x, self.trial.value, self.trial.gradient)
             slope = self.scale(self.trial.gradient, self.objective.lent)
+            if self.objective.low:
+                slope = self.project(self.trial)
         if not isfinite(slope):
             self.trial.value = INFINITY
         return slope
@@ -64,10 +102,10 @@ cdef class Line(Vectors):
 
     cdef bint is_lower(self, double slope) noexcept nogil:
         """Armijo's condition; within noise, its equivalent for a parabola."""
-        cdef double rise = self.trial.value - self.here.value, promised = self.length * self.slope
-        if -promised <= self.noise():
+        cdef double rise = self.trial.value - self.here.value
+        if -self.promised <= self.noise():
             return rise <= self.noise() and slope <= (2 * SUFFICIENT_DECREASE - 1) * self.slope
-        return rise <= SUFFICIENT_DECREASE * promised
+        return rise <= SUFFICIENT_DECREASE * self.promised
 
     cdef int backtrack(self, double length) except -1 nogil:
         """Shorten the step until it lowers the value enough."""
@@ -99,7 +137,7 @@ cdef class Line(Vectors):
                 last.value = self.trial.value
             if not self.is_lower(last.slope) or last.value > best.value + self.noise():
                 bound = last
-            elif fabs(last.slope) <= -flatness * self.slope:
+            elif fabs(last.slope) <= -flatness * self.slope or self.is_bent:
                 return STEPPED
             else:
                 if (last.slope > 0) == (bound.length > length):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.blas cimport trsv
@@ -20,6 +20,7 @@ cdef double LEAST_DAMPING = 1e-28
 # Jacobian has this share of its length outside the span of those before it.
 cdef double ROUGH_TOLERANCE = 1e-5, WELL_APART = 0.1
 cdef double ATTAINABLE = 1e-6
+cdef int CAUTIOUS_CUTS = 2
 # Of the variances of all parameters, each as a multiple of what it would be with the others known.
 cdef double LARGEST_INFLATION = 1e12
 
@@ -52,7 +53,8 @@ def safe_inverse(const double[:, :] triangle):
 cdef class Marquardt:
     """Converges when the part of the residuals that a step could remove is `tolerance` of them.
 
-    That is the relative offset of Bates and Watts (1981).
+    That is the relative offset of Bates and Watts (1981). Where a step would cross a bound, that
+    parameter's part is fixed and the others are solved for again.
     """
 
     cdef Residuals residuals
@@ -66,19 +68,23 @@ cdef class Marquardt:
     cdef double* scales
     cdef double* step
     cdef double* work
+    cdef double* fixed  # the step of each parameter that a bound has decided; NaN for the others
+    cdef double* n_cuts  # how many steps in a row a bound has shortened
     cdef double* damped  # (p + 1, p + 1), by columns
     cdef double* extra  # (p, p + 1)
     cdef double radius, last_offset
+    cdef bint is_easy, is_cut
 
     def __init__(self, Residuals residuals, const double[::1] start):
         cdef Py_ssize_t p = residuals.size
         if start.shape[0] != p:
             raise ValueError("start does not match the residuals")
         self.residuals, self.size = residuals, p
-        self.memory = np.zeros((p + 1) * (2 * p + 8))
+        self.memory = np.zeros((p + 1) * (2 * p + 10))
         self.here = <double*>memcpy(first_cell(self.memory), &start[0], p * sizeof(double))
         self.trial, self.gradient, self.scales = self.here + p, self.here + 2 * p, self.here + 3 * p
-        self.step, self.work = self.here + 4 * p, self.here + 5 * p
+        self.step, self.fixed, self.n_cuts = self.here + 4 * p, self.here + 5 * p, self.here + 6 * p
+        self.work = self.here + 7 * p
         self.damped = self.work + 2 * (p + 1)
         self.extra = self.damped + (p + 1) * (p + 1)
         self.value = residuals.both_at(self.here, self.gradient)
@@ -91,6 +97,18 @@ cdef class Marquardt:
         x = np.empty(self.size)
         memcpy(first_cell(x), self.here, self.size * sizeof(double))
         return x
+
+    cdef inline bint is_held(self, Py_ssize_t j) noexcept:
+        return self.residuals.blocks(j, self.here[j], -self.gradient[j])
+
+    cdef bint hold(self) noexcept:
+        """Fix the parameters that the gradient pushes against a bound; tell if there are any."""
+        cdef Py_ssize_t j
+        cdef bint holds = False
+        for j in range(self.size):
+            self.fixed[j] = 0 if self.is_held(j) else NAN
+            holds |= self.fixed[j] == 0
+        return holds
 
     cdef inline double* column(self, Py_ssize_t j) noexcept:
         return self.residuals.triangle_column(j)
@@ -129,34 +147,43 @@ cdef class Marquardt:
         cdef Py_ssize_t p = self.size, j
         cdef double length = sqrt(2 * self.value), offset = norm(self.column(p), p)
         cdef double blur = ROUNDING * residuals.fitted_norm, size = 0
-        cdef bint is_easy = self.is_well_conditioned()
-        if not (residuals.central or is_easy):
-            tolerance = max(tolerance, ROUGH_TOLERANCE)
-        # At the rate so far the next step converges, and it is too short to change the Jacobian.
-        cdef bint is_last = is_easy and offset <= ATTAINABLE * length and (
-            offset * offset <= tolerance * length * self.last_offset < INFINITY)
-        if offset <= tolerance * length + blur:
-            return CONVERGED
-        if not may_step:
-            return ITERATION_LIMIT
+        self.is_easy = self.is_well_conditioned()
         for j in range(p):
             self.scales[j] = max(self.scales[j], norm(self.column(j), j + 1))
             size += (self.scales[j] * self.here[j]) ** 2
         size = sqrt(size)
+        if self.hold():
+            self.step_within(INFINITY)
+            offset = sqrt(max(2 * self.promise(), 0))
+        if not (residuals.central or self.is_easy):
+            tolerance = max(tolerance, ROUGH_TOLERANCE)
+        # Rounding in the differences alone makes an offset of about this share.
+        tolerance = max(tolerance, min(residuals.roughness * sqrt(<double>p / residuals.n_rows),
+                                       3 * tolerance))
+        if offset <= tolerance * length + blur:
+            return CONVERGED
+        if not may_step:
+            return ITERATION_LIMIT
         if not self.radius:
             self.radius = size if size > 1e-3 * length else length
+        # At the rate so far the next step converges, and it is too short to change the Jacobian.
+        cdef bint is_last = self.is_easy and offset <= ATTAINABLE * length and (
+            offset * offset <= tolerance * length * self.last_offset < INFINITY)
 
         cdef double noise = 8 * (blur + ROUNDING * length) * length, promised, value, distance
         while True:
-            distance = self.step_within_radius()
+            distance = self.place_trial()
             promised = self.promise()
+            if self.is_cut and promised <= noise and distance > ATTAINABLE * size:
+                self.radius = 0.2 * min(distance, self.radius)
+                continue
             if not distance > ROUNDING * size or not promised > 0:
                 return self.verdict(length)
             # Within noise, go on only while the offset falls.
-            if promised <= noise and offset > 0.95 * self.last_offset:
+            if promised <= noise and not self.is_cut and offset > 0.95 * self.last_offset:
                 return self.verdict(length)
             value = residuals.value_at(self.trial, NULL)
-            is_last &= distance < 0.9 * self.radius
+            is_last &= distance < 0.9 * self.radius and not self.is_cut
             if self.value - value >= (1e-4 * promised if promised > noise else -noise):
                 if is_last:
                     memcpy(residuals.point, self.trial, p * sizeof(double))
@@ -172,6 +199,8 @@ cdef class Marquardt:
             self.radius = 0.5 * distance
         elif self.value - value > 0.75 * promised:
             self.radius = max(self.radius, 2 * distance)
+        for j in range(p):
+            self.n_cuts[j] = 0 if isnan(self.fixed[j]) else self.n_cuts[j] + 1
         self.here, self.trial, self.value = self.trial, self.here, value
         self.n_steps, self.last_offset = self.n_steps + 1, offset
         return CONVERGED if is_last else RUNNING
@@ -184,40 +213,72 @@ cdef class Marquardt:
         for j in range(self.size):
             limit += min(ROUNDING * fabs(self.here[j]) * norm(self.column(j), j + 1), 1e-3 * length)
         for j in range(self.size):
-            if not fabs(simd.dot(self.column(j), self.column(self.size), j + 1)) <= (
-                    limit * norm(self.column(j), j + 1)):
+            if not (fabs(self.gradient[j]) <= limit * norm(self.column(j), j + 1)
+                    or self.is_held(j)):
                 return STALLED
         return AT_ROUNDING
 
-    cdef double step_within_radius(self) noexcept:
-        """Find the damping by Newton's method and set the trial; return its distance."""
+    cdef double place_trial(self) noexcept:
+        """Set the step and the trial, within the radius and the bounds; return their distance."""
+        cdef Py_ssize_t j
+        cdef double distance, edge
+        cdef bint is_new_cut = True
+        self.hold()
+        self.is_cut = False
+        memcpy(self.trial, self.here, self.size * sizeof(double))
+        while is_new_cut:
+            self.step_within(self.radius)
+            distance, is_new_cut = 0, False
+            for j in range(self.size):
+                if isnan(self.fixed[j]):
+                    self.trial[j] = self.here[j] + self.step[j]
+                if not self.residuals.allows(j, self.trial[j]):
+                    edge = self.residuals.low[j] if self.step[j] < 0 else self.residuals.high[j]
+                    # Models often degenerate on a bound, so the first steps there stop short.
+                    if self.n_cuts[j] < CAUTIOUS_CUTS:
+                        edge += 0.1 * (self.here[j] - edge)
+                    self.trial[j], self.fixed[j] = edge, edge - self.here[j]
+                    self.is_cut = is_new_cut = True
+                distance += (self.step[j] * self.scales[j]) ** 2
+        return sqrt(distance)
+
+    cdef void step_within(self, double radius) noexcept:
+        """Set the step, finding the damping by Newton's method."""
         cdef Py_ssize_t p = self.size, j
         cdef double damping = LEAST_DAMPING, distance = 0
         for _ in range(30):
             distance = self.solve(damping)
-            if not distance > 1.1 * self.radius:
+            if not distance > 1.1 * radius:
                 break
             memcpy(self.work, self.step, p * sizeof(double))
             trsv(b"U", b"T", p, self.damped, p + 1, self.work)
-            damping += (distance / norm(self.work, p)) ** 2 * (distance / self.radius - 1)
+            damping += (distance / norm(self.work, p)) ** 2 * (distance / radius - 1)
         for j in range(p):
             self.step[j] = -self.step[j] / self.scales[j] if self.scales[j] else 0
-            self.trial[j] = self.here[j] + self.step[j]
-        return distance
+            if not isnan(self.fixed[j]):
+                self.step[j] = self.fixed[j]
 
     cdef double solve(self, double damping) noexcept:
         """Minimise `|R step / scales - z|² + damping |step|²`, and return `|step|`."""
         cdef Py_ssize_t p = self.size, i, j
         cdef double unit
-        memset(self.extra, 0, p * (p + 1) * sizeof(double))
-        for j in range(p + 1):
-            unit = 1 / self.scales[j] if j < p and self.scales[j] else 1
+        cdef double* target = self.damped + p * (p + 1)
+        cdef bint is_solvable = self.is_easy and damping == LEAST_DAMPING
+        memcpy(target, self.column(p), (p + 1) * sizeof(double))
+        for j in range(p):
+            unit = 1 / self.scales[j] if self.scales[j] else 1
+            if not isnan(self.fixed[j]):
+                unit, is_solvable = 0, False
+                for i in range(j + 1):
+                    target[i] += self.column(j)[i] * self.fixed[j]
             for i in range(j + 1):
                 self.damped[j * (p + 1) + i] = self.column(j)[i] * unit
-            if j < p:
-                self.extra[j * p + j] = sqrt(damping)
-        qr_update(p, p + 1, 1, self.damped, self.extra, p, self.work)
-        memcpy(self.step, self.damped + p * (p + 1), p * sizeof(double))
+        if not is_solvable:
+            memset(self.extra, 0, p * (p + 1) * sizeof(double))
+            for j in range(p):
+                self.extra[j * p + j] = sqrt(damping) if isnan(self.fixed[j]) else 1
+            qr_update(p, p + 1, 1, self.damped, self.extra, p, self.work)
+        memcpy(self.step, target, p * sizeof(double))
         trsv(b"U", b"N", p, self.damped, p + 1, self.step)
         return norm(self.step, p)
 

@@ -10,7 +10,7 @@ cdef struct Column:
 
 cdef class Residuals(Objective):
     cdef Py_ssize_t n_rows, block_rows
-    cdef object function, inputs, checked, jacobian, memory
+    cdef object function, checked, jacobian, memory
     cdef bint unpacks, central
     cdef const double[::1] targets, roots
     cdef Column* columns  # of the Jacobian; then the residuals
@@ -21,7 +21,10 @@ cdef class Residuals(Objective):
     cdef double* block
     cdef double* work
     cdef double* factor  # the triangle of the columns' QR factorisation
+    cdef list arguments  # X, then the parameters of the last call, which `passed` holds too
+    cdef double* passed
     cdef double fitted_norm
+    cdef double roughness  # the largest share of a column that is rounding error
 
     cdef inline double* triangle_column(self, Py_ssize_t j) noexcept nogil:
         return self.factor + j * (self.size + 1)
@@ -30,8 +33,8 @@ cdef class Residuals(Objective):
     cdef double read(self, Column column, Py_ssize_t first, double* out) noexcept
     cdef double squares(self, Column column) noexcept
     cdef int linearise(self, const double* x) except -1
-    cdef Py_ssize_t read_block(self, Py_ssize_t first) noexcept
-    cdef bint factor_products(self) noexcept
+    cdef Py_ssize_t read_block(self, Py_ssize_t first) except -1
+    cdef bint factor_products(self) except -1
     cdef int differentiate(self, Py_ssize_t j) except -1
     cdef double difference(self, Py_ssize_t j, double step) except? -1
     cdef double ideal_step(self, Py_ssize_t j) noexcept

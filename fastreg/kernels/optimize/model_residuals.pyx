@@ -3,6 +3,7 @@
 import numpy as np
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_REFCNT
 from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
 from libc.string cimport memcmp, memcpy, memset
@@ -45,31 +46,35 @@ cdef class Residuals(Objective):
         self.size, self.n_rows = p, targets.shape[0]
         if model.shape != (self.n_rows,) or (roots is not None and roots.shape[0] != self.n_rows):
             raise ValueError("the model or the roots do not match the targets")
-        self.function, self.inputs, self.unpacks = model.f, model.X, model.unpacks
+        self.function, self.unpacks = model.f, model.unpacks
         self.checked, self.jacobian = model.checked, None if model.jac is None else model.jacobian
         self.targets, self.roots, self.central = targets, roots, model.jac is not None
         self.needs_gil = self.defers_gradient = True
         self.block_rows, self.arrays = min(BLOCK_ROWS, self.n_rows), [None] * (p + 2)
-        self.memory = np.zeros((p + 1) * (self.block_rows + p + 1 + 2 * PANEL + 3 + 3))
+        self.memory = np.zeros((p + 1) * (self.block_rows + p + 1 + 2 * PANEL + 4 + 3))
         self.block = first_cell(self.memory)
         self.factor = self.block + (p + 1) * self.block_rows
         self.work = self.factor + (p + 1) * (p + 1)
         self.largest = self.work + (p + 1) * 2 * PANEL
         self.units, self.point = self.largest + p, self.largest + 2 * p
-        self.columns = <Column*>(self.largest + 3 * p)
+        self.passed, self.columns = self.largest + 3 * p, <Column*>(self.largest + 4 * p)
+        self.arguments = [model.X] + [None] * p
         for j in range(p):
-            self.largest[j], self.point[j] = fabs(start[j]), NAN
+            self.largest[j], self.point[j], self.passed[j] = fabs(start[j]), NAN, NAN
 
     cdef double* predict(self, const double* x, Py_ssize_t slot) except NULL:
         """The model's values, which last until this slot of `arrays` is used again."""
         cdef Py_ssize_t j
         self.arrays[slot] = None
         if self.unpacks:
-            values = self.function(self.inputs, *[scalar(x[j]) for j in range(self.size)])
+            for j in range(self.size):
+                if x[j] != self.passed[j]:
+                    self.passed[j], self.arguments[1 + j] = x[j], scalar(x[j])
+            values = self.function(*self.arguments)
         else:
             point = empty(self.size)
             memcpy(first_cell(point), x, self.size * sizeof(double))
-            values = self.function(self.inputs, point)
+            values = self.function(self.arguments[0], point)
         if not is_own_vector(values, self.n_rows):
             values = self.checked(values)
         self.arrays[slot] = values
@@ -123,6 +128,7 @@ cdef class Residuals(Objective):
         """Factor the Jacobian and the residuals at the point last evaluated."""
         cdef Py_ssize_t p = self.size, j, first = 0
         memcpy(self.point, x, p * sizeof(double))
+        self.roughness = 0
         self.fitted_norm = sqrt(self.squares(Column(self.columns[p].above, NULL, 1)))
         if self.jacobian is not None:
             matrix = self.jacobian(np.array(<double[:p]>self.point))
@@ -141,14 +147,15 @@ cdef class Residuals(Objective):
             first += BLOCK_ROWS
         return 0
 
-    cdef Py_ssize_t read_block(self, Py_ssize_t first) noexcept:
+    cdef Py_ssize_t read_block(self, Py_ssize_t first) except -1:
         """Fill `block` with all the columns from this row on, and return the number of rows."""
         cdef Py_ssize_t j
+        PyErr_CheckSignals()
         for j in range(self.size + 1):
             self.read(self.columns[j], first, self.block + j * self.block_rows)
         return min(BLOCK_ROWS, self.n_rows - first)
 
-    cdef bint factor_products(self) noexcept:
+    cdef bint factor_products(self) except -1:
         """The same triangle from the cross-products, which is faster; False if it loses digits."""
         cdef Py_ssize_t p = self.size, ld = self.block_rows, first = 0, count, i, j
         cdef double rest
@@ -194,8 +201,11 @@ cdef class Residuals(Objective):
                 self.units[j] = size / norm
                 wanted = self.ideal_step(j)
             wanted = copysign(wanted, step)
-            if 0.1 <= wanted / step <= 10:
+            # At zero, the first step was only a guess at a parameter's scale.
+            if (0.1 if self.largest[j] else 3e-3) <= wanted / step <= 10:
                 break
+        if norm > 0:
+            self.roughness = max(self.roughness, 1e-16 * self.fitted_norm / fabs(step * norm))
         return 0
 
     cdef double ideal_step(self, Py_ssize_t j) noexcept:
@@ -207,17 +217,18 @@ cdef class Residuals(Objective):
         cdef double unit = self.units[j], largest = self.largest[j] or INFINITY
         if not unit:
             return relative * (size or 1.0)
-        cdef double step = relative * min(max(size, 0.01 * unit), 10 * unit)
+        # Between the two, rounding in the model balances its curvature over the parameter's size.
+        cdef double step = relative * min(max(size, unit * sqrt(size / unit + 1e-3)), 10 * unit)
         return max(min(step, 0.01 * largest), 1e-14 * size)
 
     cdef double difference(self, Py_ssize_t j, double step) except? -1:
         """Fill a column of the Jacobian and return its norm. A negative step is one-sided."""
         cdef Py_ssize_t r
-        cdef double centre = self.point[j], low = centre, high = centre + step
+        cdef double centre = self.point[j], low = centre, high = self.beside(j, centre, step)
         cdef const double* below = self.columns[self.size].above
         self.point[j] = high
         cdef double* above = self.predict(self.point, j)
-        if self.central and step > 0:
+        if self.central and step > 0 and high > centre and self.allows(j, centre - step):
             self.point[j] = low = centre - step
             below = self.predict(self.point, self.size + 1)
             for r in range(self.n_rows):

@@ -17,15 +17,19 @@ cdef double SMALLEST_PIVOT = 1e-14
 
 
 cdef class Newton(Direction):
-    """Solves `(H + damping |diag H|) d = -g`, with the least damping that has a Cholesky factor."""
+    """Solves `(H + damping |diag H|) d = -g`, with the least damping that has a Cholesky factor.
+
+    `patiently(size, call)` returns `call()`, and lets Ctrl-C through meanwhile.
+    """
 
     cdef double[:, ::1] curvature, factor
     cdef double[::1] units, steps, work
     cdef lapack_int[::1] pivots
+    cdef object patiently
 
-    def __init__(self, Py_ssize_t size):
+    def __init__(self, Py_ssize_t size, patiently):
         Direction.__init__(self, size)
-        self.needs_sharp_gradients = True
+        self.needs_sharp_gradients, self.patiently = True, patiently
         self.curvature, self.factor = np.zeros((2, size, size))
         self.units, self.steps = np.zeros((2, size))
         self.work, self.pivots = np.empty(2 * size), np.empty(size, np.intc)
@@ -40,6 +44,10 @@ cdef class Newton(Direction):
         else:
             self.difference(line)
         for i in range(n):
+            if line.is_held(i):
+                self.curvature[i, :] = 0
+                self.curvature[:, i] = 0
+                self.curvature[i, i] = 1
             self.units[i] = 1 / sqrt(fabs(self.curvature[i, i]))
             if not isfinite(self.units[i]):
                 self.units[i] = line.scales[i]
@@ -62,18 +70,25 @@ cdef class Newton(Direction):
             line.direction[j] = solution[i] * self.units[j] / line.scales[j]
         return slope
 
-    cdef bint factorise(self, double damping) noexcept nogil:
+    cdef bint factorise(self, double damping) except -1 nogil:
         cdef Py_ssize_t n = self.size, i, j
-        cdef lapack_int rank
         cdef double total = 0
         for i in range(n):
             for j in range(i, n):
                 self.factor[i, j] = self.curvature[i, j] * self.units[i] * self.units[j]
                 total += self.factor[i, j]
             self.factor[i, i] += damping
-        return isfinite(total) and pivoted_cholesky(
-            b"L", n, &self.factor[0, 0], &self.pivots[0], &rank, SMALLEST_PIVOT, &self.work[0]
-        ) == 0 and rank == n
+        if not isfinite(total):
+            return False
+        with gil:
+            return self.patiently(n, self._has_factor)
+
+    def _has_factor(self):
+        cdef lapack_int rank, failed
+        with nogil:
+            failed = pivoted_cholesky(b"L", self.size, &self.factor[0, 0], &self.pivots[0], &rank,
+                                      SMALLEST_PIVOT, &self.work[0])
+        return not failed and rank == self.size
 
     cdef int difference(self, Line line) except -1 nogil:
         """Forward differences of the gradient, over a small part of each parameter's scale."""
@@ -87,16 +102,19 @@ cdef class Newton(Direction):
         if not isfinite(size):
             size = 0
         for i in range(n):
+            if line.is_held(i):
+                continue
             row, least = &self.curvature[i, 0], 1e-8 * fabs(x[i])
             wanted = max(self.steps[i], least) if self.steps[i] else 1e-6 * (fabs(x[i]) or 1.0)
             for _ in range(4):
-                x[i] = line.here.x[i] + wanted
+                x[i] = line.objective.beside(i, line.here.x[i], wanted)
                 step = x[i] - line.here.x[i]
                 if line.objective.both_at(x, row) == INFINITY:
-                    row[i], wanted = INFINITY, 0.01 * step
+                    row[i], wanted = INFINITY, 0.01 * fabs(step)
                     continue
                 for j in range(n):
                     row[j] = (row[j] - line.here.gradient[j] / line.scales[j]) / step
+                step = fabs(step)
                 wanted = max(size / sqrt(fabs(row[i])), least)
                 if not wanted > 0:
                     wanted = step

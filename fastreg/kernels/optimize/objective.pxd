@@ -16,6 +16,25 @@ cdef class Objective:
     cdef readonly bint needs_gil
     cdef bint defers_gradient  # to `finish`
     cdef const double* lent  # if not NULL, the last gradient was left here, and not where asked
+    cdef object limits
+    cdef const double* low  # NULL if there are no bounds
+    cdef const double* high
+
+    cdef inline bint allows(self, Py_ssize_t i, double x) noexcept nogil:
+        return not self.low or self.low[i] <= x <= self.high[i]
+
+    cdef inline bint blocks(self, Py_ssize_t i, double x, double change) noexcept nogil:
+        """Whether x lies on a bound that a change of this sign would not leave inward."""
+        return self.low != NULL and (
+            x <= self.low[i] and change <= 0 or x >= self.high[i] and change >= 0)
+
+    cdef inline double beside(self, Py_ssize_t i, double x, double step) noexcept nogil:
+        """`x + step`, or else `x - step`, or else the further bound."""
+        if self.allows(i, x + step):
+            return x + step
+        if self.allows(i, x - step):
+            return x - step
+        return self.low[i] if x - self.low[i] > self.high[i] - x else self.high[i]
 
     # A subclass overrides `evaluate`, and any of the next four.
     cdef double evaluate(self, const double* x, double* gradient) except? -1 nogil

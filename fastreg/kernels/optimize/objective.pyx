@@ -20,6 +20,14 @@ cdef class Objective:
     def __init__(self, Py_ssize_t size):
         self.size = size
 
+    def confine(self, low, high):
+        """From now on, optimisers must start within these bounds, and evaluate only there."""
+        self.limits = np.array([low, high], FLOAT64)
+        if self.limits.shape != (2, self.size):
+            raise ValueError("the bounds do not match the objective")
+        self.low = first_cell(self.limits)
+        self.high = self.low + self.size
+
     cdef double evaluate(self, const double* x, double* gradient) except? -1 nogil:
         """Return the value, which need not be finite, and fill the gradient."""
         with gil:

@@ -145,32 +145,42 @@ static double gaps(const double *above, const double *below, const double *roots
 /* The products of `count` rows with coef, fetched from memory; then their sum, from the cache. */
 INLINE void normal_tile(fr_rows all, const ptrdiff_t *held, int count, ptrdiff_t width,
                         const double *origins, const double *roots, fr_targets targets,
-                        const double *coef, double *totals, int single)
+                        const double *coef, double *totals, vec end_coef, vec *end, int single)
 {
     const char *rows[4];
     UNROLLED for (int k = 0; k < count; k++) rows[k] = all.data + held[k] * all.stride;
-    ptrdiff_t whole = width - width % FR_LANES;
-    vec sum[4] = {{0}};
+    ptrdiff_t last = width - FR_LANES, ahead = all.stride * (all.stride < 512 ? 32 : count);
+    vec sum[4] = {{0}}, ends[4] = {{0}};
     double factor[4];
-    for (ptrdiff_t j = 0; j < whole; j += FR_LANES)
+    if (last >= 0) {
+        UNROLLED for (int k = 0; k < count; k++) {
+            ends[k] = cells(rows[k], last, single) - load(origins + last);
+            sum[k] = ends[k] * end_coef;
+        }
+    }
+    for (ptrdiff_t j = 0; j < last; j += FR_LANES)
         UNROLLED for (int k = 0; k < count; k++)
             sum[k] = multiply_add(cells(rows[k], j, single) - load(origins + j), load(coef + j),
                                   sum[k]);
+    double squares = 0;
     UNROLLED for (int k = 0; k < count; k++) {
-        double fitted = lane_sums(sum[k], sum[k])[0];
-        for (ptrdiff_t j = whole; j < width; j++)
+        double fitted = count == 1 ? lane_sums(sum[0], sum[0])[0]
+                                   : lane_sums(sum[k & 2], sum[k | 1])[k & 1];
+        for (ptrdiff_t j = 0; last < 0 && j < width; j++)
             fitted += (cell(rows[k], j, single) - origins[j]) * coef[j];
         double residual = roots[held[k]] * fitted - targets.factor * targets.values[held[k]];
         if (targets.replaced) targets.values[held[k]] = residual;
-        totals[width] += residual * residual;
+        squares += residual * residual;
         factor[k] = roots[held[k]] * residual;
-        for (ptrdiff_t j = whole; j < width; j++)
+        for (ptrdiff_t j = 0; last < 0 && j < width; j++)
             totals[j] += (cell(rows[k], j, single) - origins[j]) * factor[k];
+        *end = multiply_add(ends[k], splat(factor[k]), *end);
     }
-    for (ptrdiff_t j = 0; j < whole; j += FR_LANES) {
+    totals[width] += squares;
+    for (ptrdiff_t j = 0; j < last; j += FR_LANES) {
         vec total = load(totals + j), origin = load(origins + j);
         UNROLLED for (int k = 0; k < count; k++) {
-            __builtin_prefetch(rows[k] + count * all.stride + j * (single ? 4 : 8), 0, 2);
+            __builtin_prefetch(rows[k] + ahead + j * (single ? 4 : 8), 0, 2);
             total = multiply_add(cells(rows[k], j, single) - origin, splat(factor[k]), total);
         }
         store(totals + j, total);
@@ -181,17 +191,24 @@ INLINE void normal_product_as(fr_rows rows, ptrdiff_t width, const double *origi
                               const double *roots, fr_targets targets, const double *coef,
                               double *totals, int single)
 {
-    ptrdiff_t held[4];
+    /* A row's last vector overlaps those before it; only its lanes from `overlap` on count. */
+    ptrdiff_t held[4], overlap = width < FR_LANES ? FR_LANES : -width & (FR_LANES - 1);
+    vec end_coef = {0}, end = {0};
+    for (ptrdiff_t lane = overlap; lane < FR_LANES; lane++)
+        end_coef[lane] = coef[width - FR_LANES + lane];
     int count = 0;
     for (ptrdiff_t r = 0; r < rows.count; r++) {
         if (roots[r] == 0) continue;
         held[count] = r;
         if (++count < 4) continue;
-        normal_tile(rows, held, 4, width, origins, roots, targets, coef, totals, single);
+        normal_tile(rows, held, 4, width, origins, roots, targets, coef, totals, end_coef, &end, single);
         count = 0;
     }
     for (int k = 0; k < count; k++)
-        normal_tile(rows, held + k, 1, width, origins, roots, targets, coef, totals, single);
+        normal_tile(rows, held + k, 1, width, origins, roots, targets, coef, totals, end_coef, &end,
+                    single);
+    for (ptrdiff_t lane = overlap; lane < FR_LANES; lane++)
+        totals[width - FR_LANES + lane] += end[lane];
 }
 
 static void normal_product(fr_rows rows, ptrdiff_t width, const double *origins, const double *roots,
