@@ -52,7 +52,7 @@ def no_higher(ours, theirs):
         ("BFGS", quartic_bowl, 200, 10),
         ("L-BFGS-B", rosenbrock, 200, 2),
         ("L-BFGS-B", quartic_bowl, 200, 2),
-        ("L-BFGS-B", quartic_bowl, 1_000_000, None),
+        ("L-BFGS-B", quartic_bowl, 1_000_000, 3),
         ("CG", quartic_bowl, 200, None),
         ("BFGS", rosenbrock, 2, None),
     ],
@@ -67,18 +67,6 @@ def test_minimize(race, tiny, method, problem, size, target):
         {f"SciPy {method}": lambda: optimize.minimize(fun, start, jac=True, method=method)},
         no_higher,
         target,
-    )
-
-
-def test_a_million_parameters_to_the_same_value(race, tiny):
-    """A tolerance that ends just below the value at which SciPy stops by default."""
-    fun, start = quartic_bowl(10 if tiny else 1_000_000)
-    race(
-        "`minimize`, L-BFGS, quartic bowl, 1,000,000 parameters, `tol=5e-5`",
-        lambda: fr.minimize(fun, start, jac=True, method="lbfgs", tol=1e-7 if tiny else 5e-5),
-        {"SciPy L-BFGS-B": lambda: optimize.minimize(fun, start, jac=True, method="L-BFGS-B")},
-        no_higher,
-        3,
     )
 
 

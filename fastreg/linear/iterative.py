@@ -84,7 +84,9 @@ def solve_if_easy(design: Design, penalties: Floats, most_passes: float) -> Floa
                 rate = math.log(least[1 + done // 2] / least[-1]) / (done - done // 2)
                 if math.log(least[-1]) > rate * (most_passes - done):
                     return None
-        if excess(coef, problem.gradient(coef, target)[1]) > 2:
+        # The updated gradient drifts from the true one, by rounding.
+        may_have_drifted = damping.min() * PROVEN_ERROR < 1e-14 * done or least[-1] > 1
+        if may_have_drifted and excess(coef, problem.gradient(coef, target)[1]) > 2:
             return None
         row[:] = coef * problem.scales
     return coefs

@@ -27,7 +27,7 @@ cdef extern from "networks.h" nogil:
 cdef const fr_network_loops* loops = fr_network_loops_for(lanes)
 
 ACTIVATIONS = ("tanh", "logistic", "softplus", "relu")
-BLOCK_ROWS = 128
+cdef Py_ssize_t BLOCK_ROWS = 128
 
 
 cdef double[:, ::1] aligned_columns(Py_ssize_t count, Py_ssize_t ld):

@@ -170,7 +170,7 @@ cdef class RidgeFunctions:
         with nogil:
             while start < n:
                 count = min(ld, n - start)
-                memset(columns, 0, (self.n_curve if count == ld else size + 1) * ld * sizeof(double))
+                memset(columns, 0, (self.n_curve if count == ld else size + 1) * ld * 8)
                 for r in range(count):
                     residuals[r] = roots[start + r] * block[self.rank, start + r]
                 for term in range(self.n_terms):
