@@ -15,11 +15,10 @@ from fastreg.kernels.householder import add_rows
 from fastreg.kernels.linear.definite import solve_definite
 from fastreg.kernels.linear.row_gram import RowGram, project_out
 from fastreg.kernels.table import CompressedRows
+from fastreg.linear.primal import LARGEST_CONDITION
 from fastreg.linear.spectrum import ridge_rss
 from fastreg.moments.accumulate import ACCUMULATOR_BYTES, MOST_FEATURES
 
-# Above this condition number of XX' + alpha I, rounding in XX' would show in the answer.
-LARGEST_CONDITION = 1e6
 SMALLEST_SINGULAR_VALUE = 1e-13
 # The share of the largest eigenvalue of XX' above which no other is ever found again from X.
 MOST_SHARPENED = 1e-2

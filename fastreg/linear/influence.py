@@ -34,13 +34,16 @@ class Influence:
 
 def influence(fit: "OLSResult", rows: Source | Scan) -> Influence:
     schema, k, counted = fit.reader.coding.schema, len(fit.coefs), fit.weight_type == "frequency"
-    geometry, sigmas = fit.required_geometry(), np.where(fit.is_exact, np.nan, fit.sigmas)
+    geometry, df = fit.required_geometry(), fit.df_resid
+    # The residuals of an exact fit are rounding, and have no scale.
+    pairs = zip(fit.residual_squares.tolist(), geometry.noise[-k:].tolist(), strict=True)
+    sigmas = np.array([math.sqrt(s / df) if df > 0 and s > e * e else math.nan for s, e in pairs])
 
     def measure(source: Source, _: int) -> tuple[list[Floats], list[list[float]]]:
         """The values; and each thread's rows used, total leverage and residual sums."""
         out = np.empty((1 + 5 * k, source.table.n_rows))
         mapped = RowMap.of(fit, source.table.n_sparse > 0)
-        passes = mapped.run(Influences, source, sigmas, fit.df_resid, counted, out)
+        passes = mapped.run(Influences, source, sigmas, df, counted, out)
         return [out], [[each.n_used, *each.sums.tolist()] for each in passes]
 
     parts, tallies = rows.reduce(

@@ -22,7 +22,7 @@ from fastreg.linear.primal import (
 )
 from fastreg.linear.problem import LARGEST_EASY_FACTOR, Problem, Route
 from fastreg.linear.sandwich import COV_TYPES, CovType, read_groups, sandwich
-from fastreg.linear.small import plain_ols, small_ols, small_rows
+from fastreg.linear.small import plain_ols, small_ols
 from fastreg.moments.coding import Coding, References, against_references
 from fastreg.moments.running import Training
 from fastreg.moments.sums import Sums
@@ -95,12 +95,12 @@ def ols(
         positive is False
         and categorical is reference is None
         and (solver, weight_type, missing, unknown) == DEFAULT_CHOICES
-        and (small := small_rows(X, y, sample_weight, fit_intercept))
-        and (fit := small_ols(*small, fit_intercept))
+        and (fit := small_ols(X, y, sample_weight, fit_intercept))
     ):
         if robust is None:
             return fit
-        return _with_sandwich(fit, small[0], cov_type, _clusters(groups, X, small[0]))
+        source = Source(fit.reader.coding.schema, len(X), [X], [y], sample_weight)
+        return _with_sandwich(fit, source, cov_type, _clusters(groups, X, source))
 
     check_choice("solver", solver, SOLVERS)
     check_choice("weight_type", weight_type, ("precision", "frequency"))

@@ -178,9 +178,8 @@ class OLSResult(LinearFit):
         if self.robust is None:
             return frozen(self.sigmas[:, None] * self.geometry.unit_errors)
         basis = self.geometry.basis
-        variances = (dense_step(len(basis), np.matmul, basis, self.robust.meat) * basis).sum(axis=2)
-        variances[:, self._lacks_variance] = np.nan
-        return frozen(np.sqrt(np.abs(variances)))
+        variances = np.vecdot(dense_step(len(basis), np.matmul, basis, self.robust.meat), basis)
+        return frozen(np.where(self._lacks_variance, np.nan, np.sqrt(np.abs(variances))))
 
     @property
     def _lacks_variance(self) -> Flags:

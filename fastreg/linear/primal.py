@@ -4,12 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.decompositions import svd
+from fastreg.data.decompositions import dense_step, svd
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import regress
+from fastreg.kernels.linear.definite import solve_definite
 from fastreg.kernels.sums import intercepts
 from fastreg.moments.equations import Equations, Factor, row_norms
+
+# Of a scaled system, for a solution in double precision to keep ten digits.
+LARGEST_CONDITION = 1e6
 
 
 class Solution(NamedTuple):
@@ -25,6 +29,15 @@ def solve(equations: Equations, factor: Factor) -> Solution:
         coef[0] -= part_along(factor.null, coef[0])
         coef[1][:, factor.null.any(axis=0)] = 0
     return Solution(coef[0], intercepts(equations.origins, coef), rss)
+
+
+def solve_penalised(equations: Equations, penalties: Floats) -> tuple[Floats, Floats] | None:
+    """Ridge's coefficients and intercepts in double precision; None if that is not enough."""
+    if not equations.is_clear_of_noise:
+        return None
+    system = equations.gram, penalties, None, equations.cross
+    coefs = dense_step(len(penalties), solve_definite, *system, LARGEST_CONDITION)
+    return None if coefs is None else (coefs, equations.intercepts(coefs))
 
 
 def part_along(null: Floats, coef: Floats) -> Floats:

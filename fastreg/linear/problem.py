@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
+from fastreg.data.design import Design
 from fastreg.data.faults import describe_missing, refuse_no_rows
 from fastreg.data.options import check_choice, check_flag
 from fastreg.data.plain import plain_source
@@ -16,10 +17,11 @@ from fastreg.moments.accumulate import (
     summarise,
     summarise_by_qr,
 )
-from fastreg.moments.coding import Coding
+from fastreg.moments.coding import Coding, all_levels
 from fastreg.moments.equations import Equations
 from fastreg.moments.moments import Moments, read_scan
 from fastreg.moments.running import MOST_KEPT_FEATURES
+from fastreg.moments.sums import Sums
 
 Route: TypeAlias = Literal["primal", "dual", "iterative"]
 
@@ -126,6 +128,11 @@ class Problem:
         if not summary.sums.n_obs:
             refuse_no_rows(summary.sums.n_dropped, self.weighted)
         return summary
+
+    def all_levels(self, rows: Sums | Design) -> Coding:
+        """The coding that suits a penalty."""
+        schema = self.schema
+        return all_levels(schema, rows.means) if schema.categories else Coding(schema)
 
     def equations(self, summary: Summary, coding: Coding) -> Equations:
         if summary.equations is not None and self.fit_intercept and coding.features is None:

@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.arrays import as_numbers
-from fastreg.data.decompositions import dense_step
 from fastreg.data.design import Design
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice, check_flag
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.linear.definite import solve_definite
 from fastreg.linear.fit import LinearFit, Reader
 from fastreg.linear.iterative import (
     FEWEST_PASSES,
@@ -21,17 +19,13 @@ from fastreg.linear.iterative import (
     solve_iteratively,
 )
 from fastreg.linear.ols import SOLVERS, Solver, choose_route
-from fastreg.linear.primal import positive_supports, solve, solve_on_supports
+from fastreg.linear.primal import positive_supports, solve, solve_on_supports, solve_penalised
 from fastreg.linear.problem import Problem, Route
 from fastreg.linear.scaling import design_deviations, deviations
-from fastreg.linear.small import small_ridge, small_rows
+from fastreg.linear.small import small_ridge
 from fastreg.linear.spectrum import Spectrum
 from fastreg.moments.accumulate import Summary
-from fastreg.moments.coding import all_levels
 from fastreg.moments.running import MOST_KEPT_FEATURES, Training
-
-# Of the scaled system, for a solution in double precision to keep about eleven digits.
-LARGEST_CONDITION = 1e6
 
 
 def check_alphas(argument: str, values: Any) -> Floats:
@@ -72,8 +66,7 @@ def ridge(
         standardize is positive is False
         and categorical is None
         and (solver, missing, unknown) == ("auto", "error", "average")
-        and (rows := small_rows(X, y, sample_weight, fit_intercept))
-        and (small := small_ridge(*rows, fit_intercept, alpha))
+        and (small := small_ridge(X, y, sample_weight, fit_intercept, alpha))
     ):
         return small
     check_choice("solver", solver, SOLVERS)
@@ -134,7 +127,7 @@ class _Primal:
         self.spectrum = Spectrum.of(self.equations, self.units) if stable and not positive else None
 
     def _take(self, summary: Summary, is_sound: bool) -> None:
-        self.rows, self.coding = summary.sums, all_levels(self.problem.schema, summary.sums.means)
+        self.rows, self.coding = summary.sums, self.problem.all_levels(summary.sums)
         self.equations, self.is_sound = self.problem.equations(summary, self.coding), is_sound
         p = self.equations.n_features
         self.units = deviations(self.rows, self.coding) if self.standardize else np.ones(p)
@@ -143,14 +136,12 @@ class _Primal:
         if self.spectrum is not None:
             coefs = self.spectrum.coefs(np.array([alpha]))[0]
             return coefs, self.equations.intercepts(coefs)
-        if alpha and not self.positive and self.equations.is_clear_of_noise:
-            system = self.equations.gram, alpha * self.units**2, None, self.equations.cross
-            found = dense_step(len(self.units), solve_definite, *system, LARGEST_CONDITION)
-            if found is not None:
-                return found, self.equations.intercepts(found)
+        penalties = alpha * self.units**2
+        if alpha and not self.positive and (found := solve_penalised(self.equations, penalties)):
+            return found
         if not self.is_sound:
             self._take(self.problem.summary(), True)
-        penalised = self.equations.penalised(alpha * self.units**2)
+        penalised = self.equations.penalised(penalties)
         if self.positive:
             return solve_on_supports(penalised, positive_supports(penalised))[:2]
         return solve(penalised, penalised.factor)[:2]
@@ -165,7 +156,7 @@ class _FromRows:
         self.problem, self.standardize = problem, standardize
         self.solver, self.route, self.passes = solver, route, passes
         rows = self.rows = Design(problem.rows("this solver"), problem.fit_intercept)
-        self.coding = all_levels(problem.schema, rows.means)
+        self.coding = problem.all_levels(rows)
         self.units = design_deviations(rows) if standardize else np.ones(rows.n_features)
 
     @cached_property

@@ -13,8 +13,9 @@ from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.linear.tridiagonal import Tridiagonal, hat_traces, penalised_rss
 from fastreg.linear.fit import Path, Reader
+from fastreg.linear.primal import LARGEST_CONDITION
 from fastreg.linear.problem import Problem
-from fastreg.linear.ridge import LARGEST_CONDITION, check_alphas
+from fastreg.linear.ridge import check_alphas
 from fastreg.linear.scaling import design_deviations, deviations
 from fastreg.linear.spectrum import Spectrum, default_alphas
 from fastreg.moments.accumulate import MOST_FEATURES, Summary
@@ -122,7 +123,7 @@ def _tridiagonal_path(
 def _reduced(
     problem: Problem, summary: Summary, standardize: bool, wanted: Wanted
 ) -> _Solved | None:
-    coding = all_levels(problem.schema, summary.sums.means)
+    coding = problem.all_levels(summary.sums)
     equations = problem.equations(summary, coding)
     if not equations.is_clear_of_noise:
         return None
@@ -133,20 +134,20 @@ def _reduced(
         cross /= units
     if (found := dense_step(len(gram), _tridiagonal_path, gram, cross.copy(), wanted)) is None:
         return None
-    (values, alphas, coefs), varies = found, equations.norms[: len(gram)] > 0
+    values, alphas, coefs = found
     rss = penalised_rss(equations.system[0, len(gram) :, -1], cross, alphas, coefs, values[-1])
     if rss is None:
         return None
     if units is not None:
         coefs /= units
-    if not varies.all():
-        coefs *= varies
+    if np.count_nonzero(equations.norms) < len(equations.norms):
+        coefs *= equations.norms[: len(gram)] > 0
     intercepts = equations.intercepts(coefs)
     return _Solved(summary.sums, coding, alphas, coefs, intercepts, hat_traces(values, alphas), rss)
 
 
 def _primal(problem: Problem, summary: Summary, standardize: bool, wanted: Wanted) -> _Solved:
-    sums, coding = summary.sums, all_levels(problem.schema, summary.sums.means)
+    sums, coding = summary.sums, problem.all_levels(summary.sums)
     equations = problem.equations(summary, coding)
     spectrum = Spectrum.of(equations, deviations(sums, coding) if standardize else None)
     alphas = _grid(wanted, spectrum.values)

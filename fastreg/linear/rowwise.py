@@ -1,5 +1,6 @@
 """Second passes: each row's residual or mean, and its position in the orthonormal basis of X."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -44,7 +45,7 @@ class RowMap(NamedTuple):
             )
         return cls(shift, np.ascontiguousarray(coef), fit.has_intercept + whitener.shape[1])
 
-    def run(self, kind: type[Pass], source: Source, *arguments: Any) -> list[Pass]:
+    def run(self, kind: Callable[..., Pass], source: Source, *arguments: Any) -> list[Pass]:
         """Walk the rows with one pass of this kind a thread, and return those."""
         table = source.table
         passes = map_rows(

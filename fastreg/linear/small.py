@@ -6,16 +6,19 @@ They decline whatever is unusual or wrong, so that the general route handles or 
 from functools import lru_cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 from fastreg.data.lazy import cached_property
 from fastreg.data.plain import plain_schema, plain_source
-from fastreg.data.source import Source
 from fastreg.data.threads import SMALLEST_THREADED_FACTOR, serial_blas
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.linear.plain_fit import fit_plainly
-from fastreg.linear.fit import LinearFit, Reader
+from fastreg.kernels.sums import first_out_of_range
+from fastreg.linear.fit import LinearFit, Reader, frozen
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.ols_result import OLSResult
-from fastreg.moments.accumulate import FEW_PRODUCTS, few_sums
+from fastreg.linear.primal import solve_penalised
+from fastreg.moments.accumulate import few_sums
 from fastreg.moments.coding import Coding
 from fastreg.moments.equations import Equations, Factor, largest_inflation
 from fastreg.moments.running import Training
@@ -24,6 +27,10 @@ from fastreg.moments.sums import Sums
 Frozen = TypeVar("Frozen")
 
 MOST_PLAIN_FEATURES = 200
+# From here on, the inverse that refines a solution costs more than the rest of a ridge solve.
+FEWEST_FEATURES_WITHOUT_INVERSE = 40
+# Beyond this, double-double sums cost more than the Python of the general route.
+MOST_PRODUCTS = 5e5
 
 
 class DeferredGeometry(Geometry):
@@ -67,14 +74,15 @@ def assemble(kind: type[Frozen], **fields: Any) -> Frozen:
     return instance
 
 
-def small_rows(X: Any, y: Any, weights: Any, fit_intercept: Any) -> tuple[Source, Reader] | None:
+def _small_sums(X: Any, y: Any, weights: Any, fit_intercept: Any) -> tuple[Training, Reader] | None:
     """None unless the arguments are small plain arrays of matching shapes."""
     if type(fit_intercept) is not bool or (source := plain_source(X, y, weights)) is None:
         return None
     n, p = X.shape
-    if p >= n or (p + 1) * (n * (p + 1) / 2 + y.size) > FEW_PRODUCTS:
+    if p >= n or (p + 1) * (n * (p + 1) / 2 + y.size) > MOST_PRODUCTS:
         return None
-    return source, plain_reader(p, *y.shape[1:])
+    training = Training(source.schema, few_sums(source.table), weights is not None)
+    return training, plain_reader(p, *y.shape[1:])
 
 
 def _solve(
@@ -123,32 +131,46 @@ def plain_ols(
     )
 
 
-def small_ols(source: Source, reader: Reader, fit_intercept: bool) -> OLSResult | None:
-    sums, weighted = few_sums(source.table), source.weights is not None
+def small_ols(X: Any, y: Any, weights: Any, fit_intercept: Any) -> OLSResult | None:
+    if (found := _small_sums(X, y, weights, fit_intercept)) is None:
+        return None
+    training, reader = found
+    sums = training.sums
     return plain_ols(
         sums,
         reader,
         fit_intercept,
         sums.n_obs,
-        training=Training(source.schema, sums, weighted),
-        weight_type="precision" if weighted else None,
+        training=training,
+        weight_type="precision" if training.weighted else None,
         log_weights=sums.log_weights,
     )
 
 
-def small_ridge(
-    source: Source, reader: Reader, fit_intercept: bool, alpha: Any
-) -> LinearFit | None:
+def _ridge_solution(sums: Sums, centre: bool, alpha: float) -> tuple[Floats, Floats] | None:
+    p = sums.n_features
+    if p < FEWEST_FEATURES_WITHOUT_INVERSE:
+        found = _solve(sums, centre, None, alpha, sums.n_obs)
+        return None if found is None else (found[0][:, 1 : 1 + p], found[0][:, 0])
+    if not (alpha and sums.n_obs) or first_out_of_range(sums.products) >= 0:
+        return None
+    solved = solve_penalised(Equations.from_sums(sums, centre), np.full(p, float(alpha)))
+    return None if solved is None else (frozen(solved[0]), frozen(solved[1]))
+
+
+def small_ridge(X: Any, y: Any, weights: Any, fit_intercept: Any, alpha: Any) -> LinearFit | None:
     if not isinstance(alpha, float | int) or not 0 <= alpha < 1e290:
         return None
-    sums = few_sums(source.table)
-    if (found := _solve(sums, fit_intercept, None, alpha, sums.n_obs)) is None:
+    if (found := _small_sums(X, y, weights, fit_intercept)) is None:
+        return None
+    training, reader = found
+    if (solved := _ridge_solution(training.sums, fit_intercept, alpha)) is None:
         return None
     return assemble(
         LinearFit,
-        coefs=found[0][:, 1 : 1 + source.schema.n_inputs],
-        intercepts=found[0][:, 0],
+        coefs=solved[0],
+        intercepts=solved[1],
         reader=reader,
-        n_obs=sums.n_obs,
-        training=Training(source.schema, sums, source.weights is not None),
+        n_obs=training.sums.n_obs,
+        training=training,
     )

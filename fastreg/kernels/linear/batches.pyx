@@ -15,7 +15,8 @@ def copy_rows(Table table not None, double[:, ::1] columns, Py_ssize_t start):
     """
     cdef Py_ssize_t n = table.n_rows, ld = columns.shape[1], index, j
     cdef const Panel* panel
-    if columns.shape[0] != 1 + table.n_features + table.n_targets or not 0 <= start < start + n <= ld:
+    if (columns.shape[0] != 1 + table.n_features + table.n_targets
+            or not 0 <= start < start + n <= ld):
         raise ValueError("the rows do not fit")
     cdef double* no_shift = <double*>zeroed(columns.shape[0], sizeof(double))
     cdef bint plain = True

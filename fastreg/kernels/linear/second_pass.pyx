@@ -323,7 +323,7 @@ cdef class Intervals(RowPass):
         if (out.shape[0] != 3 or out.shape[1] != k or out.shape[2] != table.n_rows
                 or self.n_extra != k + len(doubts)
                 or (self.of_new_y and precisions.shape[0] not in (1, table.n_rows))
-                or (self.is_robust and (meat.shape, undefined.shape[1]) != ((k, size, size), size))):
+                or (self.is_robust and meat.shape + undefined.shape[1:] != (k, size, size, size))):
             raise ValueError("the arrays do not match the table")
 
     cdef void use(self, Py_ssize_t first, Py_ssize_t n, const double* roots,
