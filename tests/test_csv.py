@@ -149,9 +149,10 @@ def test_two_spaces_may_be_an_empty_field():
     assert_fits(fr.ols(rows_of(saved(table, sep=" "))), table.dropna())
 
 
-def test_a_very_long_cell(monkeypatch):
+@pytest.mark.parametrize("word", ["abcd", 'a, "b"'])
+def test_a_very_long_cell(monkeypatch, word):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 20)
-    notes = ["a" * 200_000 * (row == 1) for row in range(400)]
+    notes = [word * 50_000 * (row == 0) for row in range(400)]
     assert_fits(fr.ols(rows_of(saved(TABLE.assign(note=notes)), exclude="note")), TABLE)
 
 

@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from operator import methodcaller
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -40,11 +39,17 @@ class Dialect(NamedTuple):
         return block.replace(f'{self.separator} "'.encode(), f'{self.separator}"'.encode())
 
     def rows(self, block: bytes) -> Iterator[list[str]]:
-        """For a look at a few cells."""
-        lines = map(methodcaller("replace", "\r", ""), _lines(block))
+        """For a look at a few cells. Those too long for the csv module are replaced."""
+        lines = map(self._shortened, _lines(block))
         with suppress(csv.Error):
             reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=self.is_padded)
             yield from filter(any, reader)
+
+    def _shortened(self, line: str) -> str:
+        if len(line) >= (limit := csv.field_size_limit()):
+            cell = rf'"(?:[^"]|"")*+"|[^"\n{re.escape(self.separator)}]+'
+            line = re.sub(cell, lambda found: found[0] if len(found[0]) < limit else "long", line)
+        return line.replace("\r", "")
 
 
 class Row(NamedTuple):

@@ -15,13 +15,7 @@ import numpy as np
 from fastreg.data.frames import Frame
 from fastreg.data.scan import columnar
 from fastreg.data.scan.dialect import Dialect
-from fastreg.data.scan.feeds import (
-    ArrowDataset,
-    Feed,
-    check_lengths,
-    cut,
-    row_ranges,
-)
+from fastreg.data.scan.feeds import ArrowDataset, Feed, check_lengths, cut, row_ranges
 from fastreg.data.scan.pipeline import in_order, read_ahead
 from fastreg.data.scan.roles import Batch, Roles
 from fastreg.data.scan.text import TextReader

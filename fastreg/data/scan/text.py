@@ -20,7 +20,7 @@ from fastreg.data.scan.text_options import TextOptions
 # polars spreads each block over its threads; several at once keep those busy between blocks.
 BLOCKS_AT_ONCE = 4
 BYTES_A_COLUMN, LARGEST_BLOCK_BYTES = 1 << 14, 64 << 20
-GLANCE_CELLS, SAMPLE_VALUES = 2000, 1000
+GLANCE_CELLS, SAMPLE_VALUES, MOST_CELLS = 2000, 1000, 2_000_000
 
 
 class TextReader:
@@ -47,10 +47,11 @@ class TextReader:
             target = next(iter(layout.targets), None)
             is_watched = target is not None and self.options.skip_footer is None
             watch = footers.Watch(dialect, target or 0)
+            is_small = 8 * len(first) < blocks.BLOCK_BYTES
             parsed = in_order(
                 lambda block: (block, *call(parser.parse, block)),
                 chain(iter([first]), lines),
-                BLOCKS_AT_ONCE if 8 * len(first) > blocks.BLOCK_BYTES else 0,
+                0 if is_small else BLOCKS_AT_ONCE,
             )
             del first
             try:
@@ -97,9 +98,9 @@ class TextReader:
         head = list(islice(rows, n_rows))
         glance = list(zip_longest(dialect.names, *head, fillvalue=""))
 
-        def present(at: int, first: int, last: int | None) -> Iterator[str]:
-            head.extend(islice(rows, None if last is None else max(last - len(head), 0)))
-            found = (row[at].strip() for row in islice(head, first, last) if len(row) > at)
+        def present(at: int, last: int) -> Iterator[str]:
+            head.extend(islice(rows, max(last - len(head), 0)))
+            found = (row[at].strip() for row in islice(head, n_rows, last) if len(row) > at)
             return (cell for cell in found if cell not in missing)
 
         kinds: dict[int, Kind] = {}
@@ -110,8 +111,10 @@ class TextReader:
             values = list(filterfalse(missing.__contains__, map(str.strip, first)))
             is_plain = cells.are_plain(values)
             if not is_plain or at in layout.categorical:
-                values += present(at, n_rows, min(SAMPLE_VALUES, 50 * n_rows))
-                values = values or list(islice(present(at, n_rows, None), SAMPLE_VALUES))
+                values += present(at, min(SAMPLE_VALUES, 50 * n_rows))
+                values = values or list(
+                    islice(present(at, MOST_CELLS // len(dialect.names)), SAMPLE_VALUES)
+                )
             if at in layout.targets or at in layout.weights:
                 kind = cells.numeric_kind(values)
             elif at in places and fitted is not None:
