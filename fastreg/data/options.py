@@ -28,6 +28,12 @@ def check_number(argument: str, value: object, low: float = 0, high: float = mat
     return float(value)
 
 
+def check_positive(argument: str, value: object) -> float:
+    if not (number := check_number(argument, value)):
+        raise ValueError(f"{argument} must be positive, not {value!r}")
+    return number
+
+
 def check_count(argument: str, value: object, low: int, high: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         bounds = f"at least {low}" if high == math.inf else f"from {low} to {high:,}"

@@ -7,17 +7,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from fastreg.data.lazy import cached_property
-from fastreg.data.options import check_choice, check_count, check_flag, check_number
+from fastreg.data.options import check_choice, check_count, check_flag, check_number, check_positive
 from fastreg.iterative.losses import Loss
 from fastreg.kernels.arrays import Floats
 
 LossName: TypeAlias = Literal["squared", "absolute", "huber", "quantile"]
 Schedule: TypeAlias = Literal["adaptive", "constant", "invscaling"]
-
-
-def check_positive(argument: str, value: object) -> None:
-    if not check_number(argument, value):
-        raise ValueError(f"{argument} must be positive, not {value!r}")
 
 
 def as_seed(random_state: Any) -> int:
