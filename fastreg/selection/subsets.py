@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Mapping
-from operator import itemgetter
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -259,10 +258,6 @@ def _check_width(candidates: Candidates, plan: Plan) -> None:
         )
 
 
-def _pick(values: list[Any], places: Terms) -> tuple[Any, ...]:
-    return itemgetter(*places)(values) if len(places) > 1 else tuple(values[j] for j in places)
-
-
 def _conclude(
     outcome: Searched,
     shortlist: Shortlist,
@@ -272,17 +267,11 @@ def _conclude(
     size: int | None,
     ran_out: bool,
 ) -> SubsetResult:
-    findings, fit, criteria = outcome.findings, outcome.search.tableau.fit, outcome.search.criteria
+    findings, tableau, criteria = outcome.findings, outcome.search.tableau, outcome.search.criteria
     whole, positions = shortlist.whole, shortlist.columns.tolist()
     names = [whole.names[j] for j in positions] if whole.names else [f"x{j}" for j in positions]
 
-    is_whole = len(positions) == whole.n_inputs
-
-    def described(terms: Terms) -> Subset:
-        columns = terms if is_whole else _pick(positions, terms)
-        return Subset(columns, _pick(names, terms), *fit(terms))
-
-    ranked = {k: tuple(map(described, fits)) for k, fits in findings.ranked.items()}
+    ranked = tableau.describe(Subset, findings.ranked, positions, names)
     criterion, held_out = name or criteria.default, None
     if (errors := outcome.fold_errors) is not None:
         sizes: Integers = np.array(list(ranked))
@@ -292,7 +281,7 @@ def _conclude(
     if size is not None:
         chosen = ranked[min(ranked, key=lambda k: abs(k - size))][0]
     elif findings.winner is not None:
-        chosen = described(findings.winner)
+        chosen = tableau.describe(Subset, {0: [findings.winner]}, positions, names)[0][0]
     else:
         listed = [subset for subsets in ranked.values() for subset in subsets]
         chosen = best_by(criteria, criterion, listed)

@@ -13,6 +13,11 @@ cdef struct Node:
     double rss, least_rss
 
 
+cdef inline double tie() noexcept nogil:
+    """Values closer than this share are equal, and the first to arrive stays."""
+    return 1e-10
+
+
 cdef class Board:
     cdef readonly Py_ssize_t n_terms, n_best, max_size, n_slots
     cdef readonly bint by_df, changed

@@ -14,9 +14,7 @@ from libc.string cimport memcmp, memcpy, memmove
 
 from fastreg.kernels.scratch cimport release, zeroed
 
-# Values closer than this share are equal, and the first to arrive stays.
-cdef double tie = 1e-10
-TIE = tie
+TIE = tie()
 
 
 @cython.final
@@ -99,12 +97,12 @@ cdef class Board:
         cdef Py_ssize_t width = self.n_terms, last = self.n_best - 1, place = last, at
         cdef double* values = self.values + index * self.n_best
         cdef uint8_t* rows = self.members + index * self.n_best * width
-        if not value < values[last] * (1 - tie):
+        if not value < values[last] * (1 - tie()):
             return
         for at in range(last + 1):
             if values[at] < INFINITY and memcmp(rows + at * width, members, width) == 0:
                 return
-        while place and value < values[place - 1] * (1 - tie):
+        while place and value < values[place - 1] * (1 - tie()):
             place -= 1
         memmove(values + place + 1, values + place, (last - place) * sizeof(double))
         memmove(rows + (place + 1) * width, rows + place * width, (last - place) * width)
@@ -113,7 +111,7 @@ cdef class Board:
         self.set_limits(index)
 
     cdef void set_limits(self, Py_ssize_t index) noexcept nogil:
-        cdef double worst = self.values[(index + 1) * self.n_best - 1] * (1 - tie), limit
+        cdef double worst = self.values[(index + 1) * self.n_best - 1] * (1 - tie()), limit
         cdef Py_ssize_t slot
         for slot in range(index, self.n_slots if self.by_df else index + 1):
             limit = (worst - self.offsets[slot]) / self.scales[slot]

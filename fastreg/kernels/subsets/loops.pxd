@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 # subsets.h documents each member.
 cdef extern from "subsets.h" nogil:
@@ -26,6 +26,9 @@ cdef extern from "subsets.h" nogil:
         Py_ssize_t strongest
 
     ctypedef struct fr_subset_loops:
+        void sweep(double*, double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, double, double*) nogil
+        void doubts(const double*, Py_ssize_t, Py_ssize_t, const uint8_t*, const double*,
+                    double*) nogil
         void subtract_rows(const double*, const double*, Py_ssize_t, const double*, Py_ssize_t,
                            Py_ssize_t, double*) nogil
         void add_outer(double*, Py_ssize_t, Py_ssize_t, const double*, double) nogil

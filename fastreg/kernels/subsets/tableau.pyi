@@ -1,9 +1,14 @@
 from collections.abc import Sequence
+from typing import Any, TypeVar
 
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.subsets.walk import Measure
 
 EXACT_FIT: float
+
+_Subset = TypeVar("_Subset", bound=tuple[Any, ...])
+
+def first_best(subsets: list[_Subset], ranking: Floats, unit: float) -> _Subset: ...
 
 class Tableau(Measure):
     df: int
@@ -14,6 +19,13 @@ class Tableau(Measure):
     def fit(self, terms: tuple[int, ...]) -> tuple[float, int]: ...
     @property
     def floor(self) -> float: ...
+    def describe(
+        self,
+        kind: type[_Subset],
+        lists: dict[int, list[tuple[int, ...]]],
+        columns: list[int],
+        names: list[str],
+    ) -> dict[int, tuple[_Subset, ...]]: ...
     def actives(self) -> Flags: ...
     def coefficients(self, subsets: Sequence[tuple[int, ...]]) -> Floats: ...
     def inflations(self) -> list[float]: ...

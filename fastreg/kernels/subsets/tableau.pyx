@@ -12,15 +12,16 @@ import numpy as np
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
 from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
-from fastreg.kernels.dispatch cimport simd
-from fastreg.kernels.double_double cimport (
-    Pairs, dd, dd_add, dd_divide, dd_multiply, dd_negative, dd_of, pair, pairs_at, set_pair,
-)
+from fastreg.kernels.dispatch cimport lanes
+from fastreg.kernels.double_double cimport Pairs, pairs_at
 from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
-from fastreg.kernels.subsets.walk cimport Measure
+from fastreg.kernels.subsets.loops cimport FR_RUN_STEP, fr_subset_loops, fr_subset_loops_for
+from fastreg.kernels.subsets.walk cimport Measure, is_better
+
+cdef const fr_subset_loops* loops = fr_subset_loops_for(lanes)
 
 # As a share of y'y, a residual sum this small is an exact fit, whatever its digits.
 cdef double exact_fit = 1e-24
@@ -33,6 +34,27 @@ cdef double MOST_EXCESS = 1e3
 cdef double SMALLEST_TRIAL_PIVOT = 1e-11
 # A smaller sweep takes less time than getting the GIL back can.
 cdef Py_ssize_t FEWEST_WITHOUT_GIL = 256
+
+
+def first_best(list subsets, const double[:, ::1] ranking, double unit):
+    """The first that rounding cannot tell from the best. Each ends in its residual sum and rank."""
+    cdef list values = []
+    cdef Py_ssize_t df
+    for subset in subsets:
+        df = subset[len(subset) - 1]
+        if not 0 <= df < ranking.shape[1]:
+            raise ValueError("the ranking does not match the subsets")
+        values.append(max(<double>subset[len(subset) - 2] / unit, exact_fit) * ranking[0, df]
+                      + ranking[1, df])
+    cdef double least = min(values)
+    for index in range(len(values)):
+        if not is_better(least, values[index]):
+            return subsets[index]
+
+
+cdef tuple picked(list values, tuple places):
+    cdef Py_ssize_t place
+    return tuple([values[place] for place in places])
 
 
 @cython.final
@@ -62,16 +84,16 @@ cdef class Tableau(Measure):
     cdef readonly double unit
 
     def __init__(self, const double[:, :, ::1] system, const double[::1] noise, starts):
-        cdef Py_ssize_t p = system.shape[2] - 1, ld = padded(p + 1, 8), j
+        cdef Py_ssize_t p = system.shape[2] - 1, ld = padded(p + 1, FR_RUN_STEP), j
         cdef int exponent
         if (system.shape[1] != p + 1 or noise.shape[0] != p + 1 or len(starts) > p + 1
                 or starts[len(starts) - 1] != p):
             raise ValueError("the system does not match the terms")
         Measure.__init__(self, len(starts) - 1)
         self.system, self.p, self.fits = system, p, {}
-        self.memory = zeroed((2 * (p + 1) + 8) * ld, sizeof(double))
+        self.memory = zeroed((2 * (p + 1) + 10) * ld, sizeof(double))
         self.cells = pairs_at(aligned(self.memory), p + 1, ld)
-        self.scales = self.cells.low + (p + 1) * ld
+        self.scales = self.cells.low + (p + 3) * ld  # after the work of a sweep
         self.noise, self.doubts = self.scales + ld, self.scales + 2 * ld
         self.starts = <int64_t*>(self.doubts + ld)
         self.listed, self.dormant = self.starts + ld, self.starts + 2 * ld
@@ -111,31 +133,18 @@ cdef class Tableau(Measure):
 
     cdef int sweep(self, Py_ssize_t k) except -1:
         """Make column k active, or inactive if it is active."""
+        cdef Py_ssize_t ld = self.cells.n_columns, n = self.p + 1
+        cdef double* low = self.cells.low
+        cdef double sign = -1 if self.active[k] else 1
         PyErr_CheckSignals()
-        if self.p < FEWEST_WITHOUT_GIL:
-            self.eliminate(k)
+        if n < FEWEST_WITHOUT_GIL:
+            loops.sweep(self.cells.high, low, ld, n, k, sign, low + n * ld)
         else:
             with nogil:
-                self.eliminate(k)
+                loops.sweep(self.cells.high, low, ld, n, k, sign, low + n * ld)
         self.active[k] ^= 1
         self.df += 1 if self.active[k] else -1
         return 0
-
-    cdef void eliminate(self, Py_ssize_t k) noexcept nogil:
-        cdef Pairs cells = self.cells
-        cdef Py_ssize_t ld = cells.n_columns, i
-        cdef dd zero = dd_of(0, 0), factor
-        cdef dd inverse = dd_divide(dd_of(1, 0), dd_add(pair(cells, k, k), zero))
-        for i in range(cells.n_rows):
-            set_pair(cells, k, i, dd_add(pair(cells, k, i), zero))
-        for i in range(cells.n_rows):
-            if i != k:
-                factor = dd_add(dd_multiply(pair(cells, k, i), inverse), zero)
-                simd.axpy_extended(ld, -factor.high, -factor.low, cells.high + k * ld,
-                                   cells.low + k * ld, cells.high + i * ld, cells.low + i * ld)
-                set_pair(cells, i, k, dd_negative(factor) if self.active[k] else factor)
-        for i in range(cells.n_rows):
-            set_pair(cells, k, i, pair(cells, i, k) if i != k else dd_negative(inverse))
 
     cdef double doubt(self, Py_ssize_t j) noexcept nogil:
         """The squared residual of inactive column j that rounding in the data could explain."""
@@ -147,7 +156,7 @@ cdef class Tableau(Measure):
 
     cdef int settle(self) except -1:
         """Activate the members' columns that are no aliases, and list the others."""
-        cdef Py_ssize_t p = self.p, term, i, j
+        cdef Py_ssize_t term, j
         self.n_dormant = 0
         for term in range(self.n_terms):
             for j in range(self.starts[term], self.starts[term + 1] if self.member[term] else 0):
@@ -158,16 +167,8 @@ cdef class Tableau(Measure):
                 else:
                     self.dormant[self.n_dormant] = j
                     self.n_dormant += 1
-        cdef double* doubts = self.doubts
-        cdef const double* row
-        cdef double noise
-        memcpy(doubts, self.noise, (p + 1) * sizeof(double))
-        for i in range(p):
-            row, noise = self.cells.high + i * self.cells.n_columns, self.noise[i]
-            for j in range(p + 1 if self.active[i] else 0):
-                doubts[j] += fabs(row[j]) * noise
-        for j in range(p + 1):
-            doubts[j] *= doubts[j]
+        loops.doubts(self.cells.high, self.cells.n_columns, self.p, self.active, self.noise,
+                     self.doubts)
         return 0
 
     cpdef move_to(self, tuple terms):
@@ -221,6 +222,15 @@ cdef class Tableau(Measure):
     def value(self, tuple terms):
         rss, df = self.fit(terms)
         return self.ranked(rss / self.unit, df)
+
+    def describe(self, kind, dict lists, list columns, list names):
+        """Turn each list into a tuple of the named tuples `kind(columns, names, rss, df)`."""
+        new, described = tuple.__new__, {}
+        for key, subsets in lists.items():
+            described[key] = tuple([
+                new(kind, (picked(columns, terms), picked(names, terms)) + self.fit(terms))
+                for terms in subsets])
+        return described
 
     def actives(self):
         return np.frombuffer(self.active[:self.p], bool)
@@ -302,24 +312,31 @@ cdef class Tableau(Measure):
         return block[size * size - 1]
 
     cdef double value_after(self, Py_ssize_t leaving, Py_ssize_t entering) except? -1:
+        """`trial`, written out for single columns."""
         cdef Py_ssize_t p = self.p, i, j
         cdef int64_t df = self.df
-        cdef double rss, share, pivot, product
-        if (min(leaving, entering) >= 0 and not self.n_dormant
-                and self.starts[leaving + 1] - self.starts[leaving] == 1
-                and self.starts[entering + 1] - self.starts[entering] == 1):
-            i, j = self.starts[leaving], self.starts[entering]
-            share = self.at(i, j) / self.at(i, i)
+        cdef double rss = self.at(p, p), share = 0, pivot, product
+        if (leaving >= 0 and (self.n_dormant or self.width(leaving) > 1)
+                or entering >= 0 and self.width(entering) > 1):
+            rss = self.trial(leaving, entering, &df)
+            return self.ranked(max(rss, self.doubts[p]), df)
+        i = self.starts[leaving] if leaving >= 0 else p
+        if leaving >= 0:
+            rss -= self.at(p, i) ** 2 / self.at(i, i)
+            df -= 1
+        if entering >= 0:
+            j = self.starts[entering]
+            if leaving >= 0:
+                share = self.at(i, j) / self.at(i, i)
             pivot = self.at(j, j) - share * self.at(i, j)
             product = self.at(p, j) - share * self.at(p, i)
-            rss = self.at(p, p) - self.at(p, i) ** 2 / self.at(i, i)
             if pivot > self.doubts[j]:
                 rss -= product * product / pivot
-            else:
-                df -= 1
-        else:
-            rss = self.trial(leaving, entering, &df)
+                df += 1
         return self.ranked(max(rss, self.doubts[p]), df)
+
+    cdef inline Py_ssize_t width(self, Py_ssize_t term) noexcept:
+        return self.starts[term + 1] - self.starts[term]
 
     def triangle(self, terms):
         """Factor the columns of these other terms and the target, after the model.

@@ -1,4 +1,12 @@
+from libc.math cimport fabs
 from libc.stdint cimport uint8_t
+
+from fastreg.kernels.subsets.board cimport tie
+
+
+cdef inline bint is_better(double value, double other) noexcept:
+    """By more than rounding."""
+    return value + tie() * fabs(value) < other
 
 
 cdef class Measure:

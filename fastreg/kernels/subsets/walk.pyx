@@ -10,17 +10,10 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 from fastreg.kernels.scratch cimport release, zeroed
+from fastreg.kernels.subsets.board cimport tie
 
-from fastreg.kernels.subsets.board import TIE
-
-cdef double tie = TIE
 # A neighbour's value may be found by subtraction from the present one, and carry its rounding.
 cdef double CANCELLATION = 1e-14
-
-
-cpdef inline bint is_better(double value, double other) noexcept:
-    """By more than rounding."""
-    return value + tie * fabs(value) < other
 
 
 cdef class Measure:
@@ -151,7 +144,7 @@ cdef class Walk:
             for at in range(n_terms):
                 term = n_terms - 1 - at if adding else at
                 if (measure.member[term] != adding and not self.is_forced[term]
-                        and not self.values[term] > least + tie * fabs(least) + slack):
+                        and not self.values[term] > least + tie() * fabs(least) + slack):
                     chosen = term
             if best and not found:
                 best[0] = least

@@ -1,7 +1,7 @@
 """Some of the columns of X: of its schema, its rows or its sums, and of a model's new rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,14 +35,14 @@ def take_schema(schema: Schema, columns: Integers) -> Schema:
     """The columns keep their names, including those made from their positions."""
     if len(columns) == schema.n_inputs:
         return schema
-    chosen, names = columns.tolist(), schema.names
-    return replace(
-        schema,
-        n_inputs=len(chosen),
-        names=tuple(names[j] if names else f"x{j}" for j in chosen),
-        categories={
-            at: schema.categories[j] for at, j in enumerate(chosen) if j in schema.categories
-        },
+    chosen, names, coded = columns.tolist(), schema.names, schema.categories
+    return Schema(
+        len(chosen),
+        tuple([names[j] for j in chosen] if names else [f"x{j}" for j in chosen]),
+        {at: coded[j] for at, j in enumerate(chosen) if j in coded} if coded else {},
+        schema.n_targets,
+        schema.single_target,
+        schema.target_names,
     )
 
 
@@ -50,25 +50,29 @@ def take_sums(sums: Sums, schema: Schema, columns: Integers) -> Sums:
     """`columns` must be in ascending order, here and below."""
     if len(columns) == schema.n_inputs:
         return sums
-    kept = np.concatenate([[0], 1 + features_of(schema.starts, columns), [1 + sums.n_features]])
-    return sums._replace(shift=sums.shift[kept], products=sums.products.take(kept, 1).take(kept, 2))
+    features = features_of(schema.starts, columns).tolist()
+    kept = np.array([-1, *features, sums.n_features]) + 1
+    return Sums(sums.shift[kept], sums.products.take(kept, 1).take(kept, 2), *sums[2:])
+
+
+def take_panels(panels: Sequence[Any], columns: Integers) -> list[Any]:
+    """From one matrix, or from a panel for each column."""
+    matrix = panels[0]
+    if not len(columns):
+        return []
+    if isinstance(matrix, CompressedRows):
+        return [as_compressed_rows(as_scipy(matrix)[:, columns])]
+    if not (isinstance(matrix, np.ndarray) and matrix.ndim == 2):
+        return [panels[j] for j in columns.tolist()]
+    if len(columns) <= LARGEST_COPIED_SHARE * matrix.shape[1]:
+        return [matrix[:, columns]]
+    return [matrix[:, j] for j in columns.tolist()]
 
 
 def take_source(source: Source, columns: Integers) -> Source:
     if len(columns) == source.schema.n_inputs:
         return source
-    matrix = source.features[0]
-    panels: list[Panel]
-    if not len(columns):
-        panels = []
-    elif isinstance(matrix, CompressedRows):
-        panels = [as_compressed_rows(as_scipy(matrix)[:, columns])]
-    elif not (isinstance(matrix, np.ndarray) and matrix.ndim == 2):
-        panels = [source.features[j] for j in columns]
-    elif len(columns) <= LARGEST_COPIED_SHARE * matrix.shape[1]:
-        panels = [matrix[:, columns]]
-    else:
-        panels = [matrix[:, j] for j in columns]
+    panels = take_panels(source.features, columns)
     table, schema = source.table, take_schema(source.schema, columns)
     return Source(schema, table.n_rows, panels, source.targets, source.weights, table.drop_missing)
 

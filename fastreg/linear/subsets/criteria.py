@@ -1,15 +1,13 @@
 """Criteria that trade a residual sum of squares against degrees of freedom."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.subsets.tableau import EXACT_FIT
-from fastreg.kernels.subsets.walk import is_better
 
 Formula: TypeAlias = Literal["aic", "bic", "ebic", "cp", "adjr2"]
 FORMULAS = ("aic", "bic", "ebic", "cp", "adjr2")
@@ -41,7 +39,10 @@ class Criteria:
     def with_noise_of(self, rss: float, df: int) -> "Criteria":
         """From the fit of every column."""
         left = self.n_obs - self.has_intercept - df
-        return replace(self, variance=rss / left) if left > 0 else self
+        if left <= 0:
+            return self
+        known = self.n_obs, self.has_intercept, self.n_candidates, self.total_squares
+        return Criteria(*known, self.log_weights, rss / left)
 
     def _penalties(self, name: str, most_df: int) -> Floats:
         """What the criterion adds to the deviance, for each df."""
@@ -91,11 +92,3 @@ class Criteria:
         if count <= most_df:
             rows[0, count:] = SATURATED
         return rows
-
-    def best(self, name: str, fits: Sequence[tuple[float, int]]) -> int:
-        """The first (rss, df) that rounding cannot tell from the best. Exact fits go by size."""
-        unit = self.total_squares or 1.0
-        scales, offsets = self.ranking(name, max([df for _, df in fits]), unit).tolist()
-        keys = [max(rss / unit, EXACT_FIT) * scales[df] + offsets[df] for rss, df in fits]
-        least = min(keys)
-        return next(at for at, key in enumerate(keys) if not is_better(least, key))

@@ -1,7 +1,7 @@
 """What a search for subsets returns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from fastreg.data.options import check_choice
 from fastreg.data.schema import Schema
 from fastreg.data.source import Unknown
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.subsets.tableau import first_best
 from fastreg.linear.fit import LinearFit
 from fastreg.linear.ols import WeightType, ols
 from fastreg.linear.ols_result import OLSResult
@@ -73,12 +74,14 @@ class Shortlist:
         return coefs
 
     def fit(self, columns: tuple[int, ...]) -> OLSResult:
-        if absent := set(columns).difference(self.columns.tolist()):
-            raise ValueError(
-                f"column {self.whole.input_names[min(absent)]!r} is in none of the subsets that "
-                "were found, so its sums were not kept; fit it with ols"
-            )
-        places = np.searchsorted(self.columns, np.array(columns, np.int64))
+        places = np.array(columns, np.int64)
+        if len(self.columns) < self.whole.n_inputs:
+            if absent := set(columns).difference(self.columns.tolist()):
+                raise ValueError(
+                    f"column {self.whole.input_names[min(absent)]!r} is in none of the subsets "
+                    "that were found, so its sums were not kept; fit it with ols"
+                )
+            places = np.searchsorted(self.columns, places)
         schema = take_schema(self.whole, self.columns)
         sums = take_sums(self.sums, schema, places)
         levels = self.reference or {}
@@ -95,11 +98,14 @@ class Shortlist:
             columns=columns,
             whole=self.whole,
         )
-        return replace(fit, reader=reader, notes=(*fit.notes, SELECTION_NOTE))
+        # No one else has seen the fit yet.
+        vars(fit).update(reader=reader, notes=(*fit.notes, SELECTION_NOTE))
+        return fit
 
 
 def best_by(criteria: Criteria, criterion: str, subsets: list[Subset]) -> Subset:
-    return subsets[criteria.best(criterion, [subset[2:] for subset in subsets])]
+    unit, most_df = criteria.total_squares or 1.0, max([subset.df for subset in subsets])
+    return first_best(subsets, criteria.ranking(criterion, most_df, unit), unit)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

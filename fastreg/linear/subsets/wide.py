@@ -9,18 +9,22 @@ products for all those steps, and each is accepted if no column outside the pool
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dgeqrf, dorgqr
 
 from fastreg.data.design import Design
-from fastreg.data.source import Source, training_source
+from fastreg.data.schema import Schema
+from fastreg.data.source import Source
 from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.kernels.packer import read_block, sample_shift
+from fastreg.kernels.subsets import look_ahead
 from fastreg.kernels.subsets.board import TIE
 from fastreg.kernels.subsets.tableau import Tableau
 from fastreg.kernels.subsets.walk import Walk
 from fastreg.kernels.sums import MAGNITUDE_NOISE, SPREAD_NOISE
+from fastreg.kernels.table import Table
 from fastreg.linear.subsets.clock import Clock
-from fastreg.linear.subsets.columns import features_of, take_source
+from fastreg.linear.subsets.columns import features_of, take_panels
 from fastreg.linear.subsets.exact import Terms
 from fastreg.linear.subsets.search import MOST_TABLEAU_COLUMNS, Plan
 from fastreg.moments.accumulate import summarise
@@ -74,7 +78,7 @@ class WideForward:
             + MAGNITUDE_NOISE * np.sqrt(design.weight) * np.abs(design.means)
         )
         self.basis = design.roots[None][: plan.fit_intercept] / np.sqrt(design.weight)
-        self.residual = design.targets[0]
+        self.residual = design.targets[0].copy()
         total = float(design.norms[-1] ** 2)
         self.criteria = plan.criteria(design.n_obs, design.weight, design.log_weights, total)
         self.terms: Terms = ()
@@ -87,7 +91,7 @@ class WideForward:
 
     @property
     def rss(self) -> float:
-        return float(np.square(self.residual).sum())
+        return float(self.residual @ self.residual)
 
     def _times(self, vectors: Floats) -> Floats:
         products = self.design.transposed_times(vectors)
@@ -98,15 +102,16 @@ class WideForward:
 
     def _residuals(self, columns: Integers) -> Floats:
         """The weighted features of these columns, less their fits on the model."""
-        table = take_source(self.source, columns).table
+        source = self.source
+        table = Table(source.shape[0], take_panels(source.panels, columns), (), source.weights)
         shift = sample_shift(table, False) * self.plan.fit_intercept
-        block = read_block(table, 0, table.n_rows, shift, weigh=True)[:, 1:-1]
+        block = read_block(table, 0, table.n_rows, shift, weigh=True)[:, 1:]
         return self._orthogonal(block.T)
 
     def _orthogonal(self, vectors: Floats) -> Floats:
         for _ in range(2):
             vectors = vectors - (vectors @ self.basis.T) @ self.basis
-        return vectors
+        return np.ascontiguousarray(vectors)
 
     def _refresh_stale(self) -> None:
         if self.rss < STALE * self.fresh_rss:
@@ -120,19 +125,16 @@ class WideForward:
             self.stale_below[columns] = STALE * self.design.norms[features] * np.sqrt(squares)
             self.open[columns] = squares > self.noise[features] ** 2
 
-    def _gains(self, among: Flags) -> Floats:
-        squares = np.maximum(self.squares, STALE * self.stale_below)
-        return np.divide(self.products**2, squares, out=np.zeros(len(among)), where=among)
-
     def _pool(self) -> Integers:
         """The best columns, the earlier of equals; every category; and the first column left."""
-        gains = self._gains(self.open)
+        gains = look_ahead.gains(self.products, self.squares, STALE * self.stale_below, self.open)
         cut = np.partition(gains, -self.pool_size)[-self.pool_size] * (1 - STALE)
-        best = np.flatnonzero((gains >= cut) & self.open)
-        best = best[np.argsort(-(gains[best] / self.rss).astype(np.float32), kind="stable")]
+        (best,) = ((gains >= cut) & self.open).nonzero()
+        if len(best) > self.pool_size:
+            best = best[np.argsort(-(gains[best] / self.rss).astype(np.float32), kind="stable")]
         chosen = self.is_category & ~self.members
         chosen[best[: self.pool_size]] = chosen[self.members.argmin()] = True
-        return np.flatnonzero(chosen)
+        return chosen.nonzero()[0]
 
     def _look_ahead(
         self, pool: Integers, n_steps: int, n_best: int
@@ -140,7 +142,8 @@ class WideForward:
         """The pool's residual features, the steps among them, and the criterion's scales."""
         vectors = self._residuals(pool)
         starts = [0, *(self.starts[pool + 1] - self.starts[pool]).cumsum().tolist()]
-        sums = summarise(training_source(vectors.T, self.residual)).sums
+        rows = Source(Schema(len(vectors)), len(self.residual), [vectors.T], [self.residual])
+        sums = summarise(rows).sums
         noise = self.noise[np.append(features_of(self.starts, pool), -1)]
         tableau = Tableau(Equations.from_sums(sums, False).system, noise, starts)
         scales = np.ones(len(vectors) + 1)
@@ -178,27 +181,22 @@ class WideForward:
         added = vectors[[j for guess in guesses for j in guess.features]]
         products = np.empty((0, len(self.members)))
         if len(added):
-            added = self._orthogonal(np.asarray(np.linalg.qr(added.T).Q.T, np.float64))
+            added = self._orthogonal(dorgqr(*dgeqrf(added.T)[:2])[0].T)
             products = self._times(added)
-        outside, subsets, n_taken = self.open.copy(), [], 0
+        outside, steps, n_before = self.open.copy(), [], 0
         outside[pool] = False
-        for index, guess in enumerate(guesses):
-            if index and not is_forced:
-                rss, gain = self.rss, self._gains(outside).max()
-                rival = (rss - gain) * scales[min(n_taken + 1, len(scales) - 1)]
-                if rss < STALE * self.fresh_rss or rival <= guess.value * (1 + 10 * TIE):
-                    break
-            for vector, row in zip(
-                added[n_taken:], products[n_taken:][: len(guess.features)], strict=False
-            ):
-                length = float(vector @ self.residual)
-                self.residual = self.residual - length * vector
-                self.products -= length * row
-                self.squares -= row * row
-                n_taken += 1
+        for guess in guesses:
+            rival = guess.value * (1 + 10 * TIE) / scales.item(min(n_before + 1, len(scales) - 1))
+            steps.append((len(guess.features), -np.inf if is_forced else rival))
+            n_before += len(guess.features)
+        sums = self.residual, self.products, self.squares, STALE * self.stale_below
+        least_rss = 0 if is_forced else STALE * self.fresh_rss
+        subsets, n_taken = [], 0
+        for guess in guesses[: look_ahead.take_steps(*sums, outside, added, products, steps, least_rss)]:
             subsets += [self._with(column) for column in (guess.column, *guess.runners_up)]
             self._take(guess.column)
-        self.basis = np.vstack([self.basis, added[:n_taken]])
+            n_taken += len(guess.features)
+        self.basis = np.concatenate([self.basis, added[:n_taken]])
         self.residual = self._orthogonal(self.residual[None])[0]
         return subsets
 
@@ -206,6 +204,7 @@ class WideForward:
         """The subsets of a forward `Walk`."""
         plan = self.plan
         subsets, forced = [plan.forced], np.array(plan.forced)
+        n_steps = 1 if plan.n_best > 1 else STEPS_AHEAD
         with serial_blas():
             if len(forced):
                 self._advance(forced, len(forced), is_forced=True)
@@ -217,6 +216,5 @@ class WideForward:
                     continue
                 self._refresh_stale()
                 pool = self._pool()
-                n_steps = 1 if plan.n_best > 1 else STEPS_AHEAD
                 subsets += self._advance(pool, min(n_steps, len(pool), plan.sizes[-1] - size))
         return subsets

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "double_double.h"
 #include "vector.h"
 
 enum { WIDEST_TILE = 8, INDEX_MASK = 1023 };
@@ -25,6 +26,43 @@ INLINE double largest_lane(vec v)
         v = larger(v, other);
     }
     return v[0];
+}
+
+static void sweep(double *high, double *low, ptrdiff_t ld, ptrdiff_t n, ptrdiff_t k, double sign,
+                  double *work)
+{
+    double *own_high = high + k * ld, *own_low = low + k * ld;
+    dd zero = dd_of(0, 0), inverse = dd_divide(dd_of(1, 0), dd_add(dd_of(own_high[k], own_low[k]), zero));
+    _Pragma("omp simd simdlen(8)") for (ptrdiff_t j = 0; j < ld; j++) {
+        dd own = dd_add(dd_of(own_high[j], own_low[j]), zero);
+        dd factor = dd_add(dd_multiply(own, inverse), zero);
+        own_high[j] = own.high, own_low[j] = own.low;
+        work[j] = factor.high, work[ld + j] = factor.low;
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
+        if (i == k) continue;
+        dd factor = dd_of(-work[i], -work[ld + i]);
+        double *to_high = high + i * ld, *to_low = low + i * ld;
+        _Pragma("omp simd simdlen(8)") for (ptrdiff_t j = 0; j < ld; j++)
+            dd_accumulate(to_high + j, to_low + j, dd_multiply(factor, dd_of(own_high[j], own_low[j])));
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
+        high[i * ld + k] = own_high[i] = sign * work[i];
+        low[i * ld + k] = own_low[i] = sign * work[ld + i];
+    }
+    own_high[k] = -inverse.high, own_low[k] = -inverse.low;
+}
+
+static void doubts(const double *rows, ptrdiff_t ld, ptrdiff_t n, const uint8_t *active,
+                   const double *noise, double *out)
+{
+    for (ptrdiff_t j = 0; j < ld; j += FR_LANES) store(out + j, load(noise + j));
+    for (ptrdiff_t i = 0; i < n; i++)
+        for (ptrdiff_t j = 0; j < (active[i] ? ld : 0); j += FR_LANES) {
+            vec size = (vec)((ivec)load(rows + i * ld + j) & INT64_MAX);
+            store(out + j, multiply_add(size, splat(noise[i]), load(out + j)));
+        }
+    for (ptrdiff_t j = 0; j < ld; j += FR_LANES) store(out + j, load(out + j) * load(out + j));
 }
 
 INLINE void subtract_tile(const double *start, const double *rows, ptrdiff_t ld,
@@ -216,6 +254,8 @@ static ptrdiff_t sort_above(const double *values, ptrdiff_t n, double cut, doubl
 }
 
 FR_DEFINE_LOOPS(fr_subset_loops) = {
+    .sweep = sweep,
+    .doubts = doubts,
     .subtract_rows = subtract_rows,
     .add_outer = add_outer,
     .rotate_in = rotate_in,

@@ -1,4 +1,4 @@
-/* The innermost loops of subset search. In the exact one, every run is padded to a multiple of FR_RUN_STEP. */
+/* The innermost loops of subset search. Every run is padded to a multiple of FR_RUN_STEP. */
 #ifndef FR_SUBSETS_H
 #define FR_SUBSETS_H
 
@@ -29,6 +29,15 @@ typedef struct {
 } fr_extremes;
 
 typedef struct {
+    /* The sweep operator on pivot k of n rows of ld double-doubles. `sign` is -1 to undo a sweep.
+     * `work` holds 2 ld values. */
+    void (*sweep)(double *high, double *low, ptrdiff_t ld, ptrdiff_t n, ptrdiff_t k, double sign,
+                  double *work);
+
+    /* out = (noise + the sum of noise[i] * |rows[i]| over the active i < n)^2, over ld values. */
+    void (*doubts)(const double *rows, ptrdiff_t ld, ptrdiff_t n, const uint8_t *active,
+                   const double *noise, double *out);
+
     /* out = start - sum over t < count of factors[t] * rows[t * ld], over n values. */
     void (*subtract_rows)(const double *start, const double *rows, ptrdiff_t ld,
                           const double *factors, ptrdiff_t count, ptrdiff_t n, double *out);
