@@ -57,7 +57,9 @@ class Pieces:
         return replace(self, coefs=coefs)
 
     def moved(self, step: float) -> "Pieces":
-        return replace(self, breaks=self.breaks + step, origins=self.origins + step)
+        return Pieces(
+            self.breaks + step, self.origins + step, self.scales, self.coefs, self.first, self.width
+        )
 
 
 def line(origin: float, rest: float = 0) -> Pieces:

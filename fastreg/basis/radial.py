@@ -97,7 +97,8 @@ def _read_width(given: Any, n_inputs: int) -> Floats:
 
 
 def _units(points: Floats) -> Floats:
-    return np.where(np.ptp(points, axis=0) > 0, points.std(axis=0), 1)
+    columns = np.ascontiguousarray(points.T)
+    return np.where(np.ptp(columns, axis=1) > 0, columns.std(axis=1), 1)
 
 
 def _distinct(points: Floats) -> Floats:

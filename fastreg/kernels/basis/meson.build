@@ -1,4 +1,4 @@
 modules = [
   'b_splines', 'chebyshev', 'clusters', 'direct', 'expansions', 'histograms', 'monomials',
-  'quantiles',
+  'nested', 'quantiles',
 ]

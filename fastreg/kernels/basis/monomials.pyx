@@ -22,8 +22,13 @@ def chosen_products(Table table, Py_ssize_t start, Py_ssize_t stop, const double
     """
     cdef Packer packer = Packer(table, shift, False, min(stop - start, 256))
     cdef Rows selected = packer.select(start, stop, None)
-    cdef Py_ssize_t n = columns.shape[0], size = np.prod(sizes, axis=1).sum(), g, i, at, done = 0
-    if np.sum(sizes) != n or np.max(columns) >= packer.width:
+    cdef Py_ssize_t n = columns.shape[0], size = 0, n_listed = 0, highest = 0, g, i, at, done = 0
+    for g in range(sizes.shape[0]):
+        size += sizes[g, 0] * sizes[g, 1]
+        n_listed += sizes[g, 0] + sizes[g, 1]
+    for i in range(n):
+        highest = max(highest, columns[i])
+    if n_listed != n or highest >= packer.width:
         raise ValueError("the groups do not match the table")
     out = np.zeros(size + 3)
     cdef double[::1] totals = out, found = np.empty(size)

@@ -13,6 +13,7 @@ cdef double FARTHEST = 1e30
 WIDEST = FARTHEST
 # Above this, dividing by one less the leverage magnifies rounding.
 cdef double LARGEST_LEVERAGE = 0.999
+cdef double REJECTED_AT = 6  # median absolute residuals
 cdef object empty = np.empty
 
 
@@ -109,6 +110,41 @@ def set_weights(double[:, ::1] table, const int64_t[::1] place, const double[::1
                 i += 1
             table[WEIGHTS, point] = weight
             table[TARGETS, point] = total / weight if weight > 0 else 0
+
+
+def residual_sizes(const double[:, ::1] found, const int64_t[::1] place, const double[::1] y,
+                   const double[::1] masses, double level):
+    """Each row's distance from the estimate at its point, and their mean.
+
+    Also the greatest distance of y from `level`, and whether the masses are all equal.
+    """
+    cdef Py_ssize_t n = y.shape[0], i
+    if not n == place.shape[0] == masses.shape[0] or place[n - 1] >= found.shape[0]:
+        raise ValueError("the rows do not match the estimates")
+    out = empty(n)
+    cdef double[::1] sizes = out
+    cdef double total = 0, mass = 0, spread = 0
+    cdef bint is_even = True
+    with nogil:
+        for i in range(n):
+            sizes[i] = fabs(y[i] - (<const Estimate*>&found[place[i], 0]).value)
+            total += masses[i] * sizes[i]
+            mass += masses[i]
+            spread = max(fabs(y[i] - level), spread)
+            is_even &= masses[i] == masses[0]
+    return out, total / mass, spread, is_even
+
+
+def taper(double[::1] sizes, const double[:] y, double scale, double spread):
+    """Replace each size by `1 - (size / limit)²`, or by zero past the limit that `scale` sets."""
+    cdef double limit, share
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(min(sizes.shape[0], y.shape[0])):
+            # A smaller scale could be the row's own rounding.
+            limit = REJECTED_AT * max(scale, min(1e-12 * spread, 1e-9 * fabs(y[i])), 1e-300)
+            share = min(sizes[i], limit) / limit
+            sizes[i] = 1 - share * share
 
 
 def held_out_errors(const double[:, ::1] found, const int64_t[::1] slots, const double[::1] y,

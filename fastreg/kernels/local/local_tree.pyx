@@ -4,12 +4,13 @@ import numpy as np
 
 from libc.math cimport INFINITY, hypot, pow, sqrt
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from fastreg.kernels.dispatch cimport FR_ROW_STEP
 from fastreg.kernels.local.local_window cimport (
     COORDINATES, FR_EDGE, FR_GAUSSIAN_END, MASSES, Estimate, Window, fr_bracket, loops,
 )
-from fastreg.kernels.padding cimport padded
+from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
 
 # The columns of a table of nodes. The lesser child follows its parent, and a leaf has axis -1.
@@ -92,6 +93,7 @@ cdef class Neighbourhood:
     cdef double width, mass, held, growth
     cdef bint has_radii, narrows
     cdef Py_ssize_t n_rows, ld, n_inside, room
+    cdef void* memory
     cdef double* ball
     cdef double* close
     cdef double* centre
@@ -110,14 +112,15 @@ cdef class Neighbourhood:
             raise ValueError("the points do not match the window or the tree")
         self.ld = padded(window.capacity, FR_ROW_STEP) + 8
         self.room = padded(window.capacity // 4 + 1, FR_ROW_STEP)
-        self.ball = <double*>zeroed(self.n_rows * (self.ld + self.room + 1), sizeof(double))
+        self.memory = zeroed(self.n_rows * (self.ld + self.room + 1) + 8, sizeof(double))
+        self.ball = aligned(self.memory)
         self.close = self.ball + self.n_rows * self.ld
         self.centre = self.close + self.n_rows * self.room
-        self.places = <Py_ssize_t*>zeroed(self.room, sizeof(Py_ssize_t))
+        self.places = <Py_ssize_t*>zeroed(self.ld, sizeof(Py_ssize_t))
         self.held, self.growth = INFINITY, pow(2.5, 1.0 / window.n_dims)
 
     def __dealloc__(self):
-        release(self.ball)
+        release(self.memory)
         release(self.places)
 
     def fit(self, Py_ssize_t start, Py_ssize_t stop):
@@ -144,10 +147,18 @@ cdef class Neighbourhood:
         start = <Py_ssize_t>self.nodes[node, START]
         count = <Py_ssize_t>self.nodes[node, STOP] - start
         self.window.measure(&self.points[0, start], self.points.shape[1], count, self.centre)
-        for i in range(count):
-            for row in range(self.n_rows):
-                self.ball[row * self.ld + self.n_inside] = self.points[row, start + i]
-            self.n_inside += self.window.squares[i] <= reach * reach
+        cdef Py_ssize_t n_near = loops.select(self.window.squares, count, min(reach * reach, 1e308),
+                                              count, self.places)
+        cdef const double* leaf
+        cdef double* to
+        for row in range(self.n_rows if n_near else 0):
+            leaf, to = &self.points[row, start], self.ball + row * self.ld + self.n_inside
+            if n_near == count:
+                memcpy(to, leaf, count * sizeof(double))
+            else:
+                for i in range(n_near):
+                    to[i] = leaf[self.places[i]]
+        self.n_inside += n_near
 
     cdef fr_bracket fill_ball(self, double reach) noexcept nogil:
         """And measure it from its centre."""

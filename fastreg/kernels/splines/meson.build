@@ -1,1 +1,1 @@
-modules = ['bands', 'penalties']
+modules = ['bands', 'bends', 'penalties']

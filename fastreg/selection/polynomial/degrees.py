@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg.data.schema import Schema
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.basis.nested import leading_fits
 from fastreg.linear.fit import LinearFit, frozen
 from fastreg.linear.primal import solve
 from fastreg.moments.coding import against_references
@@ -70,12 +71,15 @@ class Nested:
             used = against_references(schema, train.means, True, None).select(used)
         n_levels = len(used) - (schema.n_inputs - len(schema.categories))
         counts = [n_levels + size for size in sizes]
-        coefs = np.zeros((len(sizes), schema.n_targets, train.n_features))
-        coefs[..., used[: counts[-1]]] = _solve_nested(train, used[: counts[-1]], counts)
-        if schema.categories:
+        used = used[: counts[-1]]
+        equations = Equations.from_sums(train, True)
+        if len(used) == train.n_features:
+            coefs = _solve_nested(equations, counts)
+        else:
+            coefs = np.zeros((len(sizes), schema.n_targets, train.n_features))
+            coefs[..., used] = _solve_nested(equations.select(used), counts)
             fill_unseen(coefs, schema, train.means)
-        origins = Equations.from_sums(train, True).origins
-        return mean_squares(test, coefs, None, origins).sum(axis=1) / schema.n_targets
+        return mean_squares(test, coefs, None, equations.origins).sum(axis=1) / schema.n_targets
 
     def by_estimator(
         self, fit: FitOfMoments, train: Sequence[Sums], test: Sums, size: int
@@ -88,22 +92,18 @@ class Nested:
         return float(mean_squares(test, coefs, model.intercepts[None]).mean())
 
 
-def _solve_nested(sums: Sums, features: Integers, counts: Sequence[int]) -> Floats:
+def _solve_nested(equations: Equations, counts: Sequence[int]) -> Floats:
     """The least-squares coefficients of the first so many features, padded with zeros."""
-    coefs = np.zeros((len(counts), len(sums.shift) - 1 - sums.n_features, len(features)))
-    if not len(features):
-        return coefs
-    equations = Equations.from_sums(sums, True, features)
-    order, _, whitener, inflation = equations.rough_factor
-    if inflation <= LARGEST_SHARED_INFLATION and order.tolist() == list(range(len(features))):
-        # The factor is triangular, so its leading columns are the factor of the leading features.
-        amounts = np.einsum("tj,jr->tr", equations.cross, whitener)
-        is_used = np.greater.outer(counts, order)
-        return np.einsum("ctr,jr->ctj", amounts * is_used[:, None], whitener)
+    if equations.n_features:
+        _, _, whitener, inflation = equations.rough_factor
+        is_accurate = inflation <= LARGEST_SHARED_INFLATION
+        if is_accurate and (coefs := leading_fits(equations.cross, whitener, counts)) is not None:
+            return coefs
+    coefs = np.zeros((len(counts), *equations.cross.shape))
     for of_count, count in zip(coefs, counts, strict=True):
         if count:
-            equations = Equations.from_sums(sums, True, features[:count])
-            of_count[:, :count] = solve(equations, equations.factor).coefs
+            leading = equations.select(np.arange(count))
+            of_count[:, :count] = solve(leading, leading.factor).coefs
     return coefs
 
 

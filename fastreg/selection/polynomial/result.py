@@ -12,17 +12,22 @@ from fastreg.basis.expansion import Expansion
 from fastreg.basis.polynomial import Powers
 from fastreg.data.inputs import whole
 from fastreg.data.lazy import cached_property
+from fastreg.data.options import check_choice
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import Source, matching_source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.basis.direct import evaluate
 from fastreg.linear.fit import LinearFit, Reader, frozen
 from fastreg.linear.influence import Influence, influence
-from fastreg.linear.ols_result import OLSResult
+from fastreg.linear.intervals import t_quantile
+from fastreg.linear.ols_result import OLSResult, Prediction
 from fastreg.linear.subsets.columns import SubsetReader, take_source
 from fastreg.selection.polynomial.degrees import DegreeCurve
 from fastreg.selection.polynomial.ordinary import Change, in_plain_powers
 from fastreg.storage import Saveable
+
+# Beyond this, the BLAS would wake its threads.
+MOST_DIRECT_PRODUCTS = 2e5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -77,10 +82,11 @@ class BasisFit(Saveable):
     def _prepared(self) -> Prepared:
         return Prepared()
 
-    def _predict_directly(self, X: Any) -> Floats | None:
+    def _predict_directly(self, X: Any, interval: str | None, level: float) -> Any:
         """None unless X is a small plain array, and the model a plain sum of all the terms."""
-        if not (prepared := self._prepared):
-            model, schema = self.model, self.expansion.schema
+        model, prepared = self.model, self._prepared
+        if not prepared:
+            schema = self.expansion.schema
             is_sum = isinstance(model, OLSResult) or type(model).predict is LinearFit.predict
             is_plain = (
                 schema.single_target and not schema.categories and type(model.reader) is Reader
@@ -90,7 +96,19 @@ class BasisFit(Saveable):
             columns = self.expansion.columns(no_rows(schema.n_inputs), None)
             prepared["sum"] = columns, np.concatenate([model.intercepts, model.coefs[0]])
         columns, coef = prepared["sum"]
-        return evaluate(columns, X, coef)
+        mean = evaluate(columns, X, coef)
+        if mean is None or interval is None:
+            return mean
+        # Plain powers would cancel without the centring of the general route.
+        is_bounded = self._orthogonal or not isinstance(self.expansion, Powers)
+        is_classical = model.geometry and not model.robust and model.rank == len(coef) - 1
+        if not (is_bounded and is_classical) or mean.size * coef.size**2 > MOST_DIRECT_PRODUCTS:
+            return None
+        basis = model.geometry.basis
+        leverages = np.square(evaluate(columns, X) @ basis[1:] + basis[0]).sum(axis=1)
+        margin = np.sqrt(leverages + (interval == "prediction"))
+        margin *= t_quantile(model.df_resid, level) * model.sigma
+        return Prediction(mean, mean - margin, mean + margin)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("model", "expansion", "linear"):
@@ -137,10 +155,13 @@ class BasisFit(Saveable):
         The intervals are those of `OLSResult.predict`.
         """
         if interval is None:
-            mean = self._predict_directly(X)
+            mean = self._predict_directly(X, None, level)
             return self._by_part(X, None, self.model.predict) if mean is None else mean
         if not isinstance(self.model, OLSResult):
             raise ValueError(f"a {type(self.model).__name__} has no intervals; least squares has")
+        check_choice("interval", interval, ("confidence", "prediction"))
+        if sample_weight is None and (band := self._predict_directly(X, interval, level)):
+            return band
 
         def answer(part: Source) -> Any:
             given = {} if part.weights is None else {"sample_weight": whole(part.weights)}

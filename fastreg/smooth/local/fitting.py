@@ -158,9 +158,10 @@ def _units(x: Floats, ranges: list[float], weights: Floats | None) -> Floats:
     if len(ranges) == 1:
         # Dividing by a power of two is exact, so ties in distance stay ties.
         return np.array([math.ldexp(1, math.frexp(ranges[0])[1])])
-    shares = (x - x[0]) / [each or 1 for each in ranges]
-    shares -= np.average(shares, axis=0, weights=weights)
-    deviations = np.sqrt(np.average(shares**2, axis=0, weights=weights)) * ranges
+    columns = (x.T - x[0, :, None]) / np.array([each or 1 for each in ranges])[:, None]
+    shares = np.full(len(x), 1 / len(x)) if weights is None else weights / weights.sum()
+    columns -= np.einsum("jn,n->j", columns, shares)[:, None]
+    deviations = np.sqrt(np.einsum("jn,jn,n->j", columns, columns, shares)) * ranges
     return np.where(deviations > 0, deviations, np.inf)
 
 

@@ -111,12 +111,10 @@ class LocalFit(Saveable):
     def sigma(self) -> float:
         """The standard deviation of the noise; NaN if the fit passes through every row."""
         df, points = self.df_resid or math.nan, self._points
-        residuals, weights = self.residuals, self.weights
-        if self.robust_weights is not None:
-            residuals, weights = (
-                pseudo_residuals(points, residuals[points.order]),
-                points.row_masses,
-            )
+        if self.robust_weights is None:
+            residuals, weights = self.residuals, self.weights
+        else:
+            residuals, weights = pseudo_residuals(self.smoother, points), points.row_masses
         return math.sqrt(np.einsum("n,n,n", weights, residuals, residuals) / df)
 
     def _estimate(self, points: Points, rows: Copied, variance: bool = False) -> Floats:

@@ -11,60 +11,27 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lstsq
-from scipy.linalg.lapack import dgesdd, dpotrf, dtrtri
 
 from fastreg.basis.pieces import Pieces
+from fastreg.data.decompositions import svd
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.basis.b_splines import roughness_root
+from fastreg.kernels.splines.bends import centre_sums, diagonalise
 from fastreg.kernels.splines.penalties import Ridges
-from fastreg.linear.primal import solve
+from fastreg.linear.primal import part_along, solve
 from fastreg.moments.coding import Coding
 from fastreg.moments.equations import Equations
 from fastreg.smooth.splines.smoothness import Method, caution_for, choose_penalties
 from fastreg.smooth.splines.sums import SplineSums
 
-# What rounding may have taken from a sum of squares, as a share of it.
-JITTER = 2e-13
-# A direction is seen by the data if they hold this share of data and typical roughness together.
-FAINTEST_SEEN = 1e-9
-# The penalties range from interpolating every direction that is seen to leaving a straight line.
-ROUGHEST, SMOOTHEST = 1e-6, 1e8
-
-
-def _diagonalise(gram: Floats, root: Floats, typical: Floats) -> tuple[Floats, tuple[float, float]]:
-    """T such that `T' gram T` is diagonal and `root @ T` is orthogonal; and the bounds of rho."""
-    roughness = root.T @ root
-    ratios = np.sort((typical / roughness.diagonal())[typical > 0])
-    balance = ratios[len(ratios) // 2] if len(ratios) else 1.0
-    both = gram + balance * roughness
-    failed, nudge = 1, JITTER
-    while failed:
-        factor, failed = dpotrf(both + np.diag(nudge * np.abs(both.diagonal())))
-        nudge *= 100
-    whitener = dtrtri(factor)[0]
-    _, values, vectors, _ = dgesdd(math.sqrt(balance) * root @ whitener)
-    turn, squares = whitener @ vectors.T, np.maximum(values, 1e-15) ** 2 / balance
-    shares = np.einsum("ij,ij->j", turn, gram @ turn)
-    sizes = (shares / squares)[shares > FAINTEST_SEEN]
-    if not len(sizes):
-        return turn / np.sqrt(squares), (math.log(SMOOTHEST * balance),) * 2
-    low = max(ROUGHEST * sizes.min(), FAINTEST_SEEN * balance / 10)
-    return turn / np.sqrt(squares), (math.log(low), math.log(SMOOTHEST * sizes.max()))
-
 
 class Bends(NamedTuple):
-    """The penalised parts: coefficients of the splines, and a root of their covariance over sigma².
+    """The penalised parts. `edf` and `edf_wide`, which is `2 tr(F) - tr(F²)`, count no line."""
 
-    `edf` and `edf_wide`, which is `2 tr(F) - tr(F²)`, do not count each term's line.
-    """
-
-    coef: Floats
-    root: Floats
     rss: float
-    edf: Floats
-    edf_wide: Floats
-    alphas: Floats
+    edf: list[float]
+    edf_wide: list[float]
+    alphas: list[float]
 
 
 def _fit_bends(
@@ -76,35 +43,41 @@ def _fit_bends(
     splines: Mapping[int, Pieces],
     alphas: Mapping[int, float],
     method: Method,
+    out: Floats,
 ) -> Bends:
-    edges = list(accumulate((each.width for each in splines.values()), initial=0))
-    starts = np.array(edges) - 2 * np.arange(len(edges))
-    log_spans = np.log([each.breaks[-1] - each.breaks[0] for each in splines.values()])
-    turn, bounds = np.zeros((edges[-1], starts[-1])), np.empty((len(splines), 2))
+    """`out` gets the splines' coefficients, and then a root of their covariance over sigma²."""
+    blocks, bounds, starts, log_cubes = [], [], [0], []
     for j, (index, spline) in enumerate(splines.items()):
         # The line has taken the place of the first function and the last.
-        inner = slice(edges[j] + 1, edges[j + 1] - 1)
-        root = roughness_root(spline)[:, 1:-1]
-        own, bounds[j] = _diagonalise(gram[inner, inner], root, typical[inner])
-        turn[inner, starts[j] : starts[j + 1]] = own
+        first, start, stop = starts[j] + 2 * j, starts[j], starts[j] + spline.width - 2
+        turn, low, high = diagonalise(gram, typical, first, roughness_root(spline), svd)
+        log_cubes.append(3 * math.log(spline.breaks[-1] - spline.breaks[0]))
         if index in alphas:
-            rho = math.log(alphas[index]) - 3 * log_spans[j] if alphas[index] else -math.inf
-            bounds[j] = np.clip(rho, bounds[j, 0] - 8, bounds[j, 1] + 8)
-    caution = caution_for(starts[-1], len(splines), freedom)
-    ridges = Ridges(turn.T @ gram @ turn, cross @ turn, squares, freedom, starts, bounds, caution)
-    fit = choose_penalties(ridges, method)
-    (rho, edf, edf_wide), estimates = fit.results()
-    with np.errstate(over="ignore"):
-        chosen = np.exp(rho + 3 * log_spans)
-    both = turn @ estimates.T
-    return Bends(
-        both[:, 0],
-        both[:, 1:],
-        fit.rss,
-        edf,
-        edf_wide,
-        np.array([alphas.get(index, alpha) for index, alpha in zip(splines, chosen, strict=True)]),
+            rho = math.log(alphas[index]) - log_cubes[j] if alphas[index] else -math.inf
+            low = high = min(max(rho, low - 8), high + 8)
+        blocks.append((slice(first + 1, first + spline.width - 1), slice(start, stop), turn))
+        bounds.append((low, high))
+        starts.append(stop)
+    size = starts[-1]
+    half, turned = np.empty((size, len(gram) + 1)), np.empty((size, size))
+    for inner, own, turn in blocks:
+        half[own, :-1], half[own, -1] = turn.T @ gram[inner], cross[inner] @ turn
+    for inner, own, turn in blocks:
+        turned[own] = turn.T @ half[:, inner].T
+    caution = caution_for(size, len(splines), freedom)
+    ridges = Ridges(
+        turned, half[:, -1].copy(), squares, freedom, np.array(starts), np.array(bounds), caution
     )
+    fit = choose_penalties(ridges, method)
+    by_term, estimates = fit.results()
+    for inner, own, turn in blocks:
+        out[inner, : 1 + size] = turn @ estimates[:, own].T
+    rhos, edf, edf_wide = by_term.tolist()
+    chosen = [
+        alphas.get(index, math.exp(rho + log_cube) if rho + log_cube < 709 else math.inf)
+        for index, rho, log_cube in zip(splines, rhos, log_cubes, strict=True)
+    ]
+    return Bends(fit.rss, edf, edf_wide, chosen)
 
 
 class Solution(NamedTuple):
@@ -127,31 +100,31 @@ def solve_additive(
     alphas: Mapping[int, float],
     method: Method,
 ) -> Solution:
-    sums, totals = found.sums, found.with_table[:, 0]
+    sums = found.sums
     equations = Equations.from_sums(sums, True, coding.features)
     factor, straight = equations.factor, solve(equations, equations.factor)
-    whitener, slopes, rss = factor.whitener, straight.coefs[0], float(straight.rss[0])
+    whitener, slopes, rss = factor.whitener, straight.coefs[0], straight.rss.item(0)
     if len(factor.null) and whitener.size:
-        whitener = whitener - factor.null.T @ lstsq(factor.null.T, whitener)[0]
+        whitener = whitener - part_along(factor.null, whitener.T).T
 
-    centred = found.with_table[:, 1:] - np.outer(totals, sums.products[0, 1:, 0] / sums.weight)
-    with_features = coding.select(centred[:, :-1])
+    gram, crossed = centre_sums(found.with_bands, found.with_table, sums.products[0, :, 0])
+    with_features = coding.select(crossed[:, :-1])
     explained = with_features @ whitener
-    gram = np.tril(found.with_bands) + np.tril(found.with_bands, -1).T
-    gram -= np.outer(totals, totals / sums.weight)
-    edges = accumulate((each.width for each in splines.values()), initial=0)
+    edges = accumulate([each.width for each in splines.values()], initial=0)
     spreads = [gram[start:stop, start:stop].copy() for start, stop in pairwise(edges)]
 
-    freedom, typical = n_obs - 1 - len(factor.root), found.with_bands.diagonal()
-    if splines and freedom > 0 and math.sqrt(rss) > 10 * equations.noise[-1]:
-        gram += np.diag(JITTER * typical) - explained @ explained.T
-        cross = centred[:, -1] - with_features @ slopes
-        fitted = _fit_bends(gram, cross, rss, freedom, typical, splines, alphas, method)
+    rank, n_terms = len(factor.root), len(splines)
+    freedom, typical = n_obs - 1 - rank, found.with_bands.diagonal()
+    can_bend = n_terms > 0 and freedom > 0 and math.sqrt(rss) > 10 * equations.noise.item(-1)
+    n_bends = (len(gram) - 2 * n_terms) * can_bend
+    bends = np.zeros((len(gram), 1 + n_bends + rank))
+    if can_bend:
+        gram -= explained @ explained.T
+        cross = crossed[:, -1] - with_features @ slopes
+        fitted = _fit_bends(gram, cross, rss, freedom, typical, splines, alphas, method, bends)
     else:
-        none, straightest = np.zeros(len(splines)), np.full(len(splines), np.inf)
-        fitted = Bends(np.zeros(len(gram)), np.empty((len(gram), 0)), rss, none, none, straightest)
-    bends = np.column_stack([fitted.coef, fitted.root, np.zeros_like(explained)])
+        fitted = Bends(rss, [0.0] * n_terms, [0.0] * n_terms, [math.inf] * n_terms)
     lines = -whitener @ (explained.T @ bends)
     lines[:, 0] += slopes
-    lines[:, 1 + fitted.root.shape[1] :] = whitener
+    lines[:, 1 + n_bends :] = whitener
     return Solution(equations, lines, bends, fitted, spreads)

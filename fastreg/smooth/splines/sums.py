@@ -1,5 +1,6 @@
 """The pass of an additive model: the columns' own sums, and their products with the splines."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
@@ -44,7 +45,7 @@ def _summarise_batch(splines: Mapping[int, Pieces], source: Source, _: int) -> S
     if not splines:
         return SplineSums(sums, np.empty((0, len(sums.shift))), np.empty((0, 0)))
     numeric = numeric_inputs(schema)
-    columns = np.searchsorted(numeric, list(splines)).tolist()
+    columns = [bisect_left(numeric, index) for index in splines]
     pieces = [each.moved(-sums.shift[1 + schema.starts[j]]) for j, each in splines.items()]
     n_products = 2 + schema.n_inputs + 2 * len(pieces)
     lanes = map_rows(
@@ -54,9 +55,10 @@ def _summarise_batch(splines: Mapping[int, Pieces], source: Source, _: int) -> S
         BandSums.add,
         fewest_rows=ROWS_A_FUNCTION * max(each.width for each in pieces),
     )
-    return SplineSums(
-        sums, np.sum([a.with_table for a in lanes], 0), np.sum([a.with_bands for a in lanes], 0)
-    )
+    for other in lanes[1:]:
+        lanes[0].with_table[:] += other.with_table
+        lanes[0].with_bands[:] += other.with_bands
+    return SplineSums(sums, lanes[0].with_table, lanes[0].with_bands)
 
 
 def summarise_splines(rows: Rows, schema: Schema, splines: Mapping[int, Pieces]) -> SplineSums:

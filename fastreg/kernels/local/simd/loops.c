@@ -5,6 +5,8 @@
 
 #define EACH_VECTOR(i, n) for (ptrdiff_t i = 0; i < (n); i += FR_LANES)
 
+enum { RUN_VECTORS = FR_ROW_STEP / FR_LANES };
+
 INLINE vec square_root(vec x)
 {
 #if FR_LANES == 8 && defined(__AVX512F__)
@@ -22,32 +24,48 @@ INLINE double total(vec x) { return lane_sums(x, x)[0]; }
 static void distances(const double *points, ptrdiff_t ld, ptrdiff_t n_dims, ptrdiff_t n,
                       const double *query, double *squares)
 {
-    EACH_VECTOR(i, n) {
-        vec sum = splat(0);
-        for (ptrdiff_t j = 0; j < n_dims; j++) {
-            vec offset = load(points + j * ld + i) - query[j];
-            sum = multiply_add(offset, offset, sum);
-        }
-        store(squares + i, sum);
+    for (ptrdiff_t run = 0; run < n; run += FR_ROW_STEP) {
+        vec sums[RUN_VECTORS] = {{0}};
+        for (ptrdiff_t j = 0; j < n_dims; j++)
+            UNROLLED for (int v = 0; v < RUN_VECTORS; v++) {
+                vec offset = load(points + j * ld + run + v * FR_LANES) - query[j];
+                sums[v] = multiply_add(offset, offset, sums[v]);
+            }
+        UNROLLED for (int v = 0; v < RUN_VECTORS; v++) store(squares + run + v * FR_LANES, sums[v]);
     }
     for (; n % FR_ROW_STEP; n++) squares[n] = INFINITY;
 }
 
+/* Adds a vector to the running mass, largest and next of a bracket. No square is NaN. */
+INLINE void add_to_bracket(vec square, vec masses, double limit, vec *mass, vec *largest, vec *next)
+{
+#if FR_LANES == 8 && defined(__AVX512F__)
+    __mmask8 within = _mm512_cmp_pd_mask(square, splat(limit), _CMP_LE_OQ);
+    *mass = _mm512_mask_add_pd(*mass, within, *mass, masses);
+    *largest = _mm512_mask_max_pd(*largest, within, *largest, square);
+    *next = _mm512_mask_min_pd(*next, ~within, *next, square);
+#else
+    ivec within = square <= limit;
+    vec inner = keep_where(within, square), outer = choose(within, splat(INFINITY), square);
+    *mass += keep_where(within, masses);
+    *largest = choose(inner > *largest, inner, *largest);
+    *next = choose(outer < *next, outer, *next);
+#endif
+}
+
 static fr_bracket bracket(const double *squares, const double *masses, ptrdiff_t n, double limit)
 {
-    vec mass = splat(0), largest = splat(0), next = splat(INFINITY);
-    EACH_VECTOR(i, n) {
-        vec square = load(squares + i);
-        ivec within = square <= limit;
-        vec inner = keep_where(within, square), outer = choose(within, splat(INFINITY), square);
-        mass += keep_where(within, load(masses + i));
-        largest = choose(inner > largest, inner, largest);
-        next = choose(outer < next, outer, next);
-    }
-    fr_bracket found = {total(mass), 0, INFINITY};
+    vec mass[2] = {{0}}, largest[2] = {{0}}, next[2] = {splat(INFINITY), splat(INFINITY)};
+    for (ptrdiff_t i = 0; i < n; i += 2 * FR_LANES)
+        UNROLLED for (int half = 0; half < 2; half++)
+            add_to_bracket(load(squares + i + half * FR_LANES), load(masses + i + half * FR_LANES),
+                           limit, mass + half, largest + half, next + half);
+    vec most = choose(largest[0] > largest[1], largest[0], largest[1]);
+    vec least = choose(next[0] < next[1], next[0], next[1]);
+    fr_bracket found = {total(mass[0] + mass[1]), 0, INFINITY};
     UNROLLED for (int lane = 0; lane < FR_LANES; lane++) {
-        if (largest[lane] > found.largest) found.largest = largest[lane];
-        if (next[lane] < found.next) found.next = next[lane];
+        found.largest = most[lane] > found.largest ? most[lane] : found.largest;
+        found.next = least[lane] < found.next ? least[lane] : found.next;
     }
     return found;
 }
