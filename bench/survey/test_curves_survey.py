@@ -379,14 +379,18 @@ def lowess(span, **options):
     return fastlowess.Lowess(span, **{"iterations": 0, "boundary_policy": "noboundary"} | options)
 
 
-@pytest.mark.parametrize("robust", [0, 3])
-@over(("function", FEW), ("function", SOME), ("function", MANY))
-def test_local(survey, interface, case, robust):
+@pytest.mark.parametrize(
+    ("case", "robust"),
+    [(FEW, 0), (SOME, 0), (MANY, 0), (FEW, 3), (SOME, 3)],
+    indirect=["case"],
+    ids=str,
+)
+def test_local(survey, case, robust):
     require_r("stats")
     x, y, rival = case.x, case.y, lowess(0.3, iterations=robust, scaling_method="mar")
     survey(
         "robust local regression" if robust else "local regression",
-        interface,
+        "function",
         case,
         lambda: fr.local_regression(x, y, 0.3, robust=robust).fitted,
         {

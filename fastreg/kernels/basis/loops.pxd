@@ -1,9 +1,13 @@
 from libc.stdint cimport int64_t
 
 from fastreg.kernels.basis.pieces cimport fr_pieces
+from fastreg.kernels.dispatch cimport fr_upcoming
 
 # basis.h documents each member.
 cdef extern from "basis.h" nogil:
+    enum:
+        FR_LEFT_STEP
+
     ctypedef struct fr_step:
         int64_t column, left, right
         double centre, scale, carry
@@ -16,8 +20,8 @@ cdef extern from "basis.h" nogil:
                    const double*, double*, Py_ssize_t) nogil
         void nearest(const double*, Py_ssize_t, Py_ssize_t, const double*, Py_ssize_t,
                      int64_t*) nogil
-        void dots(const double**, Py_ssize_t, const double**, Py_ssize_t, Py_ssize_t,
-                  double**) nogil
+        void add_products(const double*, Py_ssize_t, Py_ssize_t, const int64_t*, Py_ssize_t,
+                          const int64_t*, Py_ssize_t, double*, fr_upcoming*, Py_ssize_t) nogil
         bint widen(const double*, const double*, Py_ssize_t, double*) nogil
         void count(const double*, const double*, Py_ssize_t, double, double, Py_ssize_t,
                    double*) nogil

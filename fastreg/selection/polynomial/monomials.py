@@ -13,10 +13,10 @@ import numpy as np
 
 from fastreg.basis.polynomial import Powers
 from fastreg.basis.rows import numeric_table
-from fastreg.data.passes import reading_work, sum_rows
+from fastreg.data.passes import map_rows, reading_work
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Integers
-from fastreg.kernels.basis.monomials import chosen_products, combine_rows
+from fastreg.kernels.basis.monomials import LEFT_STEP, ChosenProducts, combine_rows
 from fastreg.kernels.packer import sample_shift
 from fastreg.kernels.sums import first_out_of_range
 from fastreg.kernels.table import Table
@@ -33,7 +33,7 @@ TILE_WIDTH = 6
 
 
 class Groups(NamedTuple):
-    """The arguments of `chosen_products`, and where its result holds each cross-product."""
+    """The arguments of `ChosenProducts`, and where its result holds each cross-product."""
 
     columns: Integers
     sizes: Integers
@@ -53,6 +53,7 @@ def _groups(n_inputs: int, degree: int, n_targets: int) -> Groups:
         for k in np.unique(lowest)
     ]
     groups += [(target, target) for target in targets[:, None]]
+    groups = [(np.pad(left, (0, -len(left) % LEFT_STEP), "edge"), right) for left, right in groups]
     where, done = np.zeros((lead + n_targets,) * 2, np.int64), 0
     for left, right in groups:
         count = len(left) * len(right)
@@ -96,8 +97,8 @@ def summarise_monomials(powers: Powers, source: Source) -> Moments | None:
     shift[:lead] = 0
     groups = _groups(powers.n_inputs, powers.degree, n_targets)
 
-    def products(start: int, stop: int) -> Floats:
-        return chosen_products(table, start, stop, shift, groups.columns, groups.sizes)
+    def new_products() -> ChosenProducts:
+        return ChosenProducts(table, shift, groups.columns, groups.sizes)
 
     def pairs_if_sound(found: Floats) -> Floats | None:
         pairs = np.stack([found[groups.places], np.zeros(groups.places.shape)])
@@ -106,11 +107,17 @@ def summarise_monomials(powers: Powers, source: Source) -> Moments | None:
         return pairs if is_sound else None
 
     n_pilot = max(n_rows // (4 * PILOT_SHARE), 4 * lead)
-    found = products(0, n_pilot)
-    if pairs_if_sound(found) is None:
+    (pilot := new_products()).add(0, n_pilot)
+    if pairs_if_sound(found := pilot.totals()) is None:
         return None
-    work = reading_work(table) + len(found)
-    found += sum_rows(n_rows - n_pilot, work, lambda a, b: products(a + n_pilot, b + n_pilot))
+    for lane in map_rows(
+        n_rows - n_pilot,
+        reading_work(table) + len(found),
+        new_products,
+        lambda products, start, stop: products.add(start + n_pilot, stop + n_pilot),
+        repeatable=True,
+    ):
+        found += lane.totals()
     if (pairs := pairs_if_sound(found)) is None:
         return None
 

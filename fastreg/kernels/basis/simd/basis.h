@@ -2,8 +2,11 @@
 #ifndef FR_BASIS_H
 #define FR_BASIS_H
 
+#include "kernels.h"
 #include "pieces.h"
 #include "variants.h"
+
+enum { FR_LEFT_STEP = 4 };
 
 /* One term of a polynomial, from earlier ones; term -1 is the constant. With a column, it is
  * (x - centre) * scale * left - carry * right. With column 0, it is left * right. */
@@ -31,9 +34,11 @@ typedef struct {
     void (*nearest)(const double *centres, ptrdiff_t n_centres, ptrdiff_t n_inputs, const double *x,
                     ptrdiff_t ld, int64_t *found);
 
-    /* out[r][l] = left[l] . right[r], over n values. */
-    void (*dots)(const double *const *left, ptrdiff_t n_left, const double *const *right,
-                 ptrdiff_t n_right, ptrdiff_t n, double *const *out);
+    /* Adds the product of the block's columns left[l] and right[r] to the vector sums[r][l], lane by
+     * lane. n_left is a multiple of FR_LEFT_STEP. Each tile fetches `share` upcoming bytes. */
+    void (*add_products)(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, const int64_t *left,
+                         ptrdiff_t n_left, const int64_t *right, ptrdiff_t n_right, double *sums,
+                         fr_upcoming *upcoming, ptrdiff_t share);
 
     /* Widens range[0] to range[1] over the rows whose root is not zero; tells whether all of
      * those are finite. */

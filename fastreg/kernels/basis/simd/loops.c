@@ -1,7 +1,6 @@
 #include "basis.h"
 
 #include "../losses/simd/elementary.h"
-#include "list_dots.h"
 #include "locate.h"
 
 #define EACH_VECTOR(r, n_rows) \
@@ -84,6 +83,49 @@ static void bumps(const double *centres, const double *scales, ptrdiff_t n_terms
     }
 }
 
+enum { WIDEST_TILE = FR_REGISTERS >= 32 ? 6 : 3 };
+
+INLINE void product_tile(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, const int64_t *left,
+                         const int64_t *right, int breadth, vec *sums, ptrdiff_t ld_sums)
+{
+    vec sum[WIDEST_TILE][FR_LEFT_STEP] = {{{0}}};
+    const double *lefts[FR_LEFT_STEP], *rights[WIDEST_TILE];
+    UNROLLED for (int l = 0; l < FR_LEFT_STEP; l++) lefts[l] = block + left[l] * ld;
+    UNROLLED for (int r = 0; r < breadth; r++) rights[r] = block + right[r] * ld;
+    for (ptrdiff_t i = 0; i < n_rows; i += FR_LANES) {
+        vec b[WIDEST_TILE];
+        UNROLLED for (int r = 0; r < breadth; r++) b[r] = load(rights[r] + i);
+        UNROLLED for (int l = 0; l < FR_LEFT_STEP; l++) {
+            vec a = load(lefts[l] + i);
+            UNROLLED for (int r = 0; r < breadth; r++) sum[r][l] = add_product(sum[r][l], a, b[r]);
+        }
+    }
+    UNROLLED for (int r = 0; r < breadth; r++)
+        UNROLLED for (int l = 0; l < FR_LEFT_STEP; l++) sums[r * ld_sums + l] += sum[r][l];
+}
+
+static void add_products(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, const int64_t *left,
+                         ptrdiff_t n_left, const int64_t *right, ptrdiff_t n_right, double *sums,
+                         fr_upcoming *upcoming, ptrdiff_t share)
+{
+    /* Tiles of equal breadth, since a narrow last one would wait on its loads. */
+    ptrdiff_t n_tiles = (n_right + WIDEST_TILE - 1) / WIDEST_TILE;
+    ptrdiff_t breadth = (n_right + n_tiles - 1) / n_tiles;
+    for (ptrdiff_t l = 0; l < n_left; l += FR_LEFT_STEP)
+        for (ptrdiff_t r = 0; r < n_right; r += breadth) {
+            vec *to = (vec *)sums + r * n_left + l;
+            fetch(upcoming, share);
+            switch (smaller(breadth, n_right - r)) {
+#define CASE(size) \
+    case size: \
+        product_tile(block, ld, n_rows, left + l, right + r, smaller(size, WIDEST_TILE), to, n_left); \
+        break;
+                CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6)
+#undef CASE
+            }
+        }
+}
+
 static void nearest(const double *centres, ptrdiff_t n_centres, ptrdiff_t n_inputs, const double *x,
                     ptrdiff_t ld, int64_t *found)
 {
@@ -153,7 +195,7 @@ FR_DEFINE_LOOPS(fr_basis_loops) = {
     .add_pieces = add_pieces,
     .bumps = bumps,
     .nearest = nearest,
-    .dots = dots,
+    .add_products = add_products,
     .widen = widen,
     .count = count,
 };
