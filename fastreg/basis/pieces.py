@@ -34,10 +34,12 @@ class Pieces:
         """The numbers of each piece's functions."""
         return self.first[:, None] + np.arange(self.coefs.shape[2])
 
+    def _single(self, coefs: Floats) -> "Pieces":
+        return Pieces(self.breaks, self.origins, self.scales, coefs, 0 * self.first, 1)
+
     def combined(self, weights: Floats) -> "Pieces":
         """The one function that is this combination of these."""
-        coefs = np.einsum("ipj,ij->ip", self.coefs, weights[self.functions])[:, :, None]
-        return replace(self, coefs=coefs.copy(), first=np.zeros_like(self.first), width=1)
+        return self._single(self.coefs @ weights[self.functions][:, :, None])
 
     def squared(self, covariance: Floats) -> "Pieces":
         """The one function that is the variance of a combination with this covariance."""
@@ -47,14 +49,14 @@ class Pieces:
         coefs = np.zeros((len(local), 2 * order - 1, 1))
         for power in range(order):
             coefs[:, power : power + order, 0] += products[:, power]
-        return replace(self, coefs=coefs, first=np.zeros_like(self.first), width=1)
+        return self._single(coefs)
 
     def differentiated(self, times: int) -> "Pieces":
         coefs = self.coefs
         for _ in range(times):
             factors = self.scales[:, None, None] * np.arange(coefs.shape[1])[:, None]
             coefs = np.roll(coefs * factors, -1, axis=1)
-        return replace(self, coefs=coefs)
+        return replace(self, coefs=coefs) if times else self
 
     def moved(self, step: float) -> "Pieces":
         return Pieces(

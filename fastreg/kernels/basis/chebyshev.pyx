@@ -36,8 +36,8 @@ cdef class Substitution:
     """A sparse matrix, whose rows make the constant and the terms of one basis from another's.
 
     It makes Chebyshev's polynomials from powers, or with `inverse` the reverse. Without `radii`, it
-    makes powers of x from those of `x - centres`. Entry e lies at `pattern[e, :2]`, and is a product
-    over the (input, power, lower power) triples in the rest of that row.
+    makes powers of x from those of `x - centres`. Entry e lies at `pattern[e, :2]`, and is a
+    product over the (input, power, lower power) triples in the rest of that row.
     """
 
     cdef const int64_t[:, ::1] pattern

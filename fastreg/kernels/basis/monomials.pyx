@@ -79,7 +79,7 @@ cdef class ChosenProducts:
 
 def combine_rows(const int64_t[:] rows, const int64_t[:] used, const double[::1] factors,
                  const double[:, :, ::1] pairs):
-    """A sparse matrix times the leading rows of a matrix of high and low parts; the rest are kept."""
+    """A sparse matrix times the leading rows of these high and low parts; the rest are kept."""
     out = np.array(pairs)
     if not np.max(used) <= np.max(rows) < pairs.shape[1]:
         raise ValueError("the change of basis does not match the matrix")

@@ -1,4 +1,4 @@
-"""Knots from the occupied cells of a histogram: rising rows of (weight, least, greatest, unused)."""
+"""Knots from a histogram's occupied cells: rising rows of (weight, least, greatest, unused)."""
 
 import numpy as np
 

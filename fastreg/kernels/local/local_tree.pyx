@@ -79,10 +79,10 @@ cdef double radius_holding(const double* squares, const double* masses, Py_ssize
 cdef class Neighbourhood:
     """One thread's fits. Row q of `out` is set for query q; `points` are in the leaves' order.
 
-    A radius is `width`; or that times the query's entry of `radii`; or, with a positive `mass`, that
-    times the distance which holds it. The queries between two `edges` lie close, so the points of a
-    ball around them all are copied once, to `ball`. A window that is a small part of that is copied
-    again, to `close`.
+    A radius is `width`; or that times the query's entry of `radii`; or, with a positive `mass`,
+    that times the distance which holds it. The queries between two `edges` lie close, so the points
+    of a ball around them all are copied once, to `ball`. A window that is a small part of that is
+    copied again, to `close`. Like `points`, both begin with the masses.
     """
 
     cdef readonly Window window
@@ -165,7 +165,7 @@ cdef class Neighbourhood:
         self.n_inside = 0
         self.gather(0, reach)
         self.window.measure(self.ball, self.ld, self.n_inside, self.centre)
-        return loops.bracket(self.window.squares, self.ball + MASSES * self.ld, self.n_inside, 1e308)
+        return loops.bracket(self.window.squares, self.ball, self.n_inside, 1e308)
 
     cdef void surround(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Fill the ball with every point that these queries' windows could hold."""
@@ -193,8 +193,8 @@ cdef class Neighbourhood:
             while (self.fill_ball(reach).mass < self.mass or self.n_inside < 2) and (
                     self.n_inside < self.window.capacity):
                 reach *= 2 if self.n_inside else 8
-            self.held = radius_holding(self.window.squares, self.ball + MASSES * self.ld,
-                                       self.n_inside, self.mass, self.held)
+            self.held = radius_holding(self.window.squares, self.ball, self.n_inside, self.mass,
+                                       self.held)
             if self.mass > 0:
                 radius = self.held + spread
         radius *= self.width

@@ -22,8 +22,8 @@ cpdef Py_ssize_t count_terms(Py_ssize_t n_dims, Py_ssize_t degree):
 cdef class Window:
     """One thread's scratch for fits to at most `capacity` points.
 
-    `level` is added to each fit. With `leaves_out`, a point at the query itself is ignored. A window
-    with no weight gives NaN, and is counted in `n_empty`.
+    `level` is added to each fit. With `leaves_out`, a point at the query itself is ignored. A
+    window with no weight gives NaN, and is counted in `n_empty`.
     """
 
     def __init__(self, shape, Py_ssize_t n_dims, Py_ssize_t degree, Py_ssize_t capacity,

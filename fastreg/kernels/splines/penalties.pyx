@@ -98,9 +98,9 @@ cdef class Ridges:
 
 
 cdef class Trial:
-    """The fit at one rho. `scaled` is `b * roots`, and the lower triangle `whitener` is a root of K.
+    """The fit at one rho. `scaled` is `b * roots`, and the triangle `whitener` is a root of K.
 
-    Each `edfs` and `left`, the residual degrees of freedom, count only penalised directions.
+    `edfs` counts each term's penalised directions, and `left` is what they leave of the freedom.
     """
 
     cdef Ridges ridges
@@ -209,7 +209,8 @@ cdef class Trial:
         cdef bint needs_square = self.weight_of_left(by_gcv) > 0
         out = np.zeros((m + 1, m))
         cdef double[:, ::1] found = out
-        cdef double* work = <double*>zeroed((m + 1) * (n + m) + needs_square * n * n, sizeof(double))
+        cdef double* work = <double*>zeroed((m + 1) * (n + m) + needs_square * n * n,
+                                            sizeof(double))
         cdef double* energies = work + (m + 1) * n
         with nogil:
             self.block_sums(self.inverse, energies)

@@ -75,6 +75,8 @@ class BasisFit(Saveable):
     @property
     def names(self) -> tuple[str, ...]:
         """The levels of the categories, and then the terms."""
+        if type(self.model.reader) is Reader and not self.expansion.schema.categories:
+            return self.expansion.names
         names: tuple[str, ...] = self.model.names
         return names
 

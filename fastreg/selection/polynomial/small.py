@@ -13,36 +13,48 @@ from fastreg.basis.custom import Custom
 from fastreg.basis.direct import no_rows
 from fastreg.basis.expansion import Expansion
 from fastreg.basis.polynomial import SAMPLE_ROWS, Polynomial, Powers, count_terms
+from fastreg.data.plain import plain_schema
 from fastreg.data.source import Source, Unknown
-from fastreg.data.threads import SMALLEST_THREADED_FACTOR
 from fastreg.kernels.basis.chebyshev import intervals
 from fastreg.kernels.basis.direct import evaluate
 from fastreg.linear.fit import Reader
-from fastreg.linear.small import assemble, plain_reader, small_ols
+from fastreg.linear.small import assemble, plain_reader, small_ols, small_rows
+from fastreg.moments.accumulate import FEW_PRODUCTS
 from fastreg.moments.coding import Coding
 from fastreg.selection.polynomial.result import BasisFit
 
-MOST_TERMS = SMALLEST_THREADED_FACTOR - 1
+MOST_TERMS = 64
 
 
 @lru_cache(16)
 def _reader_of(names: tuple[str, ...]) -> Reader:
-    return Reader(Coding(replace(plain_reader(len(names)).coding.schema, names=names)))
+    return Reader(Coding(replace(plain_schema(len(names)), names=names)))
+
+
+def _is_small(expansion: Expansion, n_rows: int) -> bool:
+    return n_rows * len(expansion.names) ** 2 <= 2 * FEW_PRODUCTS
 
 
 def _fit(expansion: Expansion, X: Any, y: Any, weights: Any) -> BasisFit | None:
     n_inputs = expansion.schema.n_inputs
-    model = small_ols(evaluate(expansion.columns(no_rows(n_inputs), None), X), y, weights, True)
-    if model is None:
+    terms = evaluate(expansion.columns(no_rows(n_inputs), None), X)
+    if (rows := small_rows(terms, y, weights, True)) is None or y.ndim != 1:
         return None
-    vars(model).update(reader=_reader_of(expansion.names), training=None)
+    reader = _reader_of(expansion.names)
+    rows[0].schema = reader.coding.schema
+    if (model := small_ols(rows[0], reader, True)) is None:
+        return None
     return assemble(BasisFit, expansion=expansion, model=model, reader=plain_reader(n_inputs))
 
 
 def small_fit_of(expansion: Expansion, rows: Source, unknown: Unknown) -> BasisFit | None:
-    if len(expansion.names) > MOST_TERMS or isinstance(expansion, Custom) or rows.drops_missing:
+    if (
+        not _is_small(expansion, rows.table.n_rows)
+        or isinstance(expansion, Custom)
+        or rows.drops_missing
+    ):
         return None
-    if unknown != "average" or rows.schema != plain_reader(rows.schema.n_inputs).coding.schema:
+    if unknown != "average" or rows.schema != plain_schema(rows.schema.n_inputs):
         return None
     return _fit(expansion, rows.features[0], rows.targets[0], rows.weights)
 
@@ -51,7 +63,7 @@ def small_fit_of(expansion: Expansion, rows: Source, unknown: Unknown) -> BasisF
 def _plain_powers(n_inputs: int, degree: int) -> Powers | None:
     if count_terms(n_inputs, degree, False) > MOST_TERMS:
         return None
-    columns = Source(plain_reader(n_inputs).coding.schema, 0, [np.empty((0, n_inputs))], [])
+    columns = Source(plain_schema(n_inputs), 0, [np.empty((0, n_inputs))], [])
     return Polynomial(degree).learn(columns, columns)
 
 
@@ -62,7 +74,7 @@ def small_polynomial(X: Any, y: Any, degree: Any) -> BasisFit | None:
         X = X[:, None]
     if X.ndim != 2 or not (0 < degree < len(X) <= SAMPLE_ROWS and 0 < X.shape[1] <= MOST_TERMS):
         return None
-    if (plain := _plain_powers(X.shape[1], degree)) is None:
+    if (plain := _plain_powers(X.shape[1], degree)) is None or not _is_small(plain, len(X)):
         return None
     ordered = X.copy("F")
     ordered.sort(0)
