@@ -57,7 +57,8 @@ cdef class Accumulator:
         cdef Py_ssize_t n_replaced = 0 if replaced is None else replaced.shape[0]
         self.extended = extended or scatter
         # Columns that lie apart are read faster in long runs, above all when dealt to folds.
-        cdef Py_ssize_t n_rows = max(block_rows(width, self.extended), 128 * (not table.row_major))
+        cdef Py_ssize_t run = 0 if table.row_major else 256 if table.n_rows > 500_000 else 128
+        cdef Py_ssize_t n_rows = max(block_rows(width, self.extended), run)
         self.packer = Packer(table, shift, scatter, min(table.n_rows, n_rows))
         self.replaced, self.residuals, self.replacing = replaced, residuals, n_replaced > 0
         self.result = np.zeros((2, width, table.n_features + 2))

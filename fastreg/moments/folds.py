@@ -38,9 +38,6 @@ class FoldSums(NamedTuple):
         cls, parts: Sequence[Sums], training: Flags | None = None, testing: Flags | None = None
     ) -> "FoldSums":
         """Row i of each mask marks the parts of split i. By default each part is held out."""
-        tested = np.eye(len(parts), dtype=bool) if testing is None else testing
-        trained = ~tested if training is None else training
-
         # Merging bunches once saves most of the additions of every training set.
         size = max(FEWEST_IN_A_BUNCH, math.isqrt(len(parts)))
         bunches = [parts[start : start + size] for start in range(0, len(parts), size)]
@@ -55,12 +52,17 @@ class FoldSums(NamedTuple):
                 return Sums(parts[0].shift, np.zeros_like(parts[0].products), 0, 0, 0.0)
             return merge_sums(pieces)
 
-        return cls(
-            merge_sums(totals),
-            len(tested),
-            lambda index: merged(trained[index]),
-            parts.__getitem__ if testing is None else lambda index: merged(tested[index]),
-        )
+        def all_but(part: int) -> Sums:
+            index, at = divmod(part, size)
+            bunch = bunches[index]
+            return merge_sums(
+                [*totals[:index], *bunch[:at], *bunch[at + 1 :], *totals[index + 1 :]]
+            )
+
+        total = merge_sums(totals)
+        if training is None or testing is None:
+            return cls(total, len(parts), all_but, parts.__getitem__)
+        return cls(total, len(testing), lambda i: merged(training[i]), lambda i: merged(testing[i]))
 
 
 def dealt_sums(source: Source, folds: Folds, first_row: int = 0) -> list[Sums]:

@@ -34,6 +34,8 @@ Answer = TypeVar("Answer")
 LARGEST_COPIED_SHARE = 0.25
 # Forming X'X takes about the memory of this many rows for each column.
 ROWS_A_COLUMN_OF_A_GRAM = 8
+# Here X'X costs about ten passes, too few to be worth copying long columns.
+MANY_ROWS, CHEAP_GRAM_COLUMNS = 50_000, 512
 
 
 def each_on_threads(count: int, task: Callable[[int], Answer]) -> list[Answer]:
@@ -128,8 +130,10 @@ def _columns_worth_holding(problem: Problem) -> float:
     p = problem.schema.starts[-1]
     if not (isinstance(problem.data, Source) and p > FEW_FEATURES and uses_gram(problem)):
         return 0
-    is_squat = problem.data.table.n_rows <= ROWS_A_COLUMN_OF_A_GRAM * p
-    return p if is_squat else p * LARGEST_COPIED_SHARE
+    n_rows = problem.data.table.n_rows
+    if n_rows <= ROWS_A_COLUMN_OF_A_GRAM * p:
+        return p
+    return 0 if n_rows > MANY_ROWS and p <= CHEAP_GRAM_COLUMNS else p * LARGEST_COPIED_SHARE
 
 
 def _fit(tracers: Tracers, alphas: Floats, coef_init: Any) -> LassoFit:

@@ -8,12 +8,12 @@ from fastreg.kernels.arrays import Floats
 from fastreg.kernels.lasso.columns import GramColumns
 from fastreg.linear.lasso.penalty import Penalty
 from fastreg.linear.lasso.tracer import Stretch, Tracer
-from fastreg.linear.problem import Problem
+from fastreg.linear.problem import FEW_FEATURES, Problem
 from fastreg.moments.accumulate import Summary, rough_summary
 from fastreg.moments.equations import Equations
-from fastreg.moments.running import MOST_KEPT_FEATURES
 from fastreg.moments.sums import Sums
 
+# A review of the sums costs little up to this many columns, or from this many rows for each.
 ALWAYS_REVIEWED, ROWS_A_COLUMN_TO_REVIEW = 64, 32
 
 
@@ -93,5 +93,5 @@ def _unreviewed(problem: Problem) -> Summary | None:
         return None
     table = source.table
     p = table.n_features
-    is_cheap = p <= MOST_KEPT_FEATURES and table.n_rows > ROWS_A_COLUMN_TO_REVIEW * p
+    is_cheap = p <= FEW_FEATURES and table.n_rows > ROWS_A_COLUMN_TO_REVIEW * p
     return None if p <= ALWAYS_REVIEWED or is_cheap else rough_summary(source)

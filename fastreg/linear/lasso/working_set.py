@@ -152,7 +152,7 @@ class WorkingSetTracer(PoolTracer):
         wanted = self.permanent.copy()
         wanted[self.pool.held[kept_slots]] = True
         most = FIXED_SPARE + SPARE_MULTIPLE * np.count_nonzero(wanted)
-        best = np.flatnonzero((scores >= threshold) & (scores > 0) & ~wanted)
+        best = np.flatnonzero((scores >= float(threshold)) & (scores > 0) & ~wanted)
         if len(best) > most:
             best = best[np.argpartition(scores[best], -most)[-most:]]
         wanted[best] = True
