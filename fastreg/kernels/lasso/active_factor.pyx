@@ -96,7 +96,8 @@ cdef class ActiveFactor:
         cdef Py_ssize_t stop = self.size, first, i, j
         cdef const double* row
         cdef double[BLOCK] inverse
-        memcpy(out, vector, stop * sizeof(double))
+        if stop:
+            memcpy(out, vector, stop * sizeof(double))
         while stop:
             first = (stop - 1) // BLOCK * BLOCK
             for i in range(first, stop):

@@ -64,19 +64,20 @@ cdef class Solver:
         cdef double[::1] gaps = found[1]
         cdef int64_t[::1] iterations = found[2]
         cdef Iterate point = self.start(columns, <const Term*>&terms[0, 0], &coef[0])
+        cdef double* first = &solutions[0, 0]
         cdef const double* earlier = NULL
         cdef double stride = 0
         with nogil:
             for t in range(count):
                 if t > 1 and alphas[t - 2] > alphas[t - 1]:
-                    earlier = &solutions[t - 2, 0]
+                    earlier = first + (t - 2) * m
                     stride = min((alphas[t - 1] - alphas[t]) / (alphas[t - 2] - alphas[t - 1]), 1)
                 else:
                     earlier = NULL
                 gaps[t] = self.solve(point, alphas[t] * l1_scale, alphas[t] * l2_scale, earlier,
                                      stride)
                 iterations[t] = max(point.n_iter, 1)
-                memcpy(&solutions[t, 0], &coef[0], m * sizeof(double))
+                memcpy(first + t * m, &coef[0], m * sizeof(double))
                 if residuals is not None:
                     columns.copy_residual(&residuals[t, 0])
             drop_stuck_members(point, self.factor)

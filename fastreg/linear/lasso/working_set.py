@@ -81,11 +81,12 @@ class PoolTracer(Tracer):
         return stretch
 
     def _walk(self, alphas: Floats, wanted: Flags) -> Stretch:
-        return self._piece(*(each[wanted] for each in (alphas, *self._run(alphas))))
+        coefs, gaps, n_iter = self._run(alphas)
+        return self._piece(alphas[wanted], coefs[wanted], gaps[wanted], n_iter[wanted])
 
     def _piece(self, alphas: Floats, coefs: Floats, gaps: Floats, n_iter: Integers) -> Stretch:
         stretch, held = self._finish(alphas, coefs, gaps, n_iter), self.pool.held
-        slots = coefs.any(axis=0).nonzero()[0]
+        slots = np.flatnonzero(coefs.any(axis=0))
         slots = slots[held[slots].argsort()]
         return stretch._replace(features=held[slots], coefs=coefs[:, slots])
 
