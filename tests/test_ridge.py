@@ -166,3 +166,12 @@ def test_path_too_large_for_either_cross_product():
     assert_close(residuals @ X, path.alphas[:, None] * path.coefs, 1e-7)
     assert_allclose(path.rss, np.square(residuals).sum(axis=1))
     assert np.isnan(path.df).all()
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_nearly_square_and_too_hard_for_conjugate_gradients(fit_intercept):
+    X, y, weights = problem(710, 700)
+    X[:, 5] = 0.1 * fit_intercept
+    fit = fr.ridge(X, y, 3, sample_weight=weights, fit_intercept=fit_intercept)
+    assert_solution(fit, least_norm(X, y, weights, fit_intercept, 3))
+    assert fit.coef[5] == 0

@@ -8,26 +8,18 @@ import numpy as np
 from fastreg.data.decompositions import dense_step, eigh, product, svd
 from fastreg.data.design import Design
 from fastreg.data.lazy import cached_property
-from fastreg.data.passes import SMALLEST_CHUNK_WORK
-from fastreg.data.threads import run_tasks
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.householder import add_rows
 from fastreg.kernels.linear.definite import solve_definite
-from fastreg.kernels.linear.row_gram import RowGram, project_out
-from fastreg.kernels.table import CompressedRows
+from fastreg.linear.grams import BAND_COLUMNS, row_gram
 from fastreg.linear.primal import LARGEST_CONDITION
 from fastreg.linear.spectrum import ridge_rss
-from fastreg.moments.accumulate import ACCUMULATOR_BYTES, MOST_FEATURES
+from fastreg.moments.accumulate import MOST_FEATURES
 
 SMALLEST_SINGULAR_VALUE = 1e-13
 # The share of the largest eigenvalue of XX' above which no other is ever found again from X.
 MOST_SHARPENED = 1e-2
 REFINEMENTS = 3
-BAND_COLUMNS = 1536
-# Of one band, so that Ctrl-C is seen soon.
-MOST_BAND_WORK = 1e10
-# Below this, XX' is summed entry by entry.
-SPARSE_DENSITY = 0.1
 
 
 class Dual:
@@ -47,63 +39,17 @@ class Dual:
         self.constant = design.roots[self.used] * (design.centre / math.sqrt(design.weight))
         self.full_rank = design.n_obs - design.centre
 
-    def _used_rows(self, band: Floats) -> Floats:
-        return band if len(self.used) == len(band) else band[self.used]
-
     def _scaled(self, features: slice, band: Floats) -> Floats:
-        return self._used_rows(band) * self.scales[features]
+        return band[self.used] * self.scales[features]
 
     def matrix(self) -> Floats:
         """A whole copy of the scaled X."""
         return self._scaled(*self.design.band(0, self.design.source.schema.n_inputs))
 
-    def _is_worth_keeping_sparse(self) -> bool:
-        design, stored = self.design, self.design.source.features[0]
-        if not isinstance(stored, CompressedRows):
-            return False
-        # Centring afterwards is safe only if no mean outweighs its column's spread.
-        means = design.origins[1 : 1 + design.n_features] * (self.scales > 0)
-        return len(stored.values) < SPARSE_DENSITY * len(self.used) * stored.width and bool(
-            (means**2 * design.weight <= 100 * design.norms[: len(means)] ** 2).all()
-        )
-
-    def _sparse_kernel(self) -> Floats:
-        design, n = self.design, len(self.used)
-        columns, gram = design.stored_by_column, RowGram(n)
-        if n < design.n_rows:
-            columns = columns[self.used].sorted_indices()
-        rows, starts = columns.indices.astype(np.int64), columns.indptr.astype(np.int64)
-        dense_step(n, gram.add_sparse, columns.data, rows, starts, self.scales)
-        kernel = gram.finish((), design.roots[self.used])
-        project_out(kernel, self.constant)
-        return kernel
-
     @cached_property
     def kernel(self) -> Floats:
         """XX', in Fortran order."""
-        if self._is_worth_keeping_sparse():
-            return self._sparse_kernel().T
-        design, n = self.design, len(self.used)
-        matrix = design.matrix if n == design.n_rows else None
-        origins, n_columns = design.origins[1:], design.source.schema.n_inputs
-        widest = min(BAND_COLUMNS, max(64, int(MOST_BAND_WORK / n**2)))
-        is_brief = n * n * design.n_features < 8 * SMALLEST_CHUNK_WORK
-        n_bands = 1 if is_brief else min(2 * -(-n_columns // (2 * widest)), n_columns)
-        _ = design.stored_by_column  # before the threads ask for it
-
-        def add(gram: RowGram, index: int) -> None:
-            own = slice(index * n_columns // n_bands, (index + 1) * n_columns // n_bands)
-            if matrix is not None:
-                gram.add(matrix[:, own], origins[own], self.scales[own])
-            else:
-                own, band = design.band(own.start, own.stop)
-                gram.add(self._used_rows(band), np.zeros(band.shape[1]), self.scales[own])
-
-        most_threads = 1 + ACCUMULATOR_BYTES // (16 * n * n)
-        first, *others = run_tasks(
-            n_bands, lambda: RowGram(n), add, most_threads=most_threads, repeatable=True
-        )
-        return first.finish(others, np.ones(n) if matrix is None else design.roots).T
+        return row_gram(self.design, self.used, self.scales, self.constant).T
 
     @property
     def mean_eigenvalue(self) -> float:

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.arrays import as_numbers
+from fastreg.data.decompositions import dense_step
 from fastreg.data.design import Design
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice, check_flag
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.linear.definite import solve_definite
 from fastreg.linear.fit import LinearFit, Reader
+from fastreg.linear.grams import feature_gram
 from fastreg.linear.iterative import (
     FEWEST_PASSES,
     MOST_PASSES,
@@ -19,7 +22,13 @@ from fastreg.linear.iterative import (
     solve_iteratively,
 )
 from fastreg.linear.ols import SOLVERS, Solver, choose_route
-from fastreg.linear.primal import positive_supports, solve, solve_on_supports, solve_penalised
+from fastreg.linear.primal import (
+    LARGEST_CONDITION,
+    positive_supports,
+    solve,
+    solve_on_supports,
+    solve_penalised,
+)
 from fastreg.linear.problem import Problem, Route
 from fastreg.linear.scaling import design_deviations, deviations
 from fastreg.linear.small import small_ridge
@@ -160,6 +169,15 @@ class _FromRows:
         self.units = design_deviations(rows) if standardize else np.ones(rows.n_features)
 
     @cached_property
+    def gram(self) -> Floats | None:
+        return feature_gram(self.rows)
+
+    @cached_property
+    def cross(self) -> Floats:
+        rows = self.rows
+        return rows.transposed_times(rows.targets) * (rows.norms[: rows.n_features] > 0)
+
+    @cached_property
     def primal(self) -> _Primal:
         return _Primal(self.problem, self.standardize, self.solver, False)
 
@@ -172,6 +190,9 @@ class _FromRows:
     def fit(self, alpha: float) -> tuple[Floats, Floats]:
         penalties = alpha * self.units**2
         coefs = solve_if_easy(self.rows, penalties, self.passes) if self.passes else None
+        if coefs is None and self.route == "primal" and alpha and self.gram is not None:
+            system = self.gram, penalties, None, self.cross
+            coefs = dense_step(len(penalties), solve_definite, *system, LARGEST_CONDITION)
         if coefs is None:
             if self.route == "primal":
                 return self.primal.fit(alpha)

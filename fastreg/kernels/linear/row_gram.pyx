@@ -29,12 +29,12 @@ cdef class RowGram:
         # Written now, since a fresh page that is first read is faulted in twice.
         self.sums = np.full((n + FR_COLUMN_SLACK, n + FR_COLUMN_SLACK), 0.0)
 
-    def add(self, band, const double[::1] origins, const double[::1] scales):
-        """Take in the columns of `(band - origins) * scales`."""
+    def add(self, band, const double[::1] origins, const double[::1] scales, shift=None):
+        """Take in the columns of `(band - shift[1:, None] - origins) * scales`."""
         cdef Table table = Table(origins.shape[0], (band.T,))
         if table.n_features != self.n or scales.shape[0] != table.n_rows:
             raise ValueError("the band does not match the sums")
-        cdef Packer packer = Packer(table, None, False, min(table.n_rows, BLOCK_COLUMNS))
+        cdef Packer packer = Packer(table, shift, False, min(table.n_rows, BLOCK_COLUMNS))
         cdef Rows columns = packer.select(0, table.n_rows, None)
         cdef double* block = packer.block + packer.ld  # past the constant
         cdef double[2][BLOCK_COLUMNS] own
