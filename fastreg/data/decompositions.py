@@ -21,6 +21,11 @@ def dense_step(size: int, call: Callable[..., Result], *arguments: Any) -> Resul
         return interruptibly(size, call, *arguments)
 
 
+def cholesky_step(size: int, call: Callable[..., Result], *arguments: Any) -> Result:
+    """The same for a Cholesky factor, which is worth threads only at twice the size."""
+    return dense_step(size // 2, call, *arguments)
+
+
 def eigh(matrix: Floats) -> tuple[Floats, Floats]:
     """Rising eigenvalues, and their vectors as columns, from the lower triangle."""
     return dense_step(len(matrix), np.linalg.eigh, matrix)
@@ -38,7 +43,7 @@ def singular_values(matrix: Floats) -> Floats:
 
 def cholesky(matrix: Floats) -> Floats:
     """The lower factor. Raises `np.linalg.LinAlgError` unless `matrix` is positive definite."""
-    return dense_step(len(matrix), np.linalg.cholesky, matrix)
+    return cholesky_step(len(matrix), np.linalg.cholesky, matrix)
 
 
 def product(left: Floats, right: Floats) -> Floats:

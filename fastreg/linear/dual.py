@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastreg.data.decompositions import dense_step, eigh, product, svd
+from fastreg.data.decompositions import cholesky_step, dense_step, eigh, product, svd
 from fastreg.data.design import Design
 from fastreg.data.lazy import cached_property
 from fastreg.kernels.arrays import Floats
@@ -140,7 +140,7 @@ class Dual:
         if not stable:
             n, lift = len(self.used), math.sqrt(self.mean_eigenvalue) * self.constant
             system = self.kernel.T, np.full(n, float(alpha)), lift
-            duals = dense_step(n, solve_definite, *system, self.targets, LARGEST_CONDITION)
+            duals = cholesky_step(n, solve_definite, *system, self.targets, LARGEST_CONDITION)
             if duals is not None:
                 return self.coefficients(duals), self.full_rank
         path, values, _ = self.path(np.array([alpha]), stable=True)

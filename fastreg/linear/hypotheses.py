@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastreg.data.decompositions import dense_step, eigh, product, svd
+from fastreg.data.decompositions import cholesky_step, eigh, product, svd
 from fastreg.data.schema import describe_unknown
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
@@ -65,7 +65,7 @@ def _plain_gains(fit: "OLSResult", chosen: Integers) -> Floats | None:
     """The rise in each rss without these coefficients; None if they are too correlated."""
     loadings, coefs = fit.required_geometry().whitener[chosen], fit.coefs[:, chosen]
     system = product(loadings, loadings.T), np.zeros(len(chosen)), None
-    solved = dense_step(len(chosen), solve_definite, *system, coefs, LARGEST_DOUBLE_INFLATION)
+    solved = cholesky_step(len(chosen), solve_definite, *system, coefs, LARGEST_DOUBLE_INFLATION)
     return None if solved is None else (solved * coefs).sum(axis=1)
 
 

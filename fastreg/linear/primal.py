@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.decompositions import dense_step, svd
+from fastreg.data.decompositions import cholesky_step, svd
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import regress
@@ -36,7 +36,7 @@ def solve_penalised(equations: Equations, penalties: Floats) -> tuple[Floats, Fl
     if not equations.is_clear_of_noise:
         return None
     system = equations.gram, penalties, None, equations.cross
-    coefs = dense_step(len(penalties), solve_definite, *system, LARGEST_CONDITION)
+    coefs = cholesky_step(len(penalties), solve_definite, *system, LARGEST_CONDITION)
     return None if coefs is None else (coefs, equations.intercepts(coefs))
 
 

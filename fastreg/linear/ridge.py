@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.arrays import as_numbers
-from fastreg.data.decompositions import dense_step
+from fastreg.data.decompositions import cholesky_step
 from fastreg.data.design import Design
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice, check_flag
@@ -192,7 +192,7 @@ class _FromRows:
         coefs = solve_if_easy(self.rows, penalties, self.passes) if self.passes else None
         if coefs is None and self.route == "primal" and alpha and self.gram is not None:
             system = self.gram, penalties, None, self.cross
-            coefs = dense_step(len(penalties), solve_definite, *system, LARGEST_CONDITION)
+            coefs = cholesky_step(len(penalties), solve_definite, *system, LARGEST_CONDITION)
         if coefs is None:
             if self.route == "primal":
                 return self.primal.fit(alpha)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.decompositions import dense_step
+from fastreg.data.decompositions import cholesky_step
 from fastreg.data.faults import refuse_values
 from fastreg.data.passes import map_rows, reading_work
 from fastreg.data.source import Source
@@ -140,7 +140,7 @@ def own_squares(sums: Sums) -> Floats:
 def is_plainly_sound(sums: Sums, plan: Plan, tight_fit: float = TIGHT_FIT) -> bool:
     """A quick test that most passes meet, and that implies the approval of `review`."""
     job = sums.products, 1 / LARGEST_DOUBLE_INFLATION, tight_fit
-    return plan.replaced is None and dense_step(sums.n_features // 2, is_independent, *job)
+    return plan.replaced is None and cholesky_step(sums.n_features, is_independent, *job)
 
 
 def review(sums: Sums, plan: Plan, once: bool = False) -> tuple[Equations | None, Plan | None]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.decompositions import dense_step
+from fastreg.data.decompositions import cholesky_step
 from fastreg.data.design import intercepts_about
 from fastreg.data.lazy import cached_property
 from fastreg.kernels.arrays import Floats, Integers
@@ -88,13 +88,13 @@ class Equations:
     @cached_property
     def rough_factor(self) -> tuple[Integers, Floats, Floats, float]:
         """Kept features, root, whitener and largest inflation, all in double precision."""
-        return dense_step(self.n_features, factor_double, self.system, self.noise)
+        return cholesky_step(self.n_features, factor_double, self.system, self.noise)
 
     def leave_out(self, features: Integers) -> None:
         """Make `rough_factor` pass over these features, which are known to be aliases."""
         noise = self.noise.copy()
         noise[features] = np.inf
-        self.rough_factor = dense_step(self.n_features, factor_double, self.system, noise)
+        self.rough_factor = cholesky_step(self.n_features, factor_double, self.system, noise)
 
     def left_out(self, kept: Integers) -> Integers:
         absent = np.ones(self.n_features, bool)
