@@ -454,6 +454,10 @@ def test_a_start_just_inside_a_bound(method, start, high):
     assert_allclose(found.x, 0.3, rtol=1e-6)
 
 
+def test_differences_find_their_scale_from_a_tiny_start():
+    assert_allclose(fr.minimize(lambda x: np.sum((x - 0.3) ** 2) + 1, [1e-30, 1]).x, 0.3, rtol=1e-6)
+
+
 def test_a_fixed_step_that_overflows_has_diverged():
     with np.errstate(all="ignore"):
         assert (

@@ -138,6 +138,18 @@ def test_the_default_decay_suits_both_noisy_and_exact_data():
     assert fr.NeuralRegressor().fit(x, np.sin(20 * x[:, 0])).score(x, np.sin(20 * x[:, 0])) > 0.99
 
 
+def test_training_on_samples_ends_at_the_objective_of_all_rows():
+    X, y, truth = data(9000)
+    weights = np.random.default_rng(1).integers(0, 20, 9000)
+    fit = fr.neural_fit(X, y, 6, sample_weight=weights)
+    size = np.sqrt(np.cov(y, fweights=weights, ddof=0))
+    units = np.sqrt(np.cov(X.T, fweights=weights, ddof=0).diagonal())
+    decay = np.sum((fit.directions * units) ** 2) + np.sum((fit.outputs / size) ** 2)
+    squares = weights @ ((fit.predict(X) - y) / size) ** 2
+    assert fit.loss == pytest.approx((squares + fit.alpha * decay) / (2 * weights.sum()), rel=1e-9)
+    assert np.std(fit.predict(X) - truth) < 0.1
+
+
 def test_stopping_short_warns():
     with pytest.warns(fr.ConvergenceWarning, match="falling by"):
         assert fr.NeuralRegressor(alpha=0.1, max_iter=60).fit(*data()[:2]).n_iter_ == 60

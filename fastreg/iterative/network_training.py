@@ -81,9 +81,12 @@ class Network:
     def first_weights(self, random: np.random.Generator) -> Floats:
         p, n_targets = self.rows.design.n_features, self.rows.design.table.n_targets
         used = self.rows.factors[: 1 + p] > 0
-        reach = (2 if self.activation == "logistic" else 1) * math.sqrt(3 / used.sum())
+        stretch = 2 if self.activation == "logistic" else 1
+        reach = stretch * math.sqrt(3 / used.sum())
         inner = np.zeros((self.hidden, 1 + p))
         inner[:, used] = random.uniform(-reach, reach, (self.hidden, used.sum()))
+        # Units that all bend at the centre make an odd function, and are slow to learn another.
+        inner[:, 0] = stretch * random.uniform(-1.5, 1.5, self.hidden)
         outer = random.uniform(-1, 1, (n_targets, 1 + self.hidden)) / math.sqrt(self.hidden)
         return np.concatenate([inner.ravel(), outer.ravel()])
 

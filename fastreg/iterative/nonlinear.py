@@ -18,6 +18,9 @@ from fastreg.optimize.bounds import Box
 from fastreg.optimize.local import METHODS, TOLERANCE, BadStartError, Settings
 from fastreg.optimize.starts import read_point, run_each, starting_points
 
+MOST_ITERATIONS = 5000
+DEFAULTS = Settings("newton", TOLERANCE, MOST_ITERATIONS)
+
 
 def nonlinear_fit(
     f: Function,
@@ -32,7 +35,7 @@ def nonlinear_fit(
     starts: Any = 1,
     seed: Any = 0,
     tol: float = TOLERANCE,
-    max_iter: int = 5000,
+    max_iter: int = MOST_ITERATIONS,
     weight_type: WeightType = "precision",
     missing: Missing = "error",
 ) -> NonlinearFit:
@@ -67,7 +70,9 @@ def nonlinear_fit(
         raise TypeError("f must be callable, and jac callable or None")
     check_choice("method", method, ("lm", *METHODS))
     check_choice("weight_type", weight_type, ("precision", "frequency"))
-    settings = Settings(method if method in METHODS else "newton", tol, max_iter)
+    settings = DEFAULTS
+    if not (method == "lm" and tol is TOLERANCE and max_iter is MOST_ITERATIONS):
+        settings = Settings(method if method in METHODS else "newton", tol, max_iter)
     first, names, unpacks = _read_start(f, start)
     box = _read_bounds(bounds, names)
 

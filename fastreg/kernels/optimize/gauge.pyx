@@ -6,7 +6,7 @@ that curvature from the steps taken, or measures it by probing.
 
 import numpy as np
 
-from libc.math cimport INFINITY, exp2, fabs, isfinite, log2, rint, sqrt
+from libc.math cimport INFINITY, copysign, exp2, fabs, isfinite, log2, rint, sqrt
 
 from fastreg.kernels.optimize.sweeps cimport Point
 
@@ -88,23 +88,27 @@ cdef class Gauge:
         """Sum the squared changes of the gradient over random steps; tell if they are finite."""
         cdef Py_ssize_t i
         cdef double draw, total = 0
+        cdef double* direction = self.line.direction
+        cdef double* responses = &self.responses[0]
+        cdef const double* widths = &self.widths[0]
+        cdef Point here = self.line.here, trial = self.line.trial
         self.responses[:] = 0
         for _ in range(PROBES_A_SWEEP):
             for i in range(self.size):
                 self.random = self.random * 6364136223846793005ULL + 1442695040888963407ULL
-                draw = (self.random >> 40) / 8388608.0 - 1
-                self.line.direction[i] = self.widths[i] * (draw + (0.5 if draw > 0 else -0.5))
-                if self.line.objective.blocks(i, self.line.here.x[i], self.line.direction[i]):
-                    self.line.direction[i] = -self.line.direction[i]
+                draw = <int>(self.random >> 40) / 8388608.0 - 1
+                direction[i] = widths[i] * (draw + copysign(0.5, draw))
+            for i in range(self.size if self.line.objective.low else 0):
                 if self.line.is_held(i):
-                    self.line.direction[i] = 0
+                    direction[i] = 0
+                elif self.line.objective.blocks(i, here.x[i], direction[i]):
+                    direction[i] *= -1
             self.line.try_length(amplitude)
             if not isfinite(self.line.trial_slope()):
                 return False
             for i in range(self.size):
-                draw = self.line.trial.gradient[i] - self.line.here.gradient[i]
-                draw *= self.widths[i] / amplitude
-                self.responses[i] += draw * draw
+                draw = (trial.gradient[i] - here.gradient[i]) * (widths[i] / amplitude)
+                responses[i] += draw * draw
                 total += draw * draw
         return isfinite(total)
 

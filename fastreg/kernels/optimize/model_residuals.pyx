@@ -20,6 +20,12 @@ cdef double FORWARD = 1.5e-8, CENTRAL = 3e-6
 cdef Py_ssize_t BLOCK_ROWS = 512, PANEL = 4
 
 
+cdef object copied(const double* values, Py_ssize_t count):
+    array = empty(count)
+    memcpy(first_cell(array), values, count * sizeof(double))
+    return array
+
+
 cdef bint is_own_vector(object values, Py_ssize_t length) except -1:
     """Whether this is contiguous float64 that only the caller can reach."""
     cdef Py_buffer view
@@ -72,9 +78,7 @@ cdef class Residuals(Objective):
                     self.passed[j], self.arguments[1 + j] = x[j], scalar(x[j])
             values = self.function(*self.arguments)
         else:
-            point = empty(self.size)
-            memcpy(first_cell(point), x, self.size * sizeof(double))
-            values = self.function(self.arguments[0], point)
+            values = self.function(self.arguments[0], copied(x, self.size))
         if not is_own_vector(values, self.n_rows):
             values = self.checked(values)
         self.arrays[slot] = values
@@ -131,8 +135,7 @@ cdef class Residuals(Objective):
         self.roughness = 0
         self.fitted_norm = sqrt(self.squares(Column(self.columns[p].above, NULL, 1)))
         if self.jacobian is not None:
-            matrix = self.jacobian(np.array(<double[:p]>self.point))
-            self.arrays[0] = np.ascontiguousarray(matrix.T, FLOAT64)
+            self.arrays[0] = np.ascontiguousarray(self.jacobian(copied(x, p)).T, FLOAT64)
         for j in range(p):
             if self.jacobian is None:
                 self.differentiate(j)
@@ -251,6 +254,4 @@ cdef class Residuals(Objective):
             raise ValueError("x does not match the model")
         if self.sharpen() or memcmp(&x[0], self.point, self.size * sizeof(double)):
             self(x)
-        transposed = empty((size, size))
-        memcpy(first_cell(transposed), self.factor, size * size * sizeof(double))
-        return transposed.T
+        return copied(self.factor, size * size).reshape(size, size).T
