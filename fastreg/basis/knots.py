@@ -142,7 +142,8 @@ def place_knots(
     varied = {column: count for column, count in counts.items() if are_apart(*ranges[column])}
     knots = {column: found.ranges[column, :1] for column in counts}
     if placement == "uniform":
-        return knots | {j: thinned(np.linspace(*ranges[j], n)) for j, n in varied.items()}
+        even = {j: np.linspace(ranges[j][0], ranges[j][1], n) for j, n in varied.items()}
+        return knots | {j: thinned(each) for j, each in even.items()}
     cells = _histograms(rows, found, varied)
     return knots | {j: thinned(at_quantiles(cells[j], n, evenness)) for j, n in varied.items()}
 

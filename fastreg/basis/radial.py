@@ -128,5 +128,5 @@ def _spacing(centres: Floats) -> Floats:
     distinct = _distinct(centres)
     if len(distinct) == 1:
         return np.ones(len(centres))
-    nearest, second = cKDTree(distinct).query(centres, 3)[0].T[1:]
+    _, nearest, second = np.transpose(cKDTree(distinct).query(centres, 3)[0])
     return np.minimum(second, LARGEST_GAP_RATIO * nearest) if len(distinct) > 2 else nearest

@@ -64,8 +64,10 @@ def local_regression(
     check_choice("kernel", kernel, tuple(SHAPES))
     if not isinstance(degree, (int, np.integer)) or degree not in (0, 1, 2):
         raise ValueError(f"degree must be 0, 1 or 2, not {degree!r}")
-    n_iterations = ROBUST_ITERATIONS if robust is True or robust is np.True_ else robust
-    if not isinstance(n_iterations, (int, np.integer, np.bool_)) or n_iterations < 0:
+    n_iterations = (
+        ROBUST_ITERATIONS * int(robust) if isinstance(robust, bool | np.bool_) else robust
+    )
+    if not isinstance(n_iterations, (int, np.integer)) or n_iterations < 0:
         raise ValueError(f"robust must be True, False or a number of iterations, not {robust!r}")
     is_span = bandwidth is None
     width = span if is_span else bandwidth

@@ -133,10 +133,8 @@ class Smoother:
             SWEEP_WORK,
             lambda: Sweep(new_window(), table, queries, stretch, runs, radii, out),
             Sweep.fit,
-            # Each chunk starts by summing a whole window, which may be all the points.
-            fewest_rows=points.n // 8 + 1,
         )
-        return sum([sweep.window.n_empty for sweep in sweeps])
+        return sum(sweep.window.n_empty for sweep in sweeps)
 
     def _in_clusters(
         self,

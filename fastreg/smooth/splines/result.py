@@ -210,10 +210,10 @@ class SplineFit(Saveable):
             means = self._directly(X, None, 0, False)
             if means is not None and interval is None:
                 return means
-            if means is not None and (variances := self._directly(X, None, 0, True)) is not None:
+            if means is not None and (spreads := self._directly(X, None, 0, True)) is not None:
                 check_choice("interval", interval, ("confidence", "prediction"))
-                variances += 1 / self.weight + (interval == "prediction")
-                return self._with_band(means, variances, level)
+                spreads += 1 / self.weight + (interval == "prediction")
+                return self._with_band(means, spreads, level)
         if is_streamed(X):
             options: Any = {"level": level, "sample_weight": sample_weight, "unknown": unknown}
             parts = [self.predict(rows, interval, **options) for rows in self.reader.batches(X)]
@@ -253,8 +253,8 @@ class SplineFit(Saveable):
         base = math.nan if term.is_aliased else 0 if order else 1 / self.weight
         if values is not None and interval is None:
             return values
-        if values is not None and (variances := self._directly(x, index, order, True)) is not None:
-            return self._with_band(values, variances + base, level)
+        if values is not None and (spreads := self._directly(x, index, order, True)) is not None:
+            return self._with_band(values, spreads + base, level)
         source = self._column(index, x)
         if term.pieces is None:
             by_level = [term.parameters[:, 0], row_norms(term.parameters[:, 1:]) ** 2]
