@@ -18,8 +18,7 @@ from fastreg.data.source import Source, Unknown
 from fastreg.kernels.basis.chebyshev import intervals
 from fastreg.kernels.basis.direct import evaluate
 from fastreg.linear.fit import Reader
-from fastreg.linear.small import assemble, plain_reader, small_ols, small_rows
-from fastreg.moments.accumulate import FEW_PRODUCTS
+from fastreg.linear.small import MOST_PRODUCTS, assemble, plain_reader, small_ols
 from fastreg.moments.coding import Coding
 from fastreg.selection.polynomial.result import BasisFit
 
@@ -32,18 +31,15 @@ def _reader_of(names: tuple[str, ...]) -> Reader:
 
 
 def _is_small(expansion: Expansion, n_rows: int) -> bool:
-    return n_rows * len(expansion.names) ** 2 <= 2 * FEW_PRODUCTS
+    return n_rows * len(expansion.names) ** 2 <= 2 * MOST_PRODUCTS
 
 
 def _fit(expansion: Expansion, X: Any, y: Any, weights: Any) -> BasisFit | None:
     n_inputs = expansion.schema.n_inputs
     terms = evaluate(expansion.columns(no_rows(n_inputs), None), X)
-    if (rows := small_rows(terms, y, weights, True)) is None or y.ndim != 1:
+    if (model := small_ols(terms, y, weights, True)) is None or y.ndim != 1:
         return None
-    reader = _reader_of(expansion.names)
-    rows[0].schema = reader.coding.schema
-    if (model := small_ols(rows[0], reader, True)) is None:
-        return None
+    vars(model).update(reader=_reader_of(expansion.names), training=None)
     return assemble(BasisFit, expansion=expansion, model=model, reader=plain_reader(n_inputs))
 
 
