@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TypeVar
 from fastreg.kernels.turns import end_turn
 
 State = TypeVar("State")
+Answer = TypeVar("Answer")
 
 # Between these sizes the BLAS would wake its threads, gain little, and leave them spinning on our
 # cores for a tenth of a second.
@@ -140,6 +141,13 @@ def run_tasks(
         # The pool may hold `work` a while longer, and must not keep the user's data alive.
         begin = step = _abandoned
     return states
+
+
+def each_on_threads(count: int, task: Callable[[int], Answer]) -> list[Answer]:
+    """`task` of each index, on threads."""
+    answers: dict[int, Answer] = {}
+    run_tasks(count, lambda: None, lambda _, index: answers.update({index: task(index)}))
+    return [answers[index] for index in range(count)]
 
 
 @cache

@@ -12,10 +12,10 @@ from fastreg.data.faults import refuse_no_rows
 from fastreg.data.interrupts import interruptibly
 from fastreg.data.source import Source
 from fastreg.data.splits import Folds, Splits, read_splits
-from fastreg.data.threads import serial_blas
+from fastreg.data.threads import each_on_threads, serial_blas
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.selection.held_out import mean_residual_squares
-from fastreg.linear.lasso.fitting import each_on_threads, read_grid
+from fastreg.linear.lasso.fitting import read_grid
 from fastreg.linear.problem import Problem
 from fastreg.linear.sandwich import read_groups
 from fastreg.moments.coding import Coding

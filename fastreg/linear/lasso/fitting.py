@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.data.arrays import as_numbers
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
-from fastreg.data.threads import run_tasks
+from fastreg.data.threads import each_on_threads
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.lasso.gram import Tall
 from fastreg.linear.lasso.penalty import (
@@ -36,13 +36,6 @@ LARGEST_COPIED_SHARE = 0.25
 ROWS_A_COLUMN_OF_A_GRAM = 8
 # Here X'X costs about ten passes, too few to be worth copying long columns.
 MANY_ROWS, CHEAP_GRAM_COLUMNS = 50_000, 512
-
-
-def each_on_threads(count: int, task: Callable[[int], Answer]) -> list[Answer]:
-    """`task` of each index, on threads."""
-    answers: dict[int, Answer] = {}
-    run_tasks(count, lambda: None, lambda _, index: answers.update({index: task(index)}))
-    return [answers[index] for index in range(count)]
 
 
 def uses_gram(problem: Problem) -> bool:
