@@ -120,7 +120,7 @@ def test_long_quantile_fits_meet_the_optimality_conditions(quantile, kind):
 
 
 @pytest.mark.parametrize("storage", ["dense", "sparse", "categories"])
-@pytest.mark.parametrize(("alpha", "fit_intercept"), [(1e-4, True), (0.01, False), (9, True)])
+@pytest.mark.parametrize(("alpha", "fit_intercept"), [(1e-6, True), (0.01, False), (9, True)])
 def test_wide_l1_quantiles_equal_the_simplex_method(storage, alpha, fit_intercept):
     X, y = problem("heavy tails", 70, 150)
     X, weights = X * (np.abs(X) > 1), np.arange(70) % 4

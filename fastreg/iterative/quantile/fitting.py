@@ -128,7 +128,7 @@ def quantile(
     if gap > NEGLIGIBLE_GAP * (value + 1e-3 * found.weight * np.abs(z).max(initial=0)):
         warnings.warn(
             f"quantile regression stopped after {n_iter:,} iterations, with a duality gap of "
-            f"{gap / value:.1e} of its objective; raise max_iter",
+            f"{gap / value:.1e} of its objective" + "; raise max_iter" * (n_iter >= max_iter),
             ConvergenceWarning,
             stacklevel=2,
         )

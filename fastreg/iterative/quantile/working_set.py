@@ -113,7 +113,8 @@ def solve_wide(
         is_square = min(chosen.sum() / 0.7, space.size) > len(batch)
         return bool(chosen.mean() > (0.25 if is_square else 0.75))
 
-    z, chosen = np.zeros(space.size), np.zeros(space.size, bool)
+    # Each programme starts from zero, since a path that starts near an earlier fit can stall.
+    chosen = np.zeros(space.size, bool)
     is_above = batch.targets > np.quantile(batch.targets, quantile) * first
     scores = scores_of(is_above.astype(np.float64))
     for _ in range(MOST_ROUGH_ROUNDS):
@@ -122,17 +123,17 @@ def solve_wide(
         if (is_all := chosen.all()) and space.size <= len(batch):
             break
         rough = Rough(batch, space, quantile, penalties, chosen)
-        z[chosen], duals = approach(rough, z[chosen], FINE_GAP if is_all else ROUGH_GAP)
-        scores = scores_of(duals)
+        scores = scores_of(approach(rough, rough.origin, FINE_GAP if is_all else ROUGH_GAP)[1])
         if np.count_nonzero(scores[~chosen] > 1) < chosen.sum() / 8:
             chosen = widened(chosen, scores if is_all else scores * MARGIN)
             break
     n_iter = 0
     while True:
         program = Narrowed(batch, space, quantile, penalties, chosen)
-        found = solve_program(program, z[chosen], max_iter)
-        z[~chosen], z[chosen], n_iter = 0, found.z, n_iter + found.n_iter
-        scores = scores_of(found.duals)
+        found = solve_program(program, program.origin, max_iter)
+        scores, n_iter = scores_of(found.duals), n_iter + found.n_iter
         if not (scores[~chosen] > 1 + DUAL_SLACK).any():
-            return Solution(z, n_iter, found.gap, found.duals)
+            z = np.zeros(space.size)
+            z[chosen] = found.z
+            return found._replace(z=z, n_iter=n_iter)
         chosen |= widened(chosen, scores)

@@ -106,7 +106,7 @@ class Epochs:
             self.learner.settle(self.learner.answer(self.settings))
         settings, most, state = self.settings, self.stopping.most_epochs, self.learner.state
         self.n_thresholds, least_reach = 0, 1e-6 * state[REACH]
-        totals = Totals(self.training, self.learner)
+        totals = Totals(self.training, self.learner, self.is_in_memory)
         while True:
             start, loss = Finish(*model, self.count), self.learner.loss(settings)
             end = finish(totals, settings, loss, start, self._slack, most)

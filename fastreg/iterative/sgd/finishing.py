@@ -2,7 +2,7 @@
 
 Each sparse column has its own step, which knows nothing of its correlations and is kept short by
 its largest value; and a sketch of many dense columns misses their smallest variances. L-BFGS (Liu
-and Nocedal, 1989) learns these, at two products with X a pass.
+and Nocedal, 1989) learns these, at one read of X a pass.
 """
 
 import math

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from fastreg.data.design import Design
-from fastreg.data.passes import multiply, multiply_transposed
 from fastreg.data.source import Source
 from fastreg.data.threads import get_num_threads, using_threads
+from fastreg.iterative.convex.batch import Batch
+from fastreg.iterative.convex.rows import read_batch
 from fastreg.iterative.losses import Loss
 from fastreg.iterative.sgd.layout import spread_rows
 from fastreg.iterative.sgd.learner import Learner, typical_size
 from fastreg.iterative.sgd.orthants import dot
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.products import row_roots
 from fastreg.kernels.sums import SPREAD_NOISE
 
 Batches = Callable[[], Iterable[Source]]
@@ -21,38 +21,32 @@ Batches = Callable[[], Iterable[Source]]
 MEDIAN_ROWS = 16_384
 
 
-def _rounded(loss: Loss, errors: Floats, weights: Floats, width: float) -> tuple[float, Floats]:
-    """The total loss and each row's derivative, with any kink made quadratic within `width`."""
-    zeros = np.zeros(len(errors))
-    if loss.name in ("squared", "huber"):
-        values, slopes, _ = loss.terms(errors, zeros, weights)
-        return float(values.sum()), slopes
-    values, slopes, _ = Loss("huber", width).terms(errors, zeros, weights)
-    size, tilt = (1.0, 0.0) if loss.name == "absolute" else (0.5, 0.5 - loss.parameter)
-    total = size / width * values.sum() + tilt * (weights * errors).sum()
-    return float(total), size / width * slopes + tilt * weights
-
-
 class Totals:
-    """Each method reads the rows once, and keeps none.
+    """Each method reads the rows once, and keeps none of a scan.
 
     A model is a vector: its prediction at the features' means, less the target's origin, and then
     its coefficients. Without an intercept, the means and the origin are zero.
     """
 
-    def __init__(self, batches: Batches, learner: Learner) -> None:
+    def __init__(self, batches: Batches, learner: Learner, is_in_memory: bool) -> None:
         layout = learner.layout
         self._batches, self._n_threads, self._n_obs = batches, get_num_threads(), learner.n_obs
-        self._n_features = layout.n_features
-        self._weight, self._means, self.variances = self._survey(learner.has_intercept)
+        self._n_features, self._origin = layout.n_features, float(layout.origins[-1])
+        self._kept: list[Batch] = []
+        if is_in_memory:
+            self._kept = list(self._read())
+        self._survey(learner.has_intercept)
         # The kernels shift dense columns only; the constant column takes care of the others.
         numeric = layout.dense[: len(layout.dense) - layout.n_promoted]
-        self._shift = np.zeros(layout.n_features + 2)
-        self._shift[1 + numeric], self._shift[-1] = self._means[numeric], layout.origins[-1]
-        self._unshifted = self._means - self._shift[1:-1]
+        self._shift = np.zeros(1 + layout.n_features)
+        self._shift[1 + numeric] = self._centre[numeric]
+        self._unshifted = self._centre - self._shift[1:]
 
-    def _weighted(self) -> Iterator[tuple[Source, Floats]]:
-        """The batches that have weight, and its roots. Reading may use all the threads."""
+    def _read(self) -> Iterator[Batch]:
+        """The batches that have weight. Reading may use all the threads."""
+        if self._kept:
+            yield from self._kept
+            return
         batches = iter(self._batches())
         while True:
             with using_threads(self._n_threads):
@@ -61,54 +55,61 @@ class Totals:
                 return
             if source.table.n_features != self._n_features:
                 raise ValueError("the scan gave other levels when it was read again")
-            roots, n_used = row_roots(source.table)[:2]
-            if n_used:
-                yield source, roots
+            if source.table.n_rows and (batch := read_batch(source)).total():
+                yield batch.centred(self._origin)
 
-    def _survey(self, centre: bool) -> tuple[float, Floats, Floats]:
-        weight, means, squares = 0.0, np.zeros(self._n_features), np.zeros(self._n_features)
-        for source, _ in self._weighted():
+    def _survey(self, centre: bool) -> None:
+        weight, (means, squares) = 0.0, np.zeros((2, self._n_features))
+        for batch in self._read():
             with using_threads(1):
-                design = Design(source, centre)
+                design = Design(batch.source, centre)
                 squares += design.norms[:-1] ** 2
-            gaps, share = design.origins[1:-1] - means, design.weight / (weight + design.weight)
+            gaps, share = design.means[:-1] - means, design.weight / (weight + design.weight)
             # Rounding must not give a constant column a spread.
-            squares += weight * share * gaps**2 * (abs(gaps) > SPREAD_NOISE * abs(means))
+            squares += centre * weight * share * gaps**2 * (abs(gaps) > SPREAD_NOISE * abs(means))
             weight, means = weight + design.weight, means + share * gaps
-        return weight, means, squares / weight
+        self._weight, self._centre, self.variances = weight, means * centre, squares / weight
+        self._mean_row = np.append(1, means - self._centre)
 
     def model(self, coef: Floats, intercept: float) -> Floats:
-        model: Floats = np.r_[intercept + dot(self._means, coef) - self._shift[-1], coef]
-        return model
+        return np.append(intercept + dot(self._centre, coef) - self._origin, coef)
 
     def intercept(self, model: Floats) -> float:
-        return float(model[0] + self._shift[-1] - dot(self._means, model[1:]))
+        return float(model[0] + self._origin - dot(self._centre, model[1:]))
 
-    def _errors(self, model: Floats) -> Iterator[tuple[Source, Floats, Floats, Floats]]:
-        """Each batch, its errors, its rows' shares of all the weight, and their inverse roots."""
-        factors = np.r_[model[0] - dot(self._unshifted, model[1:]), model[1:], -1][None]
-        for source, roots in self._weighted():
-            per_root = np.divide(1, roots, out=np.zeros(len(roots)), where=roots > 0)
-            errors = multiply(source.table, factors, self._shift, weigh=True)[0][0] * per_root
-            yield source, errors, roots**2 / self._weight, per_root
+    def _factors(self, model: Floats) -> Floats:
+        factors = model.copy()
+        factors[0] -= dot(self._unshifted, model[1:])
+        return factors
 
     def error_size(self, model: Floats) -> float:
         """The weighted median, in a sample."""
-        samples = []
-        for _, errors, weights, _ in self._errors(model):
+        samples, factors = [], self._factors(model)
+        for batch in self._read():
+            weights = np.ones(len(batch)) if batch.weights is None else batch.weights
             used = np.flatnonzero(weights)
             rows = used[spread_rows(len(used), max(MEDIAN_ROWS * len(used) // self._n_obs, 1))]
-            samples.append(np.stack([errors[rows], weights[rows]]))
+            errors = batch.take(rows).predict(self._shift, factors) - batch.targets[rows]
+            samples.append(np.stack([errors, weights[rows]]))
         return typical_size(*np.concatenate(samples, axis=1))
 
     def mean_loss(self, model: Floats, loss: Loss, width: float) -> tuple[float, float, Floats]:
         """The mean loss; then, with any kink rounded over `width`, that and its gradient."""
-        exact, rounded, sums = 0.0, 0.0, np.zeros(len(self._shift))
-        for source, errors, weights, per_root in self._errors(model):
-            exact += loss.total(errors, np.zeros(len(errors)), weights)
-            total, slopes = _rounded(loss, errors, weights, width)
-            rounded += total
-            vectors = (slopes * per_root)[None]
-            sums += multiply_transposed(source.table, vectors, self._shift, weigh=True)[0]
-        sums[1:-1] -= sums[0] * self._unshifted
-        return exact, rounded, sums[:-1]
+        is_smooth, factors = loss.name in ("squared", "huber"), self._factors(model)
+        smooth = loss if is_smooth else Loss("huber", width)
+        exact, rounded, mean_error, gradient = 0.0, 0.0, 0.0, np.zeros(len(model))
+        for batch in self._read():
+            residuals = None if is_smooth else np.empty(len(batch))
+            totals = batch.sweep(smooth, self._shift, factors, residuals=residuals)
+            rounded += totals.value / self._weight
+            gradient += totals.gradient
+            if residuals is not None:
+                exact += loss.total(np.zeros(len(batch)), residuals, batch.weights) / self._weight
+                mean_error -= batch.total(residuals) / self._weight
+        gradient /= self._weight
+        gradient[1:] -= gradient[0] * self._unshifted
+        if is_smooth:
+            return rounded, rounded, gradient
+        size, tilt = (1.0, 0.0) if loss.name == "absolute" else (0.5, 0.5 - loss.parameter)
+        rounded = size / width * rounded + tilt * mean_error
+        return exact, rounded, size / width * gradient + tilt * self._mean_row
