@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog, minimize
-from sklearn.linear_model import ElasticNet
+from sklearn.linear_model import ElasticNet, Ridge
 
 
 def awkward(n, p, seed=0, correlation=0.9):
@@ -68,6 +68,9 @@ def penalised(coef, intercept, X, y, alpha, l1_ratio, weights=None):
 
 def elastic_net(X, y, alpha, l1_ratio, weights=None):
     """The coefficients and the objective."""
-    model = ElasticNet(alpha, l1_ratio=max(l1_ratio, 1e-9), tol=1e-8, max_iter=100_000)
+    if l1_ratio:
+        model = ElasticNet(alpha, l1_ratio=l1_ratio, tol=1e-8, max_iter=100_000)
+    else:
+        model = Ridge(alpha * (len(y) if weights is None else weights.sum()), tol=1e-10)
     model.fit(X, y, weights)
     return model.coef_, penalised(model.coef_, model.intercept_, X, y, alpha, l1_ratio, weights)

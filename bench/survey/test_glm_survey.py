@@ -74,7 +74,8 @@ def excess_of(objective, X, y):
 
 def no_worse(excess, slack):
     def check(ours, theirs):
-        assert -1e-9 < (share := excess(ours, theirs)) < slack
+        share = excess(ours, theirs)
+        assert -1e-9 < share < slack
         return f"its objective is {max(share, 0):.0e} higher"
 
     return check

@@ -249,7 +249,8 @@ def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int |
         if share := sample.total() / found.weight:
             weight, penalties = share * found.weight, share * objective.penalties
             part = Concomitant(Rows(sample), space, objective.epsilon, weight, penalties, tol)
-            part.least_size = objective.least_size
+            # Without patience it ends on an exact Hessian, which then serves all the rows.
+            part.least_size, part.patience = objective.least_size, 0
             start = newton(part, part.first(z, True), SAMPLE_TOLERANCE, SAMPLE_ITERATIONS)
             if start.converged and start.point.hessian is not None:
                 z, hessian = start.z, start.point.hessian / share

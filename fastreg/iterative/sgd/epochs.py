@@ -27,7 +27,7 @@ from fastreg.kernels.sgd.minibatch import ERROR_CLIP, MEDIAN, REACH, Descent
 
 MOST_EPOCHS = 1000
 # If L-BFGS will follow, steps that are this slow to settle give way to it.
-MOST_SPARSE_EPOCHS, MOST_SKETCHED_EPOCHS = 50, 6
+MOST_SPARSE_EPOCHS, MOST_SKETCHED_EPOCHS = 50, 3
 # How much a stall slows the steps. On few rows, the kinks of a loss are few and need more care.
 CUT, FEW_ROWS_CUT, SMOOTH_CUT, DEEPEST_CUT = 3.0, 2.0, 4.0, 1e15
 # Few rows make several epochs between checks, since one says too little.
