@@ -121,6 +121,9 @@ def test_sizes_of_subsets_equal_validation_curve(method):
         model, X, y, param_name="size", param_range=sizes, cv=fr.Folds(3), **SQUARED
     )
     assert_allclose([found.train_error, found.test_error], -np.mean([train, test], axis=2))
+    whole = fr.complexity_curve(model, X, y, parameter="size", cv=3)
+    assert whole.values.tolist() == list(range(7))
+    assert_allclose(whole.test_error[sizes], found.test_error)
 
 
 def test_degree_of_a_sine():

@@ -102,3 +102,21 @@ def test_refits_choose_among_the_terms_of_a_polynomial(data, options):
     y = X.a * X.c + 0.01 * data[1]
     selector = fr.SubsetRegression(method="forward", size=1, cv=2, **options)
     assert list(fr.PolynomialRegression(2, selector).fit(X, y).term_names_) == ["a*c"]
+
+
+@pytest.mark.parametrize("size", [0, 2])
+@pytest.mark.parametrize("has_category", [False, True])
+def test_many_rows_and_a_scan_are_predicted_from_the_chosen_columns(size, has_category):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((1500, 5))
+    X[:, 3] = np.arange(1500) % 3
+    y = X[:, 1] + X[:, 3] + random.standard_normal(1500)
+    categorical = [3] if has_category else None
+    model = fr.SubsetRegression(size=size, categorical=categorical).fit(X, y)
+    last = np.eye(3)[np.arange(1500) % 3] if has_category else X[:, 3]
+    columns = np.c_[np.ones(1500), X[:, 1], last][:, : 5 if size else 1]
+    expected = columns @ np.linalg.lstsq(columns, y)[0]
+    for predicted in (model.predict(X), model.result_.predict(X)):
+        assert_allclose(predicted, expected, atol=1e-10)
+    rows = fr.scan([(X[:99], y[:99]), (X[99:], y[99:])], categorical=categorical)
+    assert model.score(rows) == pytest.approx(1 - np.var(y - expected) / np.var(y), abs=1e-10)

@@ -171,13 +171,20 @@ class Candidates:
     @property
     def needs_grid(self) -> bool:
         """Whether `values` is a count, or absent, and the data can choose them."""
+        if self.searches:
+            return self.parameter == "size" and self.given is None
         return self.path is not None and isinstance(self.given, Integral | None)
 
     def take_grid_from(
         self, X: Any, y: Any = None, weights: Any = None, splits: Splits | None = None
     ) -> None:
-        """Ridge's grid spans all that a penalty can do. The lasso's grows to its best value."""
+        """Every size, or all that ridge's penalty can do. The lasso's grid grows to its best."""
         if not self.needs_grid:
+            return
+        if self.searches:
+            options = vars(self.estimator) | {"method": "forward", "size": None}
+            options |= {"categorical": None} if y is None else {}
+            self.given = list(best_subset(X, y, weights, **options).subsets)
             return
         count = GRID_SIZE if self.given is None else self.given
         if self.is_ridge:

@@ -38,7 +38,8 @@ def complexity_curve(
 
     Name it as `set_params` does. For the alpha of `Ridge`, `Lasso` and `ElasticNet`, `values` may
     be a count, 50 by default. The grid then comes from the data, and is extended if need be to
-    contain the least error. The other arguments are those of `cross_validate`.
+    contain the least error. The size of a `SubsetRegression` takes every value by default.
+    The other arguments are those of `cross_validate`.
     """
     if not isinstance(parameter, str):
         raise TypeError(f"parameter must be the name of a parameter, not {parameter!r}")

@@ -90,8 +90,9 @@ def with_stderr(error: float, stderr: float) -> str:
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class CrossValidation(Report):
-    """`test_error` is the mean of `fold_errors`, where a fold with no usable rows has NaN.
+    """One estimator's `test_error`, with its `stderr`, and its `train_error`.
 
+    `test_error` is the mean of `fold_errors`, where a fold with no usable rows has NaN.
     If the estimator selects its own parameters, `chosen` holds its choice in each fold.
     """
 
@@ -133,7 +134,7 @@ class ErrorCurve(Report):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class LearningCurve(ErrorCurve):
-    """`sizes` holds the numbers of rows that the models were trained on."""
+    """Training and test errors against `sizes`, the numbers of training rows."""
 
     sizes: Numbers
 
@@ -153,6 +154,7 @@ class ComplexityCurve(ErrorCurve):
 
     @property
     def best_index(self) -> int:
+        """Where the test error is least."""
         return int(np.nanargmin(self.test_error))
 
     @property
@@ -203,10 +205,12 @@ class BiasVariance(Report):
 
     @property
     def test_error(self) -> Floats:
+        """The sum of the three parts."""
         return self.squared_bias + self.variance + self.noise
 
     @property
     def best_index(self) -> int:
+        """Where the test error is least."""
         return int(np.nanargmin(self.test_error))
 
     def _columns(self) -> dict[str, Numbers]:

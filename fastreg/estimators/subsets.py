@@ -110,7 +110,7 @@ class SubsetRegression(TransformerMixin, Estimator):
         return self
 
     def _reader(self) -> Reader:
-        return self._fitted().best.reader
+        return Reader(Coding(self._fitted().shortlist.whole))
 
     def _checked(self, X: Any) -> tuple[Any, Floats | None]:
         """X, and the least-squares predictions if the check has made them.
@@ -125,7 +125,7 @@ class SubsetRegression(TransformerMixin, Estimator):
         if self.missing != "error" or self.exclude is not None or schema.categories:
             return X, None
         # As in scikit-learn, a NaN is refused even in a column that is not used.
-        reader, plane = Reader(Coding(schema)), np.append(self.intercept_, self.coef_)
+        reader, plane = self._reader(), np.append(self.intercept_, self.coef_)
         return X, reader.predict(reader.source(X), plane[None])[0]
 
     def predict(self, X: Any) -> Floats:
@@ -133,7 +133,7 @@ class SubsetRegression(TransformerMixin, Estimator):
         if not hasattr(self, "estimator_"):
             X, values = self._checked(X)
             return self.result_.predict(X) if values is None else values
-        chosen, reader = self._select(X), self._reader()
+        chosen, reader = self._select(X), self.result_.best.reader
         if not reader.drops_missing:
             return self.estimator_.predict(chosen)
         roots = row_roots(

@@ -87,7 +87,10 @@ class SubsetReader(Reader):
     def source(
         self, X: Any, y: Any = None, sample_weight: Any = None, unknown: Unknown | None = None
     ) -> Source:
-        if not isinstance(X, Source):
+        if isinstance(X, Source):
+            if X.schema.n_inputs == self.whole.n_inputs:
+                X = take_source(X, np.array(self.columns, np.int64))
+        else:
             frame = as_frame(X)
             if frame is not None and not self.columns:
                 X, y, sample_weight = (

@@ -39,6 +39,7 @@ class Subset(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of columns, where a category counts as one."""
         return len(self.columns)
 
 
@@ -110,8 +111,10 @@ def best_by(criteria: Criteria, criterion: str, subsets: list[Subset]) -> Subset
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class SubsetResult(Saveable):
-    """`ranked[k]` lists the subsets of k columns, best first; `chosen` is that of `criterion`.
+    """The subsets that `best_subset` found by its `method`, and the one that it chose.
 
+    `ranked[k]` lists the subsets of k columns, best first; `chosen` is that of `criterion`.
+    `held_out` has the errors of each size after `cv` or `validation`.
     `optimal` says that an exhaustive search finished. If it did not, no subset has a residual sum
     below `rss_bounds[k]`, or improves on one that was found by more than the share `gap` of it.
     """
@@ -129,23 +132,28 @@ class SubsetResult(Saveable):
 
     @cached_property
     def subsets(self) -> dict[int, tuple[int, ...]]:
+        """By size, the positions in X of the best subset's columns."""
         return {size: subsets[0].columns for size, subsets in self.ranked.items()}
 
     @cached_property
     def names(self) -> dict[int, tuple[str, ...]]:
+        """By size, the names of the best subset's columns."""
         return {size: subsets[0].names for size, subsets in self.ranked.items()}
 
     @cached_property
     def rss(self) -> dict[int, float]:
+        """By size, the best subset's weighted residual sum of squares."""
         return {size: subsets[0].rss for size, subsets in self.ranked.items()}
 
     @cached_property
     def r2(self) -> dict[int, float]:
+        """By size, the best subset's R²."""
         total = self.criteria.total_squares or np.nan
         return {size: 1 - rss / total for size, rss in self.rss.items()}
 
     @property
     def size(self) -> int:
+        """The number of columns, where a category counts as one."""
         return self.chosen.size
 
     @cached_property
@@ -154,10 +162,11 @@ class SubsetResult(Saveable):
         return self.shortlist.fit(self.chosen.columns)
 
     def predict(self, X: Any, *, unknown: Unknown | None = None) -> Floats:
+        """The predictions of `best`."""
         return self.best.predict(X, unknown=unknown)
 
     def best_by(self, criterion: str) -> Subset:
-        """Of the subsets that were kept."""
+        """The subset that a criterion prefers, among those that were kept."""
         check_choice("criterion", criterion, FORMULAS)
         kept_every_size = self.method != "exhaustive" or self.rss_bounds is not None
         if not kept_every_size and criterion != self.criterion:

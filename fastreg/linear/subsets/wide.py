@@ -15,7 +15,7 @@ from fastreg.data.design import Design
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.data.threads import serial_blas
-from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.packer import read_block, sample_shift
 from fastreg.kernels.subsets import look_ahead
 from fastreg.kernels.subsets.board import TIE
@@ -192,7 +192,9 @@ class WideForward:
         sums = self.residual, self.products, self.squares, STALE * self.stale_below
         least_rss = 0 if is_forced else STALE * self.fresh_rss
         subsets, n_taken = [], 0
-        for guess in guesses[: look_ahead.take_steps(*sums, outside, added, products, steps, least_rss)]:
+        for guess in guesses[
+            : look_ahead.take_steps(*sums, outside, added, products, steps, least_rss)
+        ]:
             subsets += [self._with(column) for column in (guess.column, *guess.runners_up)]
             self._take(guess.column)
             n_taken += len(guess.features)
