@@ -10,6 +10,9 @@ cdef enum:
     SHORTEST_RUN = 8
     # Of the vectors, in a stretch of the dot products; so that they stay in L1 or L2.
     STRETCH_VALUES = 1 << 15
+    # With more vectors, a narrow stretch of columns keeps their products in L1.
+    FEW_VECTORS = 24
+    NARROW_STRETCH = 48
 
 
 def strides_in_place(Table table not None):
@@ -50,7 +53,12 @@ def add_products(matrix, const double[::1] row_offsets, const double[::1] column
         squared, &vectors[0, 0], &out[0, start], k, n, cells.width)
     with nogil:
         if cells.row_stride != size:
-            loops.combine_runs(&runs)
+            stretch = stop - start if k <= FEW_VECTORS else NARROW_STRETCH
+            while start < stop:
+                runs.length, runs.data = min(stretch, stop - start), cells.data + start * size
+                runs.along, runs.out = &column_offsets[start], &out[0, start]
+                loops.combine_runs(&runs)
+                start += stretch
         else:
             runs.stride, runs.n_runs, runs.across = cells.column_stride, stop - start, runs.along
             stretch = max(STRETCH_VALUES // k, 256)

@@ -71,7 +71,9 @@ INLINE void combine_as(fr_runs job, ptrdiff_t size)
         if (job.across[r] == job.across[r]) runs[count++] = r;
         if (count == STRIP_RUNS) combine_strip(job, runs, size, STRIP_RUNS), count = 0;
     }
-    for (ptrdiff_t r = 0; r < count; r++) combine_strip(job, runs + r, size, 1);
+    ptrdiff_t done = count < STRIP_RUNS / 2 ? 0 : STRIP_RUNS / 2;
+    if (done) combine_strip(job, runs, size, STRIP_RUNS / 2);
+    for (; done < count; done++) combine_strip(job, runs + done, size, 1);
 }
 
 static void combine_runs(const fr_runs *job)
