@@ -6,7 +6,7 @@ import pytest
 from oracles import assert_close, centred, problem
 
 from fastreg.data.design import Design
-from fastreg.data.source import training_source
+from fastreg.data.source import Source, training_source
 
 pytestmark = pytest.mark.kernels
 
@@ -48,3 +48,9 @@ def test_a_bad_value_is_named(order, value, message):
     X[20, 299] = value
     with pytest.raises(ValueError, match=f"X contains {message} in column 299, row 20"):
         Design(training_source(np.asarray(X, order=order), y), True)
+
+
+def test_rows_without_a_target():
+    X, y, _ = problem(9, 300)
+    source = Source(training_source(X, y).schema, 9, [X], [])
+    assert_close(Design(source, True).norms, 3 * X.std(axis=0))
