@@ -250,3 +250,15 @@ def test_second_pass_at_any_width(p, order):
     assert_allclose(influence.loo_residuals, left_out, atol=1e-8)
     margins = stats.t.ppf(0.975, 332 - p) * np.sqrt((A @ inverse) ** 2 @ squares)
     assert_allclose(fit.predict(X, "confidence").upper, means + margins, rtol=1e-8)
+
+
+def test_an_alpha_given_as_the_level_is_pointed_out():
+    with pytest.warns(UserWarning, match="for a 95% interval, pass 0.95"):
+        fr.ols(*problem()[:2]).conf_int(0.05)
+
+
+def test_the_estimator_gives_intervals():
+    X, y, _ = problem()
+    expected = OLS(y, np.c_[np.ones(len(X)), X]).fit().get_prediction().conf_int(alpha=0.2)
+    found = fr.LinearRegression().fit(X, y).predict(X, interval="confidence", level=0.8)
+    assert_close(np.c_[found.lower, found.upper], expected)

@@ -175,3 +175,8 @@ def test_nearly_square_and_too_hard_for_conjugate_gradients(fit_intercept):
     fit = fr.ridge(X, y, 3, sample_weight=weights, fit_intercept=fit_intercept)
     assert_solution(fit, least_norm(X, y, weights, fit_intercept, 3))
     assert fit.coef[5] == 0
+
+
+def test_wide_path_under_a_vast_penalty_leaves_all_of_y():
+    X, y, _ = problem(9, 300)
+    assert_allclose(fr.ridge_path(X, y, [1e200]).rss, 9 * y.var())

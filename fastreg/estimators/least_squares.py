@@ -76,6 +76,12 @@ class LinearRegression(IncrementalEstimator):
         self.rank_ = result.rank
         return self._keep(result)
 
+    def predict(self, X: Any, interval: Any = None, *, level: float = 0.95) -> Any:
+        """The fitted means; or with an `interval`, what `OLSResult.predict` returns."""
+        if interval is None:
+            return super().predict(X)
+        return self._reading(self._fitted().predict, X, interval, level=level)
+
     @property
     def singular_(self) -> Floats:
         """The singular values of the centred X."""

@@ -1,5 +1,6 @@
 """The width of intervals: their quantile, and the limits of predictions."""
 
+import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,12 +16,18 @@ from fastreg.linear.rowwise import RowMap
 if TYPE_CHECKING:
     from fastreg.linear.ols_result import OLSResult
 
+# statsmodels takes `1 - level` in the same place.
+LIKELY_AN_ALPHA = 0.1
+
 
 def t_quantile(df: float, level: float) -> float:
     """The half-width of a two-sided interval, in standard errors."""
     from scipy.special import stdtrit
 
-    return -float(stdtrit(df, (1 - check_level(level)) / 2))
+    if (level := check_level(level)) <= LIKELY_AN_ALPHA:
+        advice = f"for a {100 * (1 - level):g}% interval, pass {1 - level:g}"
+        warnings.warn(f"level is the coverage, not its alpha; {advice}", stacklevel=2)
+    return -float(stdtrit(df, (1 - level) / 2))
 
 
 _UNWEIGHTED = np.ones(1)

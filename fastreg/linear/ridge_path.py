@@ -176,7 +176,7 @@ def _dual(problem: Problem, standardize: bool, wanted: Wanted) -> _Solved:
     if found := dense_step(len(dual.used), _tridiagonal_path, *system):
         values, alphas, duals = found
         coefs = dual.coefficients(duals.reshape(-1, duals.shape[2])).reshape(*duals.shape[:2], -1)
-        rss = alphas[:, None] ** 2 * np.einsum("atn,atn->at", duals, duals)
+        rss = np.square(alphas[:, None, None] * duals).sum(axis=2)
     else:
         alphas = wanted if isinstance(wanted, np.ndarray) else _grid(wanted, dual.spectrum(0)[0])
         coefs, values, rss = dual.path(alphas)
