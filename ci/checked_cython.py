@@ -1,21 +1,30 @@
 #!/usr/bin/env python
-"""Cython, with one exception to its bounds checks: `&view[0]` may be taken of an empty view.
+"""Cython, with one exception to its bounds checks: in an address, a literal 0 is always in bounds.
 
-That is how kernels pass a view on with its length. It reads nothing, and ASan sees any later read.
+`&view[0]` and `&view[row, 0]` are how kernels pass on values with their count, which may be zero.
+They read nothing, and ASan sees any later read.
 """
 
-from Cython.Compiler.ExprNodes import AmpersandNode
+from Cython.Compiler.ExprNodes import AmpersandNode, MemoryViewIndexNode
 from Cython.Compiler.Main import setuptools_main
 
 generate = AmpersandNode.generate_evaluation_code
 
 
 def generate_address(node, code):
-    state, directives = code.globalstate, code.globalstate.directives
-    if {index.constant_result for index in getattr(node.operand, "indices", ())} == {0}:
-        state.directives = {**directives, "boundscheck": False}
+    element = node.operand
+    if isinstance(element, MemoryViewIndexNode):
+        describe = element.buffer_entry
+
+        def describe_as_not_empty():
+            view = describe()
+            axes = zip(element.indices, view.get_buf_shapevars(), strict=True)
+            lengths = ["1" if index.constant_result == 0 else length for index, length in axes]
+            view.get_buf_shapevars = lambda: lengths
+            return view
+
+        element.buffer_entry = describe_as_not_empty
     generate(node, code)
-    state.directives = directives
 
 
 AmpersandNode.generate_evaluation_code = generate_address
