@@ -12,6 +12,7 @@ from fastreg.iterative.glm.solver import Deviance
 from fastreg.iterative.huber import Concomitant
 from fastreg.iterative.losses import Loss
 from fastreg.iterative.quantile.reduction import Rounded
+from fastreg.kernels.glm.curvature import Cholesky
 
 pytestmark = pytest.mark.kernels
 
@@ -94,3 +95,16 @@ def test_derivatives_equal_finite_differences(model, is_delicate, fit_intercept)
         assert_derivatives(Deviance(rows, space, FAMILIES[model], 1, space.ridge), z)
     else:
         assert_derivatives(Rounded(rows.batch, space, 0.2, space.ridge), z)
+
+
+@pytest.mark.parametrize("size", [1, 9, 70])
+def test_a_factor_follows_the_bfgs_formula(size):
+    random = np.random.default_rng(0)
+    rows, step = random.standard_normal((2, 2 * size, size)), random.standard_normal(size)
+    matrix, change = rows[0].T @ rows[0], rows[1].T @ rows[1] @ step
+    factor, moved = Cholesky(matrix), matrix @ step
+    factor.update(step, change)
+    matrix += np.outer(change, change) / (change @ step) - np.outer(moved, moved) / (moved @ step)
+    assert_allclose(factor.root.T @ factor.root, matrix, atol=1e-10)
+    assert_allclose(factor.solve(change), step)
+    assert_allclose(factor.inverse_root() @ factor.root, np.eye(size), atol=1e-12)
