@@ -78,6 +78,14 @@ def test_nearly_aliased_columns_are_not_taken_for_a_tie():
     assert_allclose(fr.ols(X, y, solver="lsmr").coef, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("solver", ["cg", "lsmr"])
+def test_a_layout_that_takes_two_readings(solver, monkeypatch):
+    monkeypatch.setattr(krylov, "WIDEST_PACKED", 0)
+    X, y, weights = data()
+    fit = fr.ridge(np.asfortranarray(X), y, 5, sample_weight=weights, solver=solver)
+    assert_allclose(fit.coef, expected_coef(X, y, weights, 5), rtol=1e-9)
+
+
 def test_lsmr_knows_the_length_of_its_residual_and_gradient():
     X, y, _ = data()
     design = Design(training_source(X, y, None), False)

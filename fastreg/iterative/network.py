@@ -31,7 +31,7 @@ from fastreg.storage import Saveable
 
 Activation: TypeAlias = Literal["tanh", "logistic", "softplus", "relu"]
 
-LARGEST_BFGS = 1500
+LARGEST_BFGS = 700
 MOST_WEIGHTS = 20_000_000
 
 

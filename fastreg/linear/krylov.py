@@ -11,8 +11,11 @@ from fastreg.data.design import Design
 from fastreg.data.passes import reading_work, rows_worth_a_result, sum_rows
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.optimize.normal_product import dense_product, sparse_product
+from fastreg.kernels.optimize.normal_product import dense_product, packed_product, sparse_product
 from fastreg.kernels.table import CompressedRows
+
+# Beyond this, a block that fits the cache has too few rows to read columns quickly.
+WIDEST_PACKED = 512
 
 
 def dot(a: Floats, b: Floats) -> float:
@@ -21,13 +24,15 @@ def dot(a: Floats, b: Floats) -> float:
 
 
 def fused_kernel(source: Source) -> Callable[[int, int], Callable[..., Floats]] | None:
-    """The `normal_product` for a range of rows, if X is one matrix that it reads."""
+    """The `normal_product` for a range of rows, if there is one for this X."""
     X: Any = source.features[0]
     if isinstance(X, CompressedRows):
         return lambda a, b: partial(sparse_product, X.columns, X.values, X.row_starts[a : b + 1])
     is_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype in ("d", "f")
     if is_matrix and X.flags.c_contiguous and X.flags.aligned:
         return lambda a, b: partial(dense_product, X[a:b])
+    if not source.schema.categories and source.table.n_features <= WIDEST_PACKED:
+        return lambda a, b: partial(packed_product, source.table, a)
     return None
 
 

@@ -18,7 +18,7 @@ cdef double ROUNDING = 2.2e-16
 cdef double LEAST_DAMPING = 1e-28
 # Forward differences serve until the offset is this small; or to the end, if each column of the
 # Jacobian has this share of its length outside the span of those before it.
-cdef double ROUGH_TOLERANCE = 1e-5, WELL_APART = 0.1
+cdef double ROUGH_TOLERANCE = 1e-5, WELL_APART = 0.1, SLOW_RATE = 0.3
 cdef double ATTAINABLE = 1e-6
 cdef int CAUTIOUS_CUTS = 2
 # Of the variances of all parameters, each as a multiple of what it would be with the others known.
@@ -73,6 +73,7 @@ cdef class Marquardt:
     cdef double* damped  # (p + 1, p + 1), by columns
     cdef double* extra  # (p, p + 1)
     cdef double radius, last_offset
+    cdef double rate  # at which the offset last fell, while it was clear of noise
     cdef bint is_easy, is_cut
 
     def __init__(self, Residuals residuals, const double[::1] start):
@@ -137,7 +138,7 @@ cdef class Marquardt:
                 continue
             if status == ITERATION_LIMIT or not self.residuals.sharpen():
                 return status
-            if status == CONVERGED and self.is_well_conditioned():
+            if status == CONVERGED and self.is_easy:
                 return status
             self.residuals.both_at(self.here, self.gradient)
             self.radius, self.last_offset = 0, INFINITY
@@ -147,14 +148,18 @@ cdef class Marquardt:
         cdef Py_ssize_t p = self.size, j
         cdef double length = sqrt(2 * self.value), offset = norm(self.column(p), p)
         cdef double blur = ROUNDING * residuals.fitted_norm, size = 0
-        self.is_easy = self.is_well_conditioned()
         for j in range(p):
             self.scales[j] = max(self.scales[j], norm(self.column(j), j + 1))
             size += (self.scales[j] * self.here[j]) ** 2
         size = sqrt(size)
+        self.is_easy = self.is_well_conditioned()
         if self.hold():
             self.step_within(INFINITY)
             offset = sqrt(max(2 * self.promise(), 0))
+        if offset > ATTAINABLE * length:
+            self.rate = offset / self.last_offset
+        # A slow rate means that curvature matters, and so does the bias of forward differences.
+        self.is_easy &= residuals.central or self.rate < SLOW_RATE
         if not (residuals.central or self.is_easy):
             tolerance = max(tolerance, ROUGH_TOLERANCE)
         # Rounding in the differences alone makes an offset of about this share.
