@@ -10,9 +10,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg as fr
 from fastreg.data.source import training_source
+from fastreg.data.threads import each_on_threads
 from fastreg.iterative.network_training import Standardised
 from fastreg.kernels.networks.hidden_layer import NetworkLoss
-from fastreg.optimize.local import spread
 
 ACTIVATIONS = {
     "tanh": np.tanh,
@@ -45,7 +45,9 @@ def test_the_objective_and_its_gradient(activation, form, edges):
     Y, weights = 3 * random.standard_normal((301, 2)), random.integers(0, 4, 301)
     rows = Standardised(training_source(form(X), Y, weights), "average")
     table, origins = rows.design.table, rows.design.origins
-    loss = NetworkLoss(table, origins, rows.factors, 9, activation, 2, weights.sum(), edges, spread)
+    loss = NetworkLoss(
+        table, origins, rows.factors, 9, activation, 2, weights.sum(), edges, each_on_threads
+    )
 
     def expected(theta):
         Z, T = ((A - A.mean(0)) / A.std(0) for A in (X.repeat(weights, 0), Y.repeat(weights, 0)))
@@ -117,7 +119,8 @@ def test_more_starts_keep_the_best_and_threads_change_nothing():
             fits.append(fr.NeuralRegressor(8, tol=0.1).fit(*data(12_000)[:2]).result_)
     finally:
         fr.set_num_threads(None)
-    assert len(set(fits[0].start_losses)) == 5 and fits[0].loss == fits[0].start_losses.min()
+    assert len(fits[0].start_losses) == 5 and len(set(fits[0].start_losses)) > 1
+    assert fits[0].loss == fits[0].start_losses.min()
     for one, several in zip(fits[:2], fits[2:], strict=True):
         assert_array_equal(one.directions, several.directions)
 

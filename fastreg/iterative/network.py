@@ -104,7 +104,11 @@ class NetworkFit(Saveable):
         return out[:, 0] if self.reader.coding.schema.single_target else out
 
     def __repr__(self) -> str:
-        return f"NetworkFit({self.n_obs:,} rows, {len(self.biases):,} {self.activation} units)"
+        ending = "converged" if self.converged else "not converged"
+        return (
+            f"NetworkFit({self.n_obs:,} rows, {len(self.biases):,} {self.activation} unit(s), "
+            f"alpha={self.alpha:.3g}, loss={self.loss:.4g}, {ending} in {self.n_iter:,} iterations)"
+        )
 
 
 class _End(NamedTuple):

@@ -7,11 +7,12 @@ import numpy as np
 from fastreg.data.design import Design
 from fastreg.data.passes import reading_work
 from fastreg.data.source import Source, Unknown
+from fastreg.data.threads import each_on_threads
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.networks.hidden_layer import NetworkLoss
 from fastreg.linear.fit import Reader
 from fastreg.moments.coding import all_levels
-from fastreg.optimize.local import Settings, spread
+from fastreg.optimize.local import Settings
 
 # Progress is judged over this many iterations.
 WINDOW = 25
@@ -106,7 +107,7 @@ class Network:
         data = design.table, design.origins, self.rows.factors
         decay *= weight / design.weight
         return NetworkLoss(
-            *data, self.hidden, self.activation, decay, weight, edges, spread, sample
+            *data, self.hidden, self.activation, decay, weight, edges, each_on_threads, sample
         )
 
 

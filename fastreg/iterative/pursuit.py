@@ -80,7 +80,8 @@ class PursuitFit(Saveable):
         return values
 
     def __repr__(self) -> str:
-        return f"PursuitFit({self.n_obs:,} rows, {len(self.directions)} terms)"
+        terms = f"{len(self.directions)} term{'s' * (len(self.directions) > 1)}"
+        return f"PursuitFit({self.n_obs:,} rows, {terms}, r2={self.smoother.r2:.4g})"
 
 
 def projection_pursuit(

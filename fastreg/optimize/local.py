@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.data.decompositions import dense_step
 from fastreg.data.options import check_choice, check_count, check_number
-from fastreg.data.threads import run_tasks
+from fastreg.data.threads import each_on_threads
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.directions import BFGS, ConjugateGradient, Direction, LimitedBFGS
 from fastreg.kernels.optimize.driver import SEARCHES, Descent
@@ -85,7 +85,7 @@ class Settings:
     def begin(self, objective: Objective, start: Floats) -> Descent:
         direction, step = self.direction(len(start)), self.step or 0
         run = Descent(
-            objective, start, direction, spread, self.search, self.tol, step, self.rescale
+            objective, start, direction, each_on_threads, self.search, self.tol, step, self.rescale
         )
         if run.value == math.inf:
             raise BadStartError("the function or its gradient is not finite at the starting point")
@@ -130,11 +130,6 @@ def descend(
         hess_inv=direction.inverse_hessian(run.scales) if isinstance(direction, BFGS) else None,
         trace=Trace(*map(np.array, zip(*rows, strict=True))) if rows else None,
     )
-
-
-def spread(count: int, task: Callable[[int], object]) -> None:
-    """How compiled code runs `task(0)` to `task(count - 1)` on threads."""
-    run_tasks(count, lambda: None, lambda _, index: task(index))
 
 
 def _norm(gradient: Floats) -> float:
