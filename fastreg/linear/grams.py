@@ -43,7 +43,7 @@ def feature_gram(design: Design) -> Floats | None:
         return None
     shift, zeros = design.origins[: 1 + p], np.zeros(design.n_rows)
     return _in_bands(
-        1.0 * (design.norms[:p] > 0),
+        (design.norms[:p] > 0).astype(np.float64),
         design.n_rows,
         lambda gram, own: gram.add(matrix[own].T, zeros[own], design.roots[own], shift),
     )
