@@ -133,7 +133,7 @@ def test_greedy(survey, interface, case, method):
     ("function", Shape(1_009, 10_007, density=0.01)),
 )
 def test_forward_against_pursuit(survey, interface, case):
-    size = min(20, case.shape.p // 2)
+    size = min(20, case.shape.n // 5)
 
     def pursue():
         X, y = case.theirs(interface)
