@@ -75,7 +75,7 @@ def least_squares(terms, y):
 # Polynomials.
 
 
-@over(("function", FEW), ("function", SOME), ("function", MANY))
+@over(("function", MANY), ("function", SOME), ("function", FEW))
 def test_polynomial_of_one_column(survey, interface, case):
     x, y = case.x, case.y
     rivals = {"NumPy `polyfit`": lambda: np.polyfit(x, y, 5)[-2::-1]}

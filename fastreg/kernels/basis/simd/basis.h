@@ -34,8 +34,8 @@ typedef struct {
     void (*nearest)(const double *centres, ptrdiff_t n_centres, ptrdiff_t n_inputs, const double *x,
                     ptrdiff_t ld, int64_t *found);
 
-    /* Adds the product of the block's columns left[l] and right[r] to the vector sums[r][l], lane by
-     * lane. n_left is a multiple of FR_LEFT_STEP. Each tile fetches `share` upcoming bytes. */
+    /* Adds the product of the block's columns left[l] and right[r] to the vector sums[r][l].
+     * n_left is a multiple of FR_LEFT_STEP. Each tile fetches `share` upcoming bytes. */
     void (*add_products)(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, const int64_t *left,
                          ptrdiff_t n_left, const int64_t *right, ptrdiff_t n_right, double *sums,
                          fr_upcoming *upcoming, ptrdiff_t share);

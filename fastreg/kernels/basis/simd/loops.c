@@ -118,7 +118,8 @@ static void add_products(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, co
             switch (smaller(breadth, n_right - r)) {
 #define CASE(size) \
     case size: \
-        product_tile(block, ld, n_rows, left + l, right + r, smaller(size, WIDEST_TILE), to, n_left); \
+        product_tile(block, ld, n_rows, left + l, right + r, smaller(size, WIDEST_TILE), to, \
+                     n_left); \
         break;
                 CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6)
 #undef CASE

@@ -78,7 +78,8 @@ INLINE unsigned lanes_within(vec x, double limit)
     return _mm256_movemask_pd((vec)(x <= limit));
 #else
     unsigned bits = 0;
-    UNROLLED for (int lane = 0; lane < FR_LANES; lane++) bits |= (unsigned)(x[lane] <= limit) << lane;
+    UNROLLED for (int lane = 0; lane < FR_LANES; lane++)
+        bits |= (unsigned)(x[lane] <= limit) << lane;
     return bits;
 #endif
 }
@@ -114,7 +115,8 @@ static void weigh(double *squares, const double *weights, ptrdiff_t n, fr_shape 
             kernel = keep_where(u2 <= end, kernel);
         } else {
             vec u2 = (square - nearest) * scale;
-            kernel = keep_where(u2 <= FR_GAUSSIAN_END, vec_exp(clamp(u2, 0, FR_GAUSSIAN_END) * -0.5));
+            kernel = keep_where(u2 <= FR_GAUSSIAN_END,
+                                vec_exp(clamp(u2, 0, FR_GAUSSIAN_END) * -0.5));
         }
         kernel = keep_where(square >= nearest, kernel);
         store(squares + i, kernel);

@@ -41,7 +41,8 @@ static void add_powers(const fr_sweep *sweep, ptrdiff_t start, ptrdiff_t stop, i
             of_w[k] = sum_w, of_y[k] = sum_y;
         }
     }
-    for (int k = 0; k < n_powers; k++) *(pair *)(sums->powers + 2 * k) += lane_sums(of_w[k], of_y[k]);
+    for (int k = 0; k < n_powers; k++)
+        *(pair *)(sums->powers + 2 * k) += lane_sums(of_w[k], of_y[k]);
     sums->magnitude += lane_sums(size, size)[0];
 }
 
@@ -73,7 +74,8 @@ INLINE void advance_by(fr_sweep *sweep, const ptrdiff_t *ends, int afresh, doubl
         ptrdiff_t i = afresh ? ends[which - (which > 0)] : sweep->ends[which], stop = ends[which];
         sweep->ends[which] = stop;
         if (afresh) {
-            UNROLLED for (int v = 0; v < n_vectors; v++) store(kept->powers + v * FR_LANES, before[v]);
+            UNROLLED for (int v = 0; v < n_vectors; v++)
+                store(kept->powers + v * FR_LANES, before[v]);
             kept->magnitude = size;
         }
         if (stop - i > MOST_ADDED_SINGLY) add_powers(sweep, i, stop, 0, kept), i = stop;
@@ -87,7 +89,8 @@ INLINE void advance_by(fr_sweep *sweep, const ptrdiff_t *ends, int afresh, doubl
         kept->magnitude = size;
         UNROLLED for (int v = 0; v < n_vectors; v++) {
             store(kept->powers + v * FR_LANES, sums[v]);
-            if (which) store(sides + (which - 1) * 2 * FR_MOST_POWERS + v * FR_LANES, sums[v] - before[v]);
+            if (which)
+                store(sides + (which - 1) * 2 * FR_MOST_POWERS + v * FR_LANES, sums[v] - before[v]);
             before[v] = sums[v];
         }
     }
@@ -115,7 +118,8 @@ INLINE void compact_kernel(int inner, int outer, vec at_zero, vec slope, vec *co
         UNROLLED for (int k = (n + 1) * inner; k >= 0; k--) {
             vec sum = splat(0);
             UNROLLED for (int j = 0; j <= inner; j++)
-                if (0 <= k - j && k - j <= n * inner) sum = multiply_add(coefs[k - j], factor[j], sum);
+                if (0 <= k - j && k - j <= n * inner)
+                    sum = multiply_add(coefs[k - j], factor[j], sum);
             coefs[k] = sum;
         }
 }
@@ -123,7 +127,8 @@ INLINE void compact_kernel(int inner, int outer, vec at_zero, vec slope, vec *co
 /* Those of exp(-damping (at_zero + slope t)² / 2), over the sums' own exp(-damping t² / 2). */
 INLINE void gaussian_kernel(int damping, vec at_zero, vec slope, vec *coefs)
 {
-    vec linear = -(double)damping * at_zero * slope, curvature = (1 - slope * slope) * (double)damping;
+    vec linear = -(double)damping * at_zero * slope;
+    vec curvature = (1 - slope * slope) * (double)damping;
     coefs[0] = vec_exp(-0.5 * damping * at_zero * at_zero);
     coefs[1] = linear * coefs[0];
     for (int k = 2; k < FR_GAUSSIAN_TERMS; k++)
@@ -225,7 +230,8 @@ INLINE void solve_lanes(fr_batch *batch, ptrdiff_t slot, fr_shape shape, int m, 
         kernel_products(batch, slot, shape, 2, at_zero, slope, 2 * m - 1, of_w, of_y);
         UNROLLED for (int j = 0; j < m; j++) {
             size += solution[j] * weight * solution[j];
-            UNROLLED for (int i = 0; i < m; i++) variance += solution[i] * of_w[i + j] * solution[j];
+            UNROLLED for (int i = 0; i < m; i++)
+                variance += solution[i] * of_w[i + j] * solution[j];
         }
         sound &= variance > 0.1 * SMALLEST_PIVOT * size;
     }
