@@ -1,3 +1,4 @@
+import re
 import warnings
 from functools import partial
 
@@ -206,3 +207,10 @@ def test_huber_ignores_the_size_of_a_fill_value(fill):
     y[0] = fill
     assert_allclose(fr.huber(X, y).coef, expected, rtol=1e-3)
     assert_allclose(fr.huber(fr.scan(X, target=y)).coef, expected, rtol=1e-3)
+
+
+def test_summaries_state_the_fit():
+    X, y = problem()
+    fit = fr.huber(X, y)
+    assert re.search(rf"Downweighted rows\W+{fit.outliers.sum()}\b", str(fit.summary()))
+    assert re.search(r"Quantile\W+0\.25", str(fr.quantile(X, y, 0.25).summary()))

@@ -65,8 +65,8 @@ class HuberFit(LinearFit):
     def _facts(self, target: int) -> Iterator[tuple[str, str]]:
         yield "Scale", f"{number(self.scale)} (epsilon {number(self.epsilon)})"
         if self.outliers is not None:
-            yield "Outliers", f"{np.count_nonzero(self.outliers):,}"
-        yield "alpha", number(self.alpha)
+            yield "Downweighted rows", f"{np.count_nonzero(self.outliers):,}"
+        yield "Alpha", number(self.alpha)
 
 
 class Concomitant(Objective):

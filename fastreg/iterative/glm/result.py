@@ -269,7 +269,7 @@ def _statistics(fit: GLMResult) -> Iterator[tuple[str, str]]:
     criteria = f"AIC {number(fit.aic, 6)}, BIC {number(fit.bic, 6)}"
     yield "Log-likelihood", f"{number(fit.loglik, 6)} ({criteria})"
     if fit.alpha:
-        yield "alpha", number(fit.alpha)
+        yield "Alpha", number(fit.alpha)
 
 
 def describe_separation(fit: GLMResult) -> str:

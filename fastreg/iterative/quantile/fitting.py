@@ -48,7 +48,7 @@ class QuantileFit(LinearFit):
         yield "Quantile", number(self.quantile)
         yield "Objective", number(self.objective)
         if self.alpha:
-            yield "alpha", number(self.alpha)
+            yield "Alpha", number(self.alpha)
 
 
 def _has_wild_rows(rows: Rows, space: Space) -> bool:

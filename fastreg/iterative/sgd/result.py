@@ -35,7 +35,7 @@ class SGDResult(LinearFit):
     def _facts(self, target: int) -> Iterator[tuple[str, str]]:
         yield "Epochs", f"{self.n_iter:,}"
         if self.epsilon is not None:
-            yield "epsilon", number(self.epsilon)
+            yield "Epsilon", number(self.epsilon)
 
 
 def _coding(learner: Learner) -> Coding:
