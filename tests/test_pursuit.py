@@ -70,6 +70,18 @@ def test_units_categories_and_dropped_rows():
     assert np.std((found - truth - (X[:, 5] > 0))[1:]) < 0.1
 
 
+def test_few_noisy_rows_in_many_columns_do_little_worse_than_the_true_linear_model():
+    errors = []
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        X = random.standard_normal((1200, 20))
+        y = X.mean(axis=1) * 4 + random.standard_t(4, 1200)
+        fits = fr.projection_pursuit(X[:200], y[:200]), fr.ols(X[:200], y[:200])
+        errors.append([np.mean((fit.predict(X[200:]) - y[200:]) ** 2) for fit in fits])
+    ours, linear = np.mean(errors, axis=0)
+    assert ours < 1.25 * linear
+
+
 def test_constant_data():
     X, y, _ = ridges(40)
     assert_allclose(fr.ProjectionPursuit().fit(X, np.full(40, 0.1)).predict(X), 0.1)

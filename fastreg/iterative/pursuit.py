@@ -12,7 +12,7 @@ from fastreg.data.passes import multiply
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.threads import serial_blas
-from fastreg.iterative.pursuit_search import Rows, refine, search
+from fastreg.iterative.pursuit_search import Rows, follows_noise, refine, search
 from fastreg.kernels import products
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Reader, frozen
@@ -25,7 +25,7 @@ from fastreg.storage import Saveable
 MOST_PARAMETERS = 4000
 # Directions are searched for in a sample, and then refined on all the rows.
 FEWEST_SEARCHED, SEARCHED_A_COLUMN = 4000, 100
-SEARCH_KNOTS = 15
+SEARCH_KNOTS, STIFF_KNOTS = 15, 4
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -112,7 +112,8 @@ def projection_pursuit(
     n_terms : int
         By default terms are added while BIC falls, up to `max_terms`.
     n_basis : int
-        The knots of each spline; by default as for `spline`, but 15 during the search.
+        The knots of each spline; by default as for `spline`, but 15 during the search, and 4
+        where the rows are too few and noisy to fix both a direction and a wiggly curve.
     random_state : int, Generator or None
         Seeds the starting directions.
     """
@@ -156,6 +157,9 @@ def projection_pursuit(
             chosen = np.sort(random.choice(numbers, n_searched, replace=False))
         sample = Rows.held(block(0, len(chosen), chosen), roots[chosen])
         terms = search(sample, most, n_terms is None, n_basis, n_starts, random)
+        if given_basis is None and follows_noise(sample, terms):
+            given_basis = n_basis = STIFF_KNOTS
+            terms = search(sample, most, n_terms is None, n_basis, n_starts, random)
         if len(chosen) < len(numbers):
             rows = Rows(block, projections, roots[numbers], float(equations.target_squares[0]))
             terms = refine(rows, terms.directions, n_basis)

@@ -13,6 +13,8 @@ from fastreg.moments.equations import row_norms
 CANDIDATES, BINS, MOST_ROUNDS = 64, 10, 8
 # The gain in twice the log-likelihood that is not worth another round.
 SMALL_ROUND = 0.5
+# For each weight of a direction: rows, and rows times the ratio of explained to residual squares.
+FEW_ROWS, FAINT_SIGNAL = 30, 50
 
 
 class Rows:
@@ -85,6 +87,14 @@ def search(
         residual[-1] = columns[-1] - terms.effects(sample.projections(terms.directions)).sum(axis=0)
     assert best is not None
     return best
+
+
+def follows_noise(sample: Rows, terms: RidgeFunctions) -> bool:
+    """Whether the curves wiggle, though their directions are loose enough to chase the wiggles."""
+    n_terms, rank = terms.directions.shape
+    rows_a_weight = sample.n_obs / rank
+    is_faint = rows_a_weight * (sample.squares - terms.rss) < FAINT_SIGNAL * terms.rss
+    return rank > 1 and rows_a_weight < FEW_ROWS and is_faint and terms.edf > 1 + 3 * n_terms
 
 
 def _criterion(unexplained: float, n: int, spent: float) -> float:
