@@ -11,7 +11,7 @@ from oracles import problem
 from scipy import stats
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from statsmodels.api import OLS, add_constant
+from statsmodels.api import GLM, OLS, add_constant, families
 
 import fastreg as fr
 
@@ -135,6 +135,19 @@ def test_residual_panels_agree_with_statsmodels():
         assert_allclose(ax.collections[0].get_offsets().T, points, rtol=1e-8)
         assert [text.get_text() for text in ax.texts] == ["7"]
     draw(figure)
+
+
+@pytest.mark.parametrize("family", ["Binomial", "Poisson", "Gamma"])
+def test_a_glm_shows_pearson_residuals(family):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((80, 2))
+    counts = random.poisson(np.exp(X[:, 0]))
+    y = {"Binomial": np.minimum(counts, 1), "Poisson": counts, "Gamma": counts + 0.5}[family]
+    link = families.links.Logit() if family == "Binomial" else families.links.Log()
+    expected = GLM(y, add_constant(X), getattr(families, family)(link)).fit(tol=1e-13)
+    figure = fr.plot.residual_diagnostics(fr.glm(X, y, family.lower()), X, y, figure=Figure())
+    drawn = figure.axes[0].collections[0].get_offsets()[:, 1]
+    assert_allclose(drawn, expected.resid_pearson, atol=1e-5)
 
 
 def test_many_rows_are_shaded_and_the_outlier_still_shows():

@@ -24,6 +24,9 @@ def test_hitters_best_of_each_size():
     found = on_hitters()
     assert_allclose(list(found.r2.values())[1:], np.array(BEST_R2.split(), float), atol=5e-8)
     assert set(found.names[7]) == BEST_7
+    assert "Division[W]" in str(found.summary())
+    band = found.predict(real("hitters"), interval="prediction")
+    assert (band.lower < found.predict(real("hitters"))).all()
     assert (found.best.n_obs, found.best.n_dropped) == (263, 59)
     assert found.best.names == ("AtBat", "Hits", "Walks", "CRBI", "Division[W]", "PutOuts")
     expected = [91.5117981, -1.8685892, 7.6043976, 3.6976468, 0.6430169, -122.9515338, 0.2643076]

@@ -138,9 +138,10 @@ class Candidates:
         if isinstance(estimator, type) or not all(
             hasattr(estimator, method) for method in ("fit", "predict", "get_params")
         ):
+            given = estimator if isinstance(estimator, type) else f"a {type(estimator).__name__}"
             raise TypeError(
                 f"estimator must be an object with fit, predict and get_params, such as "
-                f"fastreg.Ridge(), not {estimator!r}"
+                f"fastreg.Ridge(), not {given}"
             )
         kind = type(estimator)
         self.estimator, settings = _unfitted(estimator)

@@ -23,6 +23,7 @@ from fastreg.selection.curve import CVCurve
 
 MOST_MARKERS = 30
 LARGEST_LINEAR_RATIO = 30
+WANTED_CV = "a fitted RidgeCV, LassoCV or ElasticNetCV (subset_criterion draws a subset search)"
 
 
 def _line(
@@ -73,7 +74,7 @@ def cv_curve(fit: Any, *, ax: Axes | None = None) -> Axes:
 
     Both the minimum and the one-standard-error choice are marked. The penalty falls rightward.
     """
-    curve = result_of(fit, CVCurve, "fit", "a fitted RidgeCV, LassoCV or ElasticNetCV", "curve")
+    curve = result_of(fit, CVCurve, "fit", WANTED_CV, "curve")
     ax = axes(ax)
     mixed = f", at l1_ratio {shown(curve.l1_ratio)}" * (0 < curve.l1_ratio < 1)
     relaxed = f", relaxed by {shown(curve.relax)}" * (curve.relax > 0)

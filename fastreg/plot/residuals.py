@@ -1,5 +1,6 @@
 """The four classical pictures of a fit's residuals."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +12,7 @@ from scipy.special import ndtri
 
 from fastreg.assess.rows import Rows
 from fastreg.data.options import check_number
+from fastreg.iterative.glm.result import GLMResult
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.ols_result import OLSResult
 from fastreg.linear.subsets.result import SubsetResult
@@ -20,6 +22,12 @@ MOST_POINTS = 5000
 CELLS = 120  # along each side, where density stands in for points
 FEWEST_SHADED = 3
 SHADES = LinearSegmentedColormap.from_list("density", ["#b5d6ea", BLUE, "#00263d"])
+# The variance of y at a mean, up to the dispersion.
+VARIANCES: dict[str, Callable[[Floats], Floats]] = {
+    "binomial": lambda mean: mean * (1 - mean),
+    "poisson": lambda mean: mean,
+    "gamma": np.square,
+}
 
 
 def residual_diagnostics(
@@ -37,6 +45,7 @@ def residual_diagnostics(
     `model` is anything fitted that can `predict`. The last panel needs least squares and its own
     training rows; otherwise it is a histogram. The `labels` most extreme rows are numbered, from
     zero. Beyond 5,000 rows, crowded regions are shaded by density and only lone points are drawn.
+    A GLM shows Pearson residuals.
     """
     if not hasattr(model, "predict"):
         raise TypeError(f"model must be fitted and have predict, unlike {type(model).__name__}")
@@ -55,10 +64,14 @@ def residual_diagnostics(
     fitted = column(predictions)
     weights = data.weights_of(slice(None))
     residuals = (column(data.y) - fitted) * np.sqrt(weights)
+    fit, influence = getattr(model, "result_", model), None
+    name = "residual" if data.weights is None else "weighted residual"
+    if isinstance(fit, GLMResult) and fit.family in VARIANCES:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            residuals, name = residuals / np.sqrt(VARIANCES[fit.family](fitted)), "Pearson residual"
     used = np.flatnonzero(np.isfinite(residuals) & (weights > 0))
     if not len(used):
         raise ValueError("no row has both a finite residual and a positive weight")
-    fit, influence = getattr(model, "result_", model), None
     if isinstance(fit, SubsetResult) and not hasattr(model, "estimator_"):
         fit = fit.best
     if isinstance(fit, OLSResult) and fit.geometry is not None and fit.sigmas[target] > 0:
@@ -78,7 +91,6 @@ def residual_diagnostics(
 
         figure = pyplot.figure(figsize=(9, 7), layout="constrained")
     level, normal, spread, last = map(axes, figure.subplots(2, 2).ravel())
-    name = "residual" if data.weights is None else "weighted residual"
     level.set(title="Residuals against fit", xlabel="fitted value", ylabel=name)
     level.axhline(0, color=GREY, linewidth=0.8)
     spread.set(title="Spread against fit", xlabel="fitted value", ylabel="√|standardised residual|")

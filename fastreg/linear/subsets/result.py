@@ -17,7 +17,7 @@ from fastreg.linear.ols import WeightType, ols
 from fastreg.linear.ols_result import OLSResult
 from fastreg.linear.subsets.columns import SubsetReader, features_of, take_schema, take_sums
 from fastreg.linear.subsets.criteria import FORMULAS, Criteria
-from fastreg.linear.summary import number, printable
+from fastreg.linear.summary import Summary, number, printable
 from fastreg.moments.coding import References
 from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums
@@ -161,9 +161,13 @@ class SubsetResult(Saveable):
         """The fit of the chosen columns. It predicts from all the columns, or from only those."""
         return self.shortlist.fit(self.chosen.columns)
 
-    def predict(self, X: Any, *, unknown: Unknown | None = None) -> Floats:
-        """The predictions of `best`."""
-        return self.best.predict(X, unknown=unknown)
+    def predict(self, X: Any, *args: Any, **options: Any) -> Any:
+        """The predictions of `best`, with the arguments of `OLSResult.predict`."""
+        return self.best.predict(X, *args, **options)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The table of the coefficients of `best`."""
+        return self.best.summary(level)
 
     def best_by(self, criterion: str) -> Subset:
         """The subset that a criterion prefers, among those that were kept."""
