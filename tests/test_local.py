@@ -342,3 +342,11 @@ def test_small_windows_among_many_points(n_dims, kernel, degree, span):
     expected = operator(x, queries, degree, kernel, span) @ y
     assert_close(fit.predict(queries), expected, 1e-8)
     assert_close(fit.fitted[:30], expected[:30], 1e-8)
+
+
+def test_summary():
+    x, y = curve(100, 2)
+    model = fr.KernelRegression([0.1, 9]).fit(x, y)
+    assert model.summary().to_frame()["bandwidth"].to_dict() == {"x0": 0.1, "x1": 9}
+    assert f"{model.score(x, y):.4f}" in str(model.summary())
+    assert "span was chosen" in str(fr.local_regression([3.0], [7.0]).summary())

@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from fastreg.data.source import Missing
 from fastreg.estimators.base import Estimator, one_dimensional, two_dimensional
+from fastreg.linear.summary import Summary
 from fastreg.smooth.local import LocalFit, kernel_regression, local_regression
 from fastreg.smooth.local.smoother import Kernel
 
@@ -16,6 +17,11 @@ class _LocalEstimator(Estimator):
         self.result_, self.span_, self.bandwidth_ = result, result.span, result.bandwidth
         self._keep_schema(result.reader.coding.schema)
         return self
+
+    def summary(self) -> Summary:
+        """The width in each column, with the statistics of the fit. Print it, or display it."""
+        result: LocalFit = self._fitted()
+        return result.summary()
 
     def predict(
         self,

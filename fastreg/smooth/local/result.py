@@ -12,6 +12,7 @@ from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Reader, frozen
 from fastreg.linear.intervals import t_quantile
 from fastreg.linear.ols_result import Prediction
+from fastreg.linear.summary import Section, Summary, number, quantity
 from fastreg.smooth.local.points import Points
 from fastreg.smooth.local.robustness import pseudo_residuals
 from fastreg.smooth.local.rows import Copied, check_in_memory, read_rows
@@ -165,6 +166,29 @@ class LocalFit(Saveable):
         mean = found[:, VALUE].copy()
         margin = quantile * self.sigma * np.sqrt(variances)
         return Prediction(mean, mean - margin, mean + margin)
+
+    def summary(self) -> Summary:
+        """The width in each column, with the statistics of the fit. Print it, or display it."""
+        schema, rule = self.reader.coding.schema, self.smoother
+        target, name = schema.target_labels[0], "span" if rule.is_span else "bandwidth"
+        mean = np.average(self.y, weights=self.weights)
+        rss, total = ((self.weights * e**2).sum() for e in (self.residuals, self.y - mean))
+        freedom = f"{quantity(self.df_resid)} degrees of freedom"
+        section = Section(
+            target,
+            f"Local regression for {target}, degree {rule.degree}, {rule.kernel} kernel: "
+            f"{self.n_obs:,} rows",
+            schema.input_names,
+            {name: (name, np.full(schema.n_inputs, getattr(self, name)))},
+            [
+                ("R-squared", number(1 - rss / total if np.ptp(self.y) and total else math.nan, 4)),
+                ("Residual std error", f"{number(self.sigma)} on {freedom}"),
+                ("Effective df", number(self.edf, 4)),
+            ],
+        )
+        notes = [f"Rows dropped for a missing value: {self.n_dropped:,}."] * bool(self.n_dropped)
+        notes += [f"The {name} was chosen by leave-one-out."] * (self.widths is not None)
+        return Summary([section], notes)
 
     def __repr__(self) -> str:
         name = "span" if self.smoother.is_span else "bandwidth"
