@@ -9,7 +9,7 @@ settings = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_tex
 project = settings["project"]
 declared = chain(project["dependencies"], *project["optional-dependencies"].values())
 LISTS = {
-    "build": [*settings["build-system"]["requires"], "ninja"],
+    "build": settings["build-system"]["requires"],
     "oldest": [
         # pip takes no extras in a constraint.
         f"{name.partition('[')[0]}=={version}"
