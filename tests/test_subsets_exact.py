@@ -115,8 +115,9 @@ def test_categories_stay_whole_and_pay_their_rank(nested, fit_intercept):
     assert_best_of_each_size(found, oracle, range(11), 3)
     for criterion, max_size in [(None, None), ("aic", None), ("cp", None), ("adjr2", 3)]:
         found = fr.best_subset(X, y, criterion=criterion, max_size=max_size, **options)
-        value = oracle.criterion(criterion or "ebic", found.best.rss, found.best.rank)
-        assert value == pytest.approx(oracle.by_criterion(criterion or "ebic", max_size)[0][0])
+        name = criterion or ("bic" if len(y) >= 3 * dummies.shape[1] else "ebic")
+        value = oracle.criterion(name, found.best.rss, found.best.rank)
+        assert value == pytest.approx(oracle.by_criterion(name, max_size)[0][0])
 
 
 def test_polynomial_columns_whose_cross_products_are_singular_in_double():

@@ -75,7 +75,7 @@ def best_subset(
         Stepwise adds, drops and swaps columns until no such move helps at any size.
     criterion : {None, "aic", "bic", "ebic", "cp", "adjr2", "cv", "validation"}
         None finds the best of every size and chooses by BIC, or by the extended BIC if there are
-        under ten rows a column. Given a formula, the exhaustive search finds only the best by it.
+        under three rows a column. Given a formula, the exhaustive search finds only the best by it.
     size : int
         Choose this many columns. The exhaustive search then looks at no other size.
     max_size : int

@@ -13,7 +13,7 @@ Formula: TypeAlias = Literal["aic", "bic", "ebic", "cp", "adjr2"]
 FORMULAS = ("aic", "bic", "ebic", "cp", "adjr2")
 
 # With fewer rows for each candidate, BIC takes in columns of pure noise.
-ROWS_FOR_PLAIN_BIC = 10
+ROWS_FOR_PLAIN_BIC = 3
 # A model that leaves no degree of freedom comes after all that do.
 SATURATED, LARGEST_EXPONENT = 1e200, 400
 
