@@ -372,7 +372,7 @@ def test_a_fold_without_weight_does_not_count():
 @pytest.mark.parametrize("shape", [(20_000, 100), (500, 20_000)])
 def test_x_is_not_copied(estimator, shape, monkeypatch):
     # Each thread holds matrices of its own.
-    monkeypatch.setenv("FASTREG_NUM_THREADS", "1")
+    monkeypatch.setenv("FASTREG_NUM_THREADS", "2")
     X = np.random.default_rng(0).standard_normal(shape)
     y = X[:, 0].copy()
     estimator = clone(estimator).set_params(**{"alphas": 3} if hasattr(estimator, "cv") else {})

@@ -14,16 +14,20 @@ from fastreg.kernels.table import CompressedRows
 from fastreg.moments.accumulate import ACCUMULATOR_BYTES
 
 BAND_COLUMNS = 1536
+# Where a band is copied, every thread holds one.
+COPIED_BAND_COLUMNS = 384
 # Of one band, so that Ctrl-C is seen soon.
 MOST_BAND_WORK = 1e10
 # Below this, XX' is summed entry by entry.
 SPARSE_DENSITY = 0.1
 
 
-def _in_bands(factors: Floats, length: int, add: Callable[[RowGram, slice], None]) -> Floats:
+def _in_bands(
+    factors: Floats, length: int, add: Callable[[RowGram, slice], None], widest: int = BAND_COLUMNS
+) -> Floats:
     """The products of vectors of this length, each times its factor, summed on threads."""
     size = len(factors)
-    widest = min(BAND_COLUMNS, max(64, int(MOST_BAND_WORK / size**2)))
+    widest = min(widest, max(64, int(MOST_BAND_WORK / size**2)))
     is_brief = size * size * length < 8 * SMALLEST_CHUNK_WORK
     n_bands = 1 if is_brief else min(2 * -(-length // (2 * widest)), length)
     first, *others = run_tasks(
@@ -66,7 +70,7 @@ def row_gram(design: Design, used: Integers, scales: Floats, constant: Floats) -
         own, band = design.band(columns.start, columns.stop)
         gram.add(band if is_whole else band[used], np.zeros(band.shape[1]), scales[own])
 
-    return _in_bands(np.ones(len(used)), design.source.schema.n_inputs, add)
+    return _in_bands(np.ones(len(used)), design.source.schema.n_inputs, add, COPIED_BAND_COLUMNS)
 
 
 def _is_worth_keeping_sparse(design: Design, scales: Floats) -> bool:
