@@ -33,7 +33,7 @@ def test_import_and_first_fit(race):
 def test_small_fits_in_a_pool(quick_race, tiny, name, n):
     X, y, _ = problem(n, 7)
     seconds = min(timed(lambda: FITS[name](X, y))[0] for _ in range(3))
-    count = 1 if tiny else int(0.04 / seconds) + 1
+    count = 1 if tiny else int(0.06 / seconds) + 1
 
     def share(_):
         for _ in range(count):

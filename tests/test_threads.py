@@ -89,6 +89,6 @@ def test_ctrl_c_leaves_a_step_that_never_ends_and_the_script_with_it():
 
 def test_small_fits_that_wait_for_each_other_do_not_deadlock():
     everyone = threading.Barrier(3, timeout=60)
-    fit = takes_turns(lambda X: everyone.wait())
+    fit = takes_turns(100)(lambda X: everyone.wait())
     with ThreadPoolExecutor(3) as pool:
         assert sorted(pool.map(fit, np.zeros((3, 5, 2)))) == [0, 1, 2]

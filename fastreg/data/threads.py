@@ -9,8 +9,6 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, NoReturn, TypeVar
 
-from fastreg.kernels.turns import end_turn
-
 State = TypeVar("State")
 Answer = TypeVar("Answer")
 
@@ -124,7 +122,6 @@ def run_tasks(
 
     if n_lanes == 1:
         return [work(0)]
-    end_turn()
     with _shared.lock:
         if _shared.pool is None:
             _shared.pool = ThreadPoolExecutor(256, thread_name_prefix="fastreg")

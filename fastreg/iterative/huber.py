@@ -27,6 +27,7 @@ from fastreg.iterative.losses import Loss
 from fastreg.iterative.quantile.program import Program, approach
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.glm.curvature import Cholesky, add_penalty
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import LinearFit
 from fastreg.linear.summary import number
 from fastreg.moments.coding import References
@@ -127,6 +128,7 @@ class Concomitant(Objective):
         return float(math.sqrt(step @ step) / unit)
 
 
+@takes_turns(most_values=60_000)
 def huber(
     X: Any,
     y: Any = None,

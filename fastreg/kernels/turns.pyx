@@ -20,47 +20,46 @@ cdef extern from "pythread.h":
     int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int) nogil
 
 cdef enum:
-    # Beyond this many values in X, enough work is done without the GIL for threads to gain.
-    MOST_VALUES = 30_000
     # In microseconds.
-    FIRST_NAP = 50
-    LONGEST_NAP = 2_000
-    PATIENCE = 30_000
+    SHORTEST_NAP = 50
+    LONGEST_NAP = 3_000
+    PATIENCE = 50_000
 
 # The thread whose turn it is, or zero. It is written only with the GIL.
 cdef volatile size_t holder = 0
+cdef volatile size_t n_turns = 0
 # Never released, so that waiting for it is a portable sleep.
 cdef PyThread_type_lock pillow = PyThread_allocate_lock()
 PyThread_acquire_lock(pillow, 0)
 
 
-def takes_turns(fit):
-    """Decorates a function whose first argument is X."""
+def takes_turns(double most_values):
+    """Decorates a function whose first argument is X.
 
-    @wraps(fit)
-    def in_turn(*arguments, **options):
-        global holder
-        cdef size_t me = <size_t>PyThread_get_thread_ident()
-        if holder == me or not arguments or not is_small(arguments[0]):
-            return fit(*arguments, **options)
-        wait()
-        holder = me
-        try:
-            return fit(*arguments, **options)
-        finally:
-            end_turn()
+    Beyond `most_values` in X, it must do enough work without the GIL for threads to gain.
+    """
 
-    return in_turn
+    def decorate(fit):
+        @wraps(fit)
+        def in_turn(*arguments, **options):
+            global holder, n_turns
+            cdef size_t me = <size_t>PyThread_get_thread_ident()
+            if holder == me or not arguments or not is_small(arguments[0], most_values):
+                return fit(*arguments, **options)
+            wait()
+            holder, n_turns = me, n_turns + 1
+            try:
+                return fit(*arguments, **options)
+            finally:
+                if holder == me:
+                    holder = 0
+
+        return in_turn
+
+    return decorate
 
 
-cpdef void end_turn() noexcept:
-    """Let the others go on, if it is this thread's turn."""
-    global holder
-    if holder == <size_t>PyThread_get_thread_ident():
-        holder = 0
-
-
-cdef bint is_small(X) except -1:
+cdef bint is_small(X, double most_values) except -1:
     shape = getattr(X, "shape", None)
     if type(shape) is not tuple:
         return False
@@ -69,14 +68,21 @@ cdef bint is_small(X) except -1:
         if type(length) is not int:
             return False
         count *= <double>length
-    return count <= MOST_VALUES
+    return count <= most_values
 
 
 cdef void wait() noexcept:
-    cdef long nap = FIRST_NAP, waited = 0
+    cdef long nap = SHORTEST_NAP, waited = 0
     while holder and waited < PATIENCE:
         with nogil:
-            while holder and waited < PATIENCE:
+            while (holder or not stays_free()) and waited < PATIENCE:
                 PyThread_acquire_lock_timed(pillow, nap, 0)
                 waited += nap
                 nap = min(2 * nap, LONGEST_NAP)
+
+
+cdef bint stays_free() noexcept nogil:
+    """The gap between two fits of one loop is not worth asking for the GIL."""
+    cdef size_t before = n_turns
+    PyThread_acquire_lock_timed(pillow, SHORTEST_NAP, 0)
+    return n_turns == before

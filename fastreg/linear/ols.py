@@ -9,6 +9,7 @@ from fastreg.data.options import check_choice, check_flag
 from fastreg.data.scan import Scan
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import Reader
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.iterative import ITERATIVE_SOLVERS, solve_iteratively
@@ -36,6 +37,7 @@ SOLVERS = ("auto", "cholesky", "qr", "svd", "newton", *ITERATIVE_SOLVERS)
 DEFAULT_CHOICES = ("auto", "precision", "error", "average")
 
 
+@takes_turns(most_values=20_000)
 def ols(
     X: Any,
     y: Any = None,

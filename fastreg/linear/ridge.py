@@ -12,6 +12,7 @@ from fastreg.data.options import check_choice, check_flag
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.linear.definite import solve_definite
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import LinearFit, Reader
 from fastreg.linear.grams import feature_gram
 from fastreg.linear.iterative import (
@@ -48,6 +49,7 @@ def check_alphas(argument: str, values: Any) -> Floats:
     return alphas
 
 
+@takes_turns(most_values=20_000)
 def ridge(
     X: Any,
     y: Any = None,

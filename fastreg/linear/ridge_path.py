@@ -12,6 +12,7 @@ from fastreg.data.options import check_flag
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.linear.tridiagonal import Tridiagonal, hat_traces, penalised_rss
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import Path, Reader
 from fastreg.linear.primal import LARGEST_CONDITION
 from fastreg.linear.problem import Problem
@@ -47,6 +48,7 @@ class _Solved(NamedTuple):
     rss: Floats
 
 
+@takes_turns(most_values=300_000)
 def ridge_path(
     X: Any,
     y: Any = None,

@@ -10,6 +10,7 @@ from fastreg.data.options import check_choice
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.data.splits import listed
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.lasso import (
     Penalty,
     Tracer,
@@ -43,6 +44,7 @@ MOST_ROUNDS = 4
 SMALLEST_GAIN = 0.01
 
 
+@takes_turns(most_values=300_000)
 def lasso_cv(
     X: Any,
     y: Any = None,

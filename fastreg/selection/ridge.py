@@ -8,6 +8,7 @@ from fastreg.data.options import check_choice, check_flag
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.data.splits import is_leave_one_out, listed
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import Reader
 from fastreg.linear.problem import Problem
 from fastreg.linear.ridge_path import RidgePath
@@ -28,6 +29,7 @@ from fastreg.selection.ridge_iterative import IterativeRidge
 from fastreg.selection.ridge_models import RidgeModel, SpectralRidge, TallRidge, WideRidge
 
 
+@takes_turns(most_values=300_000)
 def ridge_cv(
     X: Any,
     y: Any = None,

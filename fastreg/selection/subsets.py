@@ -16,6 +16,7 @@ from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Integers
 from fastreg.kernels.subsets.tree import MOST_COLUMNS
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.ols import WeightType
 from fastreg.linear.problem import Problem
 from fastreg.linear.subsets.clock import Clock
@@ -34,6 +35,7 @@ MOST_BEST = 256
 LARGEST_DEFAULT_WIDE_SIZE = 1000
 
 
+@takes_turns(most_values=300_000)
 def best_subset(
     X: Any,
     y: Any = None,

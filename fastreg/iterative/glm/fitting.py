@@ -23,6 +23,7 @@ from fastreg.iterative.glm.result import GLMResult, describe_separation
 from fastreg.iterative.glm.settled import go_on
 from fastreg.iterative.glm.solver import MOST_NEWTON_STEPS, Deviance, balance_log_odds, minimise
 from fastreg.kernels.arrays import Flags, Floats
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.ols import WeightType
 from fastreg.moments.coding import References
 
@@ -45,6 +46,7 @@ class Estimate(NamedTuple):
     outcome: Outcome | None = None
 
 
+@takes_turns(most_values=60_000)
 def glm(
     X: Any,
     y: Any = None,

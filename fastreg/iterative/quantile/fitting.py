@@ -17,6 +17,7 @@ from fastreg.iterative.convex.space import Scaled, Space
 from fastreg.iterative.losses import Loss
 from fastreg.iterative.quantile.reduction import is_long, solve
 from fastreg.iterative.quantile.working_set import FEWEST_JOINING, solve_wide
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import LinearFit
 from fastreg.linear.summary import number
 from fastreg.moments.coding import References
@@ -60,6 +61,7 @@ def _has_wild_rows(rows: Rows, space: Space) -> bool:
     return not sizes.max(where=counted, initial=0) < WILD
 
 
+@takes_turns(most_values=300_000)
 def quantile(
     X: Any,
     y: Any = None,

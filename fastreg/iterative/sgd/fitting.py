@@ -21,6 +21,7 @@ from fastreg.iterative.sgd.result import SGDResult, result_of
 from fastreg.iterative.sgd.settings import LossName, Schedule, Settings, as_seed
 from fastreg.iterative.sgd.totals import Batches
 from fastreg.kernels.products import row_roots
+from fastreg.kernels.turns import takes_turns
 from fastreg.moments.moments import Moments
 
 # A covariance that serves several epochs is worth keeping whole up to this width.
@@ -29,6 +30,7 @@ WIDEST_FULL = 1024
 WORSE_THAN_START = 2.5
 
 
+@takes_turns(most_values=60_000)
 def sgd(
     X: Any,
     y: Any = None,

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg.data.options import check_number
 from fastreg.data.source import ColumnNames, Missing, Unknown
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.lasso.fitting import Tracers
 from fastreg.linear.lasso.penalty import (
     MOST_ITERATIONS,
@@ -59,6 +60,7 @@ def _within(tracer: Tracer, budget: float) -> tuple[float, Stretch]:
     return low, worse._replace(coefs=coefs, intercepts=mix @ both.intercepts)
 
 
+@takes_turns(most_values=300_000)
 def constrained_lasso(
     X: Any,
     y: Any = None,

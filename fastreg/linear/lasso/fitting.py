@@ -11,6 +11,7 @@ from fastreg.data.arrays import as_numbers
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.threads import each_on_threads
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.lasso.gram import Tall
 from fastreg.linear.lasso.penalty import (
     MOST_ITERATIONS,
@@ -141,6 +142,7 @@ def _fit(tracers: Tracers, alphas: Floats, coef_init: Any) -> LassoFit:
     return lasso_fit(tracers.problem, tracers.rows, stretches, alphas)
 
 
+@takes_turns(most_values=300_000)
 def lasso(
     X: Any,
     y: Any = None,
@@ -207,6 +209,7 @@ def lasso(
     return fit
 
 
+@takes_turns(most_values=300_000)
 def lasso_path(
     X: Any,
     y: Any = None,

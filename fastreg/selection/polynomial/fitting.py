@@ -14,6 +14,7 @@ from fastreg.data.options import check_choice, check_count
 from fastreg.data.scan import training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.splits import Folds
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import Reader
 from fastreg.linear.ols import ols
 from fastreg.linear.problem import FEW_FEATURES, Problem
@@ -210,6 +211,7 @@ def fit_polynomial(
     return _result(powers.up_to(chosen), model, rows, unknown, curve)
 
 
+@takes_turns(most_values=60_000)
 def polynomial(
     x: Any,
     y: Any = None,

@@ -14,6 +14,7 @@ from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import Reader
 from fastreg.linear.ols import WeightType
 from fastreg.moments.coding import References, against_references
@@ -86,6 +87,7 @@ def _natural_splines(knots: Floats) -> Pieces:
     return b_splines(knots, natural=True)
 
 
+@takes_turns(most_values=60_000)
 def spline(
     x: Any,
     y: Any = None,
