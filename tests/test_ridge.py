@@ -180,3 +180,11 @@ def test_nearly_square_and_too_hard_for_conjugate_gradients(fit_intercept):
 def test_wide_path_under_a_vast_penalty_leaves_all_of_y():
     X, y, _ = problem(9, 300)
     assert_allclose(fr.ridge_path(X, y, [1e200]).rss, 9 * y.var())
+
+
+@pytest.mark.parametrize("spread", [1, 1e4])
+def test_wide_and_sparse_enough_to_iterate(spread):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((650, 2000)) * (random.random((650, 2000)) < 0.01)
+    X, y = X * np.geomspace(1, spread, 2000), random.standard_normal(650)
+    assert_solution(fr.ridge(sparse.csr_array(X), y, 2), least_norm(X, y, alpha=2), 1e-8)

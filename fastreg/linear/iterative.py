@@ -49,22 +49,35 @@ def _on_one_scale(problem: Scaled, features: Flags) -> Scaled:
 
 
 def passes_for_a_factor(source: Source) -> float:
-    """How many iterations take as long as forming and factoring X'X."""
+    """How many iterations take as long as forming and factoring X'X, or XX' if that is smaller."""
     table = source.table
     n, p = table.n_rows, table.n_features
     dense, is_fused = p - table.n_sparse, fused_kernel(source) is not None
     products = (n * dense + table.n_stored) * (dense + table.n_stored / n) / 2
     cell_work, entry_work = FUSED_WORK if is_fused else TWO_PASS_WORK
     one_pass = n * dense * cell_work + (table.n_stored + n + p) * entry_work
-    return (products + p**3) / (one_pass * table.n_targets + 2e6)
+    if n < p:
+        products = n * n * dense / 2
+    return (products + min(n, p) ** 3) / (one_pass * table.n_targets + 2e6)
 
 
-def solve_if_easy(design: Design, penalties: Floats, most_passes: float) -> Floats | None:
+def _on_penalised_scale(problem: Scaled, penalties: Floats) -> Scaled:
+    """The iterates stay in the span of the rows, which suits an X with few of them."""
+    roots, varies = np.sqrt(penalties), problem.scales > 0
+    shared = (problem.scales * roots).min(where=varies, initial=1)
+    return Scaled(problem.design, penalties, varies * shared / roots)
+
+
+def solve_if_easy(
+    design: Design, penalties: Floats, most_passes: float, is_wide: bool = False
+) -> Floats | None:
     """Conjugate gradients, if they prove their answer within so many passes; otherwise None.
 
     The Hessian is at least `diag(penalties)`, so the error in w is at most `|gradient| / penalty`.
     """
     problem = _on_unit_columns(design, penalties)
+    if is_wide and penalties.all():
+        problem = _on_penalised_scale(problem, penalties)
     damping = np.where(problem.scales > 0, problem.damping, 1)
     if damping.min() * PROVEN_ERROR < 1e-15:  # rounding in the gradient would hide it
         return None

@@ -117,7 +117,7 @@ def _passes_to_try(problem: Problem, route: Route) -> float:
     source = problem.data
     if route == "iterative":
         return MOST_PASSES
-    if route == "dual" or not isinstance(source, Source):
+    if not isinstance(source, Source) or (route == "dual" and not source.table.n_sparse):
         return 0
     # A narrow fit keeps its sums, for partial_fit.
     passes = passes_for_a_factor(source) if source.table.n_features > MOST_KEPT_FEATURES else 0
@@ -191,7 +191,9 @@ class _FromRows:
 
     def fit(self, alpha: float) -> tuple[Floats, Floats]:
         penalties = alpha * self.units**2
-        coefs = solve_if_easy(self.rows, penalties, self.passes) if self.passes else None
+        coefs = None
+        if self.passes:
+            coefs = solve_if_easy(self.rows, penalties, self.passes, self.route == "dual")
         if coefs is None and self.route == "primal" and alpha and self.gram is not None:
             system = self.gram, penalties, None, self.cross
             coefs = cholesky_step(len(penalties), solve_definite, *system, LARGEST_CONDITION)
