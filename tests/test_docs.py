@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -55,6 +56,11 @@ def test_links(page):
         target = page.parent / name if name else page
         assert target.exists()
         assert not anchor or anchor in anchors(target), name
+
+
+def test_the_api_reference_is_current():
+    script = runpy.run_path(str(ROOT / "docs/make_api.py"))
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "run docs/make_api.py"
 
 
 def test_the_readme_lists_every_page():
