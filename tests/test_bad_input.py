@@ -45,7 +45,7 @@ FITS = {
         ({"X": X + 1j}, "Complex data not supported: X"),
         ({"X": sparse.csr_array(X + 1j)}, "Complex data not supported: X"),
         ({"X": np.full((10, 2), "a")}, "X must hold numbers"),
-        ({"X": {"a": Y}}, "X must hold numbers"),
+        ({"X": {"a": Y}}, "X is a dict"),
         ({"y": np.zeros(10, "datetime64[D]")}, "y has dtype datetime64.*such as days"),
         ({"X": broken_sparse()}, "X is not a valid sparse matrix"),
         ({"X": X * [1, 1e200, 1]}, "'x1' of X is too large or too small"),

@@ -161,6 +161,8 @@ FOOTERS = {
     "labelled": [{"region": "Total", **SUMS}],
     "labelled among numbers": [{**SUMS, "size": "TOTAL"}],
     "in another language": [{"region": "Gesamtsumme", **SUMS}],
+    "in a phrase": [{"region": "Total (all regions)", **SUMS}],
+    "a mean": [{"region": "Average", **SUMS / 400}],
     "with no label": [{"region": None, **SUMS}],
     "after subtotals": [{"region": "Total", **SUMS / 2}] * 2 + [{"region": "Total", **SUMS}],
     "with a mean and a note": [
@@ -185,6 +187,13 @@ def test_a_last_row_that_only_looks_like_totals():
     grades = lines_of("grade,y", lambda i: f"{('poor', 'average')[i % 2]},{i}")
     doubling = lines_of("x,y", lambda i: f"{i},{2**i}")
     assert [fr.ols(rows_of(text, "y")).n_obs for text in (grades, doubling)] == [40, 40]
+    for label, last in [("Total Recall", 7), ("average", 7), ("Mean", 900), ("Gesamtschule", 7)]:
+        assert (
+            fr.ols(
+                rows_of(f"{grades.replace('average', 'good').rstrip()}\n{label},{last}\n", "y")
+            ).n_obs
+            == 41
+        )
     firms = "firm,x,y\nBP,1,2\nShell,2,5\nTotal,3,6\n"
     assert fr.ols(rows_of(firms, "y", exclude="firm", skip_footer=0)).n_obs == 3
 

@@ -285,3 +285,54 @@ def test_a_list_of_names_is_several_targets():
         fr.ols(frame, ["dawn", "up"])
     with pytest.raises(TypeError, match="y must hold numbers, but it holds text"):
         fr.ols(frame, pd.Series([*"abcabcabc"], dtype="category"))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["Decile 10", "Decile 20"],
+        ["Market 12", "Marketing 101"],
+        ["2019 Octavia", "2020 Octavia"],
+        ["1:10", "1:20", "1:40"],
+        ["08:00 - 10:00", "10:00 - 12:00"],
+        ["20-20-20", "15-15-15"],
+        ["8471.30.01", "8517.12.00"],
+    ],
+)
+def test_categories_that_resemble_dates(levels):
+    fit = fr.ols(pd.DataFrame({"g": np.resize(levels, 60)}), problem()[1])
+    assert len(fit.coef) == len(levels) - 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["2024-03-01T09:30Z", "13/3/24", "3/13/2024 9:30", "Sept. 2024", "1 März 2024", "9:30 PM"],
+)
+def test_text_that_spells_a_date(text):
+    with pytest.raises(ValueError, match="holds dates or times"):
+        fr.ols(pd.DataFrame({"g": [text] * 60}), problem()[1])
+
+
+def test_a_target_that_is_still_a_feature():
+    X, noise, _ = problem(p=2)
+    frame = pd.DataFrame({"a": np.exp(X[:, 0]), "b": X[:, 1], "g": list("uvw") * 20})
+    for y in (frame.a, -np.log(frame.a), frame.a > frame.a.median(), frame.g == "v"):
+        with pytest.warns(UserWarning, match=f"computed from column '{y.name}'"):
+            fr.ols(frame, y)
+    for y in (frame.b + noise, frame.a.shift(1, fill_value=0), frame.a.rename("other")):
+        assert fr.ols(frame, y).n_obs == 60
+
+
+def test_advice_for_the_habits_of_other_libraries():
+    X, y, _ = problem(p=2)
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "g": ["u", "v"] * 30, "y": y})
+    fit = fr.ols(frame, "y")
+    for attempt, advice in [
+        (lambda: fit.predict(frame.iloc[5]), "one row needs two dimensions"),
+        (lambda: fr.ols(X, y).predict(X[0]), "one row needs two dimensions"),
+        (lambda: fit.predict(frame.iloc[0].to_dict()), "X is a dict"),
+        (lambda: fr.ols("y ~ a", frame), "no formulas"),
+        (lambda: fr.glm(frame, "g", "binomial"), "y == 'u'"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=advice):
+            attempt()

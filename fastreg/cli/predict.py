@@ -48,7 +48,11 @@ def run(options: Namespace) -> None:
     import polars as pl
 
     check_output("--output", options.output, [options.model, *options.files])
-    model = load(options.model)
+    try:
+        model = load(options.model)
+    except ValueError as error:
+        advice = "; the model comes first, then the files" * ("not saved by fastreg" in str(error))
+        raise ValueError(f"{error}{advice}") from None
     fit = getattr(model, "result_", model)
     fit = getattr(fit, "best", fit)  # of a search for subsets
     if not hasattr(fit, "reader"):
@@ -56,7 +60,7 @@ def run(options: Namespace) -> None:
             f"{options.model} holds a {type(model).__name__}; this command cannot predict from it"
         )
     if options.interval is not None and "interval" not in signature(fit.predict).parameters:
-        raise ValueError("--interval needs a least-squares model, a spline or a local fit")
+        raise ValueError("--interval needs a least-squares model, a GLM, a spline or a local fit")
     scan = open_scan(options, missing="drop")
     # A GLM reads its offsets too.
     batches = (

@@ -8,35 +8,41 @@ import numpy as np
 
 from fastreg.kernels.arrays import Numbers
 
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-# Without a year, the name must be exact: "2 marks" is no date.
-_NAMED_MONTH = rf"(?:{'|'.join(f'{name}|{name[:3]}' for name in _MONTHS.split())})"
+_NAMES = """
+    jan january januar januari janvier janeiro feb february februar februari febrero mar march mars
+    marzo março apr april aprile may mayo jun june juni junio junho jul july juli julio julho aug
+    august augustus sep sept september septembre septiembre oct october octobre octubre nov
+    november novembre noviembre dec december
+"""
+# Whole names only: "Decile 10" and "Market 12" are no dates.
+_MONTH = rf"(?:{'|'.join(_NAMES.split())})\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_TO_12, _TO_31 = r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
 _YEAR = r"(?:19|20)\d\d"
 _PART_OF_YEAR = r"(?:q[1-4]|[hs][12]|[mw][0-5]?\d)"
 SPELLINGS = (
-    r"\d{4}([-/.])\d\d?\1\d\d?",
-    r"\d\d?([-/.])\d\d?\2\d\d(?:\d\d)?",
+    rf"(?:[12]\d|99)?\d\d[-/.]{_TO_12}[-/.]{_TO_31}",
+    rf"(?:{_TO_31}[-/.]{_TO_12}|{_TO_12}[-/.]{_TO_31})[-/.]\d\d(?:\d\d)?",
     r"\d{8}(?=T| \d\d?:)",
     r"\d{4}年\d\d?月(?:\d\d?日)?",
     r"\d{4}\. \d\d?\. \d\d?\.?",
-    r"\d\d?:\d\d(?::[\d.]+)?",
     rf"{_YEAR}[-/]\d\d|\d\d?/{_YEAR}|fy ?(?:{_YEAR}|\d\d)",
     rf"{_YEAR}[-/ :.]?{_PART_OF_YEAR}(?:-\d)?|{_PART_OF_YEAR}[-/ ]{_YEAR}",
     rf"(?:q[1-4][-/ ']+|[1-4]q)(?:{_YEAR}|\d\d)",
     rf"\d{{4}}[-/ ]{_MONTH}(?:[-/ ]\d\d?)?",
-    rf"{_DAY}[-/ ]?{_MONTH}[-/ ,]*\d{{2,4}}|{_DAY}[-/ ]{_NAMED_MONTH}",
+    rf"{_DAY}[-/ ]?{_MONTH}[-/ ,]*\d{{2,4}}|{_DAY}[-/ ]{_MONTH}",
     rf"{_DAY} [^\W\d]{{3,10}}\.? {_YEAR}",
-    rf"{_MONTH}[-/ ]+{_DAY},?[-/ ]\d{{4}}|{_NAMED_MONTH}[- ]+{_DAY}|{_MONTH}[- ]\d{{2,4}}",
+    rf"{_MONTH}[-/ ]+{_DAY},?[-/ ]\d{{4}}|{_MONTH}[- ]+{_DAY}|{_MONTH}[- ]\d{{2,4}}",
 )
+# Neither a dilution, such as 1:20, nor a band, such as 08:00 - 10:00.
+_TIME = r"(?!1:\d[05]$)\d\d?:[0-5]\d(?::[\d.]+)?(?: ?[ap]\.?m\.?)?(?: [a-z]{3,4})?"
 VALUES_JUDGED = 9
 
 
 @cache
 def _date() -> re.Pattern[str]:
     weekday = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    return re.compile(rf"{weekday}(?:{'|'.join(SPELLINGS)})(?:[T ,].*)?", re.I)
+    return re.compile(rf"{weekday}(?:(?:{'|'.join(SPELLINGS)})(?:[T ,].*)?|{_TIME})", re.I)
 
 
 def check_not_dates(name: str, values: Sequence[object]) -> None:

@@ -105,7 +105,8 @@ def as_frame(values: Any) -> Frame | None:
         # pandas' public calls make a Series of each column, which takes ten times as long.
         return Frame("pandas", values.columns.tolist(), len(values), values._get_column_array)
     if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Index"):
-        return Frame("pandas", [values.name], len(values), lambda _: values._values, True)
+        array = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+        return Frame("pandas", [values.name], len(values), lambda _: array, True)
     if is_instance(values, "polars", "DataFrame"):
         return Frame("polars", values.columns, len(values), values.to_series)
     if is_instance(values, "polars", "Series"):

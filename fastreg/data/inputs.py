@@ -1,7 +1,7 @@
 """Reads X, y and weights, whatever holds them, as lists of columns."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -53,6 +53,8 @@ def read_matrix(X: Any, allow_text: bool = False) -> Inputs:
         raise ValueError("X is None")
     if isinstance(X, str | os.PathLike):
         raise TypeError(f"X is a path; read it with fastreg.scan({os.fspath(X)!r}, target=...)")
+    if isinstance(X, Mapping):
+        raise TypeError("X is a dict; pass pandas.DataFrame(X), or DataFrame([X]) for one row")
     array = as_numbers(X, "X", allow_dates=True)
     if array.ndim == 1:
         array = array[:, None]
@@ -122,6 +124,8 @@ def read_matching(X: Any, schema: Schema) -> Inputs:
     frame = as_frame(X)
     if frame is None:
         inputs = read_matrix(X, allow_text=bool(schema.categories))
+    elif frame.is_series and schema.n_inputs > 1:
+        raise ColumnCountError(1, schema.n_inputs, "the model")
     else:
         inputs = read_columns(frame, _positions_for(schema, frame), schema.categories)
     if inputs.n_columns != schema.n_inputs:
@@ -143,7 +147,9 @@ class ColumnCountError(ValueError):
     """Its arguments are the count found, the count expected, and what expected it."""
 
     def __str__(self) -> str:
-        return "X has {0} features, but {2} is expecting {1} features as input".format(*self.args)
+        cause = "X has {0} features, but {2} is expecting {1} features as input".format(*self.args)
+        advice = "; one row needs two dimensions too, as in X.reshape(1, -1) or frame.iloc[[0]]"
+        return cause + advice * (self.args[0] == 1)
 
 
 def numeric_columns(frame: Frame, positions: Iterable[int], argument: str) -> list[Numeric]:
@@ -154,9 +160,11 @@ def numeric_columns(frame: Frame, positions: Iterable[int], argument: str) -> li
             holder = (
                 "it" if frame.is_series and not frame.is_named else f"column {frame.names[index]!r}"
             )
+            example = next(iter(column.values), None)
+            advice = f"; for two labels, make it the 0 or 1 of y == {example!r}"
             raise TypeError(
-                f"{argument} must hold numbers, but {holder} holds text or "
-                f"categories, such as {next(iter(column.values), None)!r}"
+                f"{argument} must hold numbers, but {holder} holds text or categories, such as "
+                f"{example!r}" + advice * (argument == "y" and len(column.values) == 2)
             )
         columns.append(column)
     return columns

@@ -18,6 +18,7 @@ from fastreg.data.inputs import (
     read_weights,
     with_categories,
 )
+from fastreg.data.leaks import warn_if_leaked
 from fastreg.data.options import check_choice
 from fastreg.data.schema import Schema
 from fastreg.kernels.table import Table
@@ -157,6 +158,11 @@ def training_source(
     frame = as_frame(X)
     chosen: Collection[int] = ()
     if frame is None:
+        if isinstance(X, str) and (data := as_frame(y)) is not None and not data.is_series:
+            raise TypeError(
+                f"X is the text {X!r}, but there are no formulas; pass a frame of the columns to "
+                "use, and then the name of the target among them"
+            )
         inputs = read_matrix(X, allow_text=categorical is not None)
         if categorical is not None and (chosen := _find(categorical, Schema(inputs.n_columns))):
             inputs = with_categories(inputs, chosen)
@@ -175,6 +181,7 @@ def training_source(
             f"(shape={(n_rows, n_columns)}) while a minimum of 1 is required."
         )
     targets = read_targets(y, frame, n_rows)
+    warn_if_leaked(inputs, targets)
     weights = None if sample_weight is None else read_weights(sample_weight, frame, n_rows)
 
     categories = {}

@@ -27,9 +27,11 @@ DRESSED_NUMBER = re.compile(rf"[-+−(]?[$€£¥₹]?\s?[-−]?{_DIGITS}\s?[%$�
 WITH_UNIT = re.compile(rf"[-+]?{_DIGITS}\s?(\D{{1,12}}\d?)")
 DECIMAL_COMMA = re.compile(r"[-+]?(?:\d{1,3}(?:[\s.]\d{3})+|\d*),\d+(?:[eE][-+]?\d+)?")
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# The two named kinds are also ordinary values: "Total Recall", or a grade of "average".
 TOTAL = re.compile(
-    r"(?:(?:grand |sub-?)?totals?\b.{0,20}|sum|mean|average|summe|gesamt\w*|totale|totaal|somme"
-    r"|suma|итого|всего|合計|合计|总计|합계):?",
+    r"(?:(?:grand |sub-?)?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal|somme|suma"
+    r"|итого|всего|合計|合计|总计|합계|(?P<mean>mean|average)"
+    r"|(?P<phrase>(?:grand |sub-?)?totals?\b.{1,20}|gesamt\w+)):?",
     re.I,
 )
 CODE = re.compile(r"[A-Z]{2,5}")
@@ -139,10 +141,15 @@ def level_of(cell: str, kind: Kind, decimal: str, na_values: Collection[str]) ->
     return None if text in MISSING else text
 
 
-def describe_stray(name: str, value: str, may_be_category: bool) -> str:
+def describe_stray(name: str, value: str, may_be_category: bool, is_all_text: bool) -> str:
     advice = "correct it, or list it in na_values= if it means missing"
     if may_be_category:
         advice += "; if the column is a category, name it in categorical="
+    elif is_all_text and not any(map(str.isdigit, value)):
+        advice = (
+            "it seems to be all text, so choose another column or write two labels as 0 and 1, "
+            "unless this means missing and belongs in na_values="
+        )
     if GROUPED.fullmatch(value) and "," in value:
         advice = 'pass decimal="," if it is a fraction, or thousands="," if it is a whole number'
     elif grouping := re.fullmatch(r"[-+]?\d{1,3}(?:([\s.,'])\d{3})+(?:[.,]\d+)?", value):

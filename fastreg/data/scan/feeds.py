@@ -132,9 +132,11 @@ class ArrowDataset(Feed):
 
         schema = self.dataset.schema
         layout = place_in_arrow(roles, schema)
-        # A filtered dataset lists no fragments, and only its own scanner applies the filter.
-        is_filtered = self.dataset._scan_options.get("filter") is not None
-        fragments = [self.dataset] if is_filtered else list(self.dataset.get_fragments())
+        try:
+            fragments, is_filtered = list(self.dataset.get_fragments()), False
+        except ValueError:
+            # A filtered dataset lists no fragments, and only its own scanner applies the filter.
+            fragments, is_filtered = [self.dataset], True
         for index, fragment in enumerate(fragments):
             options = {} if is_filtered else {"schema": schema}
             if isinstance(fragment, ParquetFileFragment):

@@ -52,15 +52,31 @@ class Watch:
     def check(self) -> None:
         tail = self.blocks[1][_start_of_last(self.blocks[1], LINES_SEARCHED) :]
         rows = [row for row in self.dialect.rows(tail) if self._has_target(row)]
-        for label in filter(TOTAL.fullmatch, map(str.strip, rows[-1] if rows else ())):
-            # A level such as "average" has shown before, and is not far above all other rows.
-            if self._count(label) < 2 or abs(self.last) > 1.5 * self.largest:
-                raise ValueError(f"the last row, {label!r}, seems to sum up the others; {ADVICE}")
+        labels = [
+            [found for cell in row if (found := TOTAL.fullmatch(cell.strip()))] for row in rows
+        ]
+        follows_label = len(rows) > 1 and any(self._count(found[0]) < 2 for found in labels[-2])
+        for label in labels[-1] if rows else ():
+            if self._sums_up(label, follows_label):
+                raise ValueError(
+                    f"the last row, {label[0]!r}, seems to sum up the others; {ADVICE}"
+                )
         # A series that doubles also ends in about its sum.
         is_far = self.n_rows > FEWEST_SUMMED and abs(self.last) > 2.5 * self.largest
         if is_far and math.isclose(self.last, self.total, rel_tol=1e-3):
             name = self.dialect.names[self.target]
             raise ValueError(f"the last value of {name!r} is the total of the others; {ADVICE}")
+
+    def _sums_up(self, label: re.Match[str], follows_label: bool) -> bool:
+        if not label["mean"] and abs(self.last) > 1.5 * self.largest:
+            return True
+        if self._count(label[0]) > 1:  # a level like any other
+            return False
+        mean = self.total / max(self.n_rows - 1, 1)
+        # A mean may be rounded to a whole number, and the total of a rate is a weighted mean.
+        is_mean = math.isclose(self.last, mean, rel_tol=0.05) or self.last == np.round(mean)
+        is_sum = math.isclose(self.last, self.total, rel_tol=1e-3)
+        return not (label["mean"] or label["phrase"]) or follows_label or is_mean or is_sum
 
     def _count(self, cell: str) -> int:
         end = rb'[\r\n"%b]' % re.escape(self.dialect.separator.encode())

@@ -184,7 +184,9 @@ class Parser:
                 if stray.any():
                     at, row = int(key), stray.arg_true()[0]
                     is_free = at in self.layout.features and not self.is_fitted
-                    raise LineError(row, cells.describe_stray(names[at], text[key][row], is_free))
+                    is_all_text = not converted[key].count()
+                    cause = cells.describe_stray(names[at], text[key][row], is_free, is_all_text)
+                    raise LineError(row, cause)
         # Where there is one column, an empty line is how a missing value is written.
         if len(names) == 1:
             return converted

@@ -44,7 +44,10 @@ def read_rows(source: Source, fitting: bool) -> Copied:
     schema = source.schema
     if schema.categories:
         name = schema.input_names[min(schema.categories)]
-        raise TypeError(f"a local fit needs numeric columns, but {name!r} holds text or categories")
+        raise TypeError(
+            f"a local fit needs numeric columns, but {name!r} holds text or categories; drop it, "
+            "or fit a spline"
+        )
     panels: list[Any] = [*source.features, *source.targets]
     columns = [panel.T if panel.ndim == 2 else panel[None] for panel in map(whole, panels)]
     values = np.concatenate(columns, dtype=np.float64).T
