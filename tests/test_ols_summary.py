@@ -9,6 +9,7 @@ from oracles import assert_close, by_svd, problem
 from reference_data import real
 
 import fastreg as fr
+from fastreg.linear.summary import with_error
 
 
 def test_text_shows_what_r_prints_for_cars():
@@ -80,3 +81,30 @@ def test_long_table_is_cut_on_screen_only():
     summary = fr.ols(*problem(230, 210)[:2]).summary()
     assert "11 more rows" in str(summary)
     assert len(summary.to_frame()) == 211
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "text"),
+    [
+        (2978.7, 152.4, "2979 ± 152"),
+        (0.51234, 0.0123, "0.5123 ± 0.0123"),
+        (3.4e-11, 2e-12, "(34.00 ± 2.00)e-12"),
+        (2978.7, np.nan, "2978.7"),
+    ],
+)
+def test_a_value_and_its_error_end_at_the_same_digit(value, error, text):
+    assert with_error(value, error) == text
+
+
+def test_a_cross_validated_fit_says_how_it_was_chosen():
+    X, y, _ = problem()
+    frame = pd.DataFrame(X).add_prefix("x").assign(g=["u", "v"] * 30)
+    lasso = fr.lasso_cv(frame, y, cv=4, rule="1se")
+    count = f"{np.count_nonzero(lasso.coef)} of 6"
+    for fit, phrases in [
+        (lasso, ["validated lasso", "4 folds", "(1se)", count, "every level"]),
+        (fr.lasso_cv(X, y, l1_ratio=0.5), ["validated elastic net", "L1 ratio", "10 folds"]),
+        (fr.ridge_cv(X, y), ["validated ridge", "leave-one-out", "(min)"]),
+    ]:
+        assert [phrase for phrase in phrases if phrase not in str(fit.summary())] == []
+    assert "every level" not in str(fr.ridge(X, y).summary())

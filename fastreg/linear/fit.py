@@ -130,7 +130,7 @@ class LinearFit(Saveable):
 
     def summary(self) -> Summary:
         """A table of the coefficients. Print it, or display it."""
-        return summarise_fit(self)
+        return summarise_fit(self, self._method)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.n_obs:,} rows, {self.coefs.shape[1]:,} coefficients)"

@@ -51,10 +51,11 @@ def _sections(
     ]
 
 
-def summarise_fit(fit: "LinearFit") -> Summary:
+def summarise_fit(fit: "LinearFit", method: str) -> Summary:
     """For a fit without standard errors."""
     columns = {"coef": ("coef", np.column_stack([fit.intercepts, fit.coefs]))}
-    return Summary(_sections(fit, fit._method, columns, fit._facts), list(data_notes(fit, None)))
+    notes = [*data_notes(fit, None), *penalty_notes(fit)]
+    return Summary(_sections(fit, method, columns, fit._facts), notes)
 
 
 def summarise_ols(fit: "OLSResult", level: float) -> Summary:
@@ -105,6 +106,14 @@ def data_notes(fit: "LinearFit", weight_type: str | None) -> Iterator[str]:
         yield f"Reference levels: {listed(levels)}."
     if weight_type:
         yield f"Weights are {'frequencies' if weight_type == 'frequency' else 'precisions'}."
+
+
+def penalty_notes(fit: "LinearFit") -> Iterator[str]:
+    if fit.reader.coding.shares and not fit.reader.coding.references:
+        yield (
+            "No reference levels: under a penalty every level has its own coefficient, so read the "
+            "differences between a category's levels."
+        )
 
 
 def _notes(fit: "OLSResult") -> Iterator[str]:

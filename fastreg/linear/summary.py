@@ -24,6 +24,16 @@ def number(value: float, digits: int = 5) -> str:
     return f"{value:#.{digits}g}".removesuffix(".") if value else "0"
 
 
+def with_error(value: float, error: float) -> str:
+    """Both to the decimal place of the error's third digit."""
+    if not 1e-9 * abs(value) < error < math.inf:
+        return number(value)
+    power = math.floor(math.log10(error))
+    if -5 < power < 9:
+        return " ± ".join(f"{each:.{max(2 - power, 0)}f}" for each in (value, error))
+    return f"({value / 10.0**power:.2f} ± {error / 10.0**power:.2f})e{power:+03}"
+
+
 def quantity(value: float) -> str:
     """A number of rows, which frequency weights and forgetting make fractional."""
     return f"{value:,.2f}".rstrip("0").removesuffix(".")

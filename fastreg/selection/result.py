@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import LinearFit, Path
-from fastreg.linear.summary import number
+from fastreg.linear.ols_summary import summarise_fit
+from fastreg.linear.summary import Summary, number, with_error
 from fastreg.selection.curve import CVCurve, Rule
+
+RULE_NAMES = {"min": "the least error (min)", "1se": "one standard error from the least (1se)"}
+METHOD_NAMES = {"k-fold": "k-fold", "loo": "leave-one-out", "gcv": "GCV"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -36,8 +40,6 @@ class CVFit(LinearFit):
     curves: tuple[CVCurve, ...]
     path: Path
     residuals: Floats | None = None
-
-    _method: ClassVar[str] = "Cross-validated linear model"
 
     @classmethod
     def along(
@@ -80,12 +82,24 @@ class CVFit(LinearFit):
         curve = self.curves[target] if np.ndim(self.alpha) else self.curve
         alpha = self.alpha[target] if np.ndim(self.alpha) else self.alpha
         index = int((curve.alphas == alpha).argmax())
+        # An estimator's `scoring` may have overruled the squared error.
+        rule = RULE_NAMES[self.rule] if alpha == curve.alphas[curve.index(self.rule)] else "scoring"
         yield "Alpha", number(alpha)
-        yield "L1 ratio", f"{curve.l1_ratio:g}"
+        yield "Chosen by", rule
+        if curve.l1_ratio not in (0, 1):
+            yield "L1 ratio", f"{curve.l1_ratio:g}"
         if curve.relax:
             yield "Relax", f"{curve.relax:g}"
-        error = f"{number(curve.mean[index])} ± {number(curve.stderr[index], 3)}"
-        yield f"Squared error ({curve.method})", error
+        coef = self.coefs[target]
+        yield "Non-zero coefficients", f"{np.count_nonzero(coef):,} of {len(coef):,}"
+        errors = curve.fold_errors
+        method = METHOD_NAMES[curve.method] if errors is None else f"{errors.shape[1]:,} folds"
+        yield f"Squared error ({method})", with_error(curve.mean[index], curve.stderr[index])
+
+    def summary(self) -> Summary:
+        """A table of the coefficients, with how the penalty was chosen. Print it, or display it."""
+        model = {0.0: "ridge", 1.0: "lasso"}.get(self.l1_ratio, "elastic net")
+        return summarise_fit(self, f"Cross-validated {model}")
 
     def __repr__(self) -> str:
         alpha = np.array2string(np.asarray(self.alpha), precision=4)
