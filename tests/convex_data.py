@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy.special import expit
 
 FAMILIES = ["gaussian", "binomial", "poisson", "gamma"]
@@ -50,3 +51,18 @@ def claims(family="poisson", n=400, seed=0):
 
 def parameters(fit):
     return np.r_[fit.intercept, fit.coef]
+
+
+STATSMODELS = {
+    "gaussian": sm.families.Gaussian,
+    "binomial": sm.families.Binomial,
+    "poisson": sm.families.Poisson,
+    "gamma": lambda: sm.families.Gamma(sm.families.links.Log()),
+}
+
+
+def by_statsmodels(X, y, family, intercept=True, **options):
+    X = np.column_stack([np.ones(len(X)), X]) if intercept else X
+    model = sm.GLM(np.asarray(y), X, STATSMODELS[family](), **options)
+    use_t = family in ("gaussian", "gamma")
+    return model.fit(tol=1e-12, tol_criterion="params", use_t=use_t)

@@ -4,26 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from convex_data import FAMILIES, claims, parameters, problem, sampling  # noqa: F401
+from convex_data import FAMILIES, STATSMODELS, by_statsmodels, claims, parameters, problem, sampling  # noqa: F401
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from sklearn import linear_model
 
 import fastreg as fr
-
-STATSMODELS = {
-    "gaussian": sm.families.Gaussian,
-    "binomial": sm.families.Binomial,
-    "poisson": sm.families.Poisson,
-    "gamma": lambda: sm.families.Gamma(sm.families.links.Log()),
-}
-
-
-def by_statsmodels(X, y, family, intercept=True, **options):
-    X = np.column_stack([np.ones(len(X)), X]) if intercept else X
-    model = sm.GLM(np.asarray(y), X, STATSMODELS[family](), **options)
-    use_t = family in ("gaussian", "gamma")
-    return model.fit(tol=1e-12, tol_criterion="params", use_t=use_t)
 
 
 def assert_matches(fit, expected):

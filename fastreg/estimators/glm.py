@@ -69,9 +69,13 @@ class GLM(SingleTargetEstimator):
     def _link(self, X: Any, offset: Any) -> Floats:
         return self.result_.add_offsets(super().predict(X), X, offset)
 
-    def predict(self, X: Any, offset: Any = None) -> Floats:
-        """The fitted mean of each row; for the binomial family, a probability."""
+    def predict(
+        self, X: Any, offset: Any = None, *, interval: Any = None, level: float = 0.95
+    ) -> Any:
+        """The fitted mean of each row; or with an `interval`, what `GLMResult.predict` returns."""
         result: GLMResult = self._fitted()
+        if interval is not None:
+            return self._reading(result.predict, X, interval, level=level, offset=offset)
         if is_streamed(X):
             return result.predict(X, offset=offset)
         return FAMILIES[result.family].mean(self._link(X, offset))

@@ -3,25 +3,37 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, stdtr
+from scipy.special import stdtr
 
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import read_targets, read_weights
 from fastreg.data.lazy import cached_property
+from fastreg.data.options import check_choice
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source, Unknown
 from fastreg.data.threads import blas_for
 from fastreg.iterative.convex.batch import as_vector
 from fastreg.iterative.convex.rows import check_offsets, read_batch, read_offsets
+from fastreg.iterative.glm import hypotheses
 from fastreg.iterative.glm.families import FAMILIES
 from fastreg.kernels.arrays import Flags, Floats
+from fastreg.kernels.linear.second_pass import Intervals
 from fastreg.linear.fit import LinearFit, frozen
+from fastreg.linear.hypotheses import FTest, find_coefficients
 from fastreg.linear.intervals import t_quantile
-from fastreg.linear.ols_summary import alias_note, coefficient_columns, data_notes, listed
+from fastreg.linear.ols_result import Prediction
+from fastreg.linear.ols_summary import (
+    alias_note,
+    coefficient_columns,
+    data_notes,
+    listed,
+    penalty_notes,
+)
+from fastreg.linear.rowwise import RowMap
 from fastreg.linear.summary import Section, Summary, number, probability, quantity
 from fastreg.moments.equations import row_norms
 
@@ -87,12 +99,9 @@ class GLMResult(LinearFit):
     @property
     def model_pvalue(self) -> float:
         """Of the fall in deviance from the null model: by chi-squared, or F with a dispersion."""
-        if self.alpha or not (self.df_model and self.null_deviance and self.dispersion > 0):
+        if self.alpha:
             return math.nan
-        gain = max(self.null_deviance - self.deviance, 0) / self.dispersion
-        if self.df_inference == math.inf:
-            return float(chdtrc(self.df_model, gain))
-        return float(fdtrc(self.df_model, self.df_resid, gain / self.df_model))
+        return float(hypotheses.against_deviance(self, self.null_deviance, self.df_model).pvalue)
 
     @property
     def aliased(self) -> tuple[str, ...]:
@@ -112,6 +121,11 @@ class GLMResult(LinearFit):
     def parameters(self) -> Floats:
         """The intercept, then the coefficients, as one row."""
         return frozen(np.column_stack([self.intercepts, self.coefs]))
+
+    def _required_loadings(self) -> Floats:
+        if self.loadings is None:
+            raise ValueError(f"this fit has no inference: {PENALISED}")
+        return self.loadings
 
     @cached_property
     def _root(self) -> Floats:
@@ -182,11 +196,31 @@ class GLMResult(LinearFit):
 
     def cov(self, *, intercept: bool = False) -> Floats:
         """The covariance of the coefficients; with `intercept`, its row and column come first."""
-        if self.loadings is None:
-            raise ValueError(f"this fit has no inference: {PENALISED}")
+        self._required_loadings()
         root = self._root[not intercept :]
         with blas_for(len(root)):
             return root @ root.T
+
+    def f_test(self, columns: Any) -> FTest:
+        """Wald's test that the coefficients of these columns, by name or position, are all zero.
+
+        A category's name stands for all its levels. Where the dispersion is known, `df_denom` is
+        infinite, and `statistic * df_num` is chi-squared. NaN if a coefficient has no error.
+        """
+        self._required_loadings()
+        chosen = find_coefficients(self.reader.coding, columns)
+        return hypotheses.wald(self.coef[chosen], self._root[1 + chosen], self.df_inference)
+
+    def compare(self, other: "GLMResult") -> FTest:
+        """The test of the deviances of this model and another of the same rows, nested either way.
+
+        Where the dispersion is known, `statistic * df_num` is the likelihood-ratio chi-squared.
+        """
+        if not isinstance(other, GLMResult):
+            raise TypeError(f"other must be a result of glm, not {type(other).__name__}")
+        for each in (self, other):
+            each._required_loadings()
+        return hypotheses.compare(self, other)
 
     def batches(self, X: Any) -> Iterator[Source]:
         """The rows of a streamed X, with their offsets, in batches that `predict` takes."""
@@ -195,23 +229,84 @@ class GLMResult(LinearFit):
         roles = {"targets": (self.offset,), "single_target": True, "weights": None}
         return as_scan(X).changed(False, **roles).batches(self.reader.coding.schema, spare=True)
 
+    @overload
     def predict(
-        self, X: Any, *, offset: Any = None, link: bool = False, unknown: Unknown | None = None
-    ) -> Floats:
+        self,
+        X: Any,
+        interval: None = None,
+        *,
+        offset: Any = None,
+        link: bool = False,
+        unknown: Unknown | None = None,
+    ) -> Floats: ...
+
+    @overload
+    def predict(
+        self,
+        X: Any,
+        interval: Literal["confidence"],
+        *,
+        level: float = 0.95,
+        offset: Any = None,
+        link: bool = False,
+        unknown: Unknown | None = None,
+    ) -> Prediction: ...
+
+    def predict(
+        self,
+        X: Any,
+        interval: Any = None,
+        *,
+        level: float = 0.95,
+        offset: Any = None,
+        link: bool = False,
+        unknown: Unknown | None = None,
+    ) -> Floats | Prediction:
         """The fitted mean of each row, or with `link` its linear predictor.
 
         An offset that was a column is read from X again. One that was an array is zero unless it
         is given, so a Poisson model predicts the rate for a unit of exposure.
+
+        `interval="confidence"` gives `(mean, lower, upper)`, from Wald's limits of the linear
+        predictor. They are NaN in a row that involves an `aliased` or `separated` term.
         """
+        if interval is not None:
+            check_choice("interval", interval, ("confidence",))
+        quantile = None if interval is None else t_quantile(self.df_inference, level)
         if is_streamed(X):
             if np.ndim(offset) or isinstance(offset, str):
                 raise ValueError("with a scan, offset must be one number, or the fit's own column")
             batches = self.batches(X) if offset is None else self.reader.batches(X)
-            return np.concatenate(
-                [self.predict(rows, offset=offset, link=link, unknown=unknown) for rows in batches]
-            )
-        values = self.add_offsets(super().predict(X, unknown=unknown), X, offset)
-        return values if link else FAMILIES[self.family].mean(values)
+            links = np.hstack([self._links(rows, quantile, offset, unknown) for rows in batches])
+        else:
+            links = self._links(X, quantile, offset, unknown)
+        values = links if link else FAMILIES[self.family].mean(links)
+        return values if interval is None else Prediction(*values)
+
+    def _links(
+        self, X: Any, quantile: float | None, offset: Any, unknown: Unknown | None
+    ) -> Floats:
+        """With a `quantile`, of shape (3, n): the linear predictor and its limits."""
+        if quantile is None:
+            return self.add_offsets(super().predict(X, unknown=unknown), X, offset)
+        rows, source = self._row_map, self.reader.source(X, unknown=unknown)
+        out, doubts = (
+            np.empty((3, 1, source.table.n_rows)),
+            np.zeros(len(rows.coef) - rows.size - 1),
+        )
+        variances = np.array([self.dispersion])
+        rows.run(Intervals, source, quantile, variances, None, doubts, 1.0, None, None, out)
+        return self.add_offsets(out[:, 0], X, offset)
+
+    @cached_property
+    def _row_map(self) -> RowMap:
+        """Its extras are the linear predictor, then each term that has no standard error."""
+        loadings, unknown = self._required_loadings(), self.unidentified | self.diverging
+        unknown[0] &= self.has_intercept
+        terms = np.flatnonzero(unknown)[:, None] == np.arange(len(unknown))
+        rows = np.vstack([loadings.T, self.parameters, terms])
+        coef = self.reader.lay_out(rows[:, 0], rows[:, 1:])
+        return RowMap(np.zeros(coef.shape[1]), coef, loadings.shape[1])
 
     def add_offsets(self, values: Floats, X: Any, offset: Any) -> Floats:
         """`values` plus the offsets that are given, or else those in the column of X."""
@@ -219,10 +314,10 @@ class GLMResult(LinearFit):
             return values
         if isinstance(X, Source):
             offset = as_vector(X.targets[0]) if offset is None else offset
-            offsets, allow_nan = read_offsets(offset, None, len(values)), X.drops_missing
+            offsets, allow_nan = read_offsets(offset, None, values.shape[-1]), X.drops_missing
         else:
             offset = self.offset if offset is None else offset
-            offsets, allow_nan = read_offsets(offset, X, len(values)), False
+            offsets, allow_nan = read_offsets(offset, X, values.shape[-1]), False
         check_offsets(offsets, allow_nan or self.reader.drops_missing)
         return values + offsets
 
@@ -285,6 +380,7 @@ def _notes(fit: GLMResult) -> Iterator[str]:
     if fit.offset is not None:
         yield f"Offset: {fit.offset}."
     if fit.alpha:
+        yield from penalty_notes(fit)
         yield f"No standard errors: {PENALISED}."
     elif math.isnan(fit.dispersion):
         yield "No degrees of freedom are left to estimate errors."
