@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import assert_close, assert_same_fit, assert_solution, by_svd, least_norm, problem
+from oracles import (
+    assert_close,
+    assert_same_fit,
+    assert_solution,
+    by_svd,
+    centred,
+    least_norm,
+    problem,
+)
+from scipy.optimize import nnls
 
 import fastreg as fr
 
@@ -45,6 +54,20 @@ def test_full_set_of_indicators(data):
     fit = fr.ols(X, y, weights)
     assert fit.rank == P - 1
     assert_solution(fit, least_norm(X, y, weights))
+
+
+@pytest.mark.parametrize("n_rows", [3000, N])
+def test_aliases_keep_their_part_in_everything_that_reads_the_factor(data, n_rows):
+    X, y, weights = (None if values is None else values[:n_rows] for values in data)
+    X[:, 1], X[:, 2], X[:, 3:6] = -2 * X[:, 0], 0.1, np.eye(3)[np.arange(n_rows) % 3]
+    A, b, _, _ = centred(X, y, weights)
+    singular = fr.LinearRegression().fit(X, y, weights).singular_
+    assert_close(singular, np.linalg.svdvals(A))
+    path = fr.ridge_path(X, y, [1e3, 1e-6], sample_weight=weights)
+    assert_solution(path[0], least_norm(X, y, weights, alpha=1e3))
+    for sign in (1, -1):
+        positive = fr.ols(X, sign * y, weights, positive=True)
+        assert positive.rss == pytest.approx(nnls(A, sign * b)[1] ** 2, rel=1e-9)
 
 
 def test_more_duplicates_than_are_worth_replacing(data):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.decompositions import cholesky_step
+from fastreg.data.decompositions import cholesky_step, product
 from fastreg.data.design import intercepts_about
 from fastreg.data.lazy import cached_property
 from fastreg.kernels.arrays import Floats, Integers
@@ -95,6 +95,10 @@ class Equations:
         noise = self.noise.copy()
         noise[features] = np.inf
         self.rough_factor = cholesky_step(self.n_features, factor_double, self.system, noise)
+        # The root still needs their columns, which that factor took for constants.
+        _, root, whitener, _ = self.rough_factor
+        varying = features[self.norms[features] > self.noise[features]]
+        root[:, varying] = product(self.gram[varying], whitener).T
 
     def left_out(self, kept: Integers) -> Integers:
         absent = np.ones(self.n_features, bool)
