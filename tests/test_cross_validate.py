@@ -198,6 +198,18 @@ def test_wide_rows_that_repeat_with_unequal_units(estimator):
     )
 
 
+@pytest.mark.parametrize(
+    ("estimator", "p"), [(fr.Ridge(), 3), (fr.Ridge(), 110), (fr.SplineRegression(), 1)], ids=str
+)
+@pytest.mark.parametrize("assess", [fr.cross_validate, fr.learning_curve, fr.bias_variance])
+@pytest.mark.parametrize("row", [57, 58, 59])
+def test_a_nan_is_reported_in_the_callers_terms(estimator, p, assess, row):
+    X, y, _ = problem(60, p)
+    X[row, 0] = np.nan
+    with pytest.raises(ValueError, match=f'row {row}; .* pass missing="drop" to the estimator$'):
+        assess(estimator, X, y)
+
+
 def test_offsets_change_nothing():
     X, y, _ = problem(200)
     X = np.round(X * 1024) / 1024

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.assess.candidates import Candidates
+from fastreg.assess.faults import advising_the_estimator
 from fastreg.assess.losses import Loss, measure_of
 from fastreg.assess.results import ComplexityCurve, LearningCurve, Route
 from fastreg.assess.routes import held_out_errors, stored_folds, trials_for
@@ -20,6 +21,7 @@ FEWEST_ROWS = 10
 ROWS_A_COLUMN = 3
 
 
+@advising_the_estimator()
 def complexity_curve(
     estimator: Any,
     X: Any,
@@ -71,6 +73,7 @@ def _read_sizes(sizes: Any, most: int, n_columns: int) -> Integers:
     return np.unique(np.ceil(counts).astype(np.int64))
 
 
+@advising_the_estimator()
 def learning_curve(
     estimator: Any,
     X: Any,

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from fastreg.assess.candidates import Candidates
+from fastreg.assess.faults import advising_the_estimator
 from fastreg.assess.linear import Summaries
 from fastreg.assess.noise import noise_ceiling, residual_variance
 from fastreg.assess.results import BiasVariance, Route
@@ -29,6 +30,7 @@ STREAMED_BLOCKS = 50
 FEW_FEATURES, ROWS_A_FEATURE = 64, 2 * MOST_BLOCKS
 
 
+@advising_the_estimator()
 def bias_variance(
     estimator: Any,
     X: Any = None,

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.assess.candidates import Candidates, Fitted, Planes
+from fastreg.assess.faults import numbering_rows_as
 from fastreg.assess.losses import Errors, Loss, Score
 from fastreg.assess.rows import Rows, take
 from fastreg.assess.sums import SumsTrials
@@ -137,8 +138,11 @@ class Copied(Reweighted):
         return self.used_rows()
 
     def fit(self, train: Integers) -> Fitted | None:
-        data = self.data.take(train[self._used[train]])
-        return self.candidates.fit_linear(data.X, data.y, data.weights) if data.n_rows else None
+        if not len(train := train[self._used[train]]):
+            return None
+        data = self.data.take(train)
+        with numbering_rows_as(train):
+            return self.candidates.fit_linear(data.X, data.y, data.weights)
 
 
 class _FromSums(Reweighted):

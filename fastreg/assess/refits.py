@@ -17,6 +17,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from fastreg.assess.candidates import Candidates, Fitted, chooses_by_formula, selection_of
+from fastreg.assess.faults import numbering_rows_as
 from fastreg.assess.losses import Loss
 from fastreg.assess.rows import Rows, take
 from fastreg.assess.trials import Answer, Task, Trials
@@ -95,7 +96,8 @@ class Refits(Trials):
         if not len(train):
             return None
         data = self.data.take(train)
-        models = [fit_any(estimator, data) for estimator in self.candidates]
+        with numbering_rows_as(train):
+            models = [fit_any(estimator, data) for estimator in self.candidates]
         return Fitted(models, selection_of(models[0]))
 
     def predict(self, fitted: Fitted, rows: Integers) -> Floats:
@@ -103,7 +105,8 @@ class Refits(Trials):
         used = self.data.weights_of(rows) > 0
         if used.any():
             X = take(self.data.X, rows[used])
-            predictions[:, used] = predict_any(fitted.models, X, (used.sum(), -1))
+            with numbering_rows_as(rows[used]):
+                predictions[:, used] = predict_any(fitted.models, X, (used.sum(), -1))
         return predictions
 
     def map(self, function: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:

@@ -3,11 +3,13 @@
 from typing import Any
 
 from fastreg.assess.candidates import Candidates
+from fastreg.assess.faults import advising_the_estimator
 from fastreg.assess.losses import Loss
 from fastreg.assess.results import CrossValidation
 from fastreg.assess.routes import held_out_errors
 
 
+@advising_the_estimator()
 def cross_validate(
     estimator: Any,
     X: Any,
