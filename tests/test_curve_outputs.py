@@ -102,3 +102,13 @@ def test_each_term_gets_a_panel(frame):
     assert fr.plot.additive_terms(pursuit, frame, "y")[1].get_xlabel() == "projection 2"
     with pytest.raises(TypeError, match="SplineRegression"):
         fr.plot.additive_terms(fr.ols(frame, "y"))
+
+
+@pytest.mark.parametrize("fit", [fr.ols, fr.polynomial, fr.spline, fr.local_regression])
+def test_a_model_of_one_column_predicts_at_a_number(fit, frame):
+    for x in (frame[["b"]], frame["b"].to_numpy()):
+        model = fit(x, frame["y"])
+        assert_allclose(model.predict(1), model.predict([1.0]), strict=True)
+        assert_allclose(model.predict(0.5, "confidence"), model.predict([0.5], "confidence"))
+    with pytest.raises(ValueError, match="dimensions"):
+        fit(frame[["$a^$", "b"]], frame["y"]).predict(0.5)

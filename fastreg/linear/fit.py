@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastreg.data.options import check_choice
 from fastreg.data.passes import multiply
 from fastreg.data.plain import is_plain
 from fastreg.data.scan import as_scan, is_streamed
+from fastreg.data.schema import Schema
 from fastreg.data.source import Source, Unknown, matching_source
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.ols_summary import summarise_fit
@@ -19,6 +21,11 @@ from fastreg.linear.summary import Summary
 from fastreg.moments.coding import Coding
 from fastreg.moments.running import Training
 from fastreg.storage import Saveable
+
+
+def as_rows(X: Any, schema: Schema) -> Any:
+    """A model of one column takes a number as one row."""
+    return [X] if schema.n_inputs == 1 and isinstance(X, Real) else X
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +47,7 @@ class Reader:
             return Source(schema, len(X), [X], [], None, self.drops_missing, True)
         return matching_source(
             schema,
-            X,
+            as_rows(X, schema),
             y,
             sample_weight,
             drop_missing=self.drops_missing,

@@ -17,7 +17,7 @@ from fastreg.data.scan import is_streamed
 from fastreg.data.source import Source, matching_source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.basis.direct import evaluate
-from fastreg.linear.fit import LinearFit, Reader, frozen
+from fastreg.linear.fit import LinearFit, Reader, as_rows, frozen
 from fastreg.linear.influence import Influence, influence
 from fastreg.linear.intervals import t_quantile
 from fastreg.linear.ols_result import OLSResult, Prediction
@@ -126,6 +126,7 @@ class BasisFit(Saveable):
         # The model itself warns of unseen levels.
         unknown = self.reader.unknown if self.reader.unknown == "error" else None
         schema, drops = self.reader.coding.schema, self.reader.drops_missing
+        X = as_rows(X, schema)
         return matching_source(schema, X, y, sample_weight, drop_missing=drops, unknown=unknown)
 
     def _narrowed(self, expanded: Source) -> Source:
