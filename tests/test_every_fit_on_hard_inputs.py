@@ -15,6 +15,10 @@ Y = Y + 20
 ROUGH = {"NeuralRegressor": 0.05, "ProjectionPursuit": 0.05, "SGDRegressor": 1e-2}
 ESTIMATORS = [name for name in FITS if isinstance(getattr(fr, name, None), type)]
 OWN_FORMULA = "nonlinear_fit"
+TUNED_ON_THE_ROWS = (
+    *("RidgeCV", "LassoCV", "ElasticNetCV", "SubsetRegression", "SplineRegression"),
+    *("NeuralRegressor", "ProjectionPursuit", "KernelRegression", "LocalRegression"),
+)
 DENSE_ONLY = (OWN_FORMULA, "KernelRegression", "LocalRegression")
 
 
@@ -91,4 +95,14 @@ def test_wild_rows_of_no_weight(name):
     expected = model.fit(X, Y, sample_weight=WEIGHTS).predict(X)
     wild = np.r_[X, 1e9 * X[:50]], np.r_[Y, 1e9 * Y[:50]]
     found = model.fit(*wild, sample_weight=np.r_[WEIGHTS, np.zeros(50)]).predict(X)
+    assert_same_predictions(name, found, expected)
+
+
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name not in TUNED_ON_THE_ROWS])
+def test_collinear_columns_in_many_rows(name):
+    """Many rows take other routes than few, where integer weights stand for the repeats."""
+    rows = np.c_[X, X[:, 0] > 0, X[:, 0] <= 0, X[:, 1]]
+    model = FITS[name](np.tile(rows, (200, 1)), np.tile(Y, 200))
+    found = model.predict(rows)
+    expected = model.fit(rows, Y, sample_weight=np.full(len(Y), 200)).predict(rows)
     assert_same_predictions(name, found, expected)
