@@ -13,6 +13,7 @@ import numpy as np
 
 from fastreg.data.decompositions import cholesky_step
 from fastreg.data.faults import refuse_values
+from fastreg.data.interrupts import interruptibly
 from fastreg.data.passes import map_rows, reading_work
 from fastreg.data.source import Source
 from fastreg.data.threads import serial_blas
@@ -100,12 +101,12 @@ def pass_work(table: Table, extended: bool) -> float:
 
 def run_pass(source: Source, plan: Plan, extended: bool, rows: Integers | None = None) -> Sums:
     """The sums of all rows, or those numbered in `rows`, with planned columns still replaced."""
-    table = source.table
+    table, size = source.table, _step_size(source)
     accumulators = map_rows(
         table.n_rows if rows is None else len(rows),
         pass_work(table, extended),
-        lambda: new_accumulator(table, plan, extended),
-        lambda accumulator, start, stop: accumulator.add(start, stop, rows),
+        lambda: interruptibly(size, new_accumulator, table, plan, extended),
+        lambda accumulator, start, stop: interruptibly(size, accumulator.add, start, stop, rows),
         fewest_rows=1024,
         most_threads=most_threads(table),
     )
@@ -113,8 +114,13 @@ def run_pass(source: Source, plan: Plan, extended: bool, rows: Integers | None =
 
 
 def collect(source: Source, plan: Plan, accumulators: list[Accumulator]) -> Sums:
-    sums = Sums(plan.shift, *accumulators[0].finish(accumulators[1:]))
-    return _checked(source, sums, plan.replaced)
+    finished = interruptibly(_step_size(source), accumulators[0].finish, accumulators[1:])
+    return _checked(source, Sums(plan.shift, *finished), plan.replaced)
+
+
+def _step_size(source: Source) -> int:
+    """Of a matrix whose decomposition takes about as long as one chunk of the pass."""
+    return source.table.n_features // 4
 
 
 def _checked(source: Source, sums: Sums, replaced: Integers | None = None) -> Sums:
