@@ -1,5 +1,7 @@
 """The README's chart: how many times faster each headline is than its fastest rival."""
 
+import re
+
 import matplotlib
 from matplotlib.figure import Figure
 from racing import duration, times
@@ -12,7 +14,7 @@ def draw(rows, path):
     labels, ratios = [row.headline for row in rows], [row.ratio for row in rows]
     axes.barh(labels, [ratio - 1 for ratio in ratios], 0.62, left=1, color="#2b6cb0")
     for place, row in enumerate(rows):
-        rival = row.rival.replace("`", "").split(",")[0]
+        rival = re.sub(r"`|\(.*\)|, `tol=.*", "", row.rival)
         text = f"{times(row.ratio)}: {duration(row.ours)}; {rival} {duration(row.theirs)}"
         is_inside = row.ratio > max(ratios) ** 0.6
         axes.annotate(
