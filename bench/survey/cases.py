@@ -1,4 +1,4 @@
-"""The survey's inputs: shapes that nothing was tuned for, in the form that each interface takes."""
+"""The survey's inputs: awkward shapes, in the form that each interface takes."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
