@@ -29,7 +29,7 @@ SECTIONS = {
     "Curves": ["curves", "local"],
     "Start-up, pools and Ctrl-C": ["overheads"],
 }
-MOST_ROWS_OF_EACH_SIZE = (1000, 99_999, float("inf"))
+MOST_ROWS_OF_SMALL_AND_MEDIUM = (1000, 99_999)
 
 
 def rewrite(page, heading, change):
@@ -55,7 +55,9 @@ def merged(old, rows):
 
 def by_feature(rows):
     for feature, same in grouped(rows, lambda row: row.feature).items():
-        sizes = grouped(same, lambda row: sum(row.n_rows > most for most in MOST_ROWS_OF_EACH_SIZE))
+        sizes = grouped(
+            same, lambda row: sum(row.n_rows > most for most in MOST_ROWS_OF_SMALL_AND_MEDIUM)
+        )
         worst = min(same, key=lambda row: row.ratio)
         least = [times(min(row.ratio for row in sizes[k])) if sizes[k] else "" for k in range(3)]
         where = worst.job.removeprefix(f"{feature}, ")

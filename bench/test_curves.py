@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from rivals_r import require_r, run_r
 from sklearn import linear_model
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, SplineTransformer
+from survey.cases import within
 
 import fastreg as fr
 
@@ -16,8 +16,7 @@ def waves(n, p):
     return X, sum(shapes) + 0.5 * random.standard_normal(n)
 
 
-def agree(ours, theirs):
-    assert_allclose(ours, theirs, rtol=0, atol=1e-6 * np.abs(theirs).max())
+agree = within(1e-6)
 
 
 @pytest.mark.parametrize(("mean", "target"), [(0, 20), (20, None)])

@@ -6,8 +6,9 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 import pytest
+from rivals_glm import glm_objective, sklearn_glm
 from scipy import sparse
-from scipy.special import expit, xlogy
+from scipy.special import expit
 from sklearn import linear_model
 
 import fastreg as fr
@@ -49,17 +50,6 @@ def linear_predictor(model, X):
     return X @ np.ravel(model.coef_) + np.ravel(model.intercept_)[0]
 
 
-def glm_objective(family, alpha, X, y, model):
-    links = linear_predictor(model, X)
-    if family == "binomial":
-        losses = np.logaddexp(0, links) - y * links
-    elif family == "poisson":
-        losses = np.exp(links) - y * links + xlogy(y, y) - y
-    else:
-        losses = y * np.exp(-links) + links - np.log(y) - 1
-    return losses.mean() + alpha * np.square(model.coef_).sum() / 2
-
-
 def no_worse(objective):
     def check(ours, theirs):
         excess = objective(theirs) / objective(ours) - 1
@@ -67,14 +57,6 @@ def no_worse(objective):
         return f"its objective is {max(excess, 0):.0e} higher"
 
     return check
-
-
-def sklearn_glm(family, alpha, n, solver, tol):
-    options = {"solver": solver, "tol": tol, "max_iter": 1000}
-    if family == "binomial":
-        return linear_model.LogisticRegression(C=1 / (alpha * n) if alpha else np.inf, **options)
-    kinds = {"poisson": linear_model.PoissonRegressor, "gamma": linear_model.GammaRegressor}
-    return kinds[family](alpha=alpha, **options)
 
 
 def glum_glm(family, alpha, n, solver, tol):
@@ -88,7 +70,7 @@ def race_glm(race, job, family, X, y, alpha=0.0, target=None, limit=None, ours=N
     ours = ours or (lambda: fr.GLM(family, alpha=alpha).fit(X, y))
 
     def objective(model):
-        return glm_objective(family, alpha, X, y, model)
+        return glm_objective(family, alpha, linear_predictor(model, X), y, model.coef_)
 
     makers = [("scikit-learn", sklearn_glm, "lbfgs")]
     if X.shape[1] <= 1000:

@@ -7,9 +7,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import rivals_least_squares as rivals
-from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model
+from survey.cases import within
 
 import fastreg as fr
 
@@ -36,8 +36,7 @@ def pass_limit(limit):
     return lambda X: limit(X.nbytes, len(X) * (X.shape[1] + 2) * (X.shape[1] + 3))
 
 
-def agree(ours, theirs, tolerance=1e-8):
-    assert_allclose(ours, theirs, rtol=0, atol=tolerance * np.abs(theirs).max())
+agree = within(1e-8)
 
 
 def ols_with_errors(*data, **options):
@@ -93,7 +92,7 @@ def test_ill_conditioned(race, large, solver):
         f"condition 1e8, 1,000,000 x 50, `{solver}`",
         lambda: ols_with_errors(X, y, solver=solver),
         {"`np.linalg.lstsq`": lambda: rivals.lstsq(X, y)},
-        lambda ours, theirs: agree(ours, theirs, 1e-5),
+        within(1e-5),
         4,
     )
 
@@ -182,7 +181,7 @@ def test_sparse_ridge(race, tiny, p, density):
         f"`Ridge.fit`, sparse 1,000,000 x {p:,} at {100 * density:g}%",
         lambda: fr.Ridge().fit(X, y).coef_,
         {"scikit-learn, `tol=1e-10`": lambda: rivals.sklearn_ridge(X, y, tol=1e-10)},
-        lambda ours, theirs: agree(ours, theirs, 1e-6),
+        within(1e-6),
     )
 
 

@@ -4,11 +4,16 @@ import pytest
 from survey.cases import Case
 
 
-@pytest.fixture(scope="session")
-def make_case(tiny, tmp_path_factory):
+@pytest.fixture(scope="module")
+def case_kind():
+    return Case
+
+
+@pytest.fixture(scope="module")
+def make_case(case_kind, tiny, tmp_path_factory):
     @lru_cache(maxsize=6)
     def make(shape):
-        return Case(shape.shrunk() if tiny else shape, tmp_path_factory.mktemp("case"))
+        return case_kind(shape.shrunk() if tiny else shape, tmp_path_factory.mktemp("case"))
 
     return make
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from rivals_glm import glm_objective, sklearn_glm
 from scipy import sparse
 from scipy.special import expit
 from sklearn import linear_model
@@ -81,14 +82,6 @@ def no_worse(excess, slack):
     return check
 
 
-def sklearn_glm(family, alpha, n, solver, tol):
-    options = {"solver": solver, "tol": tol, "max_iter": 1000}
-    if family == "binomial":
-        return linear_model.LogisticRegression(C=1 / (alpha * n) if alpha else np.inf, **options)
-    kinds = {"poisson": linear_model.PoissonRegressor, "gamma": linear_model.GammaRegressor}
-    return kinds[family](alpha=alpha, **options)
-
-
 def race_glm(survey, family, interface, case, alpha=0):
     ours, theirs = inputs(family, interface, case, alpha)
 
@@ -98,13 +91,7 @@ def race_glm(survey, family, interface, case, alpha=0):
         return fr.glm(*ours(), family, alpha=alpha)
 
     def objective(links, y, coef, _):
-        if family == "binomial":
-            losses = np.logaddexp(0, links) - y * links
-        elif family == "poisson":
-            losses = np.exp(links) - y * links + y * np.log(np.maximum(y, 1)) - y
-        else:
-            losses = y * np.exp(-links) + links - np.log(y) - 1
-        return losses.mean() + alpha * coef @ coef / 2
+        return glm_objective(family, alpha, links, y, coef)
 
     def by(solver, tol):
         return lambda: sklearn_glm(family, alpha, case.shape.n, solver, tol).fit(*theirs())
