@@ -14,6 +14,7 @@ ROWS = []
 def pytest_addoption(parser):
     parser.addoption("--tiny", action="store_true", help="run once on small inputs, as a check")
     parser.addoption("--save-rows", type=Path, help="add the table's rows to this file, as JSON")
+    parser.addoption("--reshape", type=int, metavar="SEED", help="redraw the survey's shapes")
     parser.addoption("--headlines", action="store_true", help="run only the README's rows")
 
 

@@ -43,6 +43,17 @@ class Shape:
             density=self.density and max(self.density, 0.2),
         )
 
+    def redrawn(self, seed):
+        """For `--reshape`: a shape of the same kind that no code was tuned on."""
+        random = np.random.default_rng([seed, self.n, self.p])
+        taller, wider = 3 ** random.uniform(-1, 1, 2)
+        if self.n < 4 * self.p:  # wide stays wide, and nearly square stays so
+            scale = taller**0.5
+            return replace(self, n=round(scale * self.n), p=round(scale * self.p))
+        n = round(self.n * (taller if self.n < 100_000 else taller**0.5))
+        p = self.p if self.p <= 3 else min(round(wider * self.p), n // 4)
+        return replace(self, n=n, p=p)
+
 
 SMALL, MEDIUM, LARGE = Shape(101, 7), Shape(10_007, 23), Shape(1_000_003, 13)
 

@@ -10,9 +10,11 @@ def case_kind():
 
 
 @pytest.fixture(scope="module")
-def make_case(case_kind, tiny, tmp_path_factory):
+def make_case(case_kind, tiny, tmp_path_factory, pytestconfig):
     @lru_cache(maxsize=6)
     def make(shape):
+        if (seed := pytestconfig.getoption("--reshape")) is not None:
+            shape = shape.redrawn(seed)
         return case_kind(shape.shrunk() if tiny else shape, tmp_path_factory.mktemp("case"))
 
     return make

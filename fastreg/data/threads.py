@@ -140,10 +140,16 @@ def run_tasks(
     return states
 
 
-def each_on_threads(count: int, task: Callable[[int], Answer]) -> list[Answer]:
+def each_on_threads(
+    count: int, task: Callable[[int], Answer], most_threads: int | None = None
+) -> list[Answer]:
     """`task` of each index, on threads."""
     answers: dict[int, Answer] = {}
-    run_tasks(count, lambda: None, lambda _, index: answers.update({index: task(index)}))
+
+    def step(_: None, index: int) -> None:
+        answers[index] = task(index)
+
+    run_tasks(count, lambda: None, step, most_threads=most_threads)
     return [answers[index] for index in range(count)]
 
 
