@@ -132,7 +132,7 @@ def test_residual_panels_agree_with_statsmodels():
         (influence.hat_matrix_diag, scores),
     ]
     for ax, points in zip(figure.axes, expected, strict=True):
-        assert_allclose(ax.collections[0].get_offsets().T, points, rtol=1e-8)
+        assert_allclose(ax.lines[0].get_data(), points, rtol=1e-8)
         assert [text.get_text() for text in ax.texts] == ["7"]
     draw(figure)
 
@@ -146,7 +146,7 @@ def test_a_glm_shows_pearson_residuals(family):
     link = families.links.Logit() if family == "Binomial" else families.links.Log()
     expected = GLM(y, add_constant(X), getattr(families, family)(link)).fit(tol=1e-13)
     figure = fr.plot.residual_diagnostics(fr.glm(X, y, family.lower()), X, y, figure=Figure())
-    drawn = figure.axes[0].collections[0].get_offsets()[:, 1]
+    drawn = figure.axes[0].lines[0].get_ydata()
     assert_allclose(drawn, expected.resid_pearson, atol=1e-5)
 
 
@@ -154,12 +154,12 @@ def test_many_rows_are_shaded_and_the_outlier_still_shows():
     X, y, _ = problem(100_000, 2)
     y[4321] += 30
     figure = fr.plot.residual_diagnostics(fr.ols(X, y), X, y)
-    points, image = figure.axes[0].collections[0], figure.axes[0].images[0]
-    assert len(points.get_offsets()) < 2000
+    points, image = figure.axes[0].lines[0].get_ydata(), figure.axes[0].images[0]
+    assert len(points) < 2000
     fit = OLS(y, add_constant(X)).fit()
     counts = np.histogram2d(fit.resid, fit.fittedvalues, 120)[0]
     assert counts[image.get_array()[..., 3] > 0].sum() > 98_000
-    assert points.get_offsets()[:, 1].max() > 25
+    assert points.max() > 25
     assert all("4321" in [text.get_text() for text in ax.texts] for ax in figure.axes[:3])
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator
 from scipy.optimize import isotonic_regression
 from sklearn.pipeline import Pipeline
 
@@ -18,6 +18,20 @@ BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#7
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 LONGEST_NAME = 28
 LONGEST_LEVEL_LABELS = 60  # characters, side by side
+MOST_RATIO_WITH_MINOR_TICKS = 1000
+
+
+class FewTicks(MaxNLocator):
+    """None beyond the limits, where matplotlib would make and measure them but not draw them."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        ticks, (low, high) = np.asarray(super().tick_values(vmin, vmax)), sorted((vmin, vmax))
+        slack = 1e-10 * (high - low)
+        return ticks[(low - slack <= ticks) & (ticks <= high + slack)]
+
+
+def few_ticks(count: int) -> FewTicks:
+    return FewTicks(count, steps=(1, 2, 3, 5, 10), min_n_ticks=3)
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -61,7 +75,11 @@ def horizontal_axis(ax: Axes, values: Numbers, label: str) -> Floats:
     is_geometric = len(positive) > 2 and np.median(positive) < 0.3 * (positive[0] + positive[-1])
     if is_geometric and values.min() > 0:
         ax.set_xscale("log")
-        if values.dtype.kind in "iu" and values.max() < 1000 * values.min():
+        if values.max() >= MOST_RATIO_WITH_MINOR_TICKS * values.min():
+            # Minor ticks and typeset powers would take most of the time to draw the figure.
+            ax.xaxis.set_minor_locator(NullLocator())
+            ax.xaxis.set_major_formatter("{x:,g}")
+        elif values.dtype.kind in "iu":
             ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             ax.xaxis.set_major_formatter("{x:,.0f}")
             ax.xaxis.set_minor_formatter(NullFormatter())

@@ -13,6 +13,7 @@ from fastreg.linear.fit import Path
 from fastreg.plot.canvas import (
     PLAIN,
     axes,
+    few_ticks,
     horizontal_axis,
     label_heights,
     legend,
@@ -68,6 +69,7 @@ def coefficient_path(
         mark_choice(ax, place, f"chosen alpha: {shown(chosen)}", True)
         legend(ax)
     ax.set_ylabel("coefficient" if scale is None else "scaled coefficient")
+    ax.yaxis.set_major_locator(few_ticks(7))
     ax.axhline(0, color="black", linewidth=0.6)
     # Of very many, the largest and an even sample of the rest fill the same area.
     largest, rest = np.split(others, [MOST_GREY_LINES // 2])

@@ -16,7 +16,7 @@ from fastreg.iterative.glm.result import GLMResult
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.ols_result import OLSResult
 from fastreg.linear.subsets.result import SubsetResult
-from fastreg.plot.canvas import BLUE, GREY, RED, axes, label_heights, pointer
+from fastreg.plot.canvas import BLUE, GREY, RED, axes, few_ticks, label_heights, pointer
 
 MOST_POINTS = 5000
 CELLS = 120  # along each side, where density stands in for points
@@ -92,12 +92,12 @@ def residual_diagnostics(
         figure = pyplot.figure(figsize=(9, 7), layout="constrained")
     level, normal, spread, last = map(axes, figure.subplots(2, 2).ravel())
     level.set(title="Residuals against fit", xlabel="fitted value", ylabel=name)
-    level.axhline(0, color=GREY, linewidth=0.8)
     spread.set(title="Spread against fit", xlabel="fitted value", ylabel="√|standardised residual|")
     for ax, values, rows in ((level, residuals, used), (spread, np.sqrt(np.abs(scores)), scored)):
         _cloud(ax, fitted[rows], values[rows])
         _trend(ax, fitted[rows], values[rows])
         _number(ax, fitted[extreme], values[extreme], extreme)
+    level.axhline(0, color=GREY, linewidth=0.8)
     _quantiles(normal, scores[scored], scores[extreme], extreme)
     if influence is None:
         last.set(title="Distribution", xlabel="standardised residual", ylabel="rows")
@@ -109,7 +109,8 @@ def residual_diagnostics(
         _cooks_contours(last, fit.df_model + fit.has_intercept)
         _number(last, leverage[swaying], scores[swaying], swaying)
     for ax in (level, normal, spread, last):
-        ax.locator_params(nbins=5)
+        ax.xaxis.set_major_locator(few_ticks(4))
+        ax.yaxis.set_major_locator(few_ticks(4))
         # With a height of its own, a title is placed without measuring the axes again.
         ax.set_title(ax.get_title(), y=1)
     return figure
@@ -127,10 +128,15 @@ def _cells(values: Floats, count: int, low: float) -> Integers:
     return np.minimum(share.astype(np.int64), count - 1)
 
 
+def _points(ax: Axes, x: Floats, y: Floats, size: float, colour: str, **style: Any) -> None:
+    """Under any lines. The markers of one line are quicker to draw than a scatter."""
+    ax.plot(x, y, "o", markersize=size, color=colour, markeredgewidth=0, **{"zorder": 1} | style)
+
+
 def _cloud(ax: Axes, x: Floats, y: Floats, from_zero: bool = False) -> None:
     if len(x) <= MOST_POINTS:
-        size, opacity = (14, 0.7) if len(x) < 500 else (7, 0.4)
-        ax.scatter(x, y, size, BLUE, alpha=opacity, linewidths=0)
+        size, opacity = (3.7, 0.7) if len(x) < 500 else (2.6, 0.4)
+        _points(ax, x, y, size, BLUE, alpha=opacity)
         return
     left = 0 if from_zero else x.min()
     cells = _cells(y, CELLS, y.min()) * CELLS + _cells(x, CELLS, left)
@@ -140,7 +146,7 @@ def _cloud(ax: Axes, x: Floats, y: Floats, from_zero: bool = False) -> None:
     drawn = np.flatnonzero(counts if is_flat else (counts > 0) & (counts < FEWEST_SHADED))
     example = np.empty(CELLS**2, np.int64)
     example[cells] = np.arange(len(x))
-    ax.scatter(x[example[drawn]], y[example[drawn]], 5, "#6fb0d6", linewidths=0)
+    _points(ax, x[example[drawn]], y[example[drawn]], 2.2, "#6fb0d6")
     if not is_flat:
         ax.use_sticky_edges = False
         shades = np.ma.masked_less(counts.reshape(CELLS, CELLS), FEWEST_SHADED)
@@ -170,19 +176,20 @@ def _trend(ax: Axes, x: Floats, y: Floats) -> None:
 
 
 def _number(ax: Axes, x: Floats, y: Floats, rows: Integers) -> None:
-    ax.scatter(x, y, 16, "black", linewidths=0, zorder=3)
-    middle = np.mean(ax.get_xlim())
+    _points(ax, x, y, 4, "black", zorder=3)
+    middle, (low, high) = np.mean(ax.get_xlim()), ax.get_ylim()
     for row, across, up, height in zip(rows, x, y, label_heights(ax, y, 0.055), strict=True):
         is_left = bool(across < middle)
+        is_beside = abs(height - (up - low) / (high - low)) < 0.01
         ax.annotate(
             str(row),
             (across, up),
-            (14 if is_left else -14, height),
-            textcoords=("offset points", "axes fraction"),
+            ((5 if is_beside else 14) * (1 if is_left else -1), 0 if is_beside else height),
+            textcoords=("offset points", "offset points" if is_beside else "axes fraction"),
             horizontalalignment="left" if is_left else "right",
             verticalalignment="center",
             fontsize="small",
-            arrowprops=pointer("black", is_left),
+            arrowprops=None if is_beside else pointer("black", is_left),
         )
 
 
@@ -194,7 +201,7 @@ def _quantiles(ax: Axes, scores: Floats, extremes: Floats, rows: Integers) -> No
         half = np.unique(np.geomspace(1, n / 2, 600).astype(np.int64)) - 1
         ranks = np.union1d(half, n - 1 - half)
     ax.set(title="Normal quantiles", xlabel="normal quantile", ylabel="standardised residual")
-    ax.scatter(ndtri((ranks + 0.5) / n), ordered[ranks], 10, BLUE, linewidths=0)
+    _points(ax, ndtri((ranks + 0.5) / n), ordered[ranks], 3.2, BLUE)
     if n:
         lower, upper = np.quantile(ordered, (0.25, 0.75), method="hazen")
         slope = (upper - lower) / (2 * ndtri(0.75))
