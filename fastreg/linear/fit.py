@@ -153,6 +153,7 @@ class Path(Saveable):
     reader: Reader
     n_obs: int
     n_dropped: int = 0
+    scales: Floats | None = None  # with `standardize`, each coefficient's standard deviation
 
     def __post_init__(self) -> None:
         for array in (self.alphas, self.coefs, self.intercepts):

@@ -41,6 +41,7 @@ class RidgePath(Path):
 class _Solved(NamedTuple):
     rows: Sums | Design
     coding: Coding
+    units: Floats | None
     alphas: Floats
     coefs: Floats  # (n_alphas, k, p)
     intercepts: Floats
@@ -96,6 +97,7 @@ def ridge_path(
         reader=Reader(solved.coding, problem.drops_missing, unknown),
         n_obs=solved.rows.n_obs,
         n_dropped=solved.rows.n_dropped,
+        scales=solved.units if standardize else None,
     )
 
 
@@ -145,17 +147,19 @@ def _reduced(
     if np.count_nonzero(equations.norms) < len(equations.norms):
         coefs *= equations.norms[: len(gram)] > 0
     intercepts = equations.intercepts(coefs)
-    return _Solved(summary.sums, coding, alphas, coefs, intercepts, hat_traces(values, alphas), rss)
+    df = hat_traces(values, alphas)
+    return _Solved(summary.sums, coding, units, alphas, coefs, intercepts, df, rss)
 
 
 def _primal(problem: Problem, summary: Summary, standardize: bool, wanted: Wanted) -> _Solved:
     sums, coding = summary.sums, problem.all_levels(summary.sums)
     equations = problem.equations(summary, coding)
-    spectrum = Spectrum.of(equations, deviations(sums, coding) if standardize else None)
+    units = deviations(sums, coding) if standardize else None
+    spectrum = Spectrum.of(equations, units)
     alphas = _grid(wanted, spectrum.values)
     coefs, df = spectrum.coefs(alphas), hat_traces(spectrum.values, alphas)
     intercepts = equations.intercepts(coefs)
-    return _Solved(sums, coding, alphas, coefs, intercepts, df, spectrum.rss(alphas))
+    return _Solved(sums, coding, units, alphas, coefs, intercepts, df, spectrum.rss(alphas))
 
 
 def _design(problem: Problem, standardize: bool) -> tuple[Design, Floats]:
@@ -163,9 +167,12 @@ def _design(problem: Problem, standardize: bool) -> tuple[Design, Floats]:
     return design, design_deviations(design) if standardize else np.ones(design.n_features)
 
 
-def _from_design(design: Design, alphas: Floats, coefs: Floats, df: Floats, rss: Floats) -> _Solved:
-    coding = all_levels(design.source.schema, design.means)
-    return _Solved(design, coding, alphas, coding.select(coefs), design.intercepts(coefs), df, rss)
+def _from_design(
+    design: Design, units: Floats, alphas: Floats, coefs: Floats, df: Floats, rss: Floats
+) -> _Solved:
+    coding, intercepts = all_levels(design.source.schema, design.means), design.intercepts(coefs)
+    select = coding.select
+    return _Solved(design, coding, select(units), alphas, select(coefs), intercepts, df, rss)
 
 
 def _dual(problem: Problem, standardize: bool, wanted: Wanted) -> _Solved:
@@ -182,7 +189,7 @@ def _dual(problem: Problem, standardize: bool, wanted: Wanted) -> _Solved:
     else:
         alphas = wanted if isinstance(wanted, np.ndarray) else _grid(wanted, dual.spectrum(0)[0])
         coefs, values, rss = dual.path(alphas)
-    return _from_design(design, alphas, coefs, hat_traces(values, alphas), rss)
+    return _from_design(design, units, alphas, coefs, hat_traces(values, alphas), rss)
 
 
 def _iterated(problem: Problem, standardize: bool, wanted: Wanted) -> _Solved:
@@ -192,4 +199,4 @@ def _iterated(problem: Problem, standardize: bool, wanted: Wanted) -> _Solved:
     grid = wanted if isinstance(wanted, np.ndarray) else lsqr_grid(design, units, wanted)
     coefs = lsqr_path(design, units, grid)
     rss = residual_squares(design, coefs)
-    return _from_design(design, grid, coefs, np.full(len(grid), np.nan), rss)
+    return _from_design(design, units, grid, coefs, np.full(len(grid), np.nan), rss)
