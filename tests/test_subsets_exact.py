@@ -128,6 +128,18 @@ def test_polynomial_columns_whose_cross_products_are_singular_in_double():
     assert found.subsets == {size: oracle.of_size(size)[0][2] for size in range(10)}
 
 
+@pytest.mark.parametrize("kind", ["constant but for rounding", "coarse"])
+def test_a_column_of_rounding_error_hides_no_subset(kind):
+    for seed in range(12):
+        X, y = subset_problem("correlated", 9, seed)
+        shares = np.random.default_rng(seed).dirichlet(np.ones(5), len(y))
+        extra = X[:, 0] + X[:, 1] + 1e15 if kind == "coarse" else shares.sum(axis=1)
+        found, oracle = fr.best_subset(np.c_[X, extra], y, n_best=2), Enumeration(X, y)
+        for size in range(1, 9):
+            for subset, (rss, _, _) in zip(found.ranked[size], oracle.of_size(size), strict=False):
+                assert subset.rss <= rss * (1 + 1e-9)
+
+
 def test_an_exact_fit_chooses_the_true_columns():
     X = np.random.default_rng(0).standard_normal((80, 45))
     y = 5 + X[:, [3, 17, 40]] @ [1, -2, 1e-6]

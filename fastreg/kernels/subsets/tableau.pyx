@@ -63,6 +63,7 @@ cdef class Tableau(Measure):
 
     Columns are scaled to about unit length, so values are in multiples of `unit`. A column of a
     member term is active unless it is an alias, by the rule of `cholesky.factor_extended`.
+    A column that is longer than its `noise` counts as no noisier than `most_noise` of its length.
     """
 
     cdef const double[:, :, ::1] system
@@ -83,9 +84,11 @@ cdef class Tableau(Measure):
     cdef readonly Py_ssize_t df
     cdef readonly double unit
 
-    def __init__(self, const double[:, :, ::1] system, const double[::1] noise, starts):
+    def __init__(self, const double[:, :, ::1] system, const double[::1] noise, starts,
+                 double most_noise=1):
         cdef Py_ssize_t p = system.shape[2] - 1, ld = padded(p + 1, FR_RUN_STEP), j
         cdef int exponent
+        cdef double length
         if (system.shape[1] != p + 1 or noise.shape[0] != p + 1 or len(starts) > p + 1
                 or starts[len(starts) - 1] != p):
             raise ValueError("the system does not match the terms")
@@ -101,9 +104,11 @@ cdef class Tableau(Measure):
         for j in range(self.n_terms + 1):
             self.starts[j] = starts[j]
         for j in range(p + 1):
-            frexp(sqrt(system[0, j, p]), &exponent)
+            length = frexp(sqrt(system[0, j, p]), &exponent)
             self.scales[j] = ldexp(1, -exponent)
             self.noise[j] = noise[j] * self.scales[j]
+            if j < p and self.noise[j] < length:
+                self.noise[j] = min(self.noise[j], most_noise * length)
         self.unit = 1 / self.scales[p] / self.scales[p]
         self.reset()
         self.settle()
@@ -343,21 +348,26 @@ cdef class Tableau(Measure):
 
         Return `root`, with U'DU their products, the squared pivots D on its diagonal and the unit
         triangle U above; and the largest squared rounding error in an alias, whose row is zero.
+        So is the column of one that the model alone explains.
         """
         cdef Py_ssize_t m = 0, term, i, j, k
         cdef double doubt, noise, rounding = 0
+        cdef list is_explained = []
         for term in terms:
             if not 0 <= term < self.n_terms or self.member[term]:
                 raise ValueError(f"term {term} cannot be added")
             for k in range(self.starts[term], self.starts[term + 1]):
                 self.listed[m] = k
+                is_explained.append(self.at(k, k) <= self.doubts[k])
                 m += 1
         self.listed[m] = self.p
         out = np.zeros((m + 1, m + 1))
         cdef double[:, ::1] root = out
         for i in range(m):
             k = self.listed[i]
-            if self.at(k, k) > (doubt := self.doubt(k)):
+            if is_explained[i]:
+                root[:i, i] = 0
+            elif self.at(k, k) > (doubt := self.doubt(k)):
                 root[i, i] = self.at(k, k)
                 self.sweep(k)
                 for j in range(i + 1, m + 1):

@@ -21,6 +21,8 @@ Method: TypeAlias = Literal["exhaustive", "forward", "backward", "stepwise"]
 METHODS = ("exhaustive", "forward", "backward", "stepwise")
 
 MOST_TABLEAU_COLUMNS = 4096
+# The exact search has one tolerance for all aliases, which one coarse column must not raise far.
+MOST_NOISE = 1e-4
 
 
 class Plan(NamedTuple):
@@ -79,7 +81,7 @@ class Search:
             self.features, self.starts = code_terms(schema, sums.means, plan.fit_intercept)
         equations = Equations.from_sums(sums, plan.fit_intercept, self.features)
         self.origins = equations.origins
-        self.tableau = Tableau(equations.system, equations.noise, self.starts)
+        self.tableau = Tableau(equations.system, equations.noise, self.starts, MOST_NOISE)
         total = equations.target_squares.item()
         self.criteria = plan.criteria(sums.n_obs, sums.weight, sums.log_weights, total)
         if plan.formula == "cp":
