@@ -7,6 +7,7 @@ from scipy import sparse
 from subset_oracles import KINDS, Enumeration, subset_problem, with_categories
 
 import fastreg as fr
+from fastreg.linear.subsets import wide
 from fastreg.selection import subset_runs
 
 
@@ -111,6 +112,20 @@ def test_wide_forward_equals_refits():
     assert found.subsets == Enumeration(X, y).forward(5)
 
 
+@pytest.fixture(params=["one pool", "many pools"])
+def pools(request, monkeypatch):
+    if request.param == "many pools":
+        monkeypatch.setattr(wide, "CACHED_CELLS", 0)
+
+
+@pytest.mark.usefixtures("pools")
+def test_wide_forward_tells_apart_columns_that_all_nearly_fit(monkeypatch):
+    X, y = wide_problem("plain")
+    X = 1e3 + X[:, :1] + X / 100
+    assert_same_without_rows(monkeypatch, X, X[:, :8].sum(axis=1), max_size=5, fit_intercept=False)
+
+
+@pytest.mark.usefixtures("pools")
 @pytest.mark.parametrize(
     "kind", ["plain", "chain", "offset", "copies", "near copies", "low rank", "exact", "tight"]
 )
@@ -120,6 +135,7 @@ def test_wide_forward_on_hard_columns(kind, monkeypatch):
     )
 
 
+@pytest.mark.usefixtures("pools")
 @pytest.mark.parametrize(
     "options",
     [
@@ -128,7 +144,7 @@ def test_wide_forward_on_hard_columns(kind, monkeypatch):
         {"n_best": 3},
         {"cv": 3},
         {"categorical": [20, 21], "criterion": "aic"},
-        {"categorical": [20, 21], "cv": 3, "force": [21]},
+        {"categorical": [20, 21], "cv": 3, "force": [3, 20, 21]},
         {"missing": "drop", "cv": 3},
     ],
     ids=str,

@@ -115,7 +115,7 @@ def test_any_number_of_threads_gives_one_answer(monkeypatch):
     assert answers[0] == answers[1] == answers[2]
 
 
-@pytest.mark.parametrize("n_checks", [0, 20, 30])
+@pytest.mark.parametrize("n_checks", [0, 10, 15])
 def test_a_stopped_search_bounds_the_optimum(n_checks, monkeypatch):
     X, y = hard_problem(36)
     optimum = fr.best_subset(X, y)

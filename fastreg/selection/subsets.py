@@ -15,6 +15,7 @@ from fastreg.data.scan import is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Integers
+from fastreg.kernels.subsets.criteria import best_by
 from fastreg.kernels.subsets.tree import MOST_COLUMNS
 from fastreg.kernels.turns import takes_turns
 from fastreg.linear.ols import WeightType
@@ -22,7 +23,7 @@ from fastreg.linear.problem import Problem
 from fastreg.linear.subsets.clock import Clock
 from fastreg.linear.subsets.criteria import FORMULAS, Formula
 from fastreg.linear.subsets.exact import Terms
-from fastreg.linear.subsets.result import HeldOut, Shortlist, Subset, SubsetResult, best_by
+from fastreg.linear.subsets.result import HeldOut, Shortlist, Subset, SubsetResult
 from fastreg.linear.subsets.search import METHODS, MOST_TABLEAU_COLUMNS, Method, Plan
 from fastreg.moments.coding import References
 from fastreg.selection.curve import RULES, Rule, choose, mean_and_error

@@ -18,6 +18,11 @@ cdef inline double tie() noexcept nogil:
     return 1e-10
 
 
+cdef inline double exact_fit() noexcept nogil:
+    """As a share of y'y, a residual sum this small is an exact fit, whatever its digits."""
+    return 1e-24
+
+
 cdef class Board:
     cdef readonly Py_ssize_t n_terms, n_best, max_size, n_slots
     cdef readonly bint by_df, changed

@@ -1,7 +1,5 @@
 from fastreg.kernels.arrays import Floats
 
-TIE: float
-
 class Board:
     n_terms: int
     n_best: int
@@ -16,9 +14,10 @@ class Board:
     def copy(self) -> Board: ...
     def add(
         self,
-        rss: float,
-        df: int,
-        subset: tuple[int, ...],
+        subsets: list[tuple[int, ...]],
+        fits: list[tuple[float, int]],
+        unit: float,
+        forced_df: int,
         terms: list[int],
         forced: tuple[int, ...],
     ) -> None: ...

@@ -10,11 +10,9 @@ import numpy as np
 
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
-from libc.string cimport memcmp, memcpy, memmove
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 from fastreg.kernels.scratch cimport release, zeroed
-
-TIE = tie()
 
 
 @cython.final
@@ -54,13 +52,23 @@ cdef class Board:
         memcpy(other.scales, self.scales, self.n_bytes)
         return other
 
-    def add(self, double rss, Py_ssize_t df, tuple subset, list terms, tuple forced):
-        """Offer a subset, unless it has more than the `forced` and the board's own `terms`."""
-        cdef set inside = set(subset)
-        cdef bytes status = bytes([IN if term in inside else OUT for term in terms])
-        cdef Py_ssize_t size = status.count(<int>IN)
-        if len(terms) == self.n_terms and size + len(forced) == len(subset):
-            self.offer(rss, size, df, status, False)
+    def add(self, list subsets, list fits, double unit, Py_ssize_t forced_df, list terms,
+            tuple forced):
+        """Offer each subset that has nothing but the `forced` and some of the board's `terms`."""
+        cdef dict places = {term: at for at, term in enumerate(terms[:self.n_terms])}
+        cdef bytearray marks = bytearray(self.n_terms)
+        cdef uint8_t* status = marks
+        cdef Py_ssize_t size, df
+        cdef double rss
+        for subset, (rss, df) in zip(subsets, fits):
+            memset(status, OUT, self.n_terms)
+            size = 0
+            for term in subset:
+                if term in places:
+                    status[<Py_ssize_t>places[term]] = IN
+                    size += 1
+            if size + len(forced) == len(subset):
+                self.offer(rss / unit, size, df - forced_df, status, False)
 
     def merge(self, Board other):
         cdef Py_ssize_t at

@@ -1,12 +1,31 @@
-from fastreg.kernels.arrays import Flags, Floats
+from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.subsets.walk import Measure
 
-def gains(products: Floats, squares: Floats, floors: Floats, among: Flags) -> Floats: ...
+STALE: float
+
+class Pool(Measure):
+    rank: int
+    steps: list[tuple[int, float]]
+    levels: list[int] | None
+    def __init__(
+        self,
+        vectors: Floats,
+        starts: Integers,
+        sums: Floats,
+        grams: dict[int, Floats],
+        basis: Floats,
+        rank: int,
+        residual: Floats,
+        scales: Floats,
+    ) -> None: ...
+
 def take_steps(
     residual: Floats,
     products: Floats,
     squares: Floats,
-    floors: Floats,
-    outside: Flags,
+    stale_below: Floats,
+    is_open: Flags,
+    in_pool: Flags,
     vectors: Floats,
     rows: Floats,
     steps: list[tuple[int, float]],

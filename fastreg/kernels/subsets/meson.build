@@ -1,1 +1,1 @@
-modules = ['board', 'walk', 'pivoting', 'tree', 'tableau', 'look_ahead']
+modules = ['board', 'walk', 'pivoting', 'tree', 'tableau', 'look_ahead', 'criteria']

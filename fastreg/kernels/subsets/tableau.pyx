@@ -10,6 +10,7 @@ cimport cython
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.tuple cimport PyTuple_New
 from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
@@ -18,16 +19,17 @@ from fastreg.kernels.dispatch cimport lanes
 from fastreg.kernels.double_double cimport Pairs, pairs_at
 from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
+from fastreg.kernels.subsets.board cimport exact_fit
 from fastreg.kernels.subsets.loops cimport FR_RUN_STEP, fr_subset_loops, fr_subset_loops_for
-from fastreg.kernels.subsets.walk cimport Measure, is_better
+from fastreg.kernels.subsets.walk cimport Measure, place
 
 cdef const fr_subset_loops* loops = fr_subset_loops_for(lanes)
 
-# As a share of y'y, a residual sum this small is an exact fit, whatever its digits.
-cdef double exact_fit = 1e-24
-EXACT_FIT = exact_fit
 # Taking out a column with a larger variance inflation would cancel too many digits.
 cdef double MOST_INFLATION_UNDONE = 1e8
+# As a share of a column that is no constant. The exact search has one tolerance for all aliases,
+# which one coarse column must not raise far.
+cdef double MOST_NOISE = 1e-4
 # What is left of an alias counts as rounding up to this multiple of its squared noise.
 cdef double MOST_EXCESS = 1e3
 # In a trial, which is in double, a pivot that shrinks to this share is rounding error.
@@ -36,25 +38,11 @@ cdef double SMALLEST_TRIAL_PIVOT = 1e-11
 cdef Py_ssize_t FEWEST_WITHOUT_GIL = 256
 
 
-def first_best(list subsets, const double[:, ::1] ranking, double unit):
-    """The first that rounding cannot tell from the best. Each ends in its residual sum and rank."""
-    cdef list values = []
-    cdef Py_ssize_t df
-    for subset in subsets:
-        df = subset[len(subset) - 1]
-        if not 0 <= df < ranking.shape[1]:
-            raise ValueError("the ranking does not match the subsets")
-        values.append(max(<double>subset[len(subset) - 2] / unit, exact_fit) * ranking[0, df]
-                      + ranking[1, df])
-    cdef double least = min(values)
-    for index in range(len(values)):
-        if not is_better(least, values[index]):
-            return subsets[index]
-
-
 cdef tuple picked(list values, tuple places):
-    cdef Py_ssize_t place
-    return tuple([values[place] for place in places])
+    cdef tuple chosen = PyTuple_New(len(places))
+    for at in range(len(places)):
+        place(chosen, at, values[<Py_ssize_t>places[at]])
+    return chosen
 
 
 @cython.final
@@ -63,7 +51,6 @@ cdef class Tableau(Measure):
 
     Columns are scaled to about unit length, so values are in multiples of `unit`. A column of a
     member term is active unless it is an alias, by the rule of `cholesky.factor_extended`.
-    A column that is longer than its `noise` counts as no noisier than `most_noise` of its length.
     """
 
     cdef const double[:, :, ::1] system
@@ -84,8 +71,7 @@ cdef class Tableau(Measure):
     cdef readonly Py_ssize_t df
     cdef readonly double unit
 
-    def __init__(self, const double[:, :, ::1] system, const double[::1] noise, starts,
-                 double most_noise=1):
+    def __init__(self, const double[:, :, ::1] system, const double[::1] noise, starts):
         cdef Py_ssize_t p = system.shape[2] - 1, ld = padded(p + 1, FR_RUN_STEP), j
         cdef int exponent
         cdef double length
@@ -108,7 +94,7 @@ cdef class Tableau(Measure):
             self.scales[j] = ldexp(1, -exponent)
             self.noise[j] = noise[j] * self.scales[j]
             if j < p and self.noise[j] < length:
-                self.noise[j] = min(self.noise[j], most_noise * length)
+                self.noise[j] = min(self.noise[j], MOST_NOISE * length)
         self.unit = 1 / self.scales[p] / self.scales[p]
         self.reset()
         self.settle()
@@ -200,7 +186,7 @@ cdef class Tableau(Measure):
     @property
     def floor(self):
         """The residual sum, in multiples of `unit`, below which all fits are equal."""
-        return max(self.doubts[self.p], exact_fit)
+        return max(self.doubts[self.p], exact_fit())
 
     def rank_by(self, const double[:, ::1] ranking):
         """Value a subset at `rss / unit * ranking[0, df] + ranking[1, df]`; with None, by rss."""
@@ -209,7 +195,7 @@ cdef class Tableau(Measure):
         self.ranking, self.is_ranked = ranking, ranking is not None
 
     cdef inline double ranked(self, double rss, Py_ssize_t df) noexcept:
-        rss = max(rss, exact_fit)
+        rss = max(rss, exact_fit())
         return rss * self.ranking[0, df] + self.ranking[1, df] if self.is_ranked else rss
 
     cdef double stand_at(self, tuple terms) except? -1:
@@ -230,15 +216,14 @@ cdef class Tableau(Measure):
 
     def describe(self, kind, dict lists, list columns, list names):
         """Turn each list into a tuple of the named tuples `kind(columns, names, rss, df)`."""
+        cdef bint is_renumbered = columns != list(range(len(columns)))
         new, described = tuple.__new__, {}
         for key, subsets in lists.items():
             described[key] = tuple([
-                new(kind, (picked(columns, terms), picked(names, terms)) + self.fit(terms))
+                new(kind, (picked(columns, terms) if is_renumbered else terms, picked(names, terms))
+                    + self.fit(terms))
                 for terms in subsets])
         return described
-
-    def actives(self):
-        return np.frombuffer(self.active[:self.p], bool)
 
     def coefficients(self, subsets):
         """A row for each subset, in the data's units. Zero for the columns that are not active."""
@@ -268,12 +253,24 @@ cdef class Tableau(Measure):
             values.append(largest)
         return values
 
-    def sums_if_added(self):
-        """The residual sum if each term alone entered, rounded so that ties stay ties."""
+    def by_promise(self, list terms, list seeds):
+        """First those in the most `seeds`, and then those that would add most to the last seed."""
+        cdef list votes = [0] * self.n_terms, keys = []
         cdef Py_ssize_t term
         cdef int64_t df
-        return [INFINITY if self.member[term] else <float>max(self.trial(-1, term, &df), 0)
-                for term in range(self.n_terms)]
+        cdef float rss  # so that ties stay ties
+        for seed in seeds:
+            self.mark(seed)
+            for term in <tuple>seed:
+                votes[term] -= 1
+        self.move_to(seeds[len(seeds) - 1])
+        for term in terms:
+            if not 0 <= term < self.n_terms:
+                raise IndexError(f"there is no term {term}")
+            rss = INFINITY if self.member[term] else max(self.trial(-1, term, &df), 0)
+            keys.append((votes[term], rss, term))
+        keys.sort()
+        return [key[2] for key in keys]
 
     cdef double trial(self, Py_ssize_t leaving, Py_ssize_t entering, int64_t* df) except? -1:
         """The residual sum and rank after a move."""

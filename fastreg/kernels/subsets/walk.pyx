@@ -5,6 +5,7 @@ A subset is a rising tuple of terms. A move names the terms that leave and enter
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.tuple cimport PyTuple_New
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
@@ -57,9 +58,15 @@ cdef class Measure:
         return 0
 
     cdef tuple moved(self, Py_ssize_t leaving, Py_ssize_t entering):
-        cdef Py_ssize_t term
-        return tuple([term for term in range(self.n_terms)
-                      if term == entering or self.member[term] and term != leaving])
+        cdef Py_ssize_t count = (entering >= 0) - (leaving >= 0), at = 0, term
+        for term in range(self.n_terms):
+            count += self.member[term]
+        cdef tuple terms = PyTuple_New(count)
+        for term in range(self.n_terms):
+            if term == entering or self.member[term] and term != leaving:
+                place(terms, at, term)
+                at += 1
+        return terms
 
     cdef double stand_at(self, tuple terms) except? -1:
         self.mark(terms)
@@ -120,7 +127,7 @@ cdef class Walk:
         return 0
 
     cdef int report(self) except -1:
-        if self.clock.is_due():
+        if self.clock.reports:
             self.clock.report(f"at {len(self.here)} of {self.max_size} columns")
         return 0
 

@@ -16,8 +16,9 @@ class Clock:
     def __init__(self, seconds: float | None = None, progress: bool | None = False) -> None:
         self.start, self.seconds = monotonic(), seconds
         self.deadline = math.inf if seconds is None else self.start + seconds
-        shown = sys.stderr is not None and (sys.stderr.isatty() if progress is None else progress)
-        self.next_report = self.start + FIRST_REPORT_SECONDS if shown else math.inf
+        stream = sys.stderr
+        self.reports = stream is not None and (stream.isatty() if progress is None else progress)
+        self.next_report = self.start + FIRST_REPORT_SECONDS
         self.stage, self.width = "", 0
         self.ran_out = False
 
@@ -26,7 +27,7 @@ class Clock:
 
     def is_up(self) -> bool:
         """Ask only with work left to do: a yes is remembered as having stopped short."""
-        late = self.left() <= 0
+        late = self.deadline <= monotonic()
         self.ran_out |= late
         return late
 
@@ -41,7 +42,7 @@ class Clock:
             self.deadline, self.stage = kept
 
     def is_due(self) -> bool:
-        return monotonic() >= self.next_report
+        return self.reports and monotonic() >= self.next_report
 
     def report(self, text: str) -> None:
         if self.is_due():

@@ -7,9 +7,7 @@ depends on the number of threads, or on which of them finishes first.
 
 import math
 from array import array
-from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -37,7 +35,7 @@ MOST_TROUBLE_FIRST = 12
 
 
 class Goal(NamedTuple):
-    """The `n_best` subsets of each of these sizes; or of any of them, by a `Criteria.ranking`."""
+    """The `n_best` subsets of each of these sizes; or of any of them, by a criterion's `ranking`."""
 
     sizes: range
     n_best: int
@@ -60,7 +58,7 @@ def prove(
 ) -> Proof:
     """Find every subset that belongs on the goal's lists in place of one of the `seeds`."""
     by_df, n_forced = goal.ranking is not None, len(forced)
-    if goal.sizes[-1] == n_forced:
+    if min(goal.sizes[-1], len(widths) - 1) <= n_forced:  # the seeds are all that there is
         return Proof([], {}, 0.0)
     fits = list(map(tableau.fit, seeds))
     terms, twins = _order_terms(tableau, widths, forced, seeds, goal.n_best == 1)
@@ -80,8 +78,7 @@ def prove(
     board = Board(len(terms), goal.n_best, max_size, n_slots, by_df, tableau.floor)
     if goal.ranking is not None:
         board.set_criterion(*goal.ranking[:, tableau.df :])
-    for seed, (rss, df) in zip(seeds, fits, strict=True):
-        board.add(rss / tableau.unit, df - tableau.df, seed, terms, forced)
+    board.add(seeds, fits, tableau.unit, tableau.df, terms, forced)
     n_unwanted = min(max(1, goal.sizes[0] - n_forced), n_slots)
     bounds = array("d", [math.inf] * n_unwanted + [root.item(-1)] * (n_slots - n_unwanted))
     first = (bytes([UNDECIDED]) * len(terms), bounds.tobytes())
@@ -100,17 +97,14 @@ def _order_terms(
     tableau: Tableau, widths: list[int], forced: Terms, seeds: list[Terms], skip_twins: bool
 ) -> tuple[list[int], list[int]]:
     """The terms to search, most important first, and the twins that are left out."""
-    tableau.move_to(seeds[-1])
-    if_added, votes = tableau.sums_if_added(), Counter(chain.from_iterable(seeds)).get
-    everything, twins = range(len(widths)), []
-    terms = sorted(set(everything).difference(forced))
-    tableau.move_to(tuple(everything))
+    everything, twins = tuple(range(len(widths))), []
+    terms = tableau.by_promise([term for term in everything if term not in forced], seeds)
+    tableau.move_to(everything)
     if skip_twins and tableau.df < sum(widths):
         tableau.move_to(forced)
-        twins = _twins(tableau, [term for term in terms if widths[term] == 1])
-        terms = sorted(set(terms).difference(twins))
+        twins = _twins(tableau, [term for term in sorted(terms) if widths[term] == 1])
+        terms = [term for term in terms if term not in twins]
         tableau.move_to(tuple(sorted([*forced, *terms])))
-    terms.sort(key=lambda term: (-votes(term, 0), if_added[term]))
     # The faster search begins once the aliased and ill-conditioned terms are decided.
     inflations = tableau.inflations()
     troubled = [term for term in terms if inflations[term] > MOST_MAGNIFICATION / 100]

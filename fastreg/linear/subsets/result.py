@@ -11,7 +11,7 @@ from fastreg.data.options import check_choice
 from fastreg.data.schema import Schema
 from fastreg.data.source import Unknown
 from fastreg.kernels.arrays import Floats, Integers
-from fastreg.kernels.subsets.tableau import first_best
+from fastreg.kernels.subsets.criteria import best_by
 from fastreg.linear.fit import LinearFit
 from fastreg.linear.ols import WeightType, ols
 from fastreg.linear.ols_result import OLSResult
@@ -102,11 +102,6 @@ class Shortlist:
         # No one else has seen the fit yet.
         vars(fit).update(reader=reader, notes=(*fit.notes, SELECTION_NOTE))
         return fit
-
-
-def best_by(criteria: Criteria, criterion: str, subsets: list[Subset]) -> Subset:
-    unit, most_df = criteria.total_squares or 1.0, max([subset.df for subset in subsets])
-    return first_best(subsets, criteria.ranking(criterion, most_df, unit), unit)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

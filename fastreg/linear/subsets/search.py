@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg.data.schema import Schema
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.subsets.criteria import ranking
 from fastreg.kernels.subsets.tableau import Tableau
 from fastreg.kernels.subsets.walk import Walk
 from fastreg.linear.ols import WeightType
@@ -21,8 +22,6 @@ Method: TypeAlias = Literal["exhaustive", "forward", "backward", "stepwise"]
 METHODS = ("exhaustive", "forward", "backward", "stepwise")
 
 MOST_TABLEAU_COLUMNS = 4096
-# The exact search has one tolerance for all aliases, which one coarse column must not raise far.
-MOST_NOISE = 1e-4
 
 
 class Plan(NamedTuple):
@@ -81,12 +80,14 @@ class Search:
             self.features, self.starts = code_terms(schema, sums.means, plan.fit_intercept)
         equations = Equations.from_sums(sums, plan.fit_intercept, self.features)
         self.origins = equations.origins
-        self.tableau = Tableau(equations.system, equations.noise, self.starts, MOST_NOISE)
-        total = equations.target_squares.item()
+        self.tableau = Tableau(equations.system, equations.noise, self.starts)
+        total = self.tableau.fit(())[0]
         self.criteria = plan.criteria(sums.n_obs, sums.weight, sums.log_weights, total)
         if plan.formula == "cp":
             self.measure_noise()
-        self._rank_by(plan.formula)
+        self.ranking: Floats | None = None
+        if plan.formula is not None:
+            self._rank_by(plan.formula)
 
     def measure_noise(self) -> None:
         """Give the criteria the variance that the model with every column leaves, if any."""
@@ -104,10 +105,8 @@ class Search:
         spread[:, self.features], origins[:, np.append(self.features, -1)] = coefs, self.origins
         return spread, origins
 
-    def _rank_by(self, formula: str | None) -> None:
-        self.ranking = None
-        if formula is not None:
-            self.ranking = self.criteria.ranking(formula, self.starts[-1], self.tableau.unit)
+    def _rank_by(self, formula: str) -> None:
+        self.ranking = ranking(self.criteria, formula, self.starts[-1], self.tableau.unit)
         self.tableau.rank_by(self.ranking)
 
     def _walk(self, method: str, n_best: int, clock: Clock) -> list[Terms]:

@@ -1,0 +1,9 @@
+from typing import Any, TypeVar
+
+from fastreg.kernels.arrays import Floats
+
+_Subset = TypeVar("_Subset")
+
+def penalties(known: Any, name: str, most_df: int) -> Floats: ...
+def ranking(known: Any, name: str, most_df: int, unit: float) -> Floats: ...
+def best_by(known: Any, name: str, subsets: list[_Subset]) -> _Subset: ...
