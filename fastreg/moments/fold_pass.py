@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg.data.passes import LARGEST_CHUNK_WORK, SMALLEST_CHUNK_WORK, map_rows
 from fastreg.data.source import Source
-from fastreg.data.threads import get_num_threads, run_tasks
+from fastreg.data.threads import each_on_threads, get_num_threads
 from fastreg.kernels.accumulator import Accumulator, add_parts
 from fastreg.kernels.arrays import Flags, Floats, Integers
 from fastreg.kernels.packer import sample_shift
@@ -137,9 +137,8 @@ def _by_part(
     n_pieces = max(1, min(n_pieces, n_rows // (8 * ROWS_AT_ONCE * n_parts)))
     chunk = n_parts * ROWS_AT_ONCE * max(2, int(LARGEST_CHUNK_WORK / work / ROWS_AT_ONCE))
     chunk = min(chunk, max(MOST_ROWS_A_SORT, n_parts * ROWS_AT_ONCE))
-    pieces: dict[int, Sums] = {}
 
-    def step(_: None, task: int) -> None:
+    def sum_piece(task: int) -> Sums:
         part, piece = divmod(task, n_pieces)
         start, stop = piece * n_rows // n_pieces, (piece + 1) * n_rows // n_pieces
         accumulator = new_accumulator(table, plan, extended)
@@ -147,10 +146,8 @@ def _by_part(
             rows, spans = sorter(first, min(first + chunk, stop), part, part + 1)
             if spans[0, 0] < spans[0, 1]:
                 accumulator.add(spans[0, 0], spans[0, 1], rows)
-        pieces[task] = collect(source, plan, [accumulator])
+        return collect(source, plan, [accumulator])
 
-    run_tasks(n_parts * n_pieces, lambda: None, step, most_threads=n_threads)
-    return [
-        merge_sums([pieces[part * n_pieces + piece] for piece in range(n_pieces)], reuse=True)
-        for part in range(n_parts)
-    ]
+    pieces = each_on_threads(n_parts * n_pieces, sum_piece, n_threads)
+    starts = range(0, len(pieces), n_pieces)
+    return [merge_sums(pieces[start : start + n_pieces], reuse=True) for start in starts]
