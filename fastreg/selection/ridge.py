@@ -26,7 +26,7 @@ from fastreg.selection.leave_one_out import LeaveOneOut, gcv_curves
 from fastreg.selection.result import CVFit
 from fastreg.selection.ridge_folds import FoldErrors, tall_folds, wide_folds
 from fastreg.selection.ridge_iterative import IterativeRidge
-from fastreg.selection.ridge_models import RidgeModel, SpectralRidge, TallRidge, WideRidge
+from fastreg.selection.ridge_models import RidgeModel, RowRidge, SpectralRidge, TallRidge, WideRidge
 
 
 @takes_turns(most_values=300_000)
@@ -106,7 +106,7 @@ def ridge_cv(
             )
             curves = search(leaving.curves, grid)
 
-    path = _path(model, curves[0].alphas, problem, coding)
+    path = _path(model, curves[0].alphas, problem, coding, standardize)
     residuals = leaving.all_residuals() if leaving and store_residuals else None
     chosen = [curve.index(rule) for curve in curves]
     return CVFit.along(path, chosen, rule, curves[0], curves, residuals)
@@ -170,10 +170,13 @@ def _fold_curves(errors: FoldErrors, pooled: bool, alphas: Floats) -> list[CVCur
     ]
 
 
-def _path(model: RidgeModel, alphas: Floats, problem: Problem, coding: Coding) -> RidgePath:
+def _path(
+    model: RidgeModel, alphas: Floats, problem: Problem, coding: Coding, standardize: bool
+) -> RidgePath:
     coefs = model.coefs(alphas)
     df, rss = model.statistics(alphas, coefs)
     coefs, intercepts = coding.select(coefs), intercepts_about(model.origins[0], coefs)
+    units = coding.select(model.units) if isinstance(model, RowRidge) else model.units
     target = 0 if problem.schema.single_target else slice(None)
     return RidgePath(
         alphas=alphas,
@@ -184,4 +187,5 @@ def _path(model: RidgeModel, alphas: Floats, problem: Problem, coding: Coding) -
         reader=Reader(coding, problem.drops_missing, problem.unknown),
         n_obs=model.rows.n_obs,
         n_dropped=model.rows.n_dropped,
+        scales=units if standardize else None,
     )

@@ -23,6 +23,10 @@ L1, L2, LOWER, UPPER = range(4)
 PLAIN_TERM = np.array([1, 1, -np.inf, np.inf])
 
 
+def deviations_of(norms: Floats, weight: float) -> Floats:
+    return np.where(norms > 0, norms / np.sqrt(weight), 1)
+
+
 class Penalty(NamedTuple):
     """Row j of `terms` holds feature j's factors for the two penalties, and its bounds."""
 
@@ -35,7 +39,7 @@ class Penalty(NamedTuple):
 
     def terms_in(self, norms: Floats, weight: float) -> Floats:
         """The terms on the scale of `standardize`, for columns with these centred norms."""
-        deviations = np.where(norms > 0, norms / np.sqrt(weight), 1)
+        deviations = deviations_of(norms, weight)
         terms = self.terms.copy()
         terms[:, L1] *= deviations
         terms[:, L2] *= deviations**2

@@ -9,12 +9,13 @@ import numpy as np
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.fit import LinearFit, Path, Reader
-from fastreg.linear.lasso.penalty import Penalty
+from fastreg.linear.lasso.penalty import Penalty, deviations_of
 from fastreg.linear.lasso.tracer import Stretch
 from fastreg.linear.lasso.wide import Wide
 from fastreg.linear.problem import FEW_FEATURES, Problem
+from fastreg.linear.scaling import deviations
 from fastreg.linear.summary import number
-from fastreg.moments.coding import all_levels
+from fastreg.moments.coding import Coding, all_levels
 from fastreg.moments.running import Training
 from fastreg.moments.sums import Sums
 
@@ -119,4 +120,11 @@ def path_of(
         reader=reader,
         n_obs=rows.n_obs,
         n_dropped=rows.n_dropped,
+        scales=_scales(rows, reader.coding) if penalty.standardize else None,
     )
+
+
+def _scales(rows: Sums | Wide, coding: Coding) -> Floats:
+    if isinstance(rows, Sums):
+        return deviations(rows, coding)
+    return coding.select(deviations_of(rows.norms, rows.weight))
