@@ -1,4 +1,5 @@
 from fastreg.kernels.lasso.iterate cimport Iterate
 
 
-cdef int descend(Iterate point, double most_sweeps) except -1 nogil
+cdef int descend(Iterate point, double share, double most_sweeps) except -1 nogil
+cdef double missed_force(Iterate point) except -1 nogil

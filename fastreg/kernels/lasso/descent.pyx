@@ -1,6 +1,6 @@
 """Coordinate descent finds the support, and conjugate gradients on it speed up the sweeps."""
 
-from libc.math cimport fabs
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 
 from fastreg.kernels.dispatch cimport simd
@@ -8,30 +8,55 @@ from fastreg.kernels.lasso.penalty_terms cimport (
     Term, best_value, clipped, force, is_smooth, segment)
 
 cdef Py_ssize_t MOST_GRADIENT_STEPS = 100
+# While each sweep moves less than this share of the last, conjugate gradients would do no better.
+cdef double QUICK = 0.65
 
 
-cdef int descend(Iterate point, double most_sweeps) except -1 nogil:
+cdef int descend(Iterate point, double share, double most_sweeps) except -1 nogil:
     """Whether the candidates met the tolerance in time. Their slopes are current afterwards."""
-    cdef Py_ssize_t first = point.n_iter, n_changed
-    cdef double error
+    cdef Py_ssize_t first = point.n_iter, checked = first, n_changed = 0
+    cdef double error, stride = 0, previous
+    cdef bint is_late
     while True:
-        n_changed = sweep(point)
+        previous, stride = stride, sweep(point, &n_changed)
+        is_late = point.n_iter - first >= most_sweeps or point.n_iter >= point.max_iter
+        # Solving closely is wasted while a column is missing.
+        if not is_late and (point.n_iter - checked) * point.n_candidates > 3 * point.n_usable:
+            checked = point.n_iter
+            if missed_force(point):
+                point.find_slopes(point.order, point.n_candidates)
+                point.choose_candidates(min(share, 0.9))
+                continue
+        if not is_late and (point.tol < stride < QUICK * previous
+                            or 8 * n_changed > point.n_candidates):
+            continue
         point.find_slopes(point.order, point.n_candidates)
         error = point.excess_force(0, point.n_candidates)
         if not point.l2 or error <= point.tol:
             error = max(error, point.gap(point.n_candidates))
-        if error <= point.tol:
-            return True
-        if point.n_iter - first >= most_sweeps or point.n_iter >= point.max_iter:
-            return False
-        # There is no use in solving closely on a support that is still changing.
-        conjugate_gradients(point, max(0.1 if n_changed else 1e-3, 0.3 * point.tol / error))
+        if error <= point.tol or is_late:
+            return error <= point.tol
+        # The next sweep gains a little more, and settles a support that is still changing.
+        conjugate_gradients(point, max(0.1 if 400 * n_changed > point.n_candidates else 1e-4,
+                                       min(2 * point.tol / error, 0.3)))
+        stride = 0
 
 
-cdef Py_ssize_t sweep(Iterate point) except -1 nogil:
-    """Minimise along each candidate in turn; count those that join or leave the support."""
-    cdef Py_ssize_t i, j, n_changed = 0
-    cdef double old, new
+cdef double missed_force(Iterate point) except -1 nogil:
+    """The `excess_force` on the columns that are not candidates, whose slopes it finds."""
+    point.find_slopes(point.order + point.n_candidates, point.n_usable - point.n_candidates)
+    point.spend(point.n_usable * point.columns.step_work)
+    return point.excess_force(point.n_candidates, point.n_usable)
+
+
+cdef double sweep(Iterate point, Py_ssize_t* n_changed) except -1 nogil:
+    """Minimise along each candidate in turn, and count those that join or leave the support.
+
+    Returns the root of the moves' squares, as a share of y's norm.
+    """
+    cdef Py_ssize_t i, j
+    cdef double old, new, squares = 0
+    n_changed[0] = 0
     for i in range(point.n_candidates):
         j = point.order[i]
         old = point.coef[j]
@@ -39,10 +64,11 @@ cdef Py_ssize_t sweep(Iterate point) except -1 nogil:
         if new != old and (old != 0 or fabs(new) * point.norm[j] > point.doubt):
             point.columns.move(j, new - old)
             point.coef[j] = new
-            n_changed += old * new <= 0
+            n_changed[0] += old * new <= 0
+            squares += ((new - old) * point.norm[j]) ** 2
     point.n_iter += 1
     point.spend(4 * point.n_candidates * point.columns.step_work)
-    return n_changed
+    return sqrt(squares / point.unit)
 
 
 cdef int conjugate_gradients(Iterate point, double reduction) except -1 nogil:

@@ -12,7 +12,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from fastreg.kernels.lasso.active_set cimport drop_stuck_members, pivot
-from fastreg.kernels.lasso.descent cimport descend
+from fastreg.kernels.lasso.descent cimport descend, missed_force
 from fastreg.kernels.lasso.penalty_terms cimport clipped, segment
 
 # An exact solve is tried first if it costs fewer sweeps than descent could hope to need.
@@ -107,18 +107,15 @@ cdef class Solver:
     cdef double converge(self, Iterate point, double share, bint exact,
                          double sweeps) except -1 nogil:
         cdef double gap, error, missed, best = INFINITY
-        cdef Py_ssize_t n_stalls = 0, n_outside
+        cdef Py_ssize_t n_stalls = 0
         while True:
             if not exact:
-                exact = not descend(point, sweeps) and point.n_iter < self.max_iter
+                exact = not descend(point, share, sweeps) and point.n_iter < self.max_iter
                 self.wasted_sweeps = sweeps if exact else 0
             if exact:
                 pivot(point, self.factor)
-            n_outside = point.n_usable - point.n_candidates
-            point.find_slopes(point.order + point.n_candidates, n_outside)
-            point.spend(point.n_usable * point.columns.step_work)
+            missed = missed_force(point)
             gap = point.gap(point.n_usable)
-            missed = point.excess_force(point.n_candidates, point.n_usable)
             if point.n_iter >= self.max_iter or not (exact or missed):
                 return gap
             if missed:

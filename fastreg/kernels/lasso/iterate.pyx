@@ -1,7 +1,7 @@
 """A point on the way to an elastic-net solution, and the measures of how far it has to go."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport copysign, sqrt
+from libc.math cimport INFINITY, copysign, sqrt
 
 from fastreg.kernels.lasso.penalty_terms cimport clipped, cost, fenchel_gap
 from fastreg.kernels.padding cimport aligned
@@ -112,9 +112,9 @@ cdef class Iterate:
             if (pull * shrink > term.l1 > 1e6 * doubt
                     and self.coef[j] != (term.upper if self.slope[j] > 0 else term.lower)):
                 shrink = term.l1 / pull
-        gap = self.gap_at(shrink, rss, count)
-        if self.l2 > 0 and shrink < 1:
-            gap = min(gap, self.gap_at(1, rss, count))
+        gap = self.gap_at(1, rss, count) if self.l2 > 0 and shrink < 1 else INFINITY
+        if gap > self.tol / 1000 * self.unit:
+            gap = min(gap, self.gap_at(shrink, rss, count))
         return gap / self.unit
 
     cdef double gap_at(self, double shrink, double rss, Py_ssize_t count) noexcept nogil:

@@ -12,10 +12,10 @@ class ColumnReader:
     def gather(
         self,
         features: Integers,
+        slots: Integers,
         shift: Floats,
         centre: bool,
         pool: DenseColumns,
-        slots: Integers,
         origins: Floats,
     ) -> None: ...
     def screen(

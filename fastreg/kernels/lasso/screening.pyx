@@ -5,6 +5,7 @@ Columns are numbered as features. `rows` lists the rows in use and `roots` their
 
 import numpy as np
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
@@ -19,6 +20,8 @@ from fastreg.kernels.table cimport CODES, COMPRESSED_ROWS, NUMBERS, Panel, Table
 cdef const fr_lasso_loops* loops = fr_lasso_loops_for(lanes)
 
 SLACK = FR_SCREEN_SLACK
+# Where columns share cache lines and pages, each takes this many rows in turn.
+cdef Py_ssize_t ROWS_AT_ONCE = 128
 
 
 cdef class ColumnReader:
@@ -70,25 +73,31 @@ cdef class ColumnReader:
                 high = middle
         return self.table.panels + low
 
-    cdef void read(self, Py_ssize_t feature, double shift, double* out) noexcept nogil:
+    cdef void read(self, Py_ssize_t feature, double shift, double* out, Py_ssize_t first=0,
+                   Py_ssize_t most=PY_SSIZE_T_MAX) noexcept nogil:
+        """Fill in at `most` so many values of a column, from its `first`."""
         cdef const Panel* panel = self.panel_of(feature)
         cdef fr_matrix matrix = panel.matrix
-        cdef Py_ssize_t n = self.n_rows, offset = feature + 1 - panel.first, done = 0, end, i, slot
+        cdef Py_ssize_t n = min(self.n_rows - first, most), offset = feature + 1 - panel.first
+        cdef Py_ssize_t done = 0, end, i, slot
         cdef double origin = shift if panel.kind == NUMBERS else 0
+        cdef const int64_t* rows = &self.rows[first]
         cdef const int64_t* chunk
+        cdef bint is_run
+        out += first
         matrix.width = 1
         if panel.kind == NUMBERS:
             matrix.data += offset * matrix.column_stride
         for i in range(panel.n_chunks):
             chunk, end = panel.chunks + 2 * i, done
-            while end < n and self.rows[end] < chunk[2]:
+            while end < n and rows[end] < chunk[2]:
                 end += 1
             matrix.data = <const char*>(chunk[1] - chunk[0] * matrix.row_stride)
-            simd.pack(&matrix, 0, &self.rows[done], end - done, &origin, out + done, 0)
+            simd.pack(&matrix, 0, rows + done, end - done, &origin, out + done, 0)
             done = end
         if not panel.n_chunks:
-            simd.pack(&matrix, 0, &self.rows[0] if n < self.table.n_rows else NULL, n, &origin,
-                      out, 0)
+            is_run = self.n_rows == self.table.n_rows and not self.table.row_major
+            simd.pack(&matrix, first, NULL if is_run else rows, n, &origin, out, 0)
         for i in range(n if panel.kind == CODES else 0):
             slot = <Py_ssize_t>out[i] + 1 if 0 <= out[i] < panel.n_codes - 1 else 0
             out[i] = (panel.lookup[slot] == offset) - shift
@@ -145,8 +154,8 @@ cdef class ColumnReader:
                 self.read(features[i], 0, &cells[i, 0])
         return out
 
-    def gather(self, const int64_t[::1] features, const double[::1] shift, bint centre,
-               DenseColumns pool, const int64_t[::1] slots, double[::1] origins):
+    def gather(self, const int64_t[::1] features, const int64_t[::1] slots, const double[::1] shift,
+               bint centre, DenseColumns pool, double[::1] origins):
         """Put these features, weighted, in these slots, and note there the means taken out."""
         cdef Py_ssize_t n = self.n_rows, i, at
         self.check(features)
@@ -159,10 +168,14 @@ cdef class ColumnReader:
         cdef const double* root = &self.roots[0]
         cdef double rest = 0
         cdef double* column
+        cdef Py_ssize_t first = 0, most = ROWS_AT_ONCE if self.table.row_major else n
         with nogil:
+            while first < n:
+                for i in range(features.shape[0]):
+                    self.read(features[i], shift[features[i]], pool.column[slots[i]], first, most)
+                first += most
             for i in range(features.shape[0]):
                 column = pool.column[slots[i]]
-                self.read(features[i], shift[features[i]], column)
                 for at in range(n):
                     column[at] *= root[at]
                 if centre:

@@ -124,7 +124,20 @@ cdef class SparseColumns(Columns):
                 else:
                     self.copy_centred(reader, features[i], i, origins[i])
         self.matrix = fr_sparse(&self.values[0], &self.rows[0], &self.starts[0])
-        self.step_work = self.cross_work = 60 + 6.0 * self.starts[m] / max(m, 1)
+        self.step_work = 60 + 6.0 * self.starts[m] / max(m, 1)
+        self.cross_work = 4 * self.step_work  # as dense columns share their loads, and these do not
+
+    def twin(self):
+        """The same columns with a residual of their own, for another thread."""
+        cdef SparseColumns other = SparseColumns.__new__(SparseColumns)
+        other.hold_norms(self.norms)
+        other.n_rows, other.target, other.roots = self.n_rows, self.target, self.roots
+        other.weight, other.target_squares = self.weight, self.target_squares
+        other.values, other.rows, other.starts = self.values, self.rows, self.starts
+        other.matrix, other.offsets = self.matrix, self.offsets
+        other.step_work, other.cross_work = self.step_work, self.cross_work
+        other.partial, other.scattered = np.zeros((2, self.n_rows))
+        return other
 
     cdef void copy_stored(self, SparseReader reader, Py_ssize_t j, Py_ssize_t slot) noexcept nogil:
         cdef Py_ssize_t at, size = self.starts[slot]

@@ -37,6 +37,8 @@ LARGEST_COPIED_SHARE = 0.25
 ROWS_A_COLUMN_OF_A_GRAM = 8
 # Here X'X costs about ten passes, too few to be worth copying long columns.
 MANY_ROWS, CHEAP_GRAM_COLUMNS = 50_000, 512
+# And here it costs less than choosing a working set.
+CHEAP_GRAM_WORK = 5e7
 
 
 def uses_gram(problem: Problem) -> bool:
@@ -125,6 +127,8 @@ def _columns_worth_holding(problem: Problem) -> float:
     if not (isinstance(problem.data, Source) and p > FEW_FEATURES and uses_gram(problem)):
         return 0
     n_rows = problem.data.table.n_rows
+    if n_rows * p * p <= CHEAP_GRAM_WORK:
+        return 0
     if n_rows <= ROWS_A_COLUMN_OF_A_GRAM * p:
         return p
     return 0 if n_rows > MANY_ROWS and p <= CHEAP_GRAM_COLUMNS else p * LARGEST_COPIED_SHARE

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.data.threads import run_tasks
+from fastreg.data.threads import each_on_threads
 from fastreg.kernels.arrays import Flags, Floats, Integers, Numbers
 from fastreg.kernels.lasso.columns import Columns, DenseColumns
 from fastreg.kernels.lasso.screening import SLACK, ColumnReader
@@ -14,8 +14,9 @@ from fastreg.kernels.lasso.sparse_columns import VECTORS, SparseColumns, SparseR
 from fastreg.kernels.sums import MAGNITUDE_NOISE
 from fastreg.kernels.table import Table
 
-CELLS_A_TASK = 1 << 20
+CELLS_A_TASK = 1 << 19
 CELLS_A_STORED_VALUE = 8
+SHORTEST_RUN = 256
 
 
 def beyond_rounding(norms: Any, means: Any, weight: float) -> Any:
@@ -35,21 +36,23 @@ class Pool(ABC):
     held: Integers
     origins: Floats
     error: float  # bounds the rounding in `products`, for unit vectors
+    narrowest = 1  # the fewest neighbouring features that are read at full speed
 
     def __init__(self, roots: Floats, n_features: int, cells: float, centre: bool, threads: bool):
         self.roots, self.n_features, self.cells, self.centre = roots, n_features, cells, centre
         self.weight = float(np.square(roots).sum())
         self.most_threads = None if threads else 1
 
-    def _share(self, work: Callable[[int, int], object]) -> None:
-        """Call `work(start, stop)` on bands of features."""
-        count, n_tasks = self.n_features, 2 * round(self.cells / (2 * CELLS_A_TASK)) or 1
-        width = SLACK * -(-count // (SLACK * n_tasks))
-        run_tasks(
-            -(-count // width),
-            lambda: None,
-            lambda _, task: work(task * width, min((task + 1) * width, count)),
-            most_threads=self.most_threads,
+    def _share(self, work: Callable[[int, int], object], count: int | None = None) -> None:
+        """Call `work(start, stop)` on bands of all the features, or of `count` of them."""
+        count = self.n_features if count is None else count
+        n_pairs = round(self.cells * count / self.n_features / (2 * CELLS_A_TASK))
+        n_tasks = 2 * min(n_pairs, 1 + self.n_features // (4 * self.narrowest)) or 1
+        starts = range(0, count, SLACK * -(-count // (SLACK * n_tasks)) or 1)
+        each_on_threads(
+            len(starts),
+            lambda task: work(starts[task], min(starts[task] + starts.step, count)),
+            self.most_threads,
         )
 
     def measure(self) -> tuple[Floats, Floats]:
@@ -93,6 +96,7 @@ class DensePool(Pool):
         p, n = table.n_features, len(self.rows)
         super().__init__(roots[self.rows], p, n * p, centre, threads)
         self.reader = ColumnReader(table, self.rows, self.roots)
+        self.narrowest = SHORTEST_RUN if table.row_major else 1
         self.error = (n / 4 + 32) * 2.0**-24
 
     def begin(self, target: Floats, shift: Floats, sizes: Floats) -> None:
@@ -121,7 +125,8 @@ class DensePool(Pool):
         self.held = np.concatenate([self.held, extra])
         self.origins = np.concatenate([self.origins, extra])
         self.held[slots] = new
-        self.reader.gather(new, self.shift, self.centre, self.columns, slots, self.origins)
+        job = self.shift, self.centre, self.columns, self.origins
+        self._share(lambda a, b: self.reader.gather(new[a:b], slots[a:b], *job), len(new))
         self._ignore_constants()
 
 

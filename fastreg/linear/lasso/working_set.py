@@ -6,15 +6,19 @@ same pass predicts which columns the next batch will need.
 """
 
 import math
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from fastreg.data.source import training_source
+from fastreg.data.threads import each_on_threads
 from fastreg.kernels.arrays import Flags, Floats, Integers, Numbers
+from fastreg.kernels.lasso.elastic_net import Solver
 from fastreg.kernels.lasso.screening import first_breach, pressures
+from fastreg.kernels.lasso.sparse_columns import SparseColumns
 from fastreg.linear.lasso.penalty import L1, LOWER, UPPER, Penalty
-from fastreg.linear.lasso.pools import Pool
+from fastreg.linear.lasso.pools import Pool, SparsePool
 from fastreg.linear.lasso.tracer import Stretch, Tracer, joined
 from fastreg.moments.accumulate import summarise
 from fastreg.moments.equations import Equations, row_norms
@@ -22,9 +26,9 @@ from fastreg.moments.equations import Equations, row_norms
 # A batch spans at most this fall in alpha, and this many alphas.
 WIDEST_SPAN, LARGEST_BATCH, SMALLEST_BATCH = 0.45, 16, 8
 # A column is held if it is predicted to come this near to entering. But besides the support, the
-# pool holds no more than a fixed number, plus a multiple of the support.
-NEAR = 0.9
-FIXED_SPARE, SPARE_MULTIPLE = 300, 2
+# pool holds no more than a fixed number, plus a multiple of the support. A spare sparse column
+# costs little beside solving again without it.
+MARGINS, SPARSE_MARGINS = (0.9, 300, 2), (0.75, 2000, 6)
 # A residual this small, as a share of the target, is rounding error and has no direction.
 NEGLIGIBLE_RESIDUAL = 1e-13
 # Reaches are shares of the largest, in single precision; overstating one is safe.
@@ -32,8 +36,14 @@ SMALLEST_REACH = 1e-30
 # A solve starts from a penalty at most this many times its own, or walks down to it.
 LONGEST_STEP, LONGEST_TALL_STEP = 2.0, 5.0
 DEEPEST_FALL = 2.0**-14
+# A solve that takes more steps than this was by descent.
+MANY_STEPS = 15
 # Up to this many columns, X'X is so cheap that a sign of a dense solution is reason enough for it.
-FEW_COLUMNS, CROWDED_SHARE = 1024, 0.85
+FEW_COLUMNS = 1024
+# That sign: the share of columns that could enter first, where all may be copied and where few may.
+CROWDED_SHARES = {True: 0.75, False: 0.55}
+# From this many unrelated columns, descent on a copy of them all beats forming X'X.
+MANY_DENSE, MANY_SPARSE = 1500, 500
 
 
 def with_waypoints(start: float, alphas: Floats, longest: float) -> tuple[Floats, Flags]:
@@ -104,6 +114,9 @@ class WorkingSetTracer(PoolTracer):
         self, pool: Pool, terms: Floats, target_origin: float, penalty: Penalty, most_held: float
     ) -> None:
         self.pool, self.all_terms, self.most_held = pool, terms, most_held
+        self.is_sparse = isinstance(pool, SparsePool)
+        margins = SPARSE_MARGINS if self.is_sparse and most_held == math.inf else MARGINS
+        self.near, self.fixed_spare, self.spare_multiple = margins
         l1, lower, upper = terms[:, L1], terms[:, LOWER], terms[:, UPPER]
         self.permanent = (l1 == 0) & (pool.sizes > 0) | (lower > 0) | (upper < 0)
         self._fill(self.permanent)
@@ -152,7 +165,7 @@ class WorkingSetTracer(PoolTracer):
         """Hold the columns in these slots, and the best of those that reach the threshold."""
         wanted = self.permanent.copy()
         wanted[self.pool.held[kept_slots]] = True
-        most = FIXED_SPARE + SPARE_MULTIPLE * np.count_nonzero(wanted)
+        most = self.fixed_spare + self.spare_multiple * np.count_nonzero(wanted)
         best = np.flatnonzero((scores >= float(threshold)) & (scores > 0) & ~wanted)
         if len(best) > most:
             best = best[np.argpartition(scores[best], -most)[-most:]]
@@ -174,20 +187,37 @@ class WorkingSetTracer(PoolTracer):
         ahead = pressures(slopes + stride * (slopes - earlier), self.reach, self.pool.error)
         return np.maximum(ahead, scores * np.float32(alpha / last), out=ahead)
 
-    def _walk(self, alphas: Floats, wanted: Flags) -> Stretch:
-        if self.history and self.most_held <= self.pool.n_features <= FEW_COLUMNS:
-            pressing = self._predict(alphas[-1]) > self._limit(alphas[-1])
-            if pressing.mean() > CROWDED_SHARE:
+    def follow(self, alphas: Floats) -> Stretch:
+        """One alpha on a tall X may need so many columns that choosing among them does not pay."""
+        p = self.pool.n_features
+        if self.alpha is None and self.most_held <= p:
+            self.largest_alpha()
+            n_pressing = np.count_nonzero(self._predict(alphas[0]) > self._limit(alphas[0]))
+            is_crowded = n_pressing > p * CROWDED_SHARES[self.most_held == p]
+            # Columns that share much would together correlate with y far more than this.
+            unrelated = np.square(self.history[0][1]).sum() < 1 + p / len(self.pool.rows)
+            if unrelated and (
+                p >= MANY_SPARSE if self.is_sparse else self.most_held == p >= MANY_DENSE
+            ):
+                self.most_held = p
+                if is_crowded:
+                    self._hold(np.ones(p, bool))
+                    return self._piece(alphas, *self._run(alphas))
+            elif is_crowded and (unrelated or p <= FEW_COLUMNS):
                 raise PoolFullError
+        return super().follow(alphas)
+
+    def _walk(self, alphas: Floats, wanted: Flags) -> Stretch:
         pieces, done, size = [], 0, LARGEST_BATCH
-        protected, stuck = self.coef != 0, False
+        protected, stuck, is_shared = self.coef != 0, False, False
+        may_share = self.is_sparse and self.pool.most_threads is None
         while done < len(alphas):
             ahead = alphas[done : done + size]
             batch = ahead[: np.argmin(np.append(ahead >= WIDEST_SPAN * ahead[0], False))]
             if self.history and not stuck:
-                self._admit(self._predict(batch[-1]), NEAR * self._limit(batch[-1]), protected)
+                self._admit(self._predict(batch[-1]), self.near * self._limit(batch[-1]), protected)
             residuals = np.empty((len(batch), self.columns.n_rows))
-            coefs, gaps, n_iter = self._run(batch, residuals)
+            coefs, gaps, n_iter = (self._run_halves if is_shared else self._run)(batch, residuals)
             residuals /= self.length
             slopes = self.pool.products(residuals)
             n_good, scores = self._count_optimal(batch, residuals, slopes, wanted[done:])
@@ -197,7 +227,7 @@ class WorkingSetTracer(PoolTracer):
                 protected |= self.coef != 0
             if stuck:
                 # The pool only grows until this alpha is passed, so it will be.
-                self._admit(scores, NEAR * self._limit(batch[0]), slice(None))
+                self._admit(scores, self.near * self._limit(batch[0]), slice(None))
                 size = SMALLEST_BATCH if len(batch) > SMALLEST_BATCH else 1
                 continue
             good = np.flatnonzero(wanted[done : done + n_good])
@@ -207,8 +237,23 @@ class WorkingSetTracer(PoolTracer):
             done += n_good
             # Where solving costs more than checking, a failed check should waste little.
             is_costly = n_iter[-1] * np.count_nonzero(protected) > self.pool.n_features
-            size = SMALLEST_BATCH if is_costly else LARGEST_BATCH
+            is_shared = may_share and n_iter[-1] > MANY_STEPS
+            size = SMALLEST_BATCH if is_costly and not is_shared else LARGEST_BATCH
         return joined(pieces)
+
+    def _run_halves(self, alphas: Floats, residuals: Floats) -> tuple[Floats, Floats, Integers]:
+        """Descent has no factor to carry along, so a second thread can start further down."""
+        if len(alphas) < 4:
+            return self._run(alphas, residuals)
+        assert isinstance(self.columns, SparseColumns)
+        twin, middle = copy(self), len(alphas) // 2 + 1
+        twin.columns, twin.coef = self.columns.twin(), self.coef.copy()
+        twin.solver = Solver(self.penalty.tol, self.penalty.max_iter)
+        halves = [(twin, alphas[:middle], residuals[:middle])]
+        halves += [(self, alphas[middle:], residuals[middle:])]
+        found = each_on_threads(2, lambda half: Tracer._run(*halves[half]))
+        coefs, gaps, n_iter = map(np.concatenate, zip(*found, strict=True))
+        return coefs, gaps, n_iter
 
     def _count_optimal(
         self, alphas: Floats, residuals: Floats, slopes: Numbers, wanted: Flags
