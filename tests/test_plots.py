@@ -53,6 +53,20 @@ def test_path_names_stay_text_and_apart():
     assert ax.get_xscale() == "log" and ax.xaxis_inverted()
 
 
+@pytest.mark.parametrize("shape", [(60, 6), (20, 300)])
+@pytest.mark.parametrize("fit", [fr.ridge_path])
+def test_a_standardised_path_looks_the_same_in_any_units(fit, shape):
+    X, y, _ = problem(*shape)
+    units, ax = np.geomspace(1e-3, 1e3, shape[1]), Figure().subplots()
+    expected = fit(X / X.std(axis=0), y, [1, 0.1])
+    coefs = getattr(expected, "path", expected).coefs
+    first = np.argsort(-np.abs(coefs).max(axis=0))[:3]
+    fr.plot.coefficient_path(fit(X * units, y, [1, 0.1], standardize=True), labels=3, ax=ax)
+    assert [text.get_text() for text in ax.texts] == [f"x{j}" for j in first]
+    assert_allclose(ax.lines[-1].get_ydata(), coefs[:, first[-1]], atol=1e-5)
+    assert ax.get_ylabel() == "standardised coefficient"
+
+
 def test_path_of_many_columns_scaled_against_the_norm():
     X, y, _ = problem(20, 9000)
     path, ax = fr.ridge_path(X, np.c_[y, -y], 5), Figure().subplots()

@@ -38,8 +38,9 @@ def coefficient_path(
     """One line for each coefficient of a `ridge_path` or `lasso_path`; the penalty falls rightward.
 
     A fitted `LassoCV` or the like shows its path, and marks the alpha that it chose.
-    The `labels` largest are named and coloured. `scale` multiplies each coefficient: pass the
-    columns' standard deviations if their units differ. "norm" is the sum of the absolute values.
+    The `labels` largest are named and coloured. `scale` multiplies the coefficients; after
+    `standardize=True` it defaults to the columns' standard deviations, and 1 gives the user's
+    units. "norm" is the sum of the absolute values.
     """
     chosen = getattr(result_of(path, object, "path", ""), "alpha", None)
     path = result_of(path, Path, "path", "a path, or a fit that chose from one", "path")
@@ -48,11 +49,14 @@ def coefficient_path(
     by_target = path.coefs.reshape(len(path), -1, len(path.names))
     target = int(check_number("target", target, 0, by_target.shape[1] - 1))
     coefs = by_target[order, target]
+    quantity = "coefficient"
     if scale is not None:
-        factors = as_numbers(scale, "scale")
-        if factors.shape != coefs.shape[1:]:
+        factors = as_numbers(np.atleast_1d(scale), "scale")
+        if factors.shape not in ((1,), coefs.shape[1:]):
             raise ValueError(f"scale must hold {coefs.shape[1]} numbers, not shape {factors.shape}")
-        coefs = coefs * factors
+        coefs, quantity = coefs * factors, "scaled " * bool((factors != 1).any()) + quantity
+    elif path.scales is not None:
+        coefs, quantity = coefs * path.scales, "standardised coefficient"
     sizes = np.abs(coefs).max(axis=0)
     ranked = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     named, others = np.split(ranked, [int(check_number("labels", labels))])
@@ -63,12 +67,12 @@ def coefficient_path(
         ax.xaxis.set_inverted(True)
     else:
         places = np.abs(coefs).sum(axis=1)
-        ax.set_xlabel("sum of absolute coefficients")
+        ax.set_xlabel(f"sum of absolute {quantity}s")
     if isinstance(chosen, float) and chosen in path.alphas:
         place = places[np.argmax(path.alphas[order] == chosen)]
         mark_choice(ax, place, f"chosen alpha: {shown(chosen)}", True)
         legend(ax)
-    ax.set_ylabel("coefficient" if scale is None else "scaled coefficient")
+    ax.set_ylabel(quantity)
     ax.yaxis.set_major_locator(few_ticks(7))
     ax.axhline(0, color="black", linewidth=0.6)
     # Of very many, the largest and an even sample of the rest fill the same area.

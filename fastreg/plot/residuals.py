@@ -130,7 +130,8 @@ def _cells(values: Floats, count: int, low: float) -> Integers:
 
 def _points(ax: Axes, x: Floats, y: Floats, size: float, colour: str, **style: Any) -> None:
     """Under any lines. The markers of one line are quicker to draw than a scatter."""
-    ax.plot(x, y, "o", markersize=size, color=colour, markeredgewidth=0, **{"zorder": 1} | style)
+    style.setdefault("zorder", 1)
+    ax.plot(x, y, "o", markersize=size, color=colour, markeredgewidth=0, **style)
 
 
 def _cloud(ax: Axes, x: Floats, y: Floats, from_zero: bool = False) -> None:
