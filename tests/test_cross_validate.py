@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from assessment_oracles import assert_matches, by_refits, frame_with_rare_levels
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import problem
 from reference_data import real
@@ -12,8 +13,8 @@ from scipy import sparse
 from sklearn import config_context, linear_model
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import (
-    GridSearchCV,
     GroupKFold,
     KFold,
     LeaveOneGroupOut,
@@ -24,8 +25,8 @@ from sklearn.model_selection import (
 )
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
+from threadpoolctl import threadpool_limits
 
 import fastreg as fr
 
@@ -42,36 +43,6 @@ PAIRS = [
     (linear_model.Ridge(3.0), linear_model.Ridge(3.0)),
 ]
 SPLITTERS = [fr.Folds(5, 2), KFold(4), TimeSeriesSplit(3), ShuffleSplit(6, random_state=0)]
-
-
-def by_refits(estimator, X, y, splits, weights=None, loss=np.square):
-    """The test and training errors of each split."""
-    weights = np.ones(len(y)) if weights is None else weights
-    X, errors = getattr(X, "iloc", X), []
-    for train, test in splits:
-        model = clone(estimator).fit(X[train], y[train], sample_weight=weights[train])
-        losses = (loss(y[rows] - model.predict(X[rows])) for rows in (test, train))
-        by_row = (each.reshape(len(each), -1).mean(axis=1) for each in losses)
-        errors.append(
-            [np.average(a, weights=weights[b]) for a, b in zip(by_row, (test, train), strict=True)]
-        )
-    return np.transpose(errors)
-
-
-def assert_matches(found, expected, tolerance=1e-8):
-    test, train = expected
-    assert_allclose(found.fold_errors, test, rtol=tolerance)
-    assert_allclose(found.test_error, test.mean(), rtol=tolerance)
-    assert_allclose(found.train_error, train.mean(), rtol=tolerance, atol=1e-12)
-    assert_allclose(found.stderr, test.std(ddof=1) / np.sqrt(len(test)), rtol=100 * tolerance)
-
-
-def frame_with_rare_levels(n=60):
-    X, y, weights = problem(n, 2)
-    levels = np.random.default_rng(1).choice(list("bcd"), n).astype(object)
-    levels[[3, 17, 18]] = "a", "z", "z"
-    frame = pd.DataFrame({"u": X[:, 0], "kind": levels, "v": X[:, 1]})
-    return frame, y + 2 * (levels == "c"), weights
 
 
 @pytest.mark.parametrize(("ours", "theirs"), PAIRS, ids=str)
@@ -157,6 +128,20 @@ def test_columns_by_name_in_any_frame(wrap):
     for frame in (data, pl.from_pandas(data), pa.Table.from_pandas(data, preserve_index=False)):
         found = fr.cross_validate(wrap(fr.Ridge()), frame, "price", "w", groups="shop", cv=4)
         assert_allclose(found.fold_errors, expected.fold_errors)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"monotonic_cst": {"u": -1}}, {"categorical_features": ["k"]}], ids=str
+)
+@pytest.mark.parametrize("kind", [int, "category"])
+def test_another_estimator_gets_what_it_needs_of_a_frame(options, kind):
+    X, y, _ = problem(60, 1)
+    frame = pd.DataFrame({"u": X[:, 0], "k": np.arange(60) % 5}).astype({"k": kind})
+    y = y + 3 * (np.arange(60) % 5 % 2)
+    model = HistGradientBoostingRegressor(max_iter=2, max_depth=2, min_samples_leaf=3, **options)
+    with threadpool_limits(1):
+        expected = cross_val_score(model, frame, y, cv=KFold(2), scoring="neg_mean_squared_error")
+        assert_allclose(fr.cross_validate(model, frame, y, cv=KFold(2)).fold_errors, -expected)
 
 
 @pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline], ids=["alone", "pipeline"])
@@ -247,65 +232,6 @@ def test_groups_stay_whole():
         assert_allclose(found.fold_errors, -cross_val_score(each, X, y, groups=groups, **options))
 
 
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        fr.RidgeCV(),
-        fr.RidgeCV(cv=3),
-        fr.RidgeCV(cv="gcv", rule="1se"),
-        fr.RidgeCV(cv=KFold(3)),
-        fr.RidgeCV(standardize=True),
-        fr.LassoCV(alphas=10),
-        fr.LassoCV(alphas=5, cv=TimeSeriesSplit(2), standardize=True),
-        fr.ElasticNetCV(alphas=5, l1_ratio=[0.5, 1], cv=3, tol=1e-14),
-    ],
-    ids=str,
-)
-@pytest.mark.parametrize("shape", [(50, 8), (24, 300)])
-def test_nested_equals_refits(estimator, shape):
-    X, y, weights = problem(*shape)
-    splits = list(fr.Folds(4).split(X))
-    found = fr.cross_validate(estimator, X, y, weights, cv=4)
-    assert_matches(found, by_refits(estimator, X, y, splits, weights), 1e-6)
-    chosen = [clone(estimator).fit(X[t], y[t], weights[t]).alpha_ for t, _ in splits]
-    assert_allclose([each["alpha"] for each in found.chosen], chosen, rtol=1e-6)
-    assert "nested" in found.scheme
-
-
-@pytest.mark.parametrize("estimator", [fr.RidgeCV(), fr.LassoCV(alphas=10, cv=3)], ids=str)
-def test_nested_keeps_groups_whole_inside(estimator):
-    X, y, _ = problem(60, 20)
-    groups = np.arange(60) // 3
-    found = fr.cross_validate(estimator, X, y, groups=groups, cv=GroupKFold(3))
-    for choice, (train, _) in zip(found.chosen, GroupKFold(3).split(X, y, groups), strict=True):
-        fit = clone(estimator).fit(X[train], y[train], groups=groups[train])
-        assert choice == {"alpha": pytest.approx(fit.alpha_)}
-
-
-def test_nesting_removes_the_optimism_of_selection():
-    """On pure noise, the least error of a curve is lower only because it was selected."""
-    random, model, found = np.random.default_rng(0), fr.LassoCV(alphas=20, cv=5), []
-    for _ in range(40):
-        X, y = random.standard_normal((30, 20)), random.standard_normal(30)
-        selected = clone(model).fit(X, y).result_.curve.mean.min()
-        found.append(fr.cross_validate(model, X, y, cv=5).test_error - selected)
-    assert np.mean(found) > 3 * np.std(found) / np.sqrt(40)
-
-
-def test_nested_search_with_weights_and_groups():
-    X, y, weights = problem()
-    groups, grid = np.arange(60) // 4, {"ridge__alpha": [0.1, 10, 1000]}
-    model = make_pipeline(StandardScaler(), linear_model.Ridge())
-    search = GridSearchCV(model, grid, cv=GroupKFold(2))
-    found = fr.cross_validate(search, X, y, weights, groups=groups, cv=GroupKFold(3))
-    for index, (train, test) in enumerate(GroupKFold(3).split(X, y, groups)):
-        each = {f"{step}__sample_weight": weights[train] for step in model.named_steps}
-        fit = clone(search).fit(X[train], y[train], groups=groups[train], **each)
-        error = np.average((y - fit.predict(X))[test] ** 2, weights=weights[test])
-        assert_allclose(found.fold_errors[index], error)
-        assert found.chosen[index] == fit.best_params_
-
-
 def test_weights_follow_metadata_routing():
     X, y, weights = problem()
     with config_context(enable_metadata_routing=True):
@@ -341,18 +267,6 @@ def test_a_scan_gives_the_errors_of_its_rows(tmp_path):
     assert fr.bias_variance(model, rows, repeats=5).n_train in (23, 24)
     with pytest.raises(ValueError, match="SVR needs the rows"):
         fr.cross_validate(SVR(), rows)
-
-
-def test_nested_on_moments_selects_on_the_other_folds():
-    X, y, _ = problem(60, 20)
-    alphas, labels = np.geomspace(0.01, 100, 9), fr.Folds(4).labels(60)
-    found = fr.cross_validate(fr.RidgeCV(alphas), fr.Moments.from_data(X, y, folds=4))
-    for fold, (train, test) in enumerate(fr.Folds(4).split(X)):
-        inner = list(LeaveOneGroupOut().split(train, groups=labels[train]))
-        options = {"cv": inner, "scoring": "neg_mean_squared_error"}
-        fit = linear_model.RidgeCV(alphas, **options).fit(X[train], y[train])
-        assert found.chosen[fold]["alpha"] == pytest.approx(fit.alpha_)
-        assert_allclose(found.fold_errors[fold], np.mean((y - fit.predict(X))[test] ** 2))
 
 
 def test_prostate_test_error_of_esl():
@@ -454,48 +368,3 @@ def test_refusals():
     X[59, 2] = np.inf
     with pytest.raises(ValueError, match=r"column ('x2'|2)"):
         fr.cross_validate(fr.Ridge(), X, y, cv=[(np.arange(50), np.arange(50, 60))])
-
-
-def test_a_chosen_degree_or_size_is_reported():
-    random = np.random.default_rng(0)
-    X = random.standard_normal((90, 2))
-    y = X[:, 0] ** 2 + 5 * X[:, 0] + 0.01 * random.standard_normal(90)
-    by_degree = fr.cross_validate(fr.PolynomialRegression("cv", rule="1se"), X, y, cv=2)
-    assert by_degree.chosen == ({"degree": 2},) * 2
-    assert "nested" in by_degree.scheme
-    assert fr.cross_validate(fr.SubsetRegression(criterion="bic"), X, y, cv=2).chosen[0]["size"] < 3
-    assert not fr.cross_validate(fr.PolynomialRegression(2), X, y, cv=2).chosen
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"size": 2, "force": "v"},
-        {"method": "forward", "cv": 3, "rule": "1se"},
-        {"criterion": "cv", "max_size": 2},
-        {"exclude": "u", "fit_intercept": False},
-    ],
-    ids=str,
-)
-@pytest.mark.parametrize("loss", ["squared", "absolute"])
-def test_a_search_for_subsets_equals_refits(options, loss):
-    X, y, weights = frame_with_rare_levels()
-    model, function = fr.SubsetRegression(**options), np.square if loss == "squared" else np.abs
-    expected = by_refits(model, X, y, fr.Folds(4).split(X), weights, function)
-    found = fr.cross_validate(model, X, y, weights, cv=4, loss=loss)
-    assert_matches(found, expected)
-    assert found.route == ("refits" if model.exclude else "summaries")
-    if loss == "squared":
-        summarised = fr.cross_validate(model, fr.Moments.from_data(X, y, weights, folds=4))
-        assert len(summarised.chosen) == (0 if model.size else 4)
-        if model.cv is model.criterion is None:
-            assert_matches(summarised, expected)
-
-
-@pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline], ids=["alone", "pipeline"])
-def test_groups_do_not_change_how_a_subset_is_chosen(wrap):
-    X, y, _ = problem()
-    model, groups = fr.SubsetRegression(criterion="aic"), np.arange(60) // 4
-    found = fr.cross_validate(wrap(model), X, y, groups=groups, cv=GroupKFold(3))
-    assert_matches(found, by_refits(model, X, y, GroupKFold(3).split(X, y, groups)))

@@ -120,7 +120,7 @@ def pools(request, monkeypatch):
 
 @pytest.mark.usefixtures("pools")
 def test_wide_forward_tells_apart_columns_that_all_nearly_fit(monkeypatch):
-    X, y = wide_problem("plain")
+    X = wide_problem("plain")[0]
     X = 1e3 + X[:, :1] + X / 100
     assert_same_without_rows(monkeypatch, X, X[:, :8].sum(axis=1), max_size=5, fit_intercept=False)
 

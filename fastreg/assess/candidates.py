@@ -58,8 +58,9 @@ class Planes(NamedTuple):
 
     @classmethod
     def of(cls, fit: LinearFit | Path) -> "Planes":
-        count = len(fit) if isinstance(fit, Path) else 1
-        intercepts = fit.intercepts.reshape(count, -1)
+        if isinstance(fit, LinearFit):
+            return cls(fit.reader, fit.intercepts[None], fit.coefs[None])
+        intercepts = fit.intercepts.reshape(len(fit), -1)
         return cls(fit.reader, intercepts, fit.coefs.reshape(*intercepts.shape, -1))
 
     @classmethod
@@ -228,7 +229,12 @@ class Candidates:
     def __iter__(self) -> Iterator[Any]:
         """A new estimator for each value."""
         for value in self.settings:
-            estimator = _unfitted(self.estimator)[0] if self.is_linear else clone(self.estimator)
+            if self.is_linear:
+                # Ours change no parameter in place, and `clone` outlasts a small fit.
+                estimator = object.__new__(type(self.estimator))
+                estimator.__dict__ = vars(self.estimator).copy()
+            else:
+                estimator = clone(self.estimator)
             if self.parameter is not None:
                 estimator.set_params(**{self.parameter: clone(value, safe=False)})
             yield estimator
@@ -289,11 +295,12 @@ class Candidates:
             changes["categorical"] = None
         if self.searches:
             return self._search(X, y, weights, changes)
-        fits = list(self)
-        for each in fits:
+        models: list[Planes] = []
+        chosen = None
+        for each in self:
             vars(each).update(changes)
-            each.fit(X, y, sample_weight=weights)
-        return Fitted(
-            [Planes.of(fit.result_) for fit in fits],
-            selection_of(fits[0]) if self.selects else None,
-        )
+            each.fit(X, y, weights)
+            if self.selects and not models:
+                chosen = selection_of(each)
+            models.append(Planes.of(each.result_))
+        return Fitted(models, chosen)

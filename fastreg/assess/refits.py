@@ -7,6 +7,8 @@ the fit was, and a hold-out, leave-one-out and `bias_variance` need those.
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -79,9 +81,24 @@ def predict_any(models: Sequence[Any], X: Any, shape: tuple[int, ...]) -> Floats
         return np.array([np.reshape(model.predict(X), shape) for model in models], np.float64)
 
 
+def _as_array_if_alike(candidates: Candidates, X: Any) -> Any:
+    """scikit-learn's models check a frame at each call, and then use the array of its numbers.
+
+    One whose parameters are all plain values has no steps, and names no columns.
+    """
+    estimator = candidates.estimator
+    if not (hasattr(X, "iloc") and X.ndim == 2 and estimator.__module__.startswith("sklearn.")):
+        return X
+    settings = [*estimator.get_params().values(), *candidates.settings]
+    if not all(isinstance(value, Real | str | None) for value in settings):
+        return X
+    is_numeric = all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in X.dtypes)
+    return X.to_numpy() if is_numeric else X
+
+
 class Refits(Trials):
     def __init__(self, candidates: Candidates, data: Rows, loss: Loss, n_jobs: int | None) -> None:
-        super().__init__(candidates, data, loss)
+        super().__init__(candidates, replace(data, X=_as_array_if_alike(candidates, data.X)), loss)
         self.n_jobs = n_jobs
         estimator = candidates.estimator
         if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:

@@ -45,6 +45,8 @@ def take(values: Any, rows: Integers) -> Any:
         return None
     if type(values) is np.ndarray and values.flags.c_contiguous:
         return values.take(rows, axis=0)
+    if type(values) is np.ndarray and values.flags.f_contiguous:
+        return values.T.take(rows, axis=-1).T
     if as_frame(values) is not None and not hasattr(values, "iloc"):
         return values.take(rows) if hasattr(values, "take") else values[rows]
     return _safe_indexing(values.tocsr() if is_sparse(values) else values, rows)
@@ -59,7 +61,13 @@ def group_codes(groups: Any, X: Any, n_rows: int) -> Integers | None:
     return codes
 
 
-@dataclass(frozen=True, eq=False)
+def are_plain(X: Any, y: Any) -> bool:
+    """Whether they are arrays that `Rows` can hold as they are."""
+    is_matrix = type(X) is type(y) is np.ndarray and X.ndim == 2 and len(X) > 0
+    return is_matrix and y.shape == X.shape[:1] and y.dtype == np.float64
+
+
+@dataclass(eq=False, slots=True)
 class Rows:
     X: Any
     y: Floats
@@ -69,6 +77,8 @@ class Rows:
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Rows":
         """Columns of X that the other arguments name are taken out of it."""
+        if sample_weight is groups is None and are_plain(X, y):
+            return cls(X, y)
         n_rows, frame = count_rows(X, "X"), as_frame(X)
         if not n_rows:
             raise ValueError("X is empty: it has no rows")

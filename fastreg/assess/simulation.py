@@ -1,5 +1,6 @@
 """Squared bias, variance and noise, from a generator whose truth is known."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby, islice
@@ -19,8 +20,10 @@ Generator: TypeAlias = Callable[[np.random.Generator, int], tuple[Any, Any, Any]
 MOST_PREDICTIONS = 1 << 15
 
 
-def _draw(generator: Generator, random: np.random.Generator, n_rows: int) -> tuple[Rows, Floats]:
-    """The rows, and their noise."""
+def _draw(
+    generator: Generator, random: np.random.Generator, n_rows: int
+) -> tuple[Rows, Floats, float]:
+    """The rows, their truth, and the sum of their squared noise."""
     drawn = generator(random, n_rows)
     if not isinstance(drawn, tuple | list) or len(drawn) != 3:
         raise ValueError("generator must return X, y and truth, which is y without its noise")
@@ -30,9 +33,10 @@ def _draw(generator: Generator, random: np.random.Generator, n_rows: int) -> tup
             f"generator was asked for {n_rows:,} rows, but returned a y of shape {data.y.shape} "
             f"and a truth of shape {truth.shape}"
         )
-    if not np.isfinite(noise := data.y - truth).all():
+    noise = (data.y - truth).ravel()
+    if not math.isfinite(squares := np.einsum("n,n", noise, noise)):
         raise ValueError("generator returned NaN or infinity in y or truth")
-    return data, noise.ravel()
+    return data, truth.ravel(), squares
 
 
 def _refit(candidates: Candidates, test: Rows, train: Rows) -> Floats:
@@ -49,7 +53,7 @@ def _fit_in_batches(candidates: Candidates, test: Rows, sets: Iterator[Rows]) ->
             _, intercepts, coefs = zip(*alike, strict=True)
             planes = Planes(reader, np.concatenate(intercepts), np.concatenate(coefs))
             each.append(planes.predict(reader.source(test.X)))
-        yield np.concatenate(each)
+        yield each[0] if len(each) == 1 else np.concatenate(each)
 
 
 def simulate(
@@ -62,21 +66,21 @@ def simulate(
     n_jobs: int | None,
 ) -> tuple[Floats, Floats, float]:
     """Squared bias, variance and noise."""
-    test, noise = _draw(generator, random, n_test)
-    truth, noise_squares = test.y.ravel() - noise, [np.einsum("n,n", noise, noise)]
+    test, truth, *noise_squares = _draw(generator, random, n_test)
     if candidates.is_linear and candidates.needs_grid:
         sample = _draw(generator, random.spawn(1)[0], n_train)[0]
         candidates.take_grid_from(sample.X, sample.y)
 
     def training_set(_: int) -> Rows:
-        train, noise = _draw(generator, random, n_train)
-        noise_squares.append(np.einsum("n,n", noise, noise))
+        train, _truth, squares = _draw(generator, random, n_train)
+        noise_squares.append(squares)
         return train
 
-    sets, refit = map(training_set, range(repeats)), delayed(partial(_refit, candidates, test))
+    sets = map(training_set, range(repeats))
     if candidates.is_linear:
         answers = _fit_in_batches(candidates, test, sets)
     else:
+        refit = delayed(partial(_refit, candidates, test))
         answers = Parallel(n_jobs, return_as="generator")(map(refit, sets))
     # Few predictions are held at once. Measuring from the first repeat's keeps the sums accurate.
     (first, totals), squares = np.zeros((2, len(candidates), truth.size)), np.zeros(len(candidates))

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
@@ -129,7 +130,9 @@ class Refits(Measure):
             return np.inf
         if terms not in self.errors:
             columns = self.candidates.columns[list(terms)]
-            errors = np.array([self._error(columns, *pair) for pair in self.pairs])
+            # Every clone has the parameters that the first subset's fits have checked.
+            with config_context(skip_parameter_validation=bool(self.errors) or None):
+                errors = np.array([self._error(columns, *pair) for pair in self.pairs])
             if not np.isfinite(errors).all():
                 names = [self.candidates.whole.input_names[j] for j in columns]
                 raise ValueError(f"scoring gave {(-errors).tolist()} for the columns {names}")
