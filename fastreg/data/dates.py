@@ -36,7 +36,8 @@ SPELLINGS = (
 )
 # Neither a dilution, such as 1:20, nor a band, such as 08:00 - 10:00.
 _TIME = r"(?!1:\d[05]$)\d\d?:[0-5]\d(?::[\d.]+)?(?: ?[ap]\.?m\.?)?(?: [a-z]{3,4})?"
-VALUES_JUDGED = 9
+VALUES_JUDGED, TRIPLES_JUDGED = 9, 100
+TRIPLE = re.compile(r"(\d\d?)-(\d\d?)-(\d\d?)")
 
 
 @cache
@@ -45,11 +46,20 @@ def _date() -> re.Pattern[str]:
     return re.compile(rf"{weekday}(?:(?:{'|'.join(SPELLINGS)})(?:[T ,].*)?|{_TIME})", re.I)
 
 
+def _are_codes(values: Sequence[object]) -> bool:
+    """Grades of fertiliser, such as 10-10-10, show by the many that no calendar holds."""
+    triples = [found for value in values if (found := TRIPLE.fullmatch(str(value).strip()))]
+    # Equal parts make a date of any number up to 12.
+    telling = [found[0] for found in triples if len(set(found.groups())) > 1 or int(found[1]) > 12]
+    n_dates = sum(_date().fullmatch(value) is not None for value in telling)
+    return 2 * len(triples) > len(values) and n_dates <= 0.8 * len(telling)
+
+
 def check_not_dates(name: str, values: Sequence[object]) -> None:
     """As levels, dates would fit any trend and predict no later day."""
     judged = [v for v in values[:VALUES_JUDGED] if isinstance(v, str) and v]
     dates = [v for v in judged if not v.isalpha() and _date().fullmatch(v.strip()[:80])]
-    if 2 * len(dates) > len(judged):
+    if 2 * len(dates) > len(judged) and not _are_codes(values[:TRIPLES_JUDGED]):
         raise ValueError(
             f"column {name!r} holds dates or times as text, such as {dates[0]!r}; convert them to "
             "numbers or real dates, drop it, or make each a level with categorical="
