@@ -138,7 +138,7 @@ def each(*rows):
 )
 def test_fit_a_file(survey, form, case):
     path, (_, options, readers) = saved(case, form), FORMATS[form]
-    if case.shape.n > MIDDLING.n and "CSV" in form:
+    if case.shape.n > MIDDLING.n and form == "CSV":
         readers = {"polars": readers["polars"]}  # pandas takes half as long again
     survey(
         f"ols from {form}",
