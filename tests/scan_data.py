@@ -49,6 +49,7 @@ def small_batches(monkeypatch):
         (feeds, "BATCH_CELLS", 300),
         (gathering, "FEWEST_CELLS", 100),
         (gathering, "MOST_CELLS", 200),
+        (gathering, "FEWEST_ROWS_A_PIECE", 5),
         (gathering, "ROWS_TO_JUDGE_TEXT", 30),
         (blocks, "BLOCK_BYTES", 2000),
         (files, "LARGEST_LOADED_BYTES", 5000),

@@ -64,6 +64,7 @@ SAME = {
     "R's write.table without quotes": R_TABLE.replace(" ", "\t").replace('"', ""),
     "savetxt": "# Sales\n# " + saved(sep=" "),
     "savetxt with commas": "# " + CLEAN,
+    "typographic minus signs": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "exponents": saved(float_format="%.9E"),
 }
 
@@ -198,13 +199,6 @@ def test_a_last_row_that_only_looks_like_totals():
     assert fr.ols(rows_of(firms, "y", exclude="firm", skip_footer=0)).n_obs == 3
 
 
-def test_later_passes_keep_the_dialect(monkeypatch):
-    rows = rows_of(SAME["title"])
-    fit = fr.ols(rows)
-    monkeypatch.delattr("fastreg.data.scan.text.detect")
-    assert_close(fit.predict(rows), fit.predict(TABLE))
-
-
 @pytest.mark.parametrize("separator", ",;\t")
 @pytest.mark.parametrize("note", ["Kids 'n' Things", "a|b", "a; b", 'the "big" one'])
 def test_punctuation_in_text_is_no_separator(separator, note):
@@ -225,6 +219,7 @@ def test_no_header():
 DATES = [
     "2024-03-01",
     "1/3/24",
+    "01-03-24",
     "01.03.2024",
     "2024-03-01T10:00:00Z",
     "1 Mar 2024",
@@ -257,7 +252,7 @@ REFUSED = [
     (saved(sep=";", decimal=",") + "1.234;1;east;1;1", r"line 402: column 'size' .* '1\.234'"),
     (saved(TABLE.assign(age=TABLE.age.where(TABLE.rooms > 5, "none"))), r"'age' .* 'none'"),
     (saved(TABLE.assign(age=["none"] * 200 + [*range(200)])), r"'age' (starts with text|should)"),
-    (saved(TABLE.assign(rooms=[f"${n}" for n in TABLE.rooms])), r"'rooms' should hold.*'\$"),
+    (saved(TABLE.assign(rooms=[f"${n}" for n in TABLE.rooms])), r"'rooms' .*'\$.*currency"),
     (saved(TABLE.assign(age=[f"{n % 30} kg" for n in range(400)])), r"'age' should hold.*kg"),
     (with_line("m2,,,years,EUR\n", 0), r"line 2: column 'size' .* 'm2'"),
     (with_line(HEADER), r"line 302: column 'size' .* 'size'"),
@@ -271,6 +266,7 @@ REFUSED = [
     ("Sales\n\n" + CLEAN.replace("price", "prices"), r"did you mean 'prices'"),
     (saved(TABLE.assign(note="")), r"no rows are left.*note 400"),
     (CLEAN.replace("price", "net price"), r"did you mean 'net price'"),
+    (saved(TABLE.assign(day=np.resize(["10-10-10", "11-10-10"], 400))), "'day' holds dates"),
     (HEADER, "no rows"),
     ("", "empty"),
     (bytes(range(256)) * 9, "not UTF-8 text"),

@@ -55,6 +55,27 @@ def test_a_row_of_missing_values_is_no_blank_row():
     assert fit.n_dropped == 2
 
 
+@pytest.mark.parametrize("cell", ["1,5", "1,50", "1,2345", "1,234,5", "12,"])
+@pytest.mark.parametrize("mark", ",. '")
+def test_a_mark_of_thousands_comes_before_three_digits(mark, cell):
+    text = lines_of("x;y", lambda i: f"{1000 * i:,};{i}") + f"\n{cell}e0;1"
+    with pytest.raises(ValueError, match="line 42: column 'x' should hold numbers"):
+        fr.ols(rows_of(text.replace(",", mark), "y", thousands=mark))
+
+
+def test_a_file_that_polars_returns_in_pieces(monkeypatch):
+    monkeypatch.setattr("fastreg.data.scan.blocks.BLOCK_BYTES", 1 << 23)
+    text = lines_of("x,y", lambda i: f"{i},{3 * i if i % 1000 else -999}", 200_000)
+    fit = fr.ols(rows_of(text, "y", na_values="-999"))
+    assert (fit.n_dropped, fit.coef[0]) == (200, pytest.approx(3))
+
+
+def test_decimal_commas_after_many_whole_numbers(monkeypatch):
+    monkeypatch.setattr("fastreg.data.scan.blocks.BLOCK_BYTES", 1 << 20)
+    text = lines_of("x;y", lambda i: f"{i};{2 * i}", 500) + "\n0,25;0,5"
+    assert fr.ols(rows_of(text, "y")).coef == pytest.approx([2])
+
+
 def test_one_fraction_after_many_integers():
     table = TABLE.astype({"rooms": object})
     table.loc[390, "rooms"] = 1.5
@@ -72,6 +93,8 @@ def test_one_fraction_after_many_integers():
         (["36 months", "60 months"], ("36 months", "60 months")),
         (["May", "June"], ("June", "May")),
         (["18-24", "25-34", "65+"], ("18-24", "25-34", "65+")),
+        (["10-10-10", "12-12-12"], ("10-10-10", "12-12-12")),
+        (["10-10-10", "10-20-10", "20-20-20"], ("10-10-10", "10-20-10", "20-20-20")),
     ],
 )
 def test_levels_of_text(cells, levels):

@@ -201,15 +201,28 @@ def test_penalised_fits_and_late_levels(tmp_path):
     assert_close(fr.ridge_path(rows, alphas=3).predict(rows).shape, (400, 3))
 
 
-def test_a_generator_may_reuse_its_buffers():
+@pytest.mark.parametrize("size", [5, 100])
+def test_a_generator_may_reuse_its_buffers(size):
     X, y, _ = problem(2000)
 
     def refilled():
-        buffers = np.empty((50, 4)), np.empty(50)
-        for buffers[0][:], buffers[1][:] in in_batches(50, X, y):
+        buffers = np.empty((size, 4)), np.empty(size)
+        for buffers[0][:], buffers[1][:] in in_batches(size, X, y):
             yield buffers
 
     assert_same_fit(fr.ols(fr.scan(refilled())), by_svd(X, y))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_batches_of_mixed_sizes_and_forms_keep_their_order(seed):
+    rng, (X, y, _) = np.random.default_rng(seed), problem(900)
+    forms = [np.array, np.asfortranarray, np.float32, np.int16, np.ma.array]
+    cuts = np.sort(rng.integers(0, 900, 50))
+    parts = [forms[rng.integers(5)](part) for part in np.split(9 * X, cuts)]
+    batches, X = list(zip(parts, np.split(y, cuts), strict=True)), np.asarray(np.vstack(parts))
+    fit = fr.ols(fr.scan(iter(batches)))
+    assert_same_fit(fit, by_svd(X, y))
+    assert_close(fit.predict(fr.scan(batches)), fit.intercept + X @ fit.coef)
 
 
 def test_a_cursor_stays_on_its_thread():
@@ -392,6 +405,7 @@ MANY_LEVELS = pd.DataFrame({"zip": np.arange(6000), "y": 1.0})
         (lambda: fr.ols(fr.scan([])), "no rows"),
         (lambda: fr.ols(fr.scan((X, Y))), r"each batch must be \(X, y\)"),
         (lambda: fr.ols(fr.scan([(X, Y), (X[:, :3], Y)])), "3 columns, but 4 came before"),
+        (lambda: fr.ols(fr.scan([(X[:5], Y[:5]), (X[:5], Y[:1])])), "y has 1 row"),
         (lambda: fr.ols(fr.scan(np.ones((900, 2)), np.ones(901))), "y has 901 rows"),
         (lambda: fr.ols(fr.scan([IDS[:200], IDS[200:]], "price")), "'id' is text with 400"),
         (lambda: fr.ols(fr.scan(TABLE.assign(age=np.nan), "price"), missing="drop"), "age 400"),
@@ -404,6 +418,12 @@ MANY_LEVELS = pd.DataFrame({"zip": np.arange(6000), "y": 1.0})
 def test_refusals(call, message):
     with pytest.raises((ValueError, TypeError, FileNotFoundError), match=message):
         call()
+
+
+def test_damaged_gzip_is_named(tmp_path):
+    packed = gzip.compress(TEXT)
+    with pytest.raises(ValueError, match=r"a\.gz: the compressed data is damaged"):
+        fr.ols(fr.scan(written(tmp_path / "a.gz", packed[:10] + b"\xff" + packed[11:]), "price"))
 
 
 @pytest.mark.parametrize("source", ["gzip", "xz", "zip", "zstd", "parquet", "arrow file"])

@@ -53,7 +53,7 @@ def _residuals(figure: Any, rows: Scan, fit: Any) -> None:
     )
     weights = None if sample.weights is None else whole(sample.weights)
     X = Frame(
-        "numpy", list(schema.input_names), len(sample.targets[0]), sample.features.__getitem__
+        "numpy", list(schema.input_names), sample.table.n_rows, sample.features.__getitem__
     )
     labels = 3 if share >= 1 else 0
     plot.residual_diagnostics(

@@ -21,7 +21,7 @@ def _unreadable(dtype: object) -> TypeError:
     return TypeError(f"has type {dtype}, which is no number, date or category; convert or drop it")
 
 
-def _pieces(pieces: list[Numbers]) -> Numbers | list[Numbers]:
+def as_pieces(pieces: list[Numbers]) -> Numbers | list[Numbers]:
     pieces = [piece for piece in pieces if len(piece)] or [np.empty(0)]
     if len(pieces) == 1:
         return pieces[0]
@@ -90,13 +90,13 @@ def _polars_column(series: Any) -> Column:
             series = series.cast(pl.Float64)
     if series.n_chunks() == 1:
         return series.to_numpy()
-    return _pieces([chunk.to_numpy() for chunk in series.get_chunks()])
+    return as_pieces([chunk.to_numpy() for chunk in series.get_chunks()])
 
 
 def _arrow_column(column: Any) -> Column:
     types, dtype = sys.modules["pyarrow"].types, column.type
     if dtype.id in _arrow_dtypes():
-        return _pieces([_view(chunk, np.nan) for chunk in getattr(column, "chunks", [column])])
+        return as_pieces([_view(chunk, np.nan) for chunk in getattr(column, "chunks", [column])])
     if types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype):
         if len(column) <= FEW_ROWS:
             return Coded.from_text(column.to_pylist())
@@ -114,7 +114,7 @@ def _other_arrow_column(column: Any, types: Any) -> Column:
         return _arrow_column(column.cast("uint8" if is_flag else "float64", safe=False))
     if types.is_time(dtype) or not types.is_temporal(dtype):
         raise _unreadable(dtype)
-    return _pieces([chunk.to_numpy(False) for chunk in getattr(column, "chunks", [column])])
+    return as_pieces([chunk.to_numpy(False) for chunk in getattr(column, "chunks", [column])])
 
 
 @cache

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 8 << 20
 LONGEST_ROW_BYTES = 64 << 20
 
 
@@ -94,16 +94,15 @@ def has_quoted_fields(data: bytes, separator: bytes) -> bool:
     )
 
 
-def _count_quotes(data: bytes, separator: bytes, end: int) -> int:
-    if not has_quoted_fields(data, separator):
-        return 0
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord('"')))
+def count(data: bytes, character: str, end: int = -1) -> int:
+    """Several times faster than `bytes.count`, and lets other threads run."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord(character)))
 
 
 def _last_line_end(data: bytes, separator: bytes, ends_a_line: bool) -> int:
     """The last line break outside quotes, in data that starts with one."""
     end = len(data) if ends_a_line else data.rfind(b"\n")
-    n_quotes = _count_quotes(data, separator, end)
+    n_quotes = count(data, '"', end) if has_quoted_fields(data, separator) else 0
     while n_quotes % 2:
         earlier = data.rfind(b"\n", 0, data.rfind(b'"', 0, end))
         n_quotes -= data.count(b'"', earlier, end)

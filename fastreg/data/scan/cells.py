@@ -21,9 +21,9 @@ FLAGS = {"true": "1", "false": "0"}
 
 NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?)", re.I | re.A)
 WHOLE = re.compile(r"(0|-?[1-9]\d{0,99})(?:\.0*)?", re.A)
-# A number as people dress it up: 1,5 or $1,200 or (30) or 12 %.
+# A number as people dress it up: 1,5 or $1,200 or (30) or 12 %. The usual form is tried first.
 _DIGITS = r"(?:\d{1,3}(?:[\s.,']\d{3})+|\d*)(?:[.,]\d+|(?<=\d))(?:[eE][-+]?\d+)?"
-DRESSED_NUMBER = re.compile(rf"[-+−(]?[$€£¥₹]?\s?[-−]?{_DIGITS}\s?[%$€£¥₹]?\)?")
+DRESSED_NUMBER = re.compile(rf"-?\d+\.\d+|[-+−(]?[$€£¥₹]?\s?[-−]?{_DIGITS}\s?[%$€£¥₹]?\)?")
 WITH_UNIT = re.compile(rf"[-+]?{_DIGITS}\s?(\D{{1,12}}\d?)")
 DECIMAL_COMMA = re.compile(r"[-+]?(?:\d{1,3}(?:[\s.]\d{3})+|\d*),\d+(?:[eE][-+]?\d+)?")
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -161,4 +161,7 @@ def describe_stray(name: str, value: str, may_be_category: bool, is_all_text: bo
         advice = "if it is below the table, leave the last N lines out with skip_footer=N"
     elif NUMBER.fullmatch(value):
         advice = "the other numbers have decimal commas"
+    elif DRESSED_NUMBER.fullmatch(value) or WITH_UNIT.fullmatch(value):
+        advice = "save it as a plain number, with no unit, currency or brackets"
+        advice += "; if the column is a category, name it in categorical=" * may_be_category
     return f"column {name!r} should hold numbers, but has {value[:60]!r}; {advice}"

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from fastreg.data.frames import known_frame
 from fastreg.data.scan.feeds import place_in_arrow
 from fastreg.data.scan.gathering import rows_at_once
+from fastreg.data.scan.pipeline import read_ahead
 from fastreg.data.scan.roles import Batch, Roles
 
 Step: TypeAlias = Callable[[], Batch]
@@ -62,6 +63,10 @@ def _parquet(path: Path, roles: Roles) -> Iterator[Step]:
         with opened() as file:
             return as_batch(file.read_row_groups(groups, names, use_threads=is_alone), n_read)
 
+    def in_batches(groups: list[int], size: int) -> Iterator[Any]:
+        with opened() as file:
+            yield from file.iter_batches(size, groups, names)
+
     sizes = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
     wanted, n_read = rows_at_once(len(names)), 0
     for groups, n_rows in _runs(sizes, wanted):
@@ -69,10 +74,9 @@ def _parquet(path: Path, roles: Roles) -> Iterator[Step]:
             n_read += n_rows
             yield partial(read, groups, n_read, n_rows == metadata.num_rows > wanted / 16)
             continue
-        with opened() as file:
-            for rows in file.iter_batches(-(-n_rows // n_batches), groups, names):
-                n_read += len(rows)
-                yield ready(as_batch(rows, n_read))
+        for rows in read_ahead(in_batches(groups, -(-n_rows // n_batches))):
+            n_read += len(rows)
+            yield ready(as_batch(rows, n_read))
 
 
 def _arrow(path: Path, roles: Roles) -> Iterator[Step]:

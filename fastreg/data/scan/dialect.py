@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -39,17 +40,14 @@ class Dialect(NamedTuple):
         return block.replace(f'{self.separator} "'.encode(), f'{self.separator}"'.encode())
 
     def rows(self, block: bytes) -> Iterator[list[str]]:
-        """For a look at a few cells. Those too long for the csv module are replaced."""
-        lines = map(self._shortened, _lines(block))
-        with suppress(csv.Error):
-            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=self.is_padded)
-            yield from filter(any, reader)
-
-    def _shortened(self, line: str) -> str:
-        if len(line) >= (limit := csv.field_size_limit()):
-            cell = rf'"(?:[^"]|"")*+"|[^"\n{re.escape(self.separator)}]+'
-            line = re.sub(cell, lambda found: found[0] if len(found[0]) < limit else "long", line)
-        return line.replace("\r", "")
+        """For a look at a few cells. A line that is too long for the csv module is passed over."""
+        reader = csv.reader(
+            _lines(block, None), delimiter=self.separator, skipinitialspace=self.is_padded
+        )
+        while True:
+            with suppress(csv.Error):
+                yield from filter(any, reader)
+                return
 
 
 class Row(NamedTuple):
@@ -79,8 +77,8 @@ class Guess(NamedTuple):
         return self[:3] == (2, True, 1)
 
 
-def _lines(block: bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(block), "utf-8", "surrogateescape", newline="\n")
+def _lines(block: bytes, newline: str | None = "\n") -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(block), "utf-8", "surrogateescape", newline)
 
 
 def _rows(lines: Iterable[str], separator: str, is_padded: bool) -> Iterator[Row]:
@@ -121,11 +119,11 @@ def _guess(
 
     # The first row of numbers may be a header of years. A later one is data, whatever it holds.
     n_above = next((at for at, row in enumerate(rows, 1) if is_data(row)), len(rows))
-    header = max(rows[:n_above], key=rank)
-    if expected and rank(header)[0] < 2:
+    best, header = max(((rank(row), row) for row in rows[:n_above]), key=itemgetter(0))
+    if expected and best[0] < 2:
         below = [row for row in rows[n_above:] if count_named(row) and not is_data(row)]
-        header = max([header, *below], key=rank)
-    naming, names = rank(header)[0], header.cells
+        best = rank(header := max([header, *below], key=rank))
+    naming, names = best[0], header.cells
     if expected is not None:
         below = [row for row in rows if row.n_lines > header.n_lines]
         below = below[:-1] or below  # the sample may end within a row

@@ -2,12 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from fastreg.data.arrays import is_sparse
 from fastreg.data.frames import as_frame, known_frame
-from fastreg.data.scan.gathering import BATCH_CELLS, rows_at_once
+from fastreg.data.scan.gathering import BATCH_CELLS, rows_at_once, stack
 from fastreg.data.scan.pipeline import read_ahead
 from fastreg.data.scan.roles import Batch, Layout, Roles
 
@@ -17,8 +17,6 @@ class Feed(ABC):
     rereadable = True
     # Whether rows with a missing number are dropped unless the user says otherwise.
     drops_missing = False
-    # Whether a batch's memory may be overwritten as soon as the next is asked for.
-    lends = False
     was_read = False
 
     @abstractmethod
@@ -77,21 +75,24 @@ class Batches(Feed):
     def __init__(self, batches: Iterable[Any] | Callable[[], Iterable[Any]]) -> None:
         self.name, self.batches = type(batches).__name__, batches
         self.rereadable = not isinstance(batches, Iterator)
-        self.lends = not isinstance(batches, list | tuple)
 
     def read(self, roles: Roles) -> Iterator[Batch]:
+        lends = not isinstance(self.batches, list | tuple)
+        for parts, is_copy in stack(self._parts(roles)):
+            for batch in pieces(roles, *parts, *[None] * (3 - len(parts))):
+                yield batch._replace(done=None, is_lent=lends and not is_copy)
+
+    def _parts(self, roles: Roles) -> Iterator[Sequence[Any]]:
+        fewest = 1 if roles.targets or roles.predicts else 2
         for item in self.batches if isinstance(self.batches, Iterable) else self.batches():
             parts = item if isinstance(item, tuple | list) else (item,)
-            if not 0 < len(parts) <= 3 or (
-                len(parts) == 1 and not (roles.targets or roles.predicts)
-            ):
+            if not fewest <= len(parts) <= 3:
                 raise ValueError(
                     "each batch must be (X, y), (X, y, weights), or a frame with the column that "
                     f"target= names, but one is a {type(item).__name__}"
                     + (f" of {len(parts):,} items" if parts is item else "")
                 )
-            for batch in pieces(roles, *parts, *[None] * (3 - len(parts))):
-                yield batch._replace(done=None)
+            yield parts[:2] if len(parts) == 3 and parts[2] is None else parts
 
 
 def place_in_arrow(roles: Roles, schema: Any) -> Layout:

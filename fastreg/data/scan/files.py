@@ -2,21 +2,21 @@
 
 import glob
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain, groupby, starmap
 from operator import call
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.data.frames import Frame
 from fastreg.data.scan import columnar
-from fastreg.data.scan.dialect import Dialect
 from fastreg.data.scan.feeds import ArrowDataset, Feed, check_lengths, cut, row_ranges
-from fastreg.data.scan.pipeline import in_order, read_ahead
+from fastreg.data.scan.pipeline import in_order
 from fastreg.data.scan.roles import Batch, Roles
 from fastreg.data.scan.text import TextReader
 from fastreg.data.scan.text_options import TextOptions
@@ -33,12 +33,18 @@ LARGEST_LOADED_BYTES, MOST_FILES_LOADED = 1 << 20, 16
 STEPS_AT_ONCE = 4
 
 
+class Listed(NamedTuple):
+    path: Path
+    format: str
+    size: int | None  # a pipe has none
+
+
 def open_files(source: Any, y: Any, weights: Any, text: TextOptions) -> Feed:
     is_open = hasattr(source, "read") and not isinstance(source, os.PathLike)
     given = [] if is_open else source if isinstance(source, list | tuple) else [source]
     paths = [path for each in given for path in expand(each)]
-    listed = [(path, _format(path)) for path in paths]
-    formats = {kind for _, kind in listed} or {"CSV"}
+    listed = list(map(_listed, paths))
+    formats = {each.format for each in listed} or {"CSV"}
     if "CSV" not in formats:
         text.check_unused(f"{min(formats)} files")
     if formats == {"NumPy"}:
@@ -47,23 +53,22 @@ def open_files(source: Any, y: Any, weights: Any, text: TextOptions) -> Feed:
         raise TypeError("target and weights must name columns, unless all the files are .npy")
     if is_open:
         return OpenFile(source, text)
-    folder = Path(given[0]).expanduser()
-    is_folder = formats == {"Parquet"} and len(given) == 1 and folder.is_dir()
-    if is_folder and any("=" in str(path.parent.relative_to(folder)) for path in paths):
+    folder = Path(given[0]).expanduser() if formats == {"Parquet"} and len(given) == 1 else None
+    if folder and folder.is_dir() and any("=" in "".join(_below(folder, p)[:-1]) for p in paths):
         from pyarrow.dataset import dataset
 
         return ArrowDataset(dataset(folder, partitioning="hive"), repr(str(folder)))
     return Files(listed, text)
 
 
+def _below(folder: Path, path: Path) -> tuple[str, ...]:
+    return path.parts[len(folder.parts) :]
+
+
 def expand(given: Any) -> list[Path]:
     path = Path(given).expanduser()
     if path.is_dir():
-        found = [
-            each
-            for each in path.rglob("*")
-            if not any(part[0] in "._" for part in each.relative_to(path).parts)
-        ]
+        found = [p for p in path.rglob("*") if all(part[0] not in "._" for part in _below(path, p))]
     elif path.exists():
         return [path]
     else:
@@ -73,14 +78,15 @@ def expand(given: Any) -> list[Path]:
     return files
 
 
-def _format(path: Path) -> str:
+def _listed(path: Path) -> Listed:
     if path.suffix.lower() in SPREADSHEETS:
         raise ValueError(f"{path} is a spreadsheet; save the sheet as CSV")
-    if not path.is_file():
-        return "CSV"  # a pipe, which a look would consume
-    with path.open("rb") as file:
+    if not stat.S_ISREG((status := path.stat()).st_mode):
+        return Listed(path, "CSV", None)  # a look would consume it
+    with open(path, "rb", buffering=0) as file:
         start = file.read(8)
-    return next((name for magic, name in SIGNATURES.items() if start.startswith(magic)), "CSV")
+    kind = next((name for magic, name in SIGNATURES.items() if start.startswith(magic)), "CSV")
+    return Listed(path, kind, status.st_size)
 
 
 def _describe(paths: list[Path]) -> str:
@@ -90,21 +96,18 @@ def _describe(paths: list[Path]) -> str:
 class Files(Feed):
     drops_missing = True
 
-    def __init__(self, listed: list[tuple[Path, str]], text: TextOptions) -> None:
+    def __init__(self, listed: list[Listed], text: TextOptions) -> None:
         self.listed, self.text = listed, text
-        self.rereadable = all(path.is_file() for path, _ in listed)
-        self.name = _describe([path for path, _ in listed]) if self.rereadable else "pipe"
-        self.dialects: dict[int, Dialect] = {}
+        self.rereadable = all(each.size is not None for each in listed)
+        self.name = _describe([each.path for each in listed]) if self.rereadable else "pipe"
 
     def read(self, roles: Roles) -> Iterator[Batch]:
-        sizes = {path: path.stat().st_size for path, _ in self.listed}
-        total, before = sum(sizes[path] for path, _ in self.listed), 0
-        reader = TextReader(roles, self.text, self.dialects)
-        is_large = total > LARGEST_LOADED_BYTES
+        total, before = sum(each.size or 0 for each in self.listed), 0
+        reader, is_large = TextReader(roles, self.text), total > LARGEST_LOADED_BYTES
 
-        def steps(path: Path, kind: str) -> Iterator[columnar.Step]:
+        def steps(path: Path, kind: str, known_size: int | None) -> Iterator[columnar.Step]:
             nonlocal before
-            start, size = before, sizes[path]
+            start, size = before, known_size or 0
             before += size
 
             def finish(step: columnar.Step) -> Batch:
@@ -121,10 +124,9 @@ class Files(Feed):
                     found = columnar.READERS[kind](path, roles)
                 yield from (partial(finish, step) for step in found)
 
-        for is_text, run in groupby(self.listed, lambda each: each[1] == "CSV"):
+        for is_text, run in groupby(self.listed, lambda each: each.format == "CSV"):
             threads = min(get_num_threads(), STEPS_AT_ONCE) if is_large and not is_text else 0
-            batches = in_order(call, chain.from_iterable(starmap(steps, run)), threads)
-            yield from read_ahead(batches) if threads else batches
+            yield from in_order(call, chain.from_iterable(starmap(steps, run)), threads)
 
 
 @contextmanager
@@ -144,12 +146,11 @@ class OpenFile(Feed):
     def __init__(self, file: Any, text: TextOptions) -> None:
         self.file, self.text, self.rereadable = file, text, file.seekable()
         self.start = file.tell() if self.rereadable else 0
-        self.dialects: dict[int, Dialect] = {}
 
     def read(self, roles: Roles) -> Iterator[Batch]:
         if self.rereadable:
             self.file.seek(self.start)
-        return TextReader(roles, self.text, self.dialects).read(nullcontext(self.file), 0)
+        return TextReader(roles, self.text).read(nullcontext(self.file), 0)
 
 
 def _mapped(values: Any, loaded: dict[Path, Any]) -> Any:

@@ -42,18 +42,22 @@ class Watch:
 
     def add(self, block: bytes, y: Numbers) -> None:
         self.blocks = [self.blocks[1], block]
-        if len(y := y if np.isfinite(y).all() else y[np.isfinite(y)]):
-            above = y[:-1].astype(float, copy=False)
-            self.total += self.last + above.sum()
-            extremes = self.last, above.min(initial=0), above.max(initial=0)
-            self.largest = max(self.largest, *map(abs, extremes))
+        if len(y := y[np.isfinite(y)]):
+            above = y[:-1]
+            self.total += self.last + float(above.sum())
+            self.largest = max(self.largest, abs(self.last), float(np.abs(above).max(initial=0)))
             self.n_rows, self.last = self.n_rows + len(y), float(y[-1])
 
     def check(self) -> None:
         tail = self.blocks[1][_start_of_last(self.blocks[1], LINES_SEARCHED) :]
         rows = [row for row in self.dialect.rows(tail) if self._has_target(row)]
         labels = [
-            [found for cell in row if (found := TOTAL.fullmatch(cell.strip()))] for row in rows
+            [
+                found
+                for cell in map(str.strip, row)
+                if cell[:1].isalpha() and (found := TOTAL.fullmatch(cell))
+            ]
+            for row in rows[-2:]
         ]
         follows_label = len(rows) > 1 and any(self._count(found[0]) < 2 for found in labels[-2])
         for label in labels[-1] if rows else ():

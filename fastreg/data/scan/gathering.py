@@ -9,16 +9,18 @@ import numpy as np
 
 from fastreg.data.arrays import as_compressed_rows, as_scipy
 from fastreg.data.categories import Coded
+from fastreg.data.columns import as_pieces
 from fastreg.data.inputs import whole
 from fastreg.data.schema import Category, sort_levels
 from fastreg.data.source import Source
-from fastreg.kernels.arrays import Flags
+from fastreg.kernels.arrays import Flags, Numbers
 from fastreg.kernels.table import CompressedRows
 
 BATCH_CELLS = 1 << 21
 FEWEST_CELLS = 1 << 18
 MOST_CELLS = 1 << 24
 MOST_WIDE_CELLS = 1 << 26
+FEWEST_ROWS_A_PIECE = 2000
 WIDEST_MATRIX = 1 << 14
 # Fewer rows cannot tell a category with thousands of levels from an identifier.
 ROWS_TO_JUDGE_TEXT = 20_000
@@ -47,6 +49,39 @@ def rows_worth_a_matrix(source: Source) -> float:
         min(16 * p * p, MOST_CELLS) / cells if p <= WIDEST_MATRIX else 0,
         min(source.schema.n_inputs, MOST_WIDE_CELLS / cells),
     )
+
+
+def stack(batches: Iterable[Sequence[Any]]) -> Iterator[tuple[Sequence[Any], bool]]:
+    """Copy runs of small NumPy arrays into large ones. Each batch comes with whether it is a copy.
+
+    This spares the small ones a check each, and a second copy if their memory is only lent.
+    """
+    buffers: list[Numbers] = []
+    n_rows, form, cells = 0, None, 2 * FEWEST_CELLS
+    for parts in batches:
+        size = len(parts[0]) if type(parts[0]) is np.ndarray and parts[0].ndim else 0
+        plain = [
+            (a.dtype, a.shape[1:])
+            for a in parts
+            if type(a) is np.ndarray and a.shape[:1] == (size,)
+        ]
+        if n_rows and (plain != form or len(parts) > len(plain) or n_rows + size > len(buffers[0])):
+            yield [buffer[:n_rows] for buffer in buffers], True
+            n_rows = 0
+        if len(parts) > len(plain) or not 0 < parts[0].size < cells:
+            yield parts, False
+            continue
+        if not n_rows:
+            form, room = plain, size * -(-cells // sum(a.size for a in parts))
+            buffers = [np.empty_like(a, shape=(room, *a.shape[1:])) for a in parts]
+        for buffer, array in zip(buffers, parts, strict=True):
+            buffer[n_rows : n_rows + size] = array
+        n_rows += size
+        if n_rows == len(buffers[0]):
+            yield buffers, True
+            n_rows = 0
+    if n_rows:
+        yield [buffer[:n_rows] for buffer in buffers], True
 
 
 def gather(sources: Iterable[Source], wanted: Callable[[Source], float]) -> Iterator[Source]:
@@ -99,14 +134,14 @@ def join(sources: Sequence[Source], copy: bool = False) -> Source:
     joined = Source(
         schema,
         sum(each.table.n_rows for each in sources),
-        [_join(panels) for panels in zip(*(each.features for each in sources), strict=True)],
-        [_join(panels) for panels in zip(*(each.targets for each in sources), strict=True)],
-        _join([each.weights for each in sources]),
+        [_join(panels, copy) for panels in zip(*(each.features for each in sources), strict=True)],
+        [_join(panels, copy) for panels in zip(*(each.targets for each in sources), strict=True)],
+        _join([each.weights for each in sources], True),
         first.table.drop_missing,
         first.spare,
     )
     joined.first_row = first.first_row
-    joined.groups = _join([each.groups for each in sources])
+    joined.groups = _join([each.groups for each in sources], True)
     return joined
 
 
@@ -135,7 +170,7 @@ def take(source: Source, chosen: Flags) -> Source:
     )
 
 
-def _join(panels: Sequence[Any]) -> Any:
+def _join(panels: Sequence[Any], copy: bool) -> Any:
     first = panels[0]
     if first is None:
         return None
@@ -150,4 +185,6 @@ def _join(panels: Sequence[Any]) -> Any:
         from scipy.sparse import vstack
 
         return as_compressed_rows(vstack([as_scipy(panel) for panel in panels], format="csr"))
-    return np.concatenate([whole(panel) for panel in panels])
+    pieces = [piece for panel in panels for piece in (panel if type(panel) is list else [panel])]
+    are_long = pieces[0].ndim == 1 and sum(map(len, pieces)) > FEWEST_ROWS_A_PIECE * len(pieces)
+    return as_pieces(pieces) if are_long and not copy else np.concatenate(pieces)

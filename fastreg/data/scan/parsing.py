@@ -10,9 +10,11 @@ import numpy as np
 import polars as pl
 
 from fastreg.data.columns import READERS
+from fastreg.data.inputs import whole
 from fastreg.data.scan import blocks, cells
 from fastreg.data.scan.cells import FLAGS, MISSING, Kind
 from fastreg.data.scan.dialect import Dialect
+from fastreg.data.scan.gathering import FEWEST_ROWS_A_PIECE
 from fastreg.data.scan.roles import Layout, Roles
 from fastreg.data.scan.text_options import TextOptions
 
@@ -72,15 +74,16 @@ class Parser:
         else:
             text = self._as_text(block, is_quoted)
             table, n_lines = self._tidied(text, block, is_quoted), text.height
-        if is_quoted and n_lines != (n_lines := block.count(b"\n")):
+        if is_quoted and n_lines != (n_lines := blocks.count(block, "\n")):
             self._check_quotes(block)
-        # One copy while the block is in the cache costs less than reading columns in pieces.
-        table = table.rechunk()
+        if table.n_chunks() > max(table.height / FEWEST_ROWS_A_PIECE, 1):
+            table = table.rechunk()
         columns: dict[int, Any] = {
             at: READERS["polars"](table.get_column(str(at))) for at in self.kinds
         }
         for at in map(int, self.keys["number"] if self.missing_numbers else ()):
-            columns[at] = np.where(np.isin(columns[at], self.missing_numbers), np.nan, columns[at])
+            numbers = whole(columns[at])
+            columns[at] = np.where(np.isin(numbers, self.missing_numbers), np.nan, numbers)
         return n_lines, table.height, columns
 
     def _read(
@@ -98,6 +101,7 @@ class Parser:
             extra_columns="ignore",
             truncate_ragged_lines=True,
             raise_if_empty=False,
+            credential_provider=None,
             **options,
         )
 
@@ -203,8 +207,13 @@ class Parser:
         values = pl.col(keys)
         if self.options.na_values:
             values = values.replace(list(self.options.na_values), None)
+        if not strict:
+            values = values.str.replace("\N{MINUS SIGN}", "-", literal=True)
         if self.mark:
-            values = values.str.replace_all(self.mark + r"(\d{3})\b", "$1")
+            is_astray = values.str.contains(self.mark + "(?:[0-9]{0,2}(?:[^0-9]|$)|[0-9]{4})")
+            values = (
+                pl.when(is_astray).then(values).otherwise(values.str.replace_all(self.mark, ""))
+            )
         if self.decimal == ",":
             values = values.str.replace_many([",", "."], [".", "?"])
         return values.cast(pl.Float64, strict=strict)

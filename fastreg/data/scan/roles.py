@@ -25,6 +25,7 @@ class Batch(NamedTuple):
     categorical: tuple[Name, ...] = ()
     groups: Coded | None = None
     done: float | None = None
+    is_lent: bool = False  # its memory may be overwritten as soon as the next is asked for
 
 
 def is_name(value: object) -> bool:

@@ -176,7 +176,7 @@ class Scan:
                 progress.advance(source.table.n_rows, batch.done)
                 if source.table.n_rows:
                     self.weighted |= source.weighted
-                    yield join([source], copy=self.feed.lends)
+                    yield join([source], copy=batch.is_lent)
 
         seen: Tally | None = None
         with Progress(self.progress) as progress:

@@ -10,6 +10,7 @@ from typing import Any
 from fastreg.data.categories import Coded
 from fastreg.data.columns import Column
 from fastreg.data.frames import Frame
+from fastreg.data.inputs import whole
 from fastreg.data.scan import blocks, cells, footers, forked
 from fastreg.data.scan.cells import Kind
 from fastreg.data.scan.dialect import Dialect, detect
@@ -18,19 +19,16 @@ from fastreg.data.scan.roles import Batch, Layout, Roles
 from fastreg.data.scan.text_options import TextOptions
 
 # polars spreads each block over its threads; several at once keep those busy between blocks.
-BLOCKS_AT_ONCE = 4
+BLOCKS_AT_ONCE = 3
 BYTES_A_COLUMN, LARGEST_BLOCK_BYTES = 1 << 14, 64 << 20
-GLANCE_CELLS, SAMPLE_VALUES, MOST_CELLS = 2000, 1000, 2_000_000
+GLANCE_CELLS, SAMPLE_VALUES, MOST_CELLS = 200, 1000, 2_000_000
 
 
 class TextReader:
-    """Reads the files of one pass. A column keeps the kind that it first showed.
+    """Reads the files of one pass. A column keeps the kind that it first showed."""
 
-    `dialects` holds what earlier passes found, by a hash of each file's start.
-    """
-
-    def __init__(self, roles: Roles, options: TextOptions, dialects: dict[int, Dialect]) -> None:
-        self.roles, self.options, self.dialects = roles, options, dialects
+    def __init__(self, roles: Roles, options: TextOptions) -> None:
+        self.roles, self.options = roles, options
         self.kinds: dict[str, Kind] = {}
 
     def read(self, opened: AbstractContextManager[Any], size: int) -> Iterator[Batch]:
@@ -58,7 +56,7 @@ class TextReader:
                 for block, n_lines, n_rows, columns in parsed:
                     line += n_lines
                     if is_watched:
-                        watch.add(block, columns[watch.target])
+                        watch.add(block, whole(columns[watch.target]))
                     found = [self._levelled(at, kinds[at], columns[at], parser) for at in kinds]
                     done = (size if file.closed else file.tell()) / size if size else None
                     yield layout.split(Frame("numpy", names, n_rows, found.__getitem__), done)
@@ -71,16 +69,13 @@ class TextReader:
         start = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
         if b"\n" not in start:
             start, chunks = start.replace(b"\r", b"\n"), (c.replace(b"\r", b"\n") for c in chunks)
-        key = hash(start[: 1 << 16])
-        dialect = self.dialects.get(key) or detect(start, self.roles.expected_names, self.options)
+        dialect = detect(start, self.roles.expected_names, self.options)
         # A column without a name holds row labels, or follows a trailing separator.
         unnamed = [at for at, name in enumerate(dialect.names) if not name]
         layout = self.roles.place(dialect.names, unnamed, self.options.header)
         repeated, n = Counter(dialect.names[at] for at in layout.needed).most_common(1)[0]
         if n > 1:
             raise ValueError(f"several columns are named {repeated!r}")
-        if dialect.n_bytes < 1 << 16:
-            self.dialects[key] = dialect
         fewest_bytes = min(BYTES_A_COLUMN * len(dialect.names), LARGEST_BLOCK_BYTES)
         start = b"".join((b"\n", memoryview(start)[dialect.n_bytes :]))
         lines = blocks.whole_lines(start, chunks, dialect.separator.encode(), fewest_bytes)
@@ -94,8 +89,12 @@ class TextReader:
         """Each needed column's kind, and some cells of those that hold numbers."""
         missing, fitted = {*cells.MISSING, *self.options.na_values}, self.roles.fitted
         rows = dialect.rows(block)
-        n_rows = min(max(GLANCE_CELLS // len(dialect.names), 10), 100)
+        n_rows = max(GLANCE_CELLS // len(dialect.names), 10)
         head = list(islice(rows, n_rows))
+        if dialect.separator != "," and "," not in "".join(chain.from_iterable(head)):
+            # Whole numbers may yet give way to decimal commas.
+            head += islice(rows, 9 * n_rows)
+            n_rows *= 10
         glance = list(zip_longest(dialect.names, *head, fillvalue=""))
 
         def present(at: int, last: int) -> Iterator[str]:
