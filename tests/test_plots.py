@@ -54,7 +54,7 @@ def test_path_names_stay_text_and_apart():
 
 
 @pytest.mark.parametrize("shape", [(60, 6), (20, 300)])
-@pytest.mark.parametrize("fit", [fr.ridge_path])
+@pytest.mark.parametrize("fit", [fr.ridge_path, fr.lasso_path, fr.ridge_cv, fr.lasso_cv])
 def test_a_standardised_path_looks_the_same_in_any_units(fit, shape):
     X, y, _ = problem(*shape)
     units, ax = np.geomspace(1e-3, 1e3, shape[1]), Figure().subplots()
