@@ -7,7 +7,6 @@ from scipy import sparse
 from subset_oracles import KINDS, Enumeration, subset_problem, with_categories
 
 import fastreg as fr
-from fastreg.linear.subsets import wide
 from fastreg.selection import subset_runs
 
 
@@ -112,20 +111,25 @@ def test_wide_forward_equals_refits():
     assert found.subsets == Enumeration(X, y).forward(5)
 
 
-@pytest.fixture(params=["one pool", "many pools"])
-def pools(request, monkeypatch):
-    if request.param == "many pools":
-        monkeypatch.setattr(wide, "CACHED_CELLS", 0)
+def test_a_short_search_among_many_columns_reads_the_rows_though_they_are_more(monkeypatch):
+    assert_same_without_rows(monkeypatch, *wide_problem("chain", 330, 300), max_size=6)
 
 
-@pytest.mark.usefixtures("pools")
+def test_cp_fits_every_column_when_asked_if_their_sums_were_kept():
+    X, y = wide_problem("plain", 330, 300)
+    found = fr.best_subset(fr.Moments.from_data(X, y), method="forward", max_size=2)
+    variance = np.linalg.lstsq(np.c_[np.ones(330), X], y)[1][0] / (330 - 301)
+    assert found.scores("cp")[2] == pytest.approx(found.rss[2] / variance - 330 + 2 * 3)
+    with pytest.raises(ValueError, match="was not fitted"):
+        fr.best_subset(X, y, method="forward", max_size=2).scores("cp")
+
+
 def test_wide_forward_tells_apart_columns_that_all_nearly_fit(monkeypatch):
     X = wide_problem("plain")[0]
     X = 1e3 + X[:, :1] + X / 100
     assert_same_without_rows(monkeypatch, X, X[:, :8].sum(axis=1), max_size=5, fit_intercept=False)
 
 
-@pytest.mark.usefixtures("pools")
 @pytest.mark.parametrize(
     "kind", ["plain", "chain", "offset", "copies", "near copies", "low rank", "exact", "tight"]
 )
@@ -135,7 +139,6 @@ def test_wide_forward_on_hard_columns(kind, monkeypatch):
     )
 
 
-@pytest.mark.usefixtures("pools")
 @pytest.mark.parametrize(
     "options",
     [

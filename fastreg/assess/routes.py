@@ -22,9 +22,9 @@ from fastreg.moments.moments import Moments
 from fastreg.selection.fit import DEFAULT_FOLDS
 from fastreg.selection.ridge_folds import in_row_space
 from fastreg.selection.ridge_models import WideRidge
-from fastreg.selection.subset_runs import FEWEST_COLUMNS_FOR_PASSES
 
 FEW_COLUMNS, ROWS_A_COLUMN_FOR_SUMS = 100, 4
+MOST_SEARCHED_ON_SUMS = 1000
 
 
 def trials_for(candidates: Candidates, data: Rows, loss: Loss, n_jobs: int | None) -> Trials:
@@ -35,7 +35,7 @@ def trials_for(candidates: Candidates, data: Rows, loss: Loss, n_jobs: int | Non
     source, route = problem.rows("this"), problem.route()
     p = source.table.n_features
     # On so many columns, a search reads the rows instead of forming their cross-products.
-    if candidates.searches and (route != "primal" or p > FEWEST_COLUMNS_FOR_PASSES):
+    if candidates.searches and (route != "primal" or p > MOST_SEARCHED_ON_SUMS):
         return Refits(candidates, data, loss, n_jobs)
     if route == "primal":
         kind: type[Reweighted] = NestedSummaries if candidates.selects else Summaries

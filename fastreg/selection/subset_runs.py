@@ -11,6 +11,7 @@ import numpy as np
 from fastreg.data.faults import refuse_no_rows, refuse_values
 from fastreg.data.frames import as_frame
 from fastreg.data.lazy import cached_property
+from fastreg.data.passes import READ_WORK, reading_work
 from fastreg.data.scan import Scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import Missing, Source
@@ -19,19 +20,27 @@ from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.products import row_roots
 from fastreg.linear.problem import FEW_FEATURES, Problem
 from fastreg.linear.subsets.clock import Clock
-from fastreg.linear.subsets.columns import take_schema, take_source, take_sums
+from fastreg.linear.subsets.columns import count_coefficients, take_schema, take_source, take_sums
 from fastreg.linear.subsets.exact import Terms
 from fastreg.linear.subsets.search import MOST_TABLEAU_COLUMNS, Findings, Plan, Search
 from fastreg.linear.subsets.wide import WideForward, with_row_weights
-from fastreg.moments.accumulate import summarise
+from fastreg.moments.accumulate import product_work, scatter_work, summarise
 from fastreg.moments.folds import fill_unseen
 from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums
-from fastreg.selection.fit import check_training, fold_sums, mean_squares, splits_of, training_sums
+from fastreg.selection.fit import (
+    DEFAULT_FOLDS,
+    check_training,
+    fold_sums,
+    mean_squares,
+    splits_of,
+    training_sums,
+)
 
-# Passes over the rows beat cross-products if there are this many columns for each one wanted.
-COLUMNS_FOR_EACH_STEP = 64
-FEWEST_COLUMNS_FOR_PASSES = 1000
+# In nanoseconds: for each value that passes read, and for each cross-product that sweeps hold.
+PASS_COST, PASS_STEP_COST, SWEEP_COST, SWEEP_STEP_COST, PRODUCT_COST = 1, 0.1, 10, 0.5, 1 / 70
+# The work on a pool is like that of reading this many more columns.
+POOL_WIDTH = 400
 
 
 class Candidates:
@@ -45,9 +54,7 @@ class Candidates:
             self.problem = copy(problem)
             self.problem.data, self.problem.schema = take_source(problem.data, columns), self.schema
         self.data = self.problem.data
-        self.n_coefficients = self.schema.starts[-1] - problem.fit_intercept * sum(
-            len(category.levels) > 1 for category in self.schema.categories.values()
-        )
+        self.n_coefficients = count_coefficients(self.schema, problem.fit_intercept)
 
     def narrowed(self, sums: Sums) -> Sums:
         """Sums made from `problem` are already narrow, unless they come from a Moments."""
@@ -162,17 +169,24 @@ class Searched(NamedTuple):
         return mean_squares(test, fill_unseen(coefs, both, means)[:, None], None, origins)[:, 0]
 
 
-def is_wide(candidates: Candidates, plan: Plan) -> bool:
+def is_wide(candidates: Candidates, plan: Plan, n_searches: int = 1) -> bool:
     """Whether to go forward on the rows, without the cross-products of all the columns."""
     if plan.method != "forward" or not isinstance(candidates.data, Source):
         return False
     n_numeric = len(candidates.columns) - len(candidates.schema.categories)
     if n_numeric <= FEW_FEATURES:
         return False
-    if n_numeric >= candidates.data.table.n_rows or plan.n_candidates > MOST_TABLEAU_COLUMNS:
+    table, p, n_steps = candidates.data.table, plan.n_candidates, plan.sizes[-1]
+    if n_numeric >= table.n_rows or p > MOST_TABLEAU_COLUMNS:
         return True
-    is_short = n_numeric > max(COLUMNS_FOR_EACH_STEP * plan.sizes[-1], FEWEST_COLUMNS_FOR_PASSES)
-    return is_short and plan.formula != "cp"
+    # Levels are held as dense columns.
+    if plan.formula == "cp" or 8 * (p - n_numeric) > p:
+        return False
+    n_values = table.n_rows * (POOL_WIDTH + reading_work(table) / READ_WORK)
+    by_passes = n_values * (PASS_COST + PASS_STEP_COST * n_steps * min(plan.n_best, 4))
+    by_sweeps = p * p * (SWEEP_COST + SWEEP_STEP_COST * n_steps)
+    summing = table.n_rows * min(product_work(table), scatter_work(table)) * PRODUCT_COST
+    return n_searches * (by_passes - by_sweeps) < summing
 
 
 def fit_subsets(
@@ -206,7 +220,8 @@ def _search_sums(
 def run_least_squares(
     candidates: Candidates, plan: Plan, holdout: Holdout, clock: Clock
 ) -> Searched:
-    wide, errors = is_wide(candidates, plan), None
+    n_searches = 1 + DEFAULT_FOLDS * (holdout.criterion == "cv")
+    wide, errors = is_wide(candidates, plan, n_searches), None
     if holdout.criterion == "cv":
         run_folds = _folds_of_rows if wide else _folds_of_sums
         searched, by_fold = run_folds(candidates, plan, holdout, clock)
@@ -218,9 +233,6 @@ def run_least_squares(
     if holdout.criterion == "validation":
         with holdout.validation_rows(candidates, searched.columns) as rows:
             errors = searched.errors(rows.sums(), rows.schema)[:, None]
-    # So that the result can give Cp, unless the full model would cost far more than the search.
-    if not wide and plan.n_candidates <= max(FEW_FEATURES, 4 * plan.sizes[-1]):
-        searched.search.measure_noise()
     return searched if errors is None else searched._replace(fold_errors=errors)
 
 

@@ -31,6 +31,13 @@ def features_of(starts: Sequence[int] | Integers, columns: Integers) -> Integers
     return np.concatenate(spans) if spans else columns
 
 
+def count_coefficients(schema: Schema, fit_intercept: bool) -> int:
+    """Of the model with every column. The intercept stands in for one level of each category."""
+    if not (fit_intercept and schema.categories):
+        return schema.starts[-1]
+    return schema.starts[-1] - sum(len(each.levels) > 1 for each in schema.categories.values())
+
+
 def take_schema(schema: Schema, columns: Integers) -> Schema:
     """The columns keep their names, including those made from their positions."""
     if len(columns) == schema.n_inputs:

@@ -1,7 +1,7 @@
 """Criteria that trade a residual sum of squares against degrees of freedom."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -20,7 +20,7 @@ ROWS_FOR_PLAIN_BIC = 3
 class Criteria:
     """What the formulas need besides a model's `rss` and `df`, its rank without the intercept.
 
-    `variance` is that of the noise, from the model with every column; NaN if there is none.
+    `variance` is that of the noise, from the model with every column; NaN until that is fitted.
     """
 
     n_obs: float
@@ -37,10 +37,7 @@ class Criteria:
     def with_noise_of(self, rss: float, df: int) -> "Criteria":
         """From the fit of every column."""
         left = self.n_obs - self.has_intercept - df
-        if left <= 0:
-            return self
-        known = self.n_obs, self.has_intercept, self.n_candidates, self.total_squares
-        return Criteria(*known, self.log_weights, rss / left)
+        return replace(self, variance=rss / left) if left > 0 else self
 
     def known_variance(self) -> float:
         if math.isnan(self.variance):

@@ -35,7 +35,7 @@ MOST_TROUBLE_FIRST = 12
 
 
 class Goal(NamedTuple):
-    """The `n_best` subsets of each of these sizes; or of any of them, by a criterion's `ranking`."""
+    """The `n_best` subsets of each of these sizes; or of any of them, by a `criteria.ranking`."""
 
     sizes: range
     n_best: int

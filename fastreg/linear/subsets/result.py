@@ -15,7 +15,13 @@ from fastreg.kernels.subsets.criteria import best_by
 from fastreg.linear.fit import LinearFit
 from fastreg.linear.ols import WeightType, ols
 from fastreg.linear.ols_result import OLSResult
-from fastreg.linear.subsets.columns import SubsetReader, features_of, take_schema, take_sums
+from fastreg.linear.subsets.columns import (
+    SubsetReader,
+    count_coefficients,
+    features_of,
+    take_schema,
+    take_sums,
+)
 from fastreg.linear.subsets.criteria import FORMULAS, Criteria
 from fastreg.linear.summary import Summary, number, printable
 from fastreg.moments.coding import References
@@ -164,6 +170,17 @@ class SubsetResult(Saveable):
         """The table of the coefficients of `best`."""
         return self.best.summary(level)
 
+    def _criteria_for(self, criterion: str) -> Criteria:
+        """Only Cp needs the model with every column, which may cost far more than the search."""
+        kept, known = self.shortlist, self.criteria
+        if criterion != "cp" or self.criterion == "cp":
+            return known
+        schema = take_schema(kept.whole, kept.columns)
+        if count_coefficients(schema, kept.fit_intercept) < known.n_candidates:
+            return known
+        full = kept.fit(tuple(kept.columns.tolist()))
+        return known.with_noise_of(full.rss, full.df_model)
+
     def best_by(self, criterion: str) -> Subset:
         """The subset that a criterion prefers, among those that were kept."""
         check_choice("criterion", criterion, FORMULAS)
@@ -174,7 +191,7 @@ class SubsetResult(Saveable):
                 f"best by {criterion}; search with criterion=None or {criterion!r}"
             )
         listed = [subset for subsets in self.ranked.values() for subset in subsets]
-        return best_by(self.criteria, criterion, [self.chosen, *listed])
+        return best_by(self._criteria_for(criterion), criterion, [self.chosen, *listed])
 
     def model(self, which: int | str | Subset | Iterable[int | str]) -> OLSResult:
         """The fit of the best subset of a size; or by a criterion; or of these columns."""
@@ -198,7 +215,8 @@ class SubsetResult(Saveable):
         if criterion in ("rss", "r2"):
             return dict(getattr(self, criterion))
         df = np.array([subsets[0].df for subsets in self.ranked.values()])
-        values = self.criteria.values(criterion, np.array(list(self.rss.values())), df)
+        rss = np.array(list(self.rss.values()))
+        values = self._criteria_for(criterion).values(criterion, rss, df)
         return dict(zip(self.ranked, values.tolist(), strict=True))
 
     def _status(self) -> str:

@@ -84,16 +84,11 @@ class Search:
         total = self.tableau.fit(())[0]
         self.criteria = plan.criteria(sums.n_obs, sums.weight, sums.log_weights, total)
         if plan.formula == "cp":
-            self.measure_noise()
+            everything = tuple(range(len(self.starts) - 1))
+            self.criteria = self.criteria.with_noise_of(*self.tableau.fit(everything))
         self.ranking: Floats | None = None
         if plan.formula is not None:
             self._rank_by(plan.formula)
-
-    def measure_noise(self) -> None:
-        """Give the criteria the variance that the model with every column leaves, if any."""
-        self.criteria = self.criteria.with_noise_of(
-            *self.tableau.fit(tuple(range(len(self.starts) - 1)))
-        )
 
     def planes(self, subsets: list[Terms]) -> tuple[Floats, Floats]:
         """Each subset's coefficients over every feature, and the origins that they pass through."""

@@ -25,12 +25,11 @@ from fastreg.linear.subsets.exact import Terms
 from fastreg.linear.subsets.search import MOST_TABLEAU_COLUMNS, Plan
 
 POOL_COLUMNS, FEWEST_POOL_COLUMNS, POOL_CELLS = 96, 8, 1 << 22
-# An X that stays in the cache is all one pool.
-CACHED_CELLS = 1 << 18
 MOST_LEVEL_CELLS = 1 << 28
-STEPS_AHEAD = 16
+# With few rows the best columns soon change, and a long plan is wasted.
+STEPS_AHEAD, ROWS_A_STEP_AHEAD = 16, 24
 NOISE_MARGIN = 10
-# What a column leaves of the residual sum is found by subtraction, and is rounding below this share.
+# What a column leaves of the residual sum comes by subtraction, and is rounding below this share.
 EQUAL_FITS = 1e-14
 
 
@@ -64,7 +63,6 @@ class WideForward:
                 "forward selection can hold; exclude the largest"
             )
         self.pool_size = max(min(POOL_COLUMNS, POOL_CELLS // n), FEWEST_POOL_COLUMNS, plan.n_best)
-        self.is_cached = n * design.n_features <= CACHED_CELLS and plan.n_best == 1
         self.noise = NOISE_MARGIN * (
             SPREAD_NOISE * design.norms
             + MAGNITUDE_NOISE * np.sqrt(design.weight) * np.abs(design.means)
@@ -94,10 +92,8 @@ class WideForward:
 
     def _read(self, columns: Integers) -> Floats:
         """The weighted features of these columns, as rows, about the design's origins if dense."""
-        source, panels = self.source, self.source.panels
-        if len(columns) < len(self.members):
-            panels = take_panels(panels, columns)
-        table = Table(source.shape[0], panels, (), source.weights)
+        source = self.source
+        table = Table(source.shape[0], take_panels(source.panels, columns), (), source.weights)
         shift = self.design.origins[np.append(-1, features_of(self.starts, columns)) + 1]
         return read_block(table, 0, table.n_rows, shift, weigh=True).T[1:]
 
@@ -115,8 +111,6 @@ class WideForward:
 
     def _pool(self) -> Integers:
         """The best columns, the earlier of equals; every category; and the first column left."""
-        if self.is_cached:
-            return (~self.members).nonzero()[0]
         gains = np.zeros(len(self.open))
         np.divide(self.products, self.squares, out=gains, where=self.open)
         gains *= self.products
@@ -187,7 +181,8 @@ class WideForward:
         """The subsets of a forward `Walk`."""
         plan = self.plan
         subsets, forced = [plan.forced], np.array(plan.forced)
-        n_steps = 1 if plan.n_best > 1 else len(self.members) if self.is_cached else STEPS_AHEAD
+        ahead = min(max(self.design.n_obs // ROWS_A_STEP_AHEAD, STEPS_AHEAD // 2), STEPS_AHEAD)
+        n_steps = 1 if plan.n_best > 1 else ahead
         with serial_blas():
             while len(forced):
                 self._advance(forced, len(forced), is_forced=True)
