@@ -1,3 +1,4 @@
+import warnings
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastreg.linear import lsqr
 from fastreg.linear.dual import Dual
 from fastreg.linear.problem import Problem
 from fastreg.selection import leave_one_out
+from fastreg.selection.ridge_shortcuts import ReducedRidge
 
 ALPHAS = np.array([1e4, 30, 1, 1e-3, 0])
 
@@ -40,8 +42,26 @@ def test_k_fold_equals_refits(shape, fit_intercept, standardize, form):
     expected = fold_errors(fit, X, y, weights, fr.Folds(5).split(y))
     assert_allclose(found.curve.fold_errors, expected, rtol=1e-8)
     assert_allclose(found.curve.stderr, expected.std(axis=1, ddof=1) / 5**0.5, rtol=1e-7)
+    path = fr.ridge_path(X, y, ALPHAS, sample_weight=weights, **options)
+    assert_allclose(found.path.df, path.df, rtol=1e-8)
+    assert_allclose(found.path.rss, path.rss, rtol=1e-8, atol=1e-9)
     refit = fr.ridge(X, y, found.alpha, sample_weight=weights, **options)
     assert_allclose(found.predict(X), refit.predict(X), rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.parametrize("form", ["plain", "standardized", "rare column", "constant y"])
+def test_k_fold_by_lanczos_equals_refits(form, monkeypatch):
+    monkeypatch.setattr(ReducedRidge, "lanczos_steps", 35)
+    random = np.random.default_rng(0)
+    X, weights = random.standard_normal((900, 50)) + 3, random.uniform(1, 2, 900)
+    y = (X[:, 0] + random.standard_normal(900)) * (form != "constant y")
+    if form == "rare column":
+        X[:, 4] = 20 * (np.arange(900) == 8) + 1e-3 * X[:, 4]
+    options = {"standardize": form == "standardized"}
+    found = fr.ridge_cv(X, y, ALPHAS, cv=3, sample_weight=weights, **options)
+    fit = partial(ridge_by_svd, alphas=ALPHAS, **options)
+    expected = fold_errors(fit, X, y, weights, fr.Folds(3).split(y))
+    assert_allclose(found.curve.fold_errors, expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize("shape", [(60, 270), (300, 260)])
@@ -99,6 +119,27 @@ def test_leave_one_out_equals_refits(shape, fit_intercept, form, monkeypatch):
     spread = np.linalg.norm((expected**2 - mean).T * weights, axis=1) / weights.sum()
     assert_allclose(found.curve.mean, mean, rtol=1e-7)
     assert_allclose(found.curve.stderr, spread * np.sqrt(len(y) / (len(y) - 1)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(70, 6), (22, 20), (21, 20), (20, 300)])
+@pytest.mark.parametrize("alpha", [1e9, 3, 1e-9, 0])
+@pytest.mark.parametrize("form", ["plain", "through zero", "standardized", "repeated", "rare"])
+def test_leave_one_out_at_one_penalty_is_that_of_a_grid(shape, alpha, form):
+    X, y, weights = correlated(*shape)
+    if form == "repeated":
+        X[3], X[:, 2] = X[5], X[:, 1]
+    if form == "rare":
+        X[:, 4], X[:, 5] = 1e3 * (np.arange(len(y)) == 8), 7
+    options = {"fit_intercept": form != "through zero", "standardize": form == "standardized"}
+    options |= {"cv": "loo", "sample_weight": weights, "store_residuals": True}
+    with warnings.catch_warnings(action="ignore", category=fr.UnequalScalesWarning):
+        grid = fr.ridge_cv(X, np.c_[y, y[::-1]], [1e12, alpha], **options)
+    one = fr.ridge_cv(X, np.c_[y, y[::-1]], [alpha], **options)
+    assert_allclose(one.residuals[:, 0], grid.residuals[:, 1], rtol=1e-7, atol=1e-8)
+    assert_allclose(one.curve.stderr[0], grid.curve.stderr[1], rtol=1e-7)
+    for name in ("coefs", "intercepts", "df", "rss"):
+        expected = getattr(grid.path, name)[1]
+        assert_allclose(getattr(one.path, name)[0], expected, rtol=1e-7, atol=1e-9)
 
 
 @pytest.mark.kernels

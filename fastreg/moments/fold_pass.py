@@ -37,6 +37,7 @@ ROWS_AT_ONCE = 512
 MOST_FEATURES_IN_WINDOWS = {True: 40, False: 400}
 MOST_PARTS_IN_WINDOWS = 64
 LARGEST_IMBALANCE = 8
+FEWEST_FEATURES_TO_CHECK_APART = 200
 SMALLEST_REPLACED_SHARE = 1e-6
 
 
@@ -73,7 +74,9 @@ def _can_trust(parts: list[Sums], plan: Plan, training: Flags) -> bool:
     # A set that holds a sound half of the rows is sound, unless the other half outweighs it.
     even = np.arange(len(parts)) % 2 == 0
     if len(training) > 2 and (training[:, even].all(1) | training[:, ~even].all(1)).all():
-        first, second = squares_if_trusted(even), squares_if_trusted(~even)
+        n_threads = 1 if parts[0].n_features < FEWEST_FEATURES_TO_CHECK_APART else 2
+        halves = even, ~even
+        first, second = each_on_threads(2, lambda at: squares_if_trusted(halves[at]), n_threads)
         if first is not None and second is not None:
             balanced = np.maximum(first, second) <= LARGEST_IMBALANCE * np.minimum(first, second)
             if balanced.all():

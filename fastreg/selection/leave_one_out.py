@@ -20,6 +20,7 @@ from fastreg.moments.folds import fill_unseen
 from fastreg.moments.sums import Sums, merge_sums
 from fastreg.selection.curve import CVCurve
 from fastreg.selection.ridge_models import SpectralRidge, TallRidge, WideRidge, over_all_features
+from fastreg.selection.ridge_shortcuts import TallForOne
 
 BLOCK_CELLS = 40_000
 # One less a row's leverage: where its subtraction has lost too many digits, and all of them.
@@ -125,7 +126,7 @@ class LeaveOneOut:
         """Add ordinary rows to `totals`; return the others, and the sum of all squared weights."""
         table, shift, coef = self.source.table, model.rows.shift, self._row_map(model)
         lost, basis = model.lost(alphas), None
-        if table.n_rows >= FEWEST_ROWS_TO_COMPRESS and len(model.values):
+        if table.n_rows >= FEWEST_ROWS_TO_COMPRESS and len(model.values) and len(alphas) > 1:
             lost, basis = _compressed(lost)
         mixing = np.ones((len(alphas), 1 + lost.shape[1]))
         mixing[:, 1:] = lost
@@ -160,6 +161,12 @@ class LeaveOneOut:
 
     def _extreme(self, model: TallRidge, rows: Integers, alphas: Floats) -> _Rows:
         """Rows whose leverage is one, or too near it for the kernel."""
+        if isinstance(model, TallForOne):
+            model = TallRidge(model.rows, self.coding, model.centre, model.units)
+            by_spectrum = LeaveOneOut(model, self.source, self.coding, self.pooled, False)
+            others = by_spectrum._extreme(model, rows, alphas)
+            change = by_spectrum.sizes / self.sizes
+            return others._replace(residuals=others.residuals * change[:, None, None])
         table, rank = self.source.table, len(model.values)
         block = multiply(table, self._row_map(model), model.rows.shift, rows=rows, weigh=True)[0]
         roots = block[0]

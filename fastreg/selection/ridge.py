@@ -1,7 +1,10 @@
 """Ridge with its penalty chosen by K-fold, leave-one-out or generalised cross-validation."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from fastreg.data.design import intercepts_about
 from fastreg.data.options import check_choice, check_flag
@@ -26,7 +29,18 @@ from fastreg.selection.leave_one_out import LeaveOneOut, gcv_curves
 from fastreg.selection.result import CVFit
 from fastreg.selection.ridge_folds import FoldErrors, tall_folds, wide_folds
 from fastreg.selection.ridge_iterative import IterativeRidge
-from fastreg.selection.ridge_models import RidgeModel, RowRidge, SpectralRidge, TallRidge, WideRidge
+from fastreg.selection.ridge_models import (
+    RidgeModel,
+    RowRidge,
+    SpectralRidge,
+    SummedRidge,
+    TallRidge,
+    WideRidge,
+)
+from fastreg.selection.ridge_shortcuts import ReducedRidge, TallForOne, WideForOne
+
+# From this many columns a row, forming XX' costs too much to risk doing it twice.
+VERY_WIDE = 16
 
 
 @takes_turns(most_values=300_000)
@@ -81,8 +95,7 @@ def ridge_cv(
     if store_residuals and method != "loo":
         raise ValueError("residuals can be stored only for leave-one-out")
 
-    smallest = 0 if given is None else given[-1]
-    model, coding, errors = _prepare(problem, method, standardize, smallest, cv, X, y, groups)
+    model, coding, errors = _prepare(problem, method, standardize, given, cv, X, y, groups)
     if not standardize and (given is None or len(given) > 1):
         suggest_standardizing(model.norms, coding)
 
@@ -136,10 +149,12 @@ def _method(problem: Problem, cv: Any, groups: Any, standardize: bool, by_row: b
 
 
 def _prepare(
-    problem: Problem, method: Method, standardize: bool, smallest_alpha: float, *splitting: Any
+    problem: Problem, method: Method, standardize: bool, given: Floats | None, *splitting: Any
 ) -> tuple[RidgeModel, Coding, FoldErrors | None]:
     """The model of all rows, and with folds, their errors. `splitting` is for `splits_of`."""
     schema, centre, errors = problem.schema, problem.fit_intercept, None
+    smallest_alpha = 0 if given is None else given[-1]
+    for_one = method == "loo" and given is not None and len(given) == 1 and not schema.categories
     route = problem.route(direct=method != "k-fold")
     if method == "loo":
         # Where every leverage may be one, the formula must come from XX'.
@@ -149,9 +164,19 @@ def _prepare(
         folds = fold_sums(problem, *splitting) if method == "k-fold" else None
         sums = folds.total if folds else problem.summary().sums
         coding = all_levels(schema, sums.means)
-        tall = TallRidge(sums, coding, centre, standardize)
+        tall: SummedRidge | None = None
+        with suppress(np.linalg.LinAlgError):
+            if for_one:
+                tall = TallForOne(sums, coding, centre, standardize, smallest_alpha)
+            elif folds and not schema.categories:
+                tall = ReducedRidge(sums, coding, centre, standardize)
+        tall = tall or TallRidge(sums, coding, centre, standardize)
         return tall, coding, tall_folds(tall, folds, schema, standardize) if folds else None
     source = problem.rows("this solver")
+    table = source.table
+    if for_one and table.n_features - table.n_sparse < VERY_WIDE * table.n_rows:
+        with suppress(np.linalg.LinAlgError):
+            return WideForOne(source, centre, standardize, smallest_alpha), Coding(schema), None
     splits = splits_of(problem, *splitting) if method == "k-fold" else None
     wide = (
         WideRidge(source, centre, standardize, smallest_alpha)
@@ -159,7 +184,7 @@ def _prepare(
         else IterativeRidge(source, centre, standardize)
     )
     if splits is not None:
-        errors = wide_folds(wide, listed(splits, source.table.n_rows), standardize)
+        errors = wide_folds(wide, listed(splits, table.n_rows), standardize)
     return wide, all_levels(schema, wide.rows.means), errors
 
 

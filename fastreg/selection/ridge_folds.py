@@ -5,6 +5,7 @@ all rows are.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -34,13 +35,14 @@ from fastreg.selection.fit import (
     weighted_mean_squares,
 )
 from fastreg.selection.ridge_iterative import IterativeRidge
-from fastreg.selection.ridge_models import RidgeModel, TallRidge, WideRidge
+from fastreg.selection.ridge_models import RidgeModel, SummedRidge, TallRidge, WideRidge
+from fastreg.selection.ridge_shortcuts import Krylov, ReducedRidge
 
 FoldErrors: TypeAlias = Callable[[Floats], Floats]
 
 
 class _Reduced(NamedTuple):
-    system: Tridiagonal
+    system: Tridiagonal | Krylov
     scales: Floats | None
     origins: Floats
     means: Floats | None
@@ -66,19 +68,27 @@ def _definite_system(
     return matrix, equations.cross * scales * varies[p:, None]
 
 
-def tall_folds(whole: TallRidge, folds: FoldSums, schema: Schema, standardize: bool) -> FoldErrors:
+def tall_folds(
+    whole: SummedRidge, folds: FoldSums, schema: Schema, standardize: bool
+) -> FoldErrors:
     p, coding = folds.total.n_features, Coding(schema)
+    aliases = whole.aliases if isinstance(whole, TallRidge) else np.empty((0, p))
+    n_steps = whole.lanczos_steps if isinstance(whole, ReducedRidge) else 0
 
     def reduce(index: int) -> _Reduced:
         sums = training_sums(folds, index)
         equations = Equations.from_sums(sums, whole.centre)
         varies, scales = equations.norms > equations.noise, None
-        if standardize or len(whole.aliases) or np.count_nonzero(varies) < len(varies):
+        if standardize or len(aliases) or np.count_nonzero(varies) < len(varies):
             scales = varies[:p] / (deviations(sums, coding) if standardize else 1.0)
-            arrays = _definite_system(equations, varies, scales, whole.aliases)
+            arrays = _definite_system(equations, varies, scales, aliases)
         else:
             arrays = equations.gram.copy(), equations.cross.copy()
         means = sums.means if schema.categories else None
+        if n_steps:
+            with suppress(np.linalg.LinAlgError):
+                system = Krylov(arrays[0], arrays[1][0], n_steps)
+                return _Reduced(system, scales, equations.origins, means)
         return _Reduced(interruptibly(p, Tridiagonal, *arrays), scales, equations.origins, means)
 
     def decompose(index: int) -> TallRidge:

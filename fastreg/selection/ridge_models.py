@@ -13,6 +13,7 @@ from fastreg.linear.spectrum import Spectrum, default_alphas, ridge_rss
 from fastreg.moments.coding import Coding, all_levels
 from fastreg.moments.equations import Equations
 from fastreg.moments.sums import Sums
+from fastreg.selection.fit import mean_squares
 
 # A penalty of zero is taken as its limit, which this share of the least eigenvalue stands for.
 VANISHING = 1e-30
@@ -88,9 +89,7 @@ class RowRidge(RidgeModel):
         self.origins = np.stack([design.origins[1:], np.zeros_like(design.means)])
 
 
-class TallRidge(SpectralRidge):
-    """Each row of `aliases` is a combination of features that is zero in every row."""
-
+class SummedRidge(RidgeModel):
     rows: Sums
 
     def __init__(
@@ -98,18 +97,36 @@ class TallRidge(SpectralRidge):
     ) -> None:
         """`standardize` may be the units themselves."""
         self.rows, self.centre, self.features = sums, centre, coding.features
-        equations = Equations.from_sums(sums, centre, coding.features)
+        equations = self.equations = Equations.from_sums(sums, centre, coding.features)
         p = equations.n_features
         if isinstance(standardize, np.ndarray):
             self.units = standardize
         else:
             self.units = deviations(sums, coding) if standardize else np.ones(p)
         self.norms = (equations.norms * (equations.norms > equations.noise))[:p]
-        spectrum = self.spectrum = Spectrum.of(equations, self.units)
+        self.origins = over_all_features(equations.origins, sums, coding.features)
+
+    def scored(self, coefs: Floats) -> Floats:
+        """The residual sums of any coefficients."""
+        return mean_squares(self.rows, coefs, origins=self.origins) * self.rows.weight
+
+
+class TallRidge(SummedRidge, SpectralRidge):
+    def __init__(
+        self, sums: Sums, coding: Coding, centre: bool, standardize: bool | Floats
+    ) -> None:
+        super().__init__(sums, coding, centre, standardize)
+        spectrum = self.spectrum = self._decompose()
         self.values, self.projected = spectrum.values, spectrum.projected
         self.floor = spectrum.floor
-        self.origins = over_all_features(equations.origins, sums, coding.features)
-        self.aliases = over_all_features(equations.factor.null, sums, coding.features)
+
+    def _decompose(self) -> Spectrum:
+        return Spectrum.of(self.equations, self.units)
+
+    @property
+    def aliases(self) -> Floats:
+        """Each row is a combination of features that is zero in every row."""
+        return over_all_features(self.equations.factor.null, self.rows, self.features)
 
     def coefs(self, alphas: Floats) -> Floats:
         return over_all_features(self.spectrum.coefs(alphas), self.rows, self.features)
@@ -127,11 +144,14 @@ class WideRidge(RowRidge, SpectralRidge):
         super().__init__(source, centre, standardize)
         smallest_alpha = 0 if source.schema.categories else smallest_alpha
         self.dual = Dual(self.rows, 1 / self.units)
-        self.values, self.directions, _ = self.dual.spectrum(smallest_alpha)
+        self.values, self.directions = self._decompose(smallest_alpha)
         self.projected = np.einsum("tn,nr->tr", self.dual.targets, self.directions)
         fitted = np.einsum("tr,nr->tn", self.projected, self.directions)
         self.residuals = (self.dual.targets - fitted) * (self.residual_df > 0)
         self.floor = np.square(self.residuals).sum(axis=1)
+
+    def _decompose(self, smallest_alpha: float) -> tuple[Floats, Floats]:
+        return self.dual.spectrum(smallest_alpha)[:2]
 
     def coefs(self, alphas: Floats) -> Floats:
         return self.dual.path(alphas)[0]
