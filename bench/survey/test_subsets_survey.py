@@ -83,7 +83,7 @@ def test_exhaustive(survey, interface, case):
     rivals = {}
     if case.shape.p <= 13:
         rivals["NumPy"] = lambda: enumerate_subsets(*case.theirs(interface))
-    if case.shape.p > 1 and case.shape.n < 100_000 and interface != "scan":
+    if not rivals or (case.shape.p > 1 and case.shape.n < 100_000 and interface != "scan"):
         rivals |= leaps(case, "exhaustive")
     ours = lambda: sums_by_size(search(interface, case))  # noqa: E731
     survey("best subset", interface, case, ours, rivals, within(1e-7))

@@ -230,7 +230,7 @@ class Candidates:
         """A new estimator for each value."""
         for value in self.settings:
             if self.is_linear:
-                # Ours change no parameter in place, and `clone` outlasts a small fit.
+                # Quicker still than `_unfitted`.
                 estimator = object.__new__(type(self.estimator))
                 estimator.__dict__ = vars(self.estimator).copy()
             else:

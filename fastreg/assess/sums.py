@@ -26,6 +26,7 @@ Draw: TypeAlias = tuple[Integers, Integers, Integers]
 
 # Beyond this many penalties, one decomposition costs less than a factor for each.
 MOST_PLAIN_FITS = 8
+MOST_COEFFICIENTS, FEWEST_DRAWS_AT_ONCE = 1 << 18, 16
 
 
 class SumsFit(NamedTuple):
@@ -144,24 +145,32 @@ class StoredFolds(SumsTrials):
             planes[..., 0], planes[..., 1:] = general.intercepts, general.coefs
         return general is not None
 
+    def _pair_squares(self, draws: Sequence[Draw]) -> tuple[Floats, float]:
+        """The test sets' total squared errors, of the two fits and of their average; and weight."""
+        shift, p, k = self.folds.total.shift, self.schema.starts[-1], self.schema.n_targets
+        planes = np.zeros((len(draws), 3, len(self.candidates), k, 1 + p))
+
+        def fit(at: int) -> bool:
+            (first, second, _), own = draws[at], planes[at]
+            return self._fill_planes(own[0], first) and self._fill_planes(own[1], second)
+
+        fitted = np.flatnonzero(self.map(len(draws), fit))
+        planes[:, 2] = (planes[:, 0] + planes[:, 1]) / 2
+        flat = planes.reshape(len(draws), -1, k, 1 + p)
+        coefs, intercepts = flat[..., 1:].copy(), flat[..., 0].copy()
+        means, weights = np.zeros(intercepts.shape), np.zeros(len(draws))
+        for at in fitted.tolist():
+            tested = Sums(shift, add_chosen(self._stacked, draws[at][2]), 0, 0, 0.0)
+            if weight := tested.weight:
+                means[at], weights[at] = mean_squares(tested, coefs[at], intercepts[at]), weight
+        return np.einsum("d,dmk->m", weights, means).reshape(3, -1) / k, weights.sum()
+
     def pair_errors(self, draws: Sequence[Draw]) -> tuple[Floats, float]:
         """The totals of `Trials.pair_errors` over draws of folds."""
-        shift, p = self.folds.total.shift, self.schema.starts[-1]
-        shape = 3, len(self.candidates), self.schema.n_targets
-
-        def errors(at: int) -> tuple[Floats, float]:
-            """Of the two fits, and of their average."""
-            (first, second, test), planes = draws[at], np.empty((*shape, 1 + p))
-            if not (self._fill_planes(planes[0], first) and self._fill_planes(planes[1], second)):
-                return np.zeros(shape).reshape(-1, shape[2]), 0.0
-            planes[2] = (planes[0] + planes[1]) / 2
-            flat = planes.reshape(-1, shape[2], 1 + p)
-            tested = Sums(shift, add_chosen(self._stacked, test), 0, 0, 0.0)
-            means = mean_squares(tested, flat[..., 1:], flat[..., 0])
-            return (means * tested.weight if tested.weight else np.zeros_like(means)), tested.weight
-
-        squares, weights = zip(*self.map(len(draws), errors), strict=True)
-        f, g, middle = np.sum(squares, axis=0).reshape(shape).mean(axis=2)
+        size = len(self.candidates) * self.schema.n_targets * (1 + self.schema.starts[-1])
+        step = max(FEWEST_DRAWS_AT_ONCE, MOST_COEFFICIENTS // size)
+        found = [self._pair_squares(draws[at : at + step]) for at in range(0, len(draws), step)]
+        f, g, middle = np.sum([squares for squares, _ in found], axis=0)
         # Averaging two fits takes half of their variance off the error.
         variance = np.maximum(f + g - 2 * middle, 0)
-        return np.array([(f + g) / 2 - variance, variance]), sum(weights)
+        return np.array([(f + g) / 2 - variance, variance]), sum(weight for _, weight in found)

@@ -23,7 +23,7 @@ from fastreg.linear.subsets.clock import Clock
 from fastreg.linear.subsets.columns import count_coefficients, take_schema, take_source, take_sums
 from fastreg.linear.subsets.exact import Terms
 from fastreg.linear.subsets.search import MOST_TABLEAU_COLUMNS, Findings, Plan, Search
-from fastreg.linear.subsets.wide import WideForward, with_row_weights
+from fastreg.linear.subsets.wide import MOST_LEVEL_CELLS, WideForward, with_row_weights
 from fastreg.moments.accumulate import product_work, scatter_work, summarise
 from fastreg.moments.folds import fill_unseen
 from fastreg.moments.moments import Moments
@@ -179,8 +179,8 @@ def is_wide(candidates: Candidates, plan: Plan, n_searches: int = 1) -> bool:
     table, p, n_steps = candidates.data.table, plan.n_candidates, plan.sizes[-1]
     if n_numeric >= table.n_rows or p > MOST_TABLEAU_COLUMNS:
         return True
-    # Levels are held as dense columns.
-    if plan.formula == "cp" or 8 * (p - n_numeric) > p:
+    # The search on rows holds levels as dense columns, so it suits only a few.
+    if plan.formula == "cp" or 8 * (p - n_numeric) > min(p, MOST_LEVEL_CELLS / table.n_rows):
         return False
     n_values = table.n_rows * (POOL_WIDTH + reading_work(table) / READ_WORK)
     by_passes = n_values * (PASS_COST + PASS_STEP_COST * n_steps * min(plan.n_best, 4))

@@ -22,6 +22,8 @@ cdef double stale = 1e-8
 STALE = stale
 # As a share of its square, a level's pivot that is rounding error.
 cdef double SMALLEST_PIVOT = 1e-11
+# A stale square may be too large by this many roundings.
+cdef double ROUNDINGS = 16
 
 
 @cython.final
@@ -160,7 +162,7 @@ def take_steps(double[::1] residual, double[::1] products, double[::1] squares,
     that the pool could not judge. Only the first step is taken below `least_rss`.
     """
     cdef Py_ssize_t n = residual.shape[0], p = products.shape[0], at = 0, index, count, i, j, _
-    cdef double to_beat, rss, needed, length, rounding
+    cdef double to_beat, rss, needed, length, rounding, least
     for index in range(len(steps)):
         count, to_beat = steps[index]
         if index:
@@ -171,8 +173,8 @@ def take_steps(double[::1] residual, double[::1] products, double[::1] squares,
             for j in range(p):
                 if is_open[j] and (not in_pool[j] or squares[j] <= stale_below[j]):
                     rounding = stale * stale_below[j]
-                    if products[j] * (products[j] / needed) >= max(squares[j] - 16 * rounding,
-                                                                   rounding):
+                    least = max(squares[j] - ROUNDINGS * rounding, rounding)
+                    if products[j] * (products[j] / needed) >= least:
                         return index
         for _ in range(count):
             length = simd.dot(&vectors[at, 0], &residual[0], n)
