@@ -344,6 +344,25 @@ def test_small_windows_among_many_points(n_dims, kernel, degree, span):
     assert_close(fit.fitted[:30], expected[:30], 1e-8)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("seed", range(24))
+def test_awkward_clouds_equal_a_direct_solve(seed):
+    random = np.random.default_rng(seed)
+    n, n_dims = random.integers(150, 1200), random.choice([2, 2, 3, 4, 5])
+    x = [
+        random.standard_normal((n, n_dims)),
+        random.standard_t(2, (n, n_dims)),
+        random.integers(0, 25, (n, n_dims)),
+        random.random((n, n_dims)) + 9 * (random.random((n, 1)) < 0.3),
+    ][seed % 4].astype(float)
+    y, degree = random.standard_normal(n), random.integers(3 if n_dims < 4 else 2)
+    options = {"kernel": random.choice(list(KERNELS)), "span": random.choice([0.2, 0.5, 1])}
+    fit = fr.local_regression(x, y, degree=degree, **options)
+    queries = np.r_[x[:15], x[15:30] + 0.1]
+    expected = operator(x, queries, degree, **options) @ y
+    assert_close(np.r_[fit.fitted[:15], fit.predict(queries[15:])], expected, 1e-7)
+
+
 def test_summary():
     x, y = curve(100, 2)
     model = fr.KernelRegression([0.1, 9]).fit(x, y)

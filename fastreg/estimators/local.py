@@ -58,7 +58,7 @@ class LocalRegression(_LocalEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Keep a copy of the rows, and choose the width unless it is given."""
-        X, y, options = two_dimensional(X), one_dimensional(y), self.get_params()
+        X, y, options = two_dimensional(X), one_dimensional(y), self.get_params(False)
         return self._keep(local_regression(X, y, sample_weight=sample_weight, **options))
 
 
@@ -85,5 +85,5 @@ class KernelRegression(_LocalEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Keep a copy of the rows, and choose the width unless it is given."""
-        X, y, options = two_dimensional(X), one_dimensional(y), self.get_params()
+        X, y, options = two_dimensional(X), one_dimensional(y), self.get_params(False)
         return self._keep(kernel_regression(X, y, sample_weight=sample_weight, **options))

@@ -1,18 +1,9 @@
-from fastreg.kernels.arrays import Floats
+from fastreg.kernels.local.local_points import PointTable
 from fastreg.kernels.local.local_window import Window
 
-def shortest_runs(points: Floats, cumulative: Floats, mass: float) -> Floats: ...
+class Stretches:
+    def __init__(self, points: PointTable, mass: float) -> None: ...
 
-class Sweep:
-    window: Window
-    def __init__(
-        self,
-        window: Window,
-        points: Floats,
-        queries: Floats,
-        width: float,
-        runs: Floats | None,
-        radii: Floats | None,
-        out: Floats,
-    ) -> None: ...
+class Sweep(Window):
+    def __init__(self, stretches: Stretches | None, *window: object) -> None: ...
     def fit(self, start: int, stop: int) -> None: ...

@@ -7,17 +7,16 @@ exp(-t² / 2) times a series in t, and needs one sum. The anchor moves on every 
 which bounds the cancellation; a fit that would still lose digits is solved directly.
 """
 
-import numpy as np
-
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
-from fastreg.kernels.dispatch cimport FR_ROW_STEP
+from fastreg.kernels.local.local_points cimport COORDINATES, PointTable
 from fastreg.kernels.local.local_window cimport (
-    COORDINATES, FR_BATCH, FR_EDGE, FR_GAUSSIAN_END, FR_GAUSSIAN_TERMS, TARGETS, WEIGHTS, Estimate,
-    Window, fr_batch, fr_power_sums, fr_sweep, loops,
+    FR_BATCH, FR_EDGE, FR_GAUSSIAN_END, FR_GAUSSIAN_TERMS, FR_RUN, Estimate, Window, fr_batch,
+    fr_power_sums, fr_sweep, loops,
 )
+from fastreg.kernels.scratch cimport release, zeroed
 
 cdef enum:
     # Smaller windows are faster solved directly.
@@ -47,59 +46,54 @@ cdef inline Py_ssize_t seek(const double* values, Py_ssize_t n, Py_ssize_t at,
     return low
 
 
-def shortest_runs(const double[:, ::1] points, const double[::1] cumulative, double mass):
-    """Rows of the middle and the last x of the shortest run from each point that has this mass."""
-    cdef Py_ssize_t n = cumulative.shape[0] - 1, first = 0, last = 0
-    cdef const double* x = &points[COORDINATES, 0]
-    runs = np.empty((2, n))
-    cdef double[:, ::1] out = runs
-    with nogil:
-        while first < n:
-            while last < n and (last < first or cumulative[last + 1] - cumulative[first] < mass):
-                last += 1
-            if last == n and first:
-                break
-            out[1, first] = x[min(last, n - 1)]
-            out[0, first] = (x[first] + out[1, first]) / 2
-            first += 1
-    return runs[:, :first]
+cdef class Stretches:
+    """The middle and the last x of the shortest stretch from each point that has this mass."""
+
+    cdef double* middles
+    cdef double* lasts
+    cdef Py_ssize_t count
+
+    def __init__(self, PointTable points not None, double mass):
+        cdef Py_ssize_t n = points.n, first = 0, last = 0
+        cdef const double* x = points.cells + COORDINATES * points.ld
+        cdef const double* before = points.mass_before
+        self.middles = <double*>zeroed(2 * n, sizeof(double))
+        self.lasts = self.middles + n
+        with nogil:
+            while first < n:
+                while last < n and (last < first or before[last + 1] - before[first] < mass):
+                    last += 1
+                if last == n and first:
+                    break
+                self.lasts[first] = x[min(last, n - 1)]
+                self.middles[first] = (x[first] + self.lasts[first]) / 2
+                first += 1
+        self.count = first
+
+    def __dealloc__(self):
+        release(self.middles)
 
 
-cdef class Sweep:
-    """One thread's fits at rising queries. Row q of `out` is set for query q.
+cdef class Sweep(Window):
+    """At rising queries. Under a span, a window ends at the far end of the nearest stretch."""
 
-    A radius is `width`; or that times the query's entry of `radii`; or that times the distance to
-    the far end of the nearest of the `shortest_runs`.
-    """
-
-    cdef readonly Window window
-    cdef const double[:, ::1] points
-    cdef const double[:, :] queries, runs
-    cdef const double[::1] radii
-    cdef double[:, ::1] out
-    cdef double width
-    cdef bint has_runs, has_radii
-    cdef Py_ssize_t n, run, n_waiting, work
+    cdef Stretches stretches
+    cdef Py_ssize_t n, stretch, n_waiting, work
     cdef fr_sweep sweep
     cdef fr_batch batch
     cdef Py_ssize_t[3] ends
     cdef Py_ssize_t[FR_BATCH][3] waiting  # the query, and the ends of its window
 
-    def __init__(self, Window window not None, const double[:, ::1] points not None,
-                 const double[:, :] queries not None, double width, const double[:, :] runs,
-                 const double[::1] radii, double[:, ::1] out not None):
-        self.window, self.points, self.queries, self.out = window, points, queries, out
-        self.width, self.runs, self.radii = width, runs, radii
-        self.has_runs, self.has_radii = runs is not None, radii is not None
-        self.n = points.shape[1] - FR_ROW_STEP
-        if (not 0 < self.n <= window.capacity or points.shape[0] != COORDINATES + 1
-                or window.n_dims != 1 or out.shape[0] != queries.shape[0] or out.shape[1] != 3):
-            raise ValueError("the arrays do not match the window")
-        self.sweep.x = &points[COORDINATES, 0]
-        self.sweep.w, self.sweep.y = &points[WEIGHTS, 0], &points[TARGETS, 0]
-        self.sweep.n_powers = 2 * window.degree + (
-            window.shape.inner * window.shape.outer * (1 + window.wants_variance) + 1
-            if window.shape.inner else FR_GAUSSIAN_TERMS)
+    def __init__(self, Stretches stretches, *window):
+        Window.__init__(self, *window)
+        self.stretches, self.n = stretches, self.points.n
+        if self.n_dims != 1:
+            raise ValueError("a sweep goes along one column")
+        self.sweep.x = self.runs.coordinates
+        self.sweep.w, self.sweep.y = self.runs.weights, self.runs.targets
+        self.sweep.n_powers = 2 * self.degree + (
+            self.shape.inner * self.shape.outer * (1 + self.wants_variance) + 1
+            if self.shape.inner else FR_GAUSSIAN_TERMS)
 
     def fit(self, Py_ssize_t start, Py_ssize_t stop):
         if not 0 <= start <= stop <= self.queries.shape[0]:
@@ -115,24 +109,25 @@ cdef class Sweep:
                 self.solve_waiting()
 
     cdef inline double radius_at(self, Py_ssize_t q, double query) noexcept nogil:
-        if not self.has_runs:
+        if self.stretches is None:
             return self.width * self.radii[q] if self.has_radii else self.width
         cdef const double* x = self.sweep.x
-        cdef const double* lasts = &self.runs[1, 0]
-        self.run = seek(&self.runs[0, 0], self.runs.shape[1], self.run, query)
-        cdef Py_ssize_t before = max(self.run - 1, 0), after = min(self.run, self.runs.shape[1] - 1)
+        cdef const double* lasts = self.stretches.lasts
+        cdef Py_ssize_t count = self.stretches.count
+        self.stretch = seek(self.stretches.middles, count, self.stretch, query)
+        cdef Py_ssize_t before = max(self.stretch - 1, 0), after = min(self.stretch, count - 1)
         return self.width * min(max(query - x[before], lasts[before] - query),
                                 max(query - x[after], lasts[after] - query))
 
     cdef inline void take(self, Py_ssize_t q) noexcept nogil:
         cdef const double* x = self.sweep.x
         cdef Py_ssize_t* ends = self.ends
-        cdef Py_ssize_t n = self.n, slot = self.n_waiting, skip = self.window.leaves_out
+        cdef Py_ssize_t n = self.n, slot = self.n_waiting, skip = self.leaves_out
         cdef double query = self.queries[q, 0], radius = self.radius_at(q, query), reach, gap = 0
-        cdef bint is_compact = self.window.shape.inner
+        cdef bint is_compact = self.shape.inner
         ends[1] = seek(x, n, ends[1], query)
         if is_compact:
-            reach = radius * (1 - FR_EDGE if self.window.shape.outer else 1 + FR_EDGE)
+            reach = radius * (1 - FR_EDGE if self.shape.outer else 1 + FR_EDGE)
         else:
             gap = min(query - x[ends[1] - 1 - skip] if ends[1] > skip else 1e308,
                       x[ends[1]] - query if ends[1] < n else 1e308)
@@ -173,7 +168,7 @@ cdef class Sweep:
     cdef void sum_damped(self, double query, double radius, Py_ssize_t slot) noexcept nogil:
         cdef fr_sweep* sweep = &self.sweep
         cdef Py_ssize_t start, stop
-        cdef int side, n_sides = 1 + self.window.wants_variance
+        cdef int side, n_sides = 1 + self.wants_variance
         if fabs(radius * sweep.scale - 1) > 0.01 or fabs(query - sweep.centre) > 0.41 * radius:
             sweep.centre, sweep.scale = query + 0.4 * radius, 1 / radius
             start = seek(sweep.x, self.n, self.ends[0], query - 9.8 * radius)
@@ -189,26 +184,24 @@ cdef class Sweep:
     cdef void solve_waiting(self) noexcept nogil:
         cdef fr_batch* batch = &self.batch
         cdef Py_ssize_t slot, q
-        loops.solve(batch, self.n_waiting, self.window.shape, self.window.degree,
-                    self.window.wants_variance)
+        loops.solve(batch, self.n_waiting, self.shape, self.degree, self.wants_variance)
         for slot in range(self.n_waiting):
             q = self.waiting[slot][0]
             if batch.values[slot] != batch.values[slot]:
                 self.fit_directly(q, self.waiting[slot][1], self.waiting[slot][2],
                                   batch.radii[slot])
             else:
-                (<Estimate*>&self.out[q, 0])[0] = Estimate(
-                    self.window.level + batch.values[slot], batch.leverages[slot],
-                    batch.variances[slot])
+                self.keep(q, Estimate(self.points.level + batch.values[slot],
+                                      batch.leverages[slot], batch.variances[slot]))
         self.n_waiting = 0
 
     cdef void fit_directly(self, Py_ssize_t q, Py_ssize_t start, Py_ssize_t stop,
                            double radius) noexcept nogil:
         # One more on each side, which rounding may have put outside.
         start, stop = max(start - 1, 0), min(stop + 1, self.n)
-        cdef const double* points = &self.points[0, start]
-        cdef Py_ssize_t ld = self.points.shape[1]
-        self.window.measure(points, ld, stop - start, &self.queries[q, 0])
-        (<Estimate*>&self.out[q, 0])[0] = self.window.fit(
-            points, ld, stop - start, &self.queries[q, 0], radius)
+        cdef Py_ssize_t run
+        self.runs.count = (stop - start + FR_RUN - 1) // FR_RUN
+        for run in range(self.runs.count):
+            self.runs.starts[run] = start + run * FR_RUN
+        self.keep(q, self.estimate(&self.queries[q, 0], radius))
         self.work += stop - start

@@ -1,24 +1,16 @@
-from typing import Any
-
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.local.local_points import PointTable
 from fastreg.kernels.local.local_window import Window
 
-def flatten(tree: Any) -> Floats: ...
-def one_leaf(n_points: int) -> Floats: ...
-def cuts(nodes: Floats, size: float) -> Integers: ...
+CLUSTER_SIZE: int
 
-class Neighbourhood:
-    window: Window
-    def __init__(
-        self,
-        window: Window,
-        points: Floats,
-        nodes: Floats,
-        queries: Floats,
-        edges: Integers,
-        width: float,
-        mass: float,
-        radii: Floats | None,
-        out: Floats,
-    ) -> None: ...
+def tree_order(points: Floats) -> Integers: ...
+
+class Tree:
+    order: Integers
+    is_useful: bool
+    def __init__(self, points: PointTable) -> None: ...
+
+class Neighbourhood(Window):
+    def __init__(self, tree: Tree, *window: object) -> None: ...
     def fit(self, start: int, stop: int) -> None: ...

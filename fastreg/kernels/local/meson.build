@@ -1,1 +1,1 @@
-modules = ['local_rows', 'local_sweep', 'local_tree', 'local_window']
+modules = ['local_points', 'local_rows', 'local_sweep', 'local_tree', 'local_window']

@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.local.local_rows import capped_mean_square, held_out_errors
 from fastreg.kernels.local.local_window import count_terms
-from fastreg.smooth.local.points import Points
+from fastreg.smooth.local.points import Points, scipy_tree
 from fastreg.smooth.local.smoother import VALUE, Smoother
 
 # In several columns a wide window costs n a point, so only this many points are predicted.
@@ -26,7 +26,7 @@ def _copies(points: Points) -> Flags:
 
     They are if they agree in y, unless x takes so few values that they are exact replicates.
     """
-    if points.n == len(points.y):
+    if points.n == points.n_rows:
         return np.ones(points.n, bool)
     is_used = points.row_weights > 0
     place, y = points.place[is_used], points.y[is_used]
@@ -42,12 +42,13 @@ class LeaveOneOut:
     """A row is left out together with its `_copies`."""
 
     def __init__(self, points: Points) -> None:
-        self.points, self.queries, slots = points, points.coordinates, points.place
+        self.points, slots = points, points.place
+        self.queries: Floats | None = None
         is_held = points.row_weights > 0
         self.largest_error = float(np.ptp(points.y[is_held]))
         if points.n_dims > 1 and points.n > MOST_HELD_OUT:
             held = np.sort(np.random.default_rng(0).choice(points.n, MOST_HELD_OUT, replace=False))
-            self.queries, slots = self.queries[held], np.searchsorted(held, points.place)
+            self.queries, slots = points.coordinates[held], np.searchsorted(held, points.place)
             is_held &= held.take(slots, mode="clip") == points.place
         place = points.place[is_held]
         self.slots, self.y = slots[is_held], points.y[is_held]
@@ -59,14 +60,14 @@ class LeaveOneOut:
 
         Otherwise the extrapolation to one far-off row would decide the width for all the others.
         """
-        found = smoother.estimate(self.points, self.queries, ordered=True)
+        found = smoother.estimate(self.points, self.queries)
         errors = np.empty(len(self.y))
         alone = held_out_errors(
             found, self.slots, self.y, self.left_weights, self.whole_point, errors
         )
         if alone and self.points.n > 1:
-            queries = self.queries[self.slots[alone]]
-            others = smoother.estimate(self.points, queries, leave_out=True, ordered=True)
+            held = self.points.coordinates if self.queries is None else self.queries
+            others = smoother.estimate(self.points, held[self.slots[alone]], leave_out=True)
             errors[alone] = self.y[alone] - others[:, VALUE]
         return capped_mean_square(errors, self.weights, self.largest_error)
 
@@ -85,7 +86,8 @@ def _range_of_widths(smoother: Smoother, points: Points, replicated: bool) -> tu
         x = points.coordinates[:, 0]
         distances = (x[few - 1 :] - x[: len(x) - few + 1]) / 2
     else:
-        distances = points.tree.query(points.coordinates[:: points.n // 256 + 1], [few])[0][:, 0]
+        some = points.coordinates[:: points.n // 256 + 1]
+        distances = scipy_tree(points.coordinates).query(some, [few])[0][:, 0]
     diameter = float(np.sqrt(np.square(np.ptp(points.coordinates, axis=0)).sum()))
     narrowest = np.sort(distances).item(len(distances) // 4) / (
         8 if smoother.kernel == "gaussian" else 1

@@ -1,7 +1,6 @@
 """The public functions, and the checks of their arguments."""
 
 import math
-import operator
 from typing import Any, Literal
 
 import numpy as np
@@ -9,18 +8,21 @@ import numpy as np
 from fastreg.data.arrays import as_numbers
 from fastreg.data.faults import refuse_no_rows
 from fastreg.data.options import check_choice, check_number
+from fastreg.data.plain import plain_source
 from fastreg.data.source import Missing, training_source
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.local.local_rows import WIDEST
+from fastreg.kernels.local.local_points import WIDEST
+from fastreg.kernels.local.local_rows import units_of
 from fastreg.kernels.local.local_window import count_terms
-from fastreg.linear.fit import Reader
+from fastreg.linear.fit import Reader, frozen
+from fastreg.linear.small import assemble, plain_reader
 from fastreg.moments.coding import Coding
 from fastreg.smooth.local.choice import choose_span_or_bandwidth, choose_width
-from fastreg.smooth.local.points import Points
+from fastreg.smooth.local.points import points_of
 from fastreg.smooth.local.result import LocalFit
 from fastreg.smooth.local.robustness import robust_weights
 from fastreg.smooth.local.rows import check_in_memory, read_rows
-from fastreg.smooth.local.smoother import SHAPES, Kernel, Smoother
+from fastreg.smooth.local.smoother import KERNELS, Kernel, Smoother
 
 MOST_TERMS = 500
 ROBUST_ITERATIONS = 3
@@ -61,20 +63,23 @@ def local_regression(
     """
     if span is not None and bandwidth is not None:
         raise ValueError("give span or bandwidth, not both")
-    check_choice("kernel", kernel, tuple(SHAPES))
+    check_choice("kernel", kernel, KERNELS)
     if not isinstance(degree, (int, np.integer)) or degree not in (0, 1, 2):
         raise ValueError(f"degree must be 0, 1 or 2, not {degree!r}")
-    n_iterations = (
-        ROBUST_ITERATIONS * int(robust) if isinstance(robust, bool | np.bool_) else robust
-    )
+    n_iterations = ROBUST_ITERATIONS * int(robust) if type(robust) in (bool, np.bool_) else robust
     if not isinstance(n_iterations, (int, np.integer)) or n_iterations < 0:
         raise ValueError(f"robust must be True, False or a number of iterations, not {robust!r}")
     is_span = bandwidth is None
     width = span if is_span else bandwidth
     is_chosen = width is None or (isinstance(width, str) and width == "cv")
 
-    check_in_memory(X)
-    source = training_source(X, y, sample_weight, None, missing)
+    column = X[:, None] if type(X) is np.ndarray and X.ndim == 1 else X
+    if missing == "error" and (source := plain_source(column, y, sample_weight)):
+        reader = plain_reader(column.shape[1], *y.shape[1:])
+    else:
+        check_in_memory(X)
+        source = training_source(X, y, sample_weight, None, missing)
+        reader = Reader(Coding(source.schema), source.drops_missing)
     schema = source.schema
     if schema.n_targets != 1:
         raise ValueError(f"a local fit takes one target, but y has {schema.n_targets} columns")
@@ -83,24 +88,23 @@ def local_regression(
             f"degree {degree} in {schema.n_inputs:,} columns needs {n_terms:,} terms at every "
             f"point; the limit is {MOST_TERMS}"
         )
-    values, extremes, weights = read_rows(source, True)
+    values, spreads, weights = read_rows(source, True)
     n_dropped = 0
     if weights is not None and not weights.all():
         n_dropped = int(np.count_nonzero(np.isnan(values).any(axis=1))) * source.drops_missing
         values, weights = values[weights > 0], weights[weights > 0]
         if not len(values):
             refuse_no_rows(n_dropped, sample_weight is not None)
-    x, targets = values[:, :-1], values[:, -1]
+    x, targets = frozen(values)[:, :-1], values[:, -1]
 
-    ranges = [high - low for low, high in extremes[:-1]]
-    units, size = _units(x, ranges, weights), 1.0
-    if not is_chosen and is_span:
-        size = check_number("span", span, 1e-300)
-    elif not is_chosen:
-        units = _check_bandwidths(bandwidth, ranges)
+    if is_chosen or is_span:
+        units = units_of(x, spreads, weights)
+    else:
+        units = _check_bandwidths(bandwidth, spreads[:-1])
+    size = check_number("span", span, 1e-300) if is_span and not is_chosen else 1.0
     smoother = Smoother(kernel, int(degree), size, is_span)
 
-    points, factors, widths, errors = Points(x, targets, weights, units), None, None, None
+    points, factors, widths, errors = points_of(x, targets, weights, units), None, None, None
     choose = choose_span_or_bandwidth if width is None else choose_width
     # Outliers sway the first choice, so a robust fit chooses again without them.
     for _ in range(1 + bool(is_chosen and n_iterations)):
@@ -111,20 +115,21 @@ def local_regression(
             factors = robust_weights(smoother, points, int(n_iterations))
     if widths is not None and not smoother.is_span:
         widths = widths * units[np.isfinite(units).argmax()]
-    fit = LocalFit(
-        reader=Reader(Coding(schema), source.drops_missing),
+    return assemble(
+        LocalFit,
+        reader=reader,
         x=x,
         y=targets,
-        weights=points.row_masses if weights is None else weights,
-        units=units,
+        weights=frozen(points.row_masses if weights is None else weights),
+        units=frozen(units),
         smoother=smoother,
         robust_weights=None if factors is None else points.unsorted(factors),
         widths=widths,
         loo_errors=errors,
         n_dropped=n_dropped,
+        _plain_points=points,
+        _points=points if factors is None else points.reweighted(factors),
     )
-    fit.__dict__["_plain_points"] = points
-    return fit
 
 
 def kernel_regression(
@@ -155,28 +160,17 @@ def kernel_regression(
     )
 
 
-def _units(x: Floats, ranges: list[float], weights: Floats | None) -> Floats:
-    """Standard deviations, and infinity for a constant column, which then adds no distance."""
-    if len(ranges) == 1:
-        # Dividing by a power of two is exact, so ties in distance stay ties.
-        return np.array([math.ldexp(1, math.frexp(ranges[0])[1])])
-    columns = (x.T - x[0, :, None]) / np.array([each or 1 for each in ranges])[:, None]
-    shares = np.full(len(x), 1 / len(x)) if weights is None else weights / weights.sum()
-    columns -= np.einsum("jn,n->j", columns, shares)[:, None]
-    deviations = np.sqrt(np.einsum("jn,jn,n->j", columns, columns, shares)) * ranges
-    return np.where(deviations > 0, deviations, np.inf)
-
-
-def _check_bandwidths(bandwidth: Any, ranges: list[float]) -> Floats:
-    n_columns = len(ranges)
-    if not isinstance(bandwidth, str):
-        given = as_numbers(bandwidth, "bandwidth")
-        values = np.full(n_columns, given if given.shape in ((), (n_columns,)) else 0, np.float64)
-        if all(0 < each < math.inf for each in values.tolist()):
-            if not all(map(operator.lt, ranges, [WIDEST * each for each in values.tolist()])):
-                raise ValueError(f"bandwidth must be at least {1 / WIDEST:g} of the range of X")
-            return values
-    raise ValueError(
-        f'bandwidth must be "cv", a positive number, or one for each of the {n_columns} '
-        f"column(s), not {bandwidth!r}"
-    )
+def _check_bandwidths(bandwidth: Any, spreads: list[float]) -> Floats:
+    n_columns, values = len(spreads), [bandwidth] * len(spreads)
+    if not isinstance(bandwidth, (float, str)):
+        given = as_numbers(bandwidth, "bandwidth").astype(np.float64)
+        values = np.full(n_columns, given if given.shape in ((), (n_columns,)) else 0).tolist()
+    for value, spread in zip(values, spreads, strict=True):
+        if isinstance(value, str) or not 0 < value < math.inf:
+            raise ValueError(
+                f'bandwidth must be "cv", a positive number, or one for each of the {n_columns} '
+                f"column(s), not {bandwidth!r}"
+            )
+        if spread >= WIDEST * value:
+            raise ValueError(f"bandwidth must be at least {1 / WIDEST:g} of the range of X")
+    return np.array(values)

@@ -9,11 +9,12 @@ import numpy as np
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.local.local_rows import are_equal
 from fastreg.linear.fit import Reader, frozen
 from fastreg.linear.intervals import t_quantile
 from fastreg.linear.ols_result import Prediction
 from fastreg.linear.summary import Section, Summary, number, quantity
-from fastreg.smooth.local.points import Points
+from fastreg.smooth.local.points import Points, points_of
 from fastreg.smooth.local.robustness import pseudo_residuals
 from fastreg.smooth.local.rows import Copied, check_in_memory, read_rows
 from fastreg.smooth.local.smoother import LEVERAGE, VALUE, VARIANCE, Smoother
@@ -66,7 +67,7 @@ class LocalFit(Saveable):
 
     @cached_property
     def _plain_points(self) -> Points:
-        return Points(self.x, self.y, self.weights, self.units)
+        return points_of(self.x, self.y, self.weights, self.units)
 
     @cached_property
     def _points(self) -> Points:
@@ -80,7 +81,7 @@ class LocalFit(Saveable):
     def fitted(self) -> Floats:
         """The fit at each row used."""
         points = self._points
-        return frozen(points.unsorted(points.by_row(self.smoother.at_points(points)[:, VALUE])))
+        return frozen(points.unsorted(self.smoother.estimate(points)[:, VALUE], True))
 
     @property
     def residuals(self) -> Floats:
@@ -91,9 +92,9 @@ class LocalFit(Saveable):
     def _traces(self) -> tuple[float, float]:
         """Of the matrix L that takes y to the fit, and of L'L."""
         points = self._plain_points
-        found = self.smoother.at_points(points, variance=True)
+        found = self.smoother.estimate(points, variance=True)
         if self.robust_weights is None:
-            vars(self).setdefault("fitted", frozen(points.unsorted(points.by_row(found[:, VALUE]))))
+            vars(self).setdefault("fitted", frozen(points.unsorted(found[:, VALUE], True)))
         sums = np.einsum("nk,n->k", found, points.weights).tolist()
         return sums[LEVERAGE], sums[VARIANCE]
 
@@ -120,11 +121,11 @@ class LocalFit(Saveable):
 
     def _estimate(self, points: Points, rows: Copied, variance: bool = False) -> Floats:
         """NaN for an incomplete row."""
-        if rows.weights is None:
-            return self.smoother.estimate(points, points.scaled(rows.values), variance=variance)
-        found, complete = np.full((len(rows.values), 3), np.nan), rows.weights > 0
-        queries = points.scaled(rows.values[complete])
-        found[complete] = self.smoother.estimate(points, queries, variance=variance)
+        values, _, weights = rows
+        if weights is None:
+            return self.smoother.estimate(points, points.scaled(values), variance)
+        found, complete = np.full((len(values), 3), np.nan), weights > 0
+        found[complete] = self.smoother.estimate(points, points.scaled(values[complete]), variance)
         return found
 
     def _read(self, X: Any) -> Copied:
@@ -154,7 +155,7 @@ class LocalFit(Saveable):
         """The fit at each row, or `(mean, lower, upper)` for the mean or for a new y."""
         rows = self._read(X)
         if interval is None:
-            if np.array_equal(rows.values, self.x):
+            if are_equal(rows[0], self.x):
                 return self.fitted.copy()
             return self._estimate(self._points, rows)[:, VALUE].copy()
         check_choice("interval", interval, ("confidence", "prediction"))

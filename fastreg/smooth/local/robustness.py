@@ -8,11 +8,7 @@ from fastreg.smooth.local.points import Points
 from fastreg.smooth.local.smoother import VALUE, Smoother
 
 
-def _median(sizes: Floats, masses: Floats | None) -> float:
-    if masses is None:
-        half, parted = len(sizes) // 2, sizes.copy()
-        parted.partition(half)
-        return float(parted[half] if len(sizes) % 2 else (parted[:half].max() + parted[half]) / 2)
+def _median(sizes: Floats, masses: Floats) -> float:
     order = np.argsort(sizes)
     shares = masses[order].cumsum() / masses.sum()
     return float(sizes[order[np.searchsorted(shares, [0.5 - 1e-12, 0.5 + 1e-12])]].mean())
@@ -20,27 +16,24 @@ def _median(sizes: Floats, masses: Floats | None) -> float:
 
 def _tapers(points: Points, found: Floats) -> Floats:
     """One less the square of each residual's share of the size at which it is rejected."""
-    masses = points.row_masses
-    sizes, mean, spread, is_even = residual_sizes(
-        found, points.place, points.y, masses, points.level
-    )
-    scale = _median(sizes, None if is_even else masses)
+    sizes, mean, scale = residual_sizes(points, found)
+    scale = _median(sizes, points.row_masses) if scale is None else scale
     # Where most rows are fitted exactly, the median is mere rounding.
-    taper(sizes, points.y, mean if scale <= 1e-10 * mean else scale, spread)
+    taper(points, sizes, mean if scale <= 1e-10 * mean else scale)
     return sizes
 
 
 def robust_weights(smoother: Smoother, points: Points, n_iterations: int) -> Floats:
     """In the sorted order of the rows."""
-    factors = np.square(_tapers(points, smoother.at_points(points)))
+    factors = np.square(_tapers(points, smoother.estimate(points)))
     for _ in range(n_iterations - 1):
-        factors = np.square(_tapers(points, smoother.at_points(points.reweighted(factors))))
+        factors = np.square(_tapers(points, smoother.estimate(points.reweighted(factors))))
     return factors
 
 
 def pseudo_residuals(smoother: Smoother, points: Points) -> Floats:
     """With these, the formula of least squares gives a robust fit's variance (Huber, 1981)."""
-    found = smoother.at_points(points)
-    tapers, residuals = _tapers(points, found), points.y - points.by_row(found[:, VALUE])
+    found = smoother.estimate(points)
+    tapers, residuals = _tapers(points, found), points.y - found[points.place, VALUE]
     slope = np.average(tapers * (5 * tapers - 4), weights=points.row_masses)
     return tapers**2 * residuals / slope

@@ -1,6 +1,6 @@
 """Copies the rows that a local fit works on."""
 
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from fastreg.data.inputs import whole
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.local.local_rows import extremes
+from fastreg.kernels.local.local_rows import LARGEST_VALUE, ranges
 from fastreg.moments.moments import Moments
-
-LARGEST_VALUE = 1e140
 
 
 def check_in_memory(X: Any) -> None:
@@ -25,19 +23,9 @@ def check_in_memory(X: Any) -> None:
         raise TypeError("a local fit measures distances, so it needs a dense X, not a sparse one")
 
 
-class Copied(NamedTuple):
-    """The features and targets side by side, and the (least, greatest) of each where it counts.
-
-    `weights` is zero for an incomplete row, and None if all rows are complete and unweighted.
-    """
-
-    values: Floats
-    extremes: list[tuple[float, float]]
-    weights: Floats | None
-
-
-def _are_moderate(bounds: list[tuple[float, float]]) -> bool:
-    return all(low > -LARGEST_VALUE and high < LARGEST_VALUE for low, high in bounds)
+# The features and targets side by side; the range of each, where it counts; and the weights, which
+# are zero for an incomplete row, and None if all rows are complete and unweighted.
+Copied: TypeAlias = tuple[Floats, list[float], Floats | None]
 
 
 def read_rows(source: Source, fitting: bool) -> Copied:
@@ -48,19 +36,22 @@ def read_rows(source: Source, fitting: bool) -> Copied:
             f"a local fit needs numeric columns, but {name!r} holds text or categories; drop it, "
             "or fit a spline"
         )
-    panels: list[Any] = [*source.features, *source.targets]
-    columns = [panel.T if panel.ndim == 2 else panel[None] for panel in map(whole, panels)]
-    values = np.concatenate(columns, dtype=np.float64).T
-    bounds = extremes(values)
-    if source.weights is None and _are_moderate(bounds):
-        return Copied(values, bounds, None)
+    panels: list[Any] = source.features + source.targets
+    values, done = np.empty((source.table.n_rows, schema.n_inputs + fitting), order="F"), 0
+    for panel in panels:
+        if (panel := whole(panel)).ndim == 1:
+            values[:, done], done = panel, done + 1
+        else:
+            values[:, done : (done := done + panel.shape[1])] = panel
+    spreads = ranges(values)
+    if source.weights is None and spreads is not None:
+        return values, spreads, None
     weights = np.ones(len(values))
     if source.weights is not None:
         weights[:] = whole(source.weights)
-    if not (_are_moderate(bounds) and 0 < weights.min() <= weights.max() < LARGEST_VALUE):
+    if spreads is None or not 0 < weights.min() <= weights.max() < LARGEST_VALUE:
         check_values(source, fitting=fitting)
         weights[np.isnan(values).any(axis=1) | np.isnan(weights)] = 0
-        bounds = extremes(values[weights > 0])
-        if not _are_moderate(bounds) or weights.max() >= LARGEST_VALUE:
+        if (spreads := ranges(values[weights > 0])) is None or weights.max() >= LARGEST_VALUE:
             raise ValueError(f"X, y and sample_weight must be smaller than {LARGEST_VALUE:g}")
-    return Copied(values, bounds, weights)
+    return values, spreads, weights

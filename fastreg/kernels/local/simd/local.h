@@ -11,6 +11,8 @@
 #define FR_GAUSSIAN_TERMS 24
 #define FR_MOST_POWERS 28
 #define FR_BATCH 16
+/* Points are listed, bounded and skipped in runs of this many. */
+#define FR_RUN 8
 
 /* The kernel (1 - |u|^inner)^outer for |u| <= 1; or the Gaussian, if inner is zero. */
 typedef struct {
@@ -21,6 +23,39 @@ typedef struct {
     double mass, largest; /* of the points within a limit */
     double next;          /* the smallest value beyond it */
 } fr_bracket;
+
+/* Some runs of a table of points. Each pointer is to a row of it, and there are `n_dims` rows of
+ * coordinates. */
+typedef struct {
+    const double *masses, *weights, *targets, *coordinates;
+    ptrdiff_t ld, n_dims;
+    int64_t *starts;
+    ptrdiff_t count;
+} fr_runs;
+
+/* A kernel in place. Points nearer than `nearest` get zero, and a Gaussian is one there. */
+typedef struct {
+    fr_shape shape;
+    double radius_squared, nearest;
+} fr_kernel;
+
+/* The boxes of some runs. The rows of `bounds` are the lows of each dimension, then the highs. */
+typedef struct {
+    const int64_t *starts;
+    const double *masses, *bounds;
+    ptrdiff_t ld, n_dims, count;
+    double *near, *far;
+    int64_t *inner, *shell;
+    ptrdiff_t n_inner, n_shell;
+    double inner_mass;
+} fr_boxes;
+
+/* Passes those of n items whose squares are above `low` and at most `high`. */
+typedef struct {
+    const double *squares;
+    ptrdiff_t n;
+    double low, high;
+} fr_sieve;
 
 /* Sums of w t^k and of w y t^k, interleaved; and of w |y|. */
 typedef struct {
@@ -46,20 +81,32 @@ typedef struct {
 } fr_batch;
 
 typedef struct {
-    /* Squared distances from the query to n points; infinity up to a multiple of FR_ROW_STEP. */
-    void (*distances)(const double *points, ptrdiff_t ld, ptrdiff_t n_dims, ptrdiff_t n,
-                      const double *query, double *squares);
+    /* Squared distances from the query to the runs' points, and the least of them. Unless it is
+     * NULL, `masses` gets theirs. */
+    double (*distances)(const fr_runs *runs, const double *query, double *squares, double *masses);
+
+    /* Lists the starts of the boxes wholly within the square `low` as inner, and of the others that
+     * come within `high` as the shell. If that is negative, it sets `near` and `far` instead. */
+    void (*sort_boxes)(fr_boxes *boxes, const double *query, double low, double high);
 
     fr_bracket (*bracket)(const double *squares, const double *masses, ptrdiff_t n, double limit);
 
-    /* Lists the places of the squares within a limit, and counts them; -1 if they exceed `room`. */
-    ptrdiff_t (*select)(const double *squares, ptrdiff_t n, double limit, ptrdiff_t room,
-                        ptrdiff_t *places);
+    /* Copies the columns that pass, perhaps in place, and counts them. Unless it is NULL, `starts`
+     * says where each run of the columns lies. */
+    ptrdiff_t (*sift)(fr_sieve sieve, const double *from, ptrdiff_t ld, const int64_t *starts,
+                      ptrdiff_t n_rows, double *to, ptrdiff_t to_ld);
 
-    /* Replaces squared distances by kernel values, and sets weighted to those times the weights.
-     * Points nearer than `nearest` get zero, and a Gaussian is one there. */
-    void (*weigh)(double *squares, const double *weights, ptrdiff_t n, fr_shape shape,
-                  double radius_squared, double nearest, double *weighted);
+    /* Lists the starts of the runs that have a square within the limit, and counts them. */
+    ptrdiff_t (*runs_within)(const fr_runs *runs, const double *squares, double limit,
+                             int64_t *starts);
+
+    /* The weighted products of a polynomial's terms about the query: a lower triangle, then a row
+     * with the target. Degree 0 reads `squares`. Returns zero if they are too many. */
+    int (*products)(const fr_runs *runs, const double *query, const double *squares,
+                    fr_kernel kernel, int degree, double *sums, ptrdiff_t ld);
+
+    /* Replaces squared distances by kernel values, and multiplies the weights by those. */
+    void (*weigh)(double *squares, double *weights, ptrdiff_t n, fr_kernel kernel);
 
     void (*roots)(const double *values, ptrdiff_t n, double *out);
 

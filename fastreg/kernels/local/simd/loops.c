@@ -2,10 +2,9 @@
 
 #include "../../losses/simd/elementary.h"
 #include "sweep.h"
+#include "search.h"
 
 #define EACH_VECTOR(i, n) for (ptrdiff_t i = 0; i < (n); i += FR_LANES)
-
-enum { RUN_VECTORS = FR_ROW_STEP / FR_LANES };
 
 INLINE vec square_root(vec x)
 {
@@ -19,109 +18,133 @@ INLINE vec square_root(vec x)
 #endif
 }
 
-INLINE double total(vec x) { return lane_sums(x, x)[0]; }
-
-static void distances(const double *points, ptrdiff_t ld, ptrdiff_t n_dims, ptrdiff_t n,
-                      const double *query, double *squares)
+/* The slow part of a kernel: |u|^inner, or the Gaussian itself. */
+INLINE vec kernel_core(vec square, fr_shape shape, double scale, double nearest)
 {
-    for (ptrdiff_t run = 0; run < n; run += FR_ROW_STEP) {
-        vec sums[RUN_VECTORS] = {{0}};
-        for (ptrdiff_t j = 0; j < n_dims; j++)
-            UNROLLED for (int v = 0; v < RUN_VECTORS; v++) {
-                vec offset = load(points + j * ld + run + v * FR_LANES) - query[j];
-                sums[v] = multiply_add(offset, offset, sums[v]);
-            }
-        UNROLLED for (int v = 0; v < RUN_VECTORS; v++) store(squares + run + v * FR_LANES, sums[v]);
+    if (!shape.inner) {
+        vec u2 = (square - nearest) * scale;
+        return keep_where((uvec)u2 <= (uvec)splat(FR_GAUSSIAN_END), vec_exp(u2 * -0.5));
     }
-    for (; n % FR_ROW_STEP; n++) squares[n] = INFINITY;
+    vec u2 = square * scale;
+    if (nearest > 0) u2 = choose(square >= nearest, u2, splat(2));
+    if (shape.inner == 2) return u2;
+    if (shape.inner == 1) return square_root(u2);
+    return square_root(u2) * u2;
 }
 
-/* Adds a vector to the running mass, largest and next of a bracket. No square is NaN. */
-INLINE void add_to_bracket(vec square, vec masses, double limit, vec *mass, vec *largest, vec *next)
+INLINE vec kernel_from(vec core, fr_shape shape)
 {
-#if FR_LANES == 8 && defined(__AVX512F__)
-    __mmask8 within = _mm512_cmp_pd_mask(square, splat(limit), _CMP_LE_OQ);
-    *mass = _mm512_mask_add_pd(*mass, within, *mass, masses);
-    *largest = _mm512_mask_max_pd(*largest, within, *largest, square);
-    *next = _mm512_mask_min_pd(*next, ~within, *next, square);
-#else
-    ivec within = square <= limit;
-    vec inner = keep_where(within, square), outer = choose(within, splat(INFINITY), square);
-    *mass += keep_where(within, masses);
-    *largest = choose(inner > *largest, inner, *largest);
-    *next = choose(outer < *next, outer, *next);
-#endif
+    if (!shape.inner) return core;
+    if (!shape.outer) return keep_where(core <= 1 + 2 * FR_EDGE, splat(1));
+    vec factor = 1 - core, kernel = factor;
+    if (shape.outer > 1) kernel *= factor;
+    if (shape.outer > 2) kernel *= factor;
+    return keep_where(core <= 1 - shape.inner * FR_EDGE, kernel);
 }
 
-static fr_bracket bracket(const double *squares, const double *masses, ptrdiff_t n, double limit)
+INLINE double scale_of(fr_kernel kernel)
 {
-    vec mass[2] = {{0}}, largest[2] = {{0}}, next[2] = {splat(INFINITY), splat(INFINITY)};
-    for (ptrdiff_t i = 0; i < n; i += 2 * FR_LANES)
-        UNROLLED for (int half = 0; half < 2; half++)
-            add_to_bracket(load(squares + i + half * FR_LANES), load(masses + i + half * FR_LANES),
-                           limit, mass + half, largest + half, next + half);
-    vec most = choose(largest[0] > largest[1], largest[0], largest[1]);
-    vec least = choose(next[0] < next[1], next[0], next[1]);
-    fr_bracket found = {total(mass[0] + mass[1]), 0, INFINITY};
-    UNROLLED for (int lane = 0; lane < FR_LANES; lane++) {
-        found.largest = most[lane] > found.largest ? most[lane] : found.largest;
-        found.next = least[lane] < found.next ? least[lane] : found.next;
-    }
-    return found;
+    return 1 / (kernel.radius_squared > DBL_MIN ? kernel.radius_squared : DBL_MIN);
 }
 
-INLINE unsigned lanes_within(vec x, double limit)
+static void weigh(double *squares, double *weights, ptrdiff_t n, fr_kernel kernel)
 {
-#if FR_LANES == 8 && defined(__AVX512F__)
-    return _mm512_cmp_pd_mask(x, splat(limit), _CMP_LE_OQ);
-#elif FR_LANES == 4 && defined(__AVX__)
-    return _mm256_movemask_pd((vec)(x <= limit));
-#else
-    unsigned bits = 0;
-    UNROLLED for (int lane = 0; lane < FR_LANES; lane++)
-        bits |= (unsigned)(x[lane] <= limit) << lane;
-    return bits;
-#endif
-}
-
-static ptrdiff_t select_within(const double *squares, ptrdiff_t n, double limit, ptrdiff_t room,
-                               ptrdiff_t *places)
-{
-    ptrdiff_t count = 0;
-    for (ptrdiff_t run = 0; run < n; run += FR_ROW_STEP) {
-        unsigned bits = 0;
-        UNROLLED for (int i = 0; i < FR_ROW_STEP; i += FR_LANES)
-            bits |= lanes_within(load(squares + run + i), limit) << i;
-        for (; bits; bits &= bits - 1) {
-            if (count == room) return -1;
-            places[count++] = run + __builtin_ctz(bits);
-        }
-    }
-    return count;
-}
-
-static void weigh(double *squares, const double *weights, ptrdiff_t n, fr_shape shape,
-                  double radius_squared, double nearest, double *weighted)
-{
-    double scale = 1 / fmax(radius_squared, DBL_MIN);
-    double end = shape.outer ? 1 - 2 * FR_EDGE : 1 + 2 * FR_EDGE;
+    double scale = scale_of(kernel);
     EACH_VECTOR(i, n) {
-        vec square = load(squares + i), kernel = splat(1);
-        if (shape.inner) {
-            vec u2 = square * scale, power = u2;
-            if (shape.inner != 2) power = square_root(u2);
-            if (shape.inner == 3) power *= u2;
-            for (int k = 0; k < shape.outer; k++) kernel *= 1 - power;
-            kernel = keep_where(u2 <= end, kernel);
-        } else {
-            vec u2 = (square - nearest) * scale;
-            kernel = keep_where(u2 <= FR_GAUSSIAN_END,
-                                vec_exp(clamp(u2, 0, FR_GAUSSIAN_END) * -0.5));
-        }
-        kernel = keep_where(square >= nearest, kernel);
-        store(squares + i, kernel);
-        store(weighted + i, kernel * load(weights + i));
+        vec core = kernel_core(load(squares + i), kernel.shape, scale, kernel.nearest);
+        vec values = kernel_from(core, kernel.shape);
+        store(squares + i, values);
+        store(weights + i, values * load(weights + i));
     }
+}
+
+enum { MOST_FUSED = 6 };
+
+INLINE vec core_of_run(fr_runs runs, ptrdiff_t run, int v, const vec *query, const double *squares,
+                       fr_kernel kernel, double scale, int n_dims)
+{
+    const double *coordinates = runs.coordinates + runs.starts[run] + v;
+    vec square = splat(0);
+    if (!n_dims) square = load(squares + run * FR_RUN + v);
+    UNROLLED for (int j = 0; j < n_dims; j++) {
+        vec offset = load(coordinates + j * runs.ld) - query[j];
+        if (j) square = multiply_add(offset, offset, square);
+        else square = offset * offset;
+    }
+    return kernel_core(square, kernel.shape, scale, kernel.nearest);
+}
+
+INLINE void add_terms(fr_runs runs, ptrdiff_t at, const vec *query, vec kernel, int n_dims,
+                      int degree, vec totals[][MOST_FUSED])
+{
+    vec terms[MOST_FUSED + 1], weight = kernel * load(runs.weights + at);
+    int m = 1 + n_dims;
+    UNROLLED for (int j = 0; j < n_dims; j++) {
+        terms[1 + j] = load(runs.coordinates + j * runs.ld + at) - query[j];
+        UNROLLED for (int k = 0; k <= j && degree > 1; k++)
+            terms[m++] = terms[1 + j] * terms[1 + k];
+    }
+    terms[m] = load(runs.targets + at);
+    totals[0][0] += weight;
+    totals[m][0] = multiply_add(weight, terms[m], totals[m][0]);
+    UNROLLED for (int k = 1; k < m; k++) {
+        vec weighted = weight * terms[k];
+        totals[k][0] += weighted;
+        UNROLLED for (int j = k; j <= m; j++)
+            totals[j][k] = multiply_add(weighted, terms[j], totals[j][k]);
+    }
+}
+
+/* The kernels' cores are found some runs ahead, so that no sum waits for a root or a series. */
+INLINE void products_of(fr_runs runs, const double *place, const double *squares, fr_kernel kernel,
+                        int n_dims, int degree, double *sums, ptrdiff_t ld)
+{
+    enum { AHEAD = 8 };
+    const int m = 1 + n_dims + (degree > 1) * n_dims * (n_dims + 1) / 2;
+    const double scale = scale_of(kernel);
+    vec totals[MOST_FUSED + 1][MOST_FUSED], query[MOST_FUSED], cores[AHEAD][FR_RUN / FR_LANES];
+    UNROLLED for (int j = 0; j < n_dims; j++) query[j] = splat(place[j]);
+    UNROLLED for (int j = 0; j <= m; j++)
+        UNROLLED for (int k = 0; k < m; k++) totals[j][k] = splat(0);
+    for (ptrdiff_t run = -AHEAD; run < runs.count; run++)
+        EACH_IN_RUN(v) {
+            vec *core = &cores[(size_t)run % AHEAD][v / FR_LANES];
+            if (__builtin_expect(run >= 0, 1))
+                add_terms(runs, runs.starts[run] + v, query, kernel_from(*core, kernel.shape),
+                          n_dims, degree, totals);
+            if (__builtin_expect(run + AHEAD < runs.count, 1))
+                *core = core_of_run(runs, run + AHEAD, v, query, squares, kernel, scale, n_dims);
+        }
+    UNROLLED for (int j = 0; j <= m; j++)
+        UNROLLED for (int k = 0; k <= j && k < m; k++) sums[j * ld + k] = total(totals[j][k]);
+}
+
+/* Each degree's default kernel gets code of its own. */
+INLINE int products_by_kernel(const fr_runs *runs, const double *query, const double *squares,
+                              fr_kernel kernel, int n_dims, int degree, double *sums, ptrdiff_t ld)
+{
+    fr_kernel usual = {{0, 0}, kernel.radius_squared, kernel.nearest};
+    if (degree) usual.shape = (fr_shape){3, 3}, usual.nearest = 0;
+    if (kernel.shape.inner == usual.shape.inner && (!degree || !kernel.nearest))
+        products_of(*runs, query, squares, usual, n_dims, degree, sums, ld);
+    else products_of(*runs, query, squares, kernel, n_dims, degree, sums, ld);
+    return 1;
+}
+
+static int products(const fr_runs *runs, const double *query, const double *squares,
+                    fr_kernel kernel, int degree, double *sums, ptrdiff_t ld)
+{
+#define CASE(dims, power) \
+    if (degree == power && (!power || runs->n_dims == dims)) \
+        return products_by_kernel(runs, query, squares, kernel, dims, power, sums, ld)
+    CASE(0, 0);
+    CASE(1, 1);
+    CASE(2, 1);
+    CASE(3, 1);
+    CASE(4, 1);
+    CASE(1, 2);
+    CASE(2, 2);
+    return 0;
 }
 
 static void roots(const double *values, ptrdiff_t n, double *out)
@@ -137,8 +160,11 @@ static void times_centred(const double *factors, const double *values, double ce
 
 FR_DEFINE_LOOPS(fr_local_loops) = {
     .distances = distances,
+    .sort_boxes = sort_boxes,
     .bracket = bracket,
-    .select = select_within,
+    .sift = sift,
+    .runs_within = runs_within,
+    .products = products,
     .weigh = weigh,
     .roots = roots,
     .times_centred = times_centred,
