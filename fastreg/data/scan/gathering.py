@@ -89,9 +89,10 @@ def gather(sources: Iterable[Source], wanted: Callable[[Source], float]) -> Iter
     run: list[Source] = []
     n_rows, enough, is_first, form = 0, 0.0, True, None
     for source in sources:
-        if form != (form := _form(source)) and run:
+        form = (form or _form(run[0])) if run else None
+        if run and _form(source) != form:
             yield join(run)
-            run, n_rows, enough, is_first = [], 0, 0.0, False
+            run, n_rows, enough, is_first, form = [], 0, 0.0, False, None
         run.append(source)
         n_rows, enough = n_rows + source.table.n_rows, max(enough, wanted(source))
         if n_rows >= enough:
