@@ -51,6 +51,7 @@ SAME = {
     "title from a sheet": "Sales,,,,\n,,,,\nHome,,Place,,Money\n" + CLEAN,
     "separator line": "sep=;\n" + saved(sep=";"),
     "blank rows": "\n\n" + with_line("\n  \n,,,,\n\r\n") + ",,,,\n\n",
+    "blank rows in quotes": saved(quoting=csv.QUOTE_ALL) + '"","","","",""\n' * 2,
     "all blank rows": CLEAN.replace("\n", "\n\n"),
     "padded names": " size , rooms,region ,age, Price \n" + "".join(LINES),
     "padded values": CLEAN.replace(",", " , "),
@@ -78,7 +79,7 @@ def test_same_fit_and_folds_as_the_clean_file(variant):
     held = TABLE.price[fr.Folds(3).labels(400) == 0]
     assert_close(moments.fold_sums().test(0).means[-1], held.mean())
     predicted = fr.ols(moments).predict(rows_of(SAME[variant], None))
-    assert np.isnan(predicted).sum() == (2 if variant == "blank rows" else 0)
+    assert np.isnan(predicted).sum() == (2 if variant.startswith("blank rows") else 0)
     assert_close(predicted[~np.isnan(predicted)], fr.ols(moments).predict(TABLE))
 
 

@@ -40,14 +40,8 @@ class Dialect(NamedTuple):
         return block.replace(f'{self.separator} "'.encode(), f'{self.separator}"'.encode())
 
     def rows(self, block: bytes) -> Iterator[list[str]]:
-        """For a look at a few cells. A line that is too long for the csv module is passed over."""
-        reader = csv.reader(
-            _lines(block, None), delimiter=self.separator, skipinitialspace=self.is_padded
-        )
-        while True:
-            with suppress(csv.Error):
-                yield from filter(any, reader)
-                return
+        """For a look at a few cells."""
+        return (row.cells for row in _rows(_lines(block, None), self.separator, self.is_padded))
 
 
 class Row(NamedTuple):
@@ -83,10 +77,10 @@ def _lines(block: bytes, newline: str | None = "\n") -> io.TextIOWrapper:
 
 def _rows(lines: Iterable[str], separator: str, is_padded: bool) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded)
-    with suppress(csv.Error):  # a cell past the module's limit on length ends the sample
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield Row(cells, reader.line_num)
+    while True:
+        with suppress(csv.Error):  # passes over a cell that is too long for the module
+            yield from (Row(cells, reader.line_num) for cells in reader if "".join(cells).strip())
+            return
 
 
 def _guess(

@@ -1,7 +1,6 @@
 """Parses a block of CSV with polars: a clean one straight to numbers, any other by way of text."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 from typing import Any
@@ -50,8 +49,8 @@ class Parser:
         self.missing_numbers = list({float(word) for word in words if cells.NUMBER.fullmatch(word)})
         # Row by row, so that the first few speak for every column.
         numbers = list(chain.from_iterable(zip_longest(*samples.values(), fillvalue="")))
-        markers = Counter(filter(self.missing.__contains__, filter(None, numbers))).most_common(1)
-        self.marker = markers[0][0] if markers else None  # the word for missing, once one is met
+        # The word for missing, once one is met.
+        self.marker = next(filter(self.missing.__contains__, filter(None, numbers)), None)
         self.decimal = options.decimal or cells.decimal_mark(numbers, dialect.separator)
         is_shown = options.decimal or self.decimal == "," or "." in "".join(numbers)
         # Whether 1.234 may yet turn out to be a whole number.
@@ -69,13 +68,13 @@ class Parser:
         """The numbers of lines and of rows that are not blank, and the needed columns."""
         block = self.dialect.unpad(block)
         is_quoted = blocks.has_quoted_fields(block, self.separator)
-        if (table := self._if_clean(block, is_quoted)) is not None:
-            n_lines = table.height
-        else:
-            text = self._as_text(block, is_quoted)
-            table, n_lines = self._tidied(text, block, is_quoted), text.height
-        if is_quoted and n_lines != (n_lines := blocks.count(block, "\n")):
+        if (table := self._if_clean(block, is_quoted)) is None:
+            table = self._tidied(self._as_text(block, is_quoted))
+        n_lines = blocks.count(block, "\n") if is_quoted else table.height
+        if n_lines != table.height:
             self._check_quotes(block)
+            block = re.sub(rb'"[^"]*"', lambda cell: cell[0].replace(b"\n", b" "), block)
+        table = self._without_blank_rows(table, block)
         if table.n_chunks() > max(table.height / FEWEST_ROWS_A_PIECE, 1):
             table = table.rechunk()
         columns: dict[int, Any] = {
@@ -107,7 +106,7 @@ class Parser:
 
     def _as_text(self, block: bytes, is_quoted: bool) -> pl.DataFrame:
         try:
-            return self._read(block, is_quoted, {})
+            return self._read(block, is_quoted, {}).select(pl.all().str.strip_chars())
         except pl.exceptions.PolarsError as error:
             if "utf-8" in str(error).lower():
                 raise blocks.not_text(self.options.encoding) from None
@@ -159,15 +158,10 @@ class Parser:
                 table = table.with_columns(self._numbers(self.grouped, strict=True))
         except pl.exceptions.PolarsError:
             return None
-        if table[OVERFLOW].null_count() < table.height:
-            return None
-        if all(table[key].has_nulls() for key in self.types):
-            is_blank = pl.all_horizontal(pl.col(list(self.types)).is_null())
-            return None if table.select(is_blank.any()).item() else table
-        return table
+        return table if table[OVERFLOW].null_count() == table.height else None
 
-    def _tidied(self, text: pl.DataFrame, block: bytes, is_quoted: bool) -> pl.DataFrame:
-        text, names = text.select(pl.all().str.strip_chars()), self.dialect.names
+    def _tidied(self, text: pl.DataFrame) -> pl.DataFrame:
+        names = self.dialect.names
         if (overflows := text[OVERFLOW].fill_null("") != "").any():
             raise LineError(
                 overflows.arg_max(),
@@ -191,17 +185,23 @@ class Parser:
                     is_all_text = not converted[key].count()
                     cause = cells.describe_stray(names[at], text[key][row], is_free, is_all_text)
                     raise LineError(row, cause)
+        return converted
+
+    def _without_blank_rows(self, table: pl.DataFrame, block: bytes) -> pl.DataFrame:
         # Where there is one column, an empty line is how a missing value is written.
-        if len(names) == 1:
-            return converted
-        is_row = text.select(pl.any_horizontal(pl.all() != "").fill_null(False)).to_series()
-        if self.predicts and not is_row.all():
-            # Separators alone may be a row of missing values, and predictions must stay in step.
-            if is_quoted:
-                self._check_quotes(block)
-                block = re.sub(rb'"[^"]*"', b"text", block)
-            is_row = pl.Series([bool(line.strip(b" \r")) for line in block.split(b"\n")[1:]])
-        return converted.filter(is_row)
+        if len(self.dialect.names) == 1 or not all(table[key].has_nulls() for key in self.types):
+            return table
+        is_blank = np.ones(table.height, bool)
+        for key in self.types:
+            is_blank &= table[key].is_null().to_numpy()
+        if not is_blank.any():
+            return table
+        # Separators alone may be a row of missing values, and predictions must stay in step.
+        filling = " \r" if self.predicts else f' \r\t\xa0"{self.dialect.separator}'
+        lines = block.split(b"\n")[1:]
+        for row in np.flatnonzero(is_blank).tolist():
+            is_blank[row] = not lines[row].decode(errors="replace").strip(filling)
+        return table.filter(pl.Series(~is_blank))
 
     def _numbers(self, keys: list[str], strict: bool = False) -> pl.Expr:
         values = pl.col(keys)

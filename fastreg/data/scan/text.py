@@ -19,9 +19,18 @@ from fastreg.data.scan.roles import Batch, Layout, Roles
 from fastreg.data.scan.text_options import TextOptions
 
 # polars spreads each block over its threads; several at once keep those busy between blocks.
-BLOCKS_AT_ONCE = 3
+BLOCKS_AT_ONCE, CELLS_AT_ONCE = 3, 4_000_000
 BYTES_A_COLUMN, LARGEST_BLOCK_BYTES = 1 << 14, 64 << 20
 GLANCE_CELLS, SAMPLE_VALUES, MOST_CELLS = 200, 1000, 2_000_000
+
+
+def _blocks_at_once(first: bytes, dialect: Dialect) -> int:
+    """None for a small file, and fewer if cells are short: as text, each takes some 50 bytes."""
+    if 8 * len(first) < blocks.BLOCK_BYTES:
+        return 0
+    start = first[:4096]
+    n_cells = (1 + start.count(dialect.separator.encode())) * len(first) // len(start)
+    return min(max(CELLS_AT_ONCE // n_cells, 1), BLOCKS_AT_ONCE)
 
 
 class TextReader:
@@ -45,11 +54,10 @@ class TextReader:
             target = next(iter(layout.targets), None)
             is_watched = target is not None and self.options.skip_footer is None
             watch = footers.Watch(dialect, target or 0)
-            is_small = 8 * len(first) < blocks.BLOCK_BYTES
             parsed = in_order(
                 lambda block: (block, *call(parser.parse, block)),
                 chain(iter([first]), lines),
-                0 if is_small else BLOCKS_AT_ONCE,
+                _blocks_at_once(first, dialect),
             )
             del first
             try:
