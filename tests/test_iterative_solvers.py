@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import signal, sparse
 
 import fastreg as fr
 from fastreg.data.design import Design
 from fastreg.data.source import training_source
+from fastreg.data.threads import using_threads
 from fastreg.linear import iterative, krylov, ridge
 
 each_solver = pytest.mark.parametrize("solver", ["cg", "lsmr", "lbfgs", "bfgs", "gd", "newton"])
@@ -33,6 +34,17 @@ def test_each_solver_finds_the_direct_answer(solver, form):
     fit = fr.ridge(form(X), np.c_[y, -y], [5, 0.1], sample_weight=weights, solver=solver)
     expected = [expected_coef(X, y, weights, 5), -expected_coef(X, y, weights, 0.1)]
     assert_allclose(fit.coef, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("n_threads", [1, 5])
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.asfortranarray, sparse.csr_array, lambda X: np.c_[X, X][:, :11]]
+)
+def test_chunks_of_rows_add_up_on_any_number_of_threads(form, n_threads):
+    X, y, weights = data(30_011)
+    with using_threads(n_threads):
+        fit = fr.ridge(form(X), y, 5, sample_weight=weights, solver="lsmr")
+    assert_allclose(fit.coef, expected_coef(X, y, weights, 5), rtol=1e-9)
 
 
 @each_solver
@@ -80,7 +92,7 @@ def test_nearly_aliased_columns_are_not_taken_for_a_tie():
 
 @pytest.mark.parametrize("solver", ["cg", "lsmr"])
 def test_a_layout_that_takes_two_readings(solver, monkeypatch):
-    monkeypatch.setattr(krylov, "WIDEST_PACKED", 0)
+    monkeypatch.setattr(krylov, "layout_of", lambda table: 0)
     X, y, weights = data()
     fit = fr.ridge(np.asfortranarray(X), y, 5, sample_weight=weights, solver=solver)
     assert_allclose(fit.coef, expected_coef(X, y, weights, 5), rtol=1e-9)
@@ -129,3 +141,14 @@ def test_auto_iterates_only_where_it_can_prove_the_answer_quickly(case, monkeypa
         assert np.linalg.norm(coef - direct) < 2e-9 * np.linalg.norm(direct)
     else:
         assert_array_equal(coef, direct)
+
+
+@pytest.mark.parametrize(("correlation", "is_slower"), [(0, False), (0.9, True)])
+def test_a_sample_shows_which_columns_would_be_slow(correlation, is_slower):
+    X = signal.lfilter(
+        [1], [1, -correlation], np.random.default_rng(0).standard_normal((3000, 300))
+    )
+    X *= np.geomspace(1e-6, 1e6, 300)
+    X[:, 0], X[0, 1] = 7, np.nan
+    table = training_source(X, X[:, 2], None, None, "drop").table
+    assert iterative._looks_slower(table, 60) == is_slower

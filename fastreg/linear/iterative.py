@@ -11,12 +11,15 @@ import numpy as np
 
 from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.design import Design
-from fastreg.data.source import Source
 from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Flags, Floats
+from fastreg.kernels.optimize.normal_product import dot, layout_of
 from fastreg.kernels.optimize.objective import Callables
-from fastreg.linear.krylov import Scaled, conjugate_gradients, dot, fused_kernel, lsmr
+from fastreg.kernels.packer import read_block
+from fastreg.kernels.table import Table
+from fastreg.linear.krylov import Scaled, conjugate_gradients, lsmr
 from fastreg.linear.primal import part_along
+from fastreg.moments.equations import row_norms
 from fastreg.optimize.local import Settings, descend
 
 ITERATIVE_SOLVERS = ("cg", "lsmr", "lbfgs", "bfgs", "gd")
@@ -28,7 +31,9 @@ PROVEN_ERROR = 1e-9
 FEWEST_PASSES, MOST_PASSES = 50, 1000
 # In multiply-adds of the dense kernel, as measured by bench/test_optimizers.py: a dense cell and a
 # stored value of X, in an iteration that reads it once, and in one that reads it twice.
-FUSED_WORK, TWO_PASS_WORK = (10, 60), (70, 150)
+FUSED_WORK, TWO_PASS_WORK = (10, 30), (70, 150)
+# Below this many passes a lost trial is a large share of the time, so a sample is asked first.
+SCREENED_PASSES, SAMPLED_ROWS, PASSES_A_SPREAD = 200, 64, 20
 # Columns whose lengths are within this factor need no scaling.
 EVEN_LENGTHS = 1.5
 MOST_ALIASES = 30
@@ -48,17 +53,48 @@ def _on_one_scale(problem: Scaled, features: Flags) -> Scaled:
     return Scaled(problem.design, 0, problem.scales[features].min() * features)
 
 
-def passes_for_a_factor(source: Source) -> float:
+def passes_to_try(table: Table) -> float:
+    """Of conjugate gradients: as many as a factor would cost, or none if those will not do."""
+    passes = _passes_for_a_factor(table)
+    if passes < FEWEST_PASSES or (passes < SCREENED_PASSES and _looks_slower(table, passes)):
+        return 0
+    return min(passes, MOST_PASSES)
+
+
+def _passes_for_a_factor(table: Table) -> float:
     """How many iterations take as long as forming and factoring X'X, or XX' if that is smaller."""
-    table = source.table
     n, p = table.n_rows, table.n_features
-    dense, is_fused = p - table.n_sparse, fused_kernel(source) is not None
+    dense, is_fused = p - table.n_sparse, bool(layout_of(table))
     products = (n * dense + table.n_stored) * (dense + table.n_stored / n) / 2
     cell_work, entry_work = FUSED_WORK if is_fused else TWO_PASS_WORK
     one_pass = n * dense * cell_work + (table.n_stored + n + p) * entry_work
     if n < p:
         products = n * n * dense / 2
-    return (products + min(n, p) ** 3) / (one_pass * table.n_targets + 2e6)
+    return (products + min(n, p) ** 3 / 4) / (one_pass * table.n_targets + 5e5)
+
+
+def _looks_slower(table: Table, passes: float) -> bool:
+    """Whether dense columns are too correlated, or have too few rows, for so many iterations.
+
+    The eigenvalues of a few rows' products spread with those of X'X. The largest do not count,
+    since each costs only an iteration or two.
+    """
+    n, p = table.n_rows, table.n_features
+    if table.n_sparse or min(n, p) < 4 * SAMPLED_ROWS:
+        return False
+    most_spread = passes / PASSES_A_SPREAD * (1 - min(math.sqrt(p / n), 0.9))
+    if most_spread < 1:
+        return True
+    numbers = np.arange(SAMPLED_ROWS) * n // SAMPLED_ROWS
+    rows = read_block(table, 0, SAMPLED_ROWS, None, numbers)[:, 1 : 1 + p]
+    with np.errstate(all="ignore"), serial_blas():
+        rows -= rows.mean(axis=0)
+        rows /= row_norms(rows.T)
+        rows[~np.isfinite(rows)] = 0
+        rows /= row_norms(rows)[:, None] + 1e-300
+        values = np.linalg.eigvalsh(rows @ rows.T)[1 : -SAMPLED_ROWS // 8]
+        # The mean square of the eigenvalues of the columns' correlations.
+        return bool(values.var() / values.mean() ** 2 * p / SAMPLED_ROWS > most_spread)
 
 
 def _on_penalised_scale(problem: Scaled, penalties: Floats) -> Scaled:
@@ -175,9 +211,7 @@ def _least_norm(problem: Scaled, coefs: Floats) -> Floats:
         draw = random.standard_normal(len(used)) * used
         part = _null_part(problem, draw - basis @ draw @ basis)
         if part is None:
-            return (
-                coefs - part_along(_sparse(basis) * problem.scales, coefs) if len(basis) else coefs
-            )
+            return _without(_sparse(basis) * problem.scales, coefs)
         involved, squares = np.abs(part) > ROUNDED_ENTRY, dot(part, part)
         if squares > 2 * MOST_ALIASES:  # its mean is the number of aliases left
             break
@@ -205,6 +239,16 @@ def _null_part(problem: Scaled, vector: Floats) -> Floats | None:
             return None
         vector = part
     return vector
+
+
+def _without(null: Floats, coefs: Floats) -> Floats:
+    """Unrelated aliases go one by one, lest the rounding of a large one swamp a small one."""
+    if not len(null):
+        return coefs
+    from scipy.sparse.csgraph import connected_components
+
+    count, groups = connected_components((null != 0) @ (null != 0).T)
+    return coefs - sum(part_along(null[groups == group], coefs) for group in range(count))
 
 
 def _sparse(basis: Floats) -> Floats:

@@ -1,39 +1,30 @@
 """Conjugate gradients and LSMR for `|y - Xw|² + sum(penalties * w²)`, from products with X."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.data.design import Design
-from fastreg.data.passes import reading_work, rows_worth_a_result, sum_rows
-from fastreg.data.source import Source
+from fastreg.data.passes import LARGEST_CHUNK_WORK, reading_work, rows_worth_a_result
+from fastreg.data.threads import get_num_threads
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.optimize.normal_product import dense_product, packed_product, sparse_product
-from fastreg.kernels.table import CompressedRows
+from fastreg.kernels.optimize.crew import Crew
+from fastreg.kernels.optimize.normal_product import NormalProduct, dot, layout_of
 
-# Beyond this, a block that fits the cache has too few rows to read columns quickly.
-WIDEST_PACKED = 512
-
-
-def dot(a: Floats, b: Floats) -> float:
-    """Without NumPy's BLAS, whose threads would fight ours."""
-    return float(np.einsum("i,i", a, b))
+SMALLEST_CHUNK_WORK, USUAL_CHUNKS, MOST_CHUNKS = 5e5, 8, 128
 
 
-def fused_kernel(source: Source) -> Callable[[int, int], Callable[..., Floats]] | None:
-    """The `normal_product` for a range of rows, if there is one for this X."""
-    X: Any = source.features[0]
-    if isinstance(X, CompressedRows):
-        return lambda a, b: partial(sparse_product, X.columns, X.values, X.row_starts[a : b + 1])
-    is_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype in ("d", "f")
-    if is_matrix and X.flags.c_contiguous and X.flags.aligned:
-        return lambda a, b: partial(dense_product, X[a:b])
-    if not source.schema.categories and source.table.n_features <= WIDEST_PACKED:
-        return lambda a, b: partial(packed_product, source.table, a)
-    return None
+def _one_reading(design: Design, scales: Floats) -> NormalProduct | None:
+    table = design.table
+    if not layout_of(table):
+        return None
+    work = table.n_rows * reading_work(table)
+    wanted = max(work / LARGEST_CHUNK_WORK, min(work / SMALLEST_CHUNK_WORK, USUAL_CHUNKS))
+    pairs = round(min(wanted, table.n_rows / rows_worth_a_result(table), MOST_CHUNKS) / 2)
+    origins, crew = design.origins[1 : 1 + len(scales)], Crew(get_num_threads())
+    return NormalProduct(table, origins, design.roots, scales, crew, max(2 * pairs, 1))
 
 
 class Scaled:
@@ -41,8 +32,7 @@ class Scaled:
 
     def __init__(self, design: Design, penalties: Floats | float, scales: Floats) -> None:
         self.design, self.scales, self.damping = design, scales, penalties * scales**2
-        self.kernel, self.work = fused_kernel(design.source), reading_work(design.table) / 2
-        self.fewest_rows = rows_worth_a_result(design.table)
+        self.one_reading = _one_reading(design, scales)
 
     def times(self, coef: Floats) -> Floats:
         product: Floats = self.design.times((coef * self.scales)[None])[0]
@@ -52,23 +42,13 @@ class Scaled:
         self, coef: Floats, target: Floats, factor: float, replace: bool = False
     ) -> tuple[float, Floats]:
         """r'r and A'r, for `r = A @ coef - factor * target`, which may `replace` the target."""
-        design, kernel = self.design, self.kernel
-        if kernel is None:
-            residuals = self.times(coef) - factor * target
-            if replace:
-                target[:] = residuals
-            product = design.transposed_times(residuals[None])[0]
-            return dot(residuals, residuals), product * self.scales
-        origins, unscaled = design.origins[1 : 1 + len(coef)], coef * self.scales
-        sums = sum_rows(
-            design.n_rows,
-            self.work,
-            lambda a, b: kernel(a, b)(
-                origins, design.roots[a:b], target[a:b], factor, replace, unscaled
-            ),
-            fewest_rows=self.fewest_rows,
-        )
-        return float(sums[-1]), sums[:-1] * self.scales
+        if self.one_reading is not None:
+            return self.one_reading(coef, target, factor, replace)
+        residuals = self.times(coef) - factor * target
+        if replace:
+            target[:] = residuals
+        product = self.design.transposed_times(residuals[None])[0]
+        return dot(residuals, residuals), product * self.scales
 
     def gradient(self, coef: Floats, target: Floats, factor: float = 1) -> tuple[float, Floats]:
         """Half the objective for `factor * target`, and its gradient."""

@@ -15,13 +15,7 @@ from fastreg.kernels.linear.definite import solve_definite
 from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import LinearFit, Reader
 from fastreg.linear.grams import feature_gram
-from fastreg.linear.iterative import (
-    FEWEST_PASSES,
-    MOST_PASSES,
-    passes_for_a_factor,
-    solve_if_easy,
-    solve_iteratively,
-)
+from fastreg.linear.iterative import MOST_PASSES, passes_to_try, solve_if_easy, solve_iteratively
 from fastreg.linear.ols import SOLVERS, Solver, choose_route
 from fastreg.linear.primal import (
     LARGEST_CONDITION,
@@ -120,8 +114,7 @@ def _passes_to_try(problem: Problem, route: Route) -> float:
     if not isinstance(source, Source) or (route == "dual" and not source.table.n_sparse):
         return 0
     # A narrow fit keeps its sums, for partial_fit.
-    passes = passes_for_a_factor(source) if source.table.n_features > MOST_KEPT_FEATURES else 0
-    return min(passes, MOST_PASSES) if passes >= FEWEST_PASSES else 0
+    return passes_to_try(source.table) if source.table.n_features > MOST_KEPT_FEATURES else 0
 
 
 class _Primal:

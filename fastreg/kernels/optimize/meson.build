@@ -9,5 +9,6 @@ modules = [
   'driver',
   'model_residuals',
   'marquardt',
+  'crew',
   'normal_product',
 ]

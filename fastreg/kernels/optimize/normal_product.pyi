@@ -1,33 +1,20 @@
-from fastreg.kernels.arrays import Floats, Numbers
+from fastreg.kernels.arrays import Floats
+from fastreg.kernels.optimize.crew import Crew
 from fastreg.kernels.table import Table
 
-def dense_product(
-    X: Numbers,
-    origins: Floats,
-    roots: Floats,
-    targets: Floats,
-    factor: float,
-    replace: bool,
-    coef: Floats,
-) -> Floats: ...
-def packed_product(
-    table: Table,
-    start: int,
-    origins: Floats,
-    roots: Floats,
-    targets: Floats,
-    factor: float,
-    replace: bool,
-    coef: Floats,
-) -> Floats: ...
-def sparse_product(
-    columns: Numbers,
-    values: Floats,
-    starts: Numbers,
-    origins: Floats,
-    roots: Floats,
-    targets: Floats,
-    factor: float,
-    replace: bool,
-    coef: Floats,
-) -> Floats: ...
+def dot(a: Floats, b: Floats) -> float: ...
+def layout_of(table: Table) -> int: ...
+
+class NormalProduct:
+    def __init__(
+        self,
+        table: Table,
+        origins: Floats,
+        roots: Floats,
+        scales: Floats,
+        crew: Crew,
+        n_chunks: int,
+    ) -> None: ...
+    def __call__(
+        self, coef: Floats, targets: Floats, factor: float, replace: bool
+    ) -> tuple[float, Floats]: ...

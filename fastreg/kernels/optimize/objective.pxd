@@ -47,3 +47,6 @@ cdef class Objective:
     cdef double value_at(self, const double* x, double* gradient) except? -1 nogil
     cdef int gradient_at(self, const double* x, double value, double* gradient) except -1 nogil
     cdef double both_at(self, const double* x, double* gradient) except? -1 nogil
+
+
+cdef object aligned_zeros(Py_ssize_t n_rows, Py_ssize_t width)

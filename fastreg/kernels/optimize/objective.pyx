@@ -13,8 +13,7 @@ cdef Py_ssize_t SMALLEST_REUSED = 1 << 14
 cdef class Objective:
     """A smooth function of `size` parameters. It serves one optimiser at a time.
 
-    Its methods run without the GIL unless `needs_gil` is set. One that spreads its rows over
-    threads takes the GIL for that, in a `with gil` block.
+    Its methods run without the GIL unless `needs_gil` is set.
     """
 
     def __init__(self, Py_ssize_t size):
@@ -77,6 +76,13 @@ cdef class Objective:
         gradient = np.full(self.size, np.nan)
         cdef double[::1] out = gradient
         return self.both_at(&x[0], &out[0]), gradient
+
+
+cdef object aligned_zeros(Py_ssize_t n_rows, Py_ssize_t width):
+    """A matrix that starts on a cache line."""
+    memory = np.zeros(n_rows * width + 7)
+    cdef Py_ssize_t first = (-<size_t>first_cell(memory) & 63) // 8
+    return memory[first : first + n_rows * width].reshape(n_rows, width)
 
 
 cdef double as_value(object value) except? -1:
