@@ -44,6 +44,7 @@ class Settings:
     trace: bool = False
     rescale: bool = True
     max_fun: int | None = None
+    keeps_guess: bool = True  # of BFGS, which gains nothing by it far from any quadratic
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -80,7 +81,9 @@ class Settings:
             )
         if self.method == "newton":
             return Newton(size, dense_step)
-        return {"gd": Direction, "cg": ConjugateGradient, "bfgs": BFGS}[self.method](size)
+        if self.method == "bfgs":
+            return BFGS(size, self.keeps_guess)
+        return ConjugateGradient(size) if self.method == "cg" else Direction(size)
 
     def begin(self, objective: Objective, start: Floats) -> Descent:
         direction, step = self.direction(len(start)), self.step or 0

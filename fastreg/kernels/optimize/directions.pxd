@@ -9,6 +9,7 @@ cdef class Direction:
     cdef bint is_exact  # the last proposal came from a positive semi-definite Hessian
     cdef bint needs_sharp_gradients, has_learned
     cdef double reach  # the inverse of the curvature along the last step
+    cdef double energy  # s'y of the last pair as it is stored
     cdef Step last
     cdef fr_rows rows  # the first two hold the last s and y
     cdef object memory
@@ -16,6 +17,7 @@ cdef class Direction:
     cdef double* row(self, Py_ssize_t index) noexcept nogil
     cdef fr_rows first_rows(self, Py_ssize_t count) noexcept nogil
     cdef void forget(self) noexcept nogil
-    cdef bint record(self, Line line, Py_ssize_t row, double factor) except -1 nogil
+    cdef bint record(self, Line line, Py_ssize_t row, Py_ssize_t earlier,
+                     double factor) except -1 nogil
     cdef int learn(self, Line line) except -1 nogil
     cdef double propose(self, Line line) except? -1 nogil

@@ -10,6 +10,11 @@ from fastreg.kernels.dispatch cimport simd
 
 # From this size on, L-BFGS is as fast as memory delivers its history, so it keeps that in floats.
 cdef Py_ssize_t SMALLEST_SINGLE = 1 << 15
+# Two steps are made conjugate if the curvature between them is this near to symmetric, and if that
+# leaves this share of the later one's.
+cdef double ASYMMETRY = 0.03, LEAST_LEFT = 0.01
+# The shares of y'Hy at which BFGS's first guess may grow or shrink, and is spent.
+cdef double SHARE_TO_GROW = 0.01, SHARE_TO_SHRINK = 0.8, SPENT_SHARE = 1e-12
 
 
 cdef class Direction:
@@ -32,15 +37,31 @@ cdef class Direction:
     cdef void forget(self) noexcept nogil:
         self.reach, self.has_learned = 1, False
 
-    cdef bint record(self, Line line, Py_ssize_t row, double factor) except -1 nogil:
-        """Store the step to the line's trial; tell whether the function curves upward along it."""
-        line.store_step(self.rows, row, factor, &self.last)
-        cdef bint is_convex = self.last.sy > 0 and 0 < self.last.yy < INFINITY
-        self.reach = self.last.sy / self.last.yy if is_convex else 2 * self.reach
-        return is_convex
+    cdef bint record(self, Line line, Py_ssize_t row, Py_ssize_t earlier,
+                     double factor) except -1 nogil:
+        """Store the step to the line's trial; tell whether the function curves upward along it.
+
+        Where the function is nearly quadratic, the pair is made conjugate to one in `earlier` rows,
+        as exact line searches would have made it. Then learning it does not undo that one.
+        """
+        line.store_step(self.rows, row, earlier, factor, &self.last)
+        if not (self.last.sy > 0 and 0 < self.last.yy < INFINITY):
+            self.reach *= 2
+            return False
+        cdef double before = self.energy
+        cdef double[2] shares
+        self.reach, self.energy = self.last.sy / self.last.yy, factor * factor * self.last.sy
+        if not self.has_learned or earlier == row:
+            return True
+        shares[0], shares[1] = factor * self.last.sy0 / before, factor * self.last.ys0 / before
+        cdef double left = self.energy - shares[0] * shares[1] * before
+        if (left > LEAST_LEFT * self.energy
+                and (shares[0] - shares[1]) ** 2 * before < ASYMMETRY ** 2 * left):
+            self.energy = line.conjugate(shares)
+        return self.energy > 0
 
     cdef int learn(self, Line line) except -1 nogil:
-        self.has_learned = self.record(line, 0, 1)
+        self.has_learned = self.record(line, 0, 0, 1)
         return 0
 
     cdef double propose(self, Line line) except? -1 nogil:
@@ -72,50 +93,76 @@ cdef class ConjugateGradient(Direction):
 
 
 cdef class BFGS(Direction):
-    """Keeps the inverse Hessian H, and adds `s u' + u s'` to it after each step.
+    """Keeps the inverse Hessian H as two parts: what the steps showed, and what is left of a guess.
 
-    The update is slow to enlarge an H that is too small, so H is first multiplied by `s'y / y'Hy`
-    whenever that exceeds 1 (the self-scaling of Oren and Luenberger, 1974, in one direction only).
+    The update is slow to correct a guess of the wrong size, so that part is first scaled to make
+    `y'Hy = s'y`. Once it counts for little, all of H is enlarged instead if `y'Hy` is too small
+    (the self-scaling of Oren and Luenberger, 1974, in one direction only).
     """
 
-    cdef double[:, ::1] inverse
+    cdef double[:, :, ::1] parts
+    cdef Py_ssize_t n_parts, most_parts
 
-    def __init__(self, Py_ssize_t size):
-        Direction.__init__(self, size, 4)
-        self.inverse, self.needs_scaling = np.zeros((size, size)), True
+    def __init__(self, Py_ssize_t size, bint keeps_guess):
+        """Without `keeps_guess` there is one part, for half the work."""
+        Direction.__init__(self, size, 6)  # s, y, Hy for each part, s again, and y again
+        self.most_parts, self.needs_scaling = 1 + keeps_guess, True
+        self.parts = np.empty((self.most_parts, size, size))
 
     cdef int learn(self, Line line) except -1 nogil:
-        cdef Py_ssize_t n = self.size, ld = self.rows.stride // 8, i
-        cdef double* inverse = &self.inverse[0, 0]
-        cdef double* s = self.row(0)
-        cdef double* y = self.row(1)
-        cdef double* u = self.row(2)
-        if not self.record(line, 0, 1):
+        cdef Py_ssize_t n = self.size, part, i
+        cdef double* shown = &self.parts[0, 0, 0]
+        cdef double* guess = &self.parts[self.most_parts - 1, 0, 0]
+        cdef double[2] ratios = [0, 0]  # y'Hy / s'y
+        if not self.record(line, 0, 4, 1):
             return 0
+        memcpy(self.row(4), self.row(0), 2 * self.rows.stride)
         if not self.has_learned:
-            memset(inverse, 0, n * n * sizeof(double))
+            memset(shown, 0, self.most_parts * n * n * sizeof(double))
             for i in range(n):
-                inverse[i * n + i] = self.reach
-            self.has_learned = True
-        gemv(b"T", n, n, -1 / self.last.sy, inverse, n, y, 0, u)
-        cdef double ratio = -simd.dot(y, u, n), growth = 1 / ratio if 0 < ratio < 1 else 1
-        cdef double along = (1 + growth * ratio) / (2 * self.last.sy)
-        for i in range(n):
-            u[i] = growth * u[i] + along * s[i]
-        # [s u] [u s]'. dsyr2 would wake the BLAS's threads for matrices far too small for them.
-        memcpy(self.row(3), s, n * sizeof(double))
-        gemm(b"N", b"T", n, n, 2, 1, s, 2 * ld, u, ld, growth, inverse, n)
+                guess[i * n + i] = self.reach
+            self.has_learned, self.n_parts = True, self.most_parts
+        for part in range(self.n_parts):
+            gemv(b"T", n, n, 1 / self.energy, shown + part * n * n, n, self.row(1), 0,
+                 self.row(2 + part))
+            ratios[part] = simd.dot(self.row(1), self.row(2 + part), n)
+        cdef double ratio = ratios[0] + ratios[1], growth = 1 / ratio if 0 < ratio < 1 else 1
+        cdef double of_guess = growth
+        if ratios[1] > (SHARE_TO_GROW if ratio < 1 else SHARE_TO_SHRINK) * ratio > 0:
+            growth, of_guess = 1, max((1 - ratios[0]) / ratios[1], 0.5)
+        self.update(0, growth, 1 + growth * ratios[0])
+        if self.n_parts == 2:
+            self.update(1, of_guess, of_guess * ratios[1])
+            if ratios[1] < SPENT_SHARE * ratio:
+                self.n_parts = 1
+                for i in range(n * n):
+                    shown[i] += guess[i]
         return 0
+
+    cdef void update(self, Py_ssize_t part, double growth, double along) noexcept nogil:
+        """Scale the part, and add `s u' + u s'` to it."""
+        cdef Py_ssize_t n = self.size, ld = self.rows.stride // 8, i
+        cdef const double* s = self.row(0)
+        cdef double* u = self.row(2 + part)
+        along /= 2 * self.energy
+        for i in range(n):
+            u[i] = along * s[i] - growth * u[i]
+        # [s u] [u s]'. dsyr2 would wake the BLAS's threads for matrices far too small for them.
+        gemm(b"N", b"T", n, n, 2, 1, s, (2 + part) * ld, u, (2 - part) * ld, growth,
+             &self.parts[part, 0, 0], n)
 
     cdef double propose(self, Line line) except? -1 nogil:
         if not self.has_learned:
             return Direction.propose(self, line)
-        gemv(b"T", self.size, self.size, -1, &self.inverse[0, 0], self.size, line.here.gradient, 0,
-             line.direction)
-        return simd.dot(line.direction, line.here.gradient, self.size)
+        cdef Py_ssize_t n = self.size, part
+        for part in range(self.n_parts):
+            gemv(b"T", n, n, -1, &self.parts[part, 0, 0], n, line.here.gradient, part,
+                 line.direction)
+        return simd.dot(line.direction, line.here.gradient, n)
 
     def inverse_hessian(self, scales):
-        inverse = np.asarray(self.inverse) if self.has_learned else self.reach * np.eye(self.size)
+        inverse = (np.sum(self.parts[: self.n_parts], axis=0) if self.has_learned
+                   else self.reach * np.eye(self.size))
         return (inverse + inverse.T) / 2 * scales * scales[:, None]
 
 
@@ -144,7 +191,8 @@ cdef class LimitedBFGS(Direction):
     cdef int learn(self, Line line) except -1 nogil:
         cdef Py_ssize_t slot = (self.newest + 1) % self.n_slots
         # A pair means the same at any size. This one suits the range of floats.
-        if self.record(line, 2 * slot, 1 / sqrt(-line.slope * line.length)):
+        cdef double factor = 1 / sqrt(-line.slope * line.length)
+        if self.record(line, 2 * slot, 2 * max(self.newest, 0), factor):
             self.newest, self.n_used = slot, max(self.n_used, slot + 1)
             self.has_learned = self.is_pending = True
         else:

@@ -26,6 +26,8 @@ cdef double ATTAINABLE = 1e-6
 cdef double BRISK = 1e-3
 # Conjugacy needs steps near the line's minimum, which backtracking finds only from beyond it.
 cdef double OVERSHOOT = 5
+# A gain of this share of the value is near the error of forward differences.
+cdef double ROUGH_GAIN = 1e-10
 cdef double SECONDS_A_CALL = 0.05
 cdef int STEPS_IN_A_ROW = 10, FIRST_SCALE_CHECK = 50, FIRST_REVIEW = 40
 
@@ -177,6 +179,8 @@ cdef class Descent:
                 return DIVERGED
 
         cdef double gain = -self.line.slope * self.line.length
+        if gain <= ROUGH_GAIN * fabs(self.line.here.value) and self.sharpen():
+            return RUNNING
         cdef double tiny = (0.01 * self.tolerance + 1e-15) ** 2 * (
             step.xx + 1e-8 * self.start_squares)
         cdef bint is_small = gain <= enough or step.ss <= tiny

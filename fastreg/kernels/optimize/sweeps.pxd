@@ -16,7 +16,7 @@ cdef extern from "optimize.h" nogil:
         double* next_gradient
         double* direction
         fr_rows rows
-        Py_ssize_t row
+        Py_ssize_t row, earlier
         double factor
 
     ctypedef struct fr_targets:
@@ -27,7 +27,7 @@ cdef extern from "optimize.h" nogil:
     ctypedef void (*fr_sweep)(const fr_operands*, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
 
     ctypedef struct fr_optimize_loops:
-        fr_sweep move, scale, difference, dots, mix
+        fr_sweep move, scale, difference, conjugate, dots, mix
         double gaps(const double*, const double*, const double*, double, Py_ssize_t, double*) nogil
         void normal_product(fr_rows, Py_ssize_t, const double*, const double*, fr_targets,
                             const double*, double*) nogil
@@ -45,6 +45,7 @@ cdef struct Point:
 # Products among a step s, the change y of the gradient, and the point x that it reached.
 cdef struct Step:
     double ss, sy, yy, xx
+    double sy0, ys0  # with an earlier s0 and y0
 
 
 cdef class Vectors:
@@ -61,7 +62,8 @@ cdef class Vectors:
     cdef const double* run(self, fr_sweep sweep, Py_ssize_t n_totals) except NULL nogil
     cdef bint move(self, double length, double* copy) except -1 nogil
     cdef double scale(self, double* gradient, const double* unscaled=*) except? -1 nogil
-    cdef int store_step(self, fr_rows rows, Py_ssize_t row, double factor,
+    cdef int store_step(self, fr_rows rows, Py_ssize_t row, Py_ssize_t earlier, double factor,
                         Step* step) except -1 nogil
+    cdef double conjugate(self, const double* shares) except? -1 nogil
     cdef const double* dots(self, fr_rows rows, Py_ssize_t row) except NULL nogil
     cdef double mix(self, double factor, fr_rows rows, const double* coef) except? -1 nogil

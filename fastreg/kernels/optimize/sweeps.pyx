@@ -16,7 +16,7 @@ cdef class Vectors:
 
     def __init__(self, Py_ssize_t size, Py_ssize_t n_rows, spread):
         self.size, self.spread = size, spread
-        self.totals = np.empty((max(size // CHUNK, 1), 2 * n_rows + 4))
+        self.totals = np.empty((max(size // CHUNK, 1), 2 * n_rows + 6))
         self.memory = np.zeros((6, size))
         cdef double[:, ::1] rows = self.memory
         self.here.x, self.here.gradient = &rows[0, 0], &rows[1, 0]
@@ -67,14 +67,19 @@ cdef class Vectors:
         self.operands.unscaled = unscaled if unscaled else gradient
         return self.run(loops.scale, 1)[0]
 
-    cdef int store_step(self, fr_rows rows, Py_ssize_t row, double factor,
+    cdef int store_step(self, fr_rows rows, Py_ssize_t row, Py_ssize_t earlier, double factor,
                         Step* step) except -1 nogil:
         """Write s and y, from `here` to the trial and times `factor`, to two of the rows."""
         self.operands.rows, self.operands.row, self.operands.factor = rows, row, factor
-        self.operands.next_gradient = self.trial.gradient
-        cdef const double* totals = self.run(loops.difference, 4)
-        step[0] = Step(totals[0], totals[1], totals[2], totals[3])
+        self.operands.next_gradient, self.operands.earlier = self.trial.gradient, earlier
+        cdef const double* totals = self.run(loops.difference, 6)
+        step[0] = Step(totals[0], totals[1], totals[2], totals[3], totals[4], totals[5])
         return 0
+
+    cdef double conjugate(self, const double* shares) except? -1 nogil:
+        """Take shares of the earlier s and y from those just stored, and return their product."""
+        self.operands.coef = shares
+        return self.run(loops.conjugate, 1)[0]
 
     cdef const double* dots(self, fr_rows rows, Py_ssize_t row) except NULL nogil:
         """Each row's products with the gradient and with `row`; valid until the next pass."""

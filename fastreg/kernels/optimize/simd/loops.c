@@ -11,6 +11,14 @@ INLINE double cell(const char *row, ptrdiff_t i, int single)
     return single ? ((const float *)row)[i] : ((const double *)row)[i];
 }
 
+INLINE void set_cell(char *row, ptrdiff_t i, double value, int single)
+{
+    if (single)
+        ((float *)row)[i] = value;
+    else
+        ((double *)row)[i] = value;
+}
+
 INLINE vec cells(const char *row, ptrdiff_t i, int single)
 {
     return single ? read_vector(row + 4 * i, 4) : read_vector(row + 8 * i, 8);
@@ -44,17 +52,35 @@ INLINE void difference_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, 
                           int single)
 {
     char *s = o.rows.data + o.row * o.rows.stride, *y = s + o.rows.stride;
-    double ss = 0, sy = 0, yy = 0, xx = 0;
-    _Pragma("omp simd reduction(+ : ss, sy, yy, xx)") for (ptrdiff_t i = start; i < stop; i++) {
+    const char *s0 = o.rows.data + o.earlier * o.rows.stride, *y0 = s0 + o.rows.stride;
+    double ss = 0, sy = 0, yy = 0, xx = 0, sy0 = 0, ys0 = 0;
+    _Pragma("omp simd reduction(+ : ss, sy, yy, xx, sy0, ys0)")
+    for (ptrdiff_t i = start; i < stop; i++) {
         double unit = 1 / o.scales[i - start], place = o.next_x[i] * unit;
         double step = (o.next_x[i] - o.x[i]) * unit, change = o.next_gradient[i] - o.gradient[i];
         ss += step * step, sy += step * change, yy += change * change, xx += place * place;
-        if (single)
-            ((float *)s)[i] = o.factor * step, ((float *)y)[i] = o.factor * change;
-        else
-            ((double *)s)[i] = o.factor * step, ((double *)y)[i] = o.factor * change;
+        sy0 += step * cell(y0, i, single), ys0 += change * cell(s0, i, single);
+        set_cell(s, i, o.factor * step, single);
+        set_cell(y, i, o.factor * change, single);
     }
     totals[0] += ss, totals[1] += sy, totals[2] += yy, totals[3] += xx;
+    totals[4] += sy0, totals[5] += ys0;
+}
+
+INLINE void conjugate_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, double *totals,
+                         int single)
+{
+    char *s = o.rows.data + o.row * o.rows.stride, *y = s + o.rows.stride;
+    const char *s0 = o.rows.data + o.earlier * o.rows.stride, *y0 = s0 + o.rows.stride;
+    double sy = 0, of_s0 = o.coef[0], of_y0 = o.coef[1];
+    _Pragma("omp simd reduction(+ : sy)") for (ptrdiff_t i = start; i < stop; i++) {
+        double step = cell(s, i, single) - of_s0 * cell(s0, i, single);
+        double change = cell(y, i, single) - of_y0 * cell(y0, i, single);
+        sy += step * change;
+        set_cell(s, i, step, single);
+        set_cell(y, i, change, single);
+    }
+    totals[0] += sy;
 }
 
 INLINE void dots_tile(const fr_operands o, ptrdiff_t first, int count, ptrdiff_t start,
@@ -230,10 +256,11 @@ static void normal_product(fr_rows rows, ptrdiff_t width, const double *origins,
     }
 
 IN_EITHER_PRECISION(difference)
+IN_EITHER_PRECISION(conjugate)
 IN_EITHER_PRECISION(dots)
 IN_EITHER_PRECISION(mix)
 
 FR_DEFINE_LOOPS(fr_optimize_loops) = {
-    .move = move, .scale = scale, .difference = difference, .dots = dots, .mix = mix,
-    .gaps = gaps, .normal_product = normal_product,
+    .move = move, .scale = scale, .difference = difference, .conjugate = conjugate, .dots = dots,
+    .mix = mix, .gaps = gaps, .normal_product = normal_product,
 };

@@ -18,7 +18,7 @@ typedef struct {
     const double *x, *gradient, *unscaled, *coef;
     double *next_x, *copy, *next_gradient, *direction;
     fr_rows rows;
-    ptrdiff_t row;
+    ptrdiff_t row, earlier;
     double factor;
 } fr_operands;
 
@@ -38,8 +38,12 @@ typedef struct {
     fr_sweep scale;
 
     /* With s = (next_x - x) / scales and y = next_gradient - gradient: stores factor * s and
-     * factor * y from `row` on, and sums s's, s'y, y'y and the squares of next_x / scales. */
+     * factor * y from `row` on, and sums s's, s'y, y'y and the squares of next_x / scales; then,
+     * with s0 and y0 in the rows from `earlier` on, s'y0 and y's0. */
     fr_sweep difference;
+
+    /* Of those stored rows: s -= coef[0] * s0 and y -= coef[1] * y0; sums s'y. */
+    fr_sweep conjugate;
 
     /* For each of an even count of rows, its products with the gradient and with `row`. */
     fr_sweep dots;
