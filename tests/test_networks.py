@@ -10,9 +10,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg as fr
 from fastreg.data.source import training_source
-from fastreg.data.threads import each_on_threads
 from fastreg.iterative.network_training import Standardised
 from fastreg.kernels.networks.hidden_layer import NetworkLoss
+from fastreg.kernels.optimize.crew import Crew
 
 ACTIVATIONS = {
     "tanh": np.tanh,
@@ -46,7 +46,7 @@ def test_the_objective_and_its_gradient(activation, form, edges):
     rows = Standardised(training_source(form(X), Y, weights), "average")
     table, origins = rows.design.table, rows.design.origins
     loss = NetworkLoss(
-        table, origins, rows.factors, 9, activation, 2, weights.sum(), edges, each_on_threads
+        table, origins, rows.factors, 9, activation, 2, weights.sum(), edges, Crew(3)
     )
 
     def expected(theta):
@@ -183,3 +183,12 @@ def test_predicting_from_a_scan():
     X = np.random.default_rng(0).standard_normal((40, 2))
     fit = fr.neural_fit(X, X[:, 0], 2, alpha=1.0)
     assert np.allclose(fit.predict(fr.scan(X)), fit.predict(X))
+
+
+def test_the_summary_lists_the_units():
+    X, y, _ = data()
+    model = small().fit(X, np.c_[y, -y])
+    table = model.summary().to_frame().to_numpy()
+    units = np.tanh(table[1:, 0] + X @ model.coefs_[0])
+    assert_allclose(table[0, 1:] + units @ table[1:, 1:], model.predict(X), atol=1e-10)
+    assert ": 300 rows" in repr(model.summary())

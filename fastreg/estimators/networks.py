@@ -8,6 +8,7 @@ from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.estimators.base import Estimator, two_dimensional
 from fastreg.iterative.network import Activation, NetworkFit, neural_fit
 from fastreg.kernels.arrays import Floats
+from fastreg.linear.summary import Summary
 
 
 class NeuralRegressor(MultiOutputMixin, Estimator):
@@ -64,3 +65,8 @@ class NeuralRegressor(MultiOutputMixin, Estimator):
     def intercepts_(self) -> list[Floats]:
         result: NetworkFit = self._fitted()
         return [result.biases, result.intercepts]
+
+    def summary(self) -> Summary:
+        """That of `result_`."""
+        result: NetworkFit = self._fitted()
+        return result.summary()

@@ -13,7 +13,7 @@ from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.passes import map_rows, reading_work
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Unknown, training_source
-from fastreg.data.threads import blas_for, run_tasks
+from fastreg.data.threads import blas_for, each_on_threads
 from fastreg.iterative.network_training import (
     FIRST_NOISE,
     UNIT_WORK,
@@ -23,8 +23,9 @@ from fastreg.iterative.network_training import (
     Training,
 )
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.networks.hidden_layer import ACTIVATIONS, Band
+from fastreg.kernels.networks.hidden_layer import ACTIVATIONS, Band, inner_layer
 from fastreg.linear.fit import Reader, frozen
+from fastreg.linear.summary import Section, Summary, number
 from fastreg.optimize.local import Settings
 from fastreg.optimize.starts import generator
 from fastreg.storage import Saveable
@@ -81,9 +82,10 @@ class NetworkFit(Saveable):
 
     @cached_property
     def _layers(self) -> tuple[Floats, Floats]:
-        inner = self.reader.lay_out(self.biases, self.directions)
-        outer = np.column_stack([self.intercepts, self.outputs])
-        return np.ascontiguousarray(inner), np.ascontiguousarray(outer)
+        by_unit = self.reader.lay_out(self.biases, self.directions)
+        inner = inner_layer(*by_unit.T.shape)
+        inner[:, : len(by_unit)] = by_unit.T
+        return inner, np.ascontiguousarray(np.column_stack([self.intercepts, self.outputs]))
 
     def predict(self, X: Any, *, unknown: Unknown | None = None) -> Floats:
         """The network's output for each row. Frames are matched by column name."""
@@ -102,6 +104,26 @@ class NetworkFit(Saveable):
         if not np.isfinite(out.sum()):
             check_values(source, fitting=False)
         return out[:, 0] if self.reader.coding.schema.single_target else out
+
+    def summary(self) -> Summary:
+        """A table of each unit's bias and outputs, with the statistics of the training."""
+        targets = self.reader.coding.schema.target_labels
+        columns = {"bias": ("bias", np.r_[np.nan, self.biases])}
+        for target, line in zip(targets, np.c_[self.intercepts, self.outputs], strict=True):
+            columns[f"to {target}"] = (f"to {target}", line)
+        section = Section(
+            ", ".join(targets),
+            f"Network of {self.activation} units for {', '.join(targets)}: {self.n_obs:,} rows",
+            ("(intercept)", *(f"unit {k + 1}" for k in range(len(self.biases)))),
+            columns,
+            [
+                ("Objective", number(self.loss)),
+                ("Weight decay", number(self.alpha)),
+                ("Iterations", f"{self.n_iter:,}{'' if self.converged else ', not converged'}"),
+            ],
+        )
+        dropped = f"Rows dropped for a missing value: {self.n_dropped:,}."
+        return Summary([section], [dropped] * bool(self.n_dropped))
 
     def __repr__(self) -> str:
         ending = "converged" if self.converged else "not converged"
@@ -171,7 +193,7 @@ def neural_fit(
     if solver == "auto":
         is_small = size**2 < max(design.n_rows * network.work_a_row / 4, 1e5)
         solver = "bfgs" if is_small and size <= LARGEST_BFGS else "lbfgs"
-    settings = Settings(solver, max_iter=max_iter, memory=30, rescale=False)
+    settings = Settings(solver, max_iter=max_iter, memory=30, rescale=False, keeps_guess=False)
     random = generator(random_state, "random_state")
     seeds = random.integers(2**63, size=starts)
     network.draw_samples(random)
@@ -180,13 +202,11 @@ def neural_fit(
         weights = network.first_weights(np.random.default_rng(seeds[index]))
         return Training(network, settings, weights, decay)
 
-    ends: dict[int, _End] = {}
-
-    def train(_: None, index: int) -> None:
+    def train(index: int) -> _End:
         training = begin(index, first.decay) if index else first
         converged = training.finish(tol)
         run = training.run
-        ends[index] = _End(run.x, run.value, training.n_iter, converged, training.curve)
+        return _End(run.x, run.value, training.n_iter, converged, training.curve)
 
     try:
         with blas_for(min(size, 500)):
@@ -194,11 +214,11 @@ def neural_fit(
             if alpha == "auto":
                 first.choose_decay()
             is_split = len(network.band_edges(design.n_rows)) > 2
-            run_tasks(starts, lambda: None, train, most_threads=1 if is_split else None)
+            ends = each_on_threads(starts, train, most_threads=1 if is_split else None)
     finally:
         network.is_abandoned = True
 
-    losses = np.array([ends[index].loss for index in range(starts)])
+    losses = np.array([end.loss for end in ends])
     best = ends[int(losses.argmin())]
     if not best.converged:
         curve = best.curve

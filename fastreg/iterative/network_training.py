@@ -7,9 +7,10 @@ import numpy as np
 from fastreg.data.design import Design
 from fastreg.data.passes import reading_work
 from fastreg.data.source import Source, Unknown
-from fastreg.data.threads import each_on_threads
+from fastreg.data.threads import get_num_threads
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.networks.hidden_layer import NetworkLoss
+from fastreg.kernels.optimize.crew import Crew
 from fastreg.linear.fit import Reader
 from fastreg.moments.coding import all_levels
 from fastreg.optimize.local import Settings
@@ -20,9 +21,9 @@ WINDOW = 25
 MOST_ROUNDS, ROUGH_TOLERANCE, FIRST_NOISE, LEAST_DECAY = 10, 1e-2, 0.01, 1e-4
 # Samples grow by this factor, from the larger of a count of rows and a multiple of the weights.
 SAMPLE_GROWTH, SMALLEST_SAMPLE, ROWS_A_WEIGHT = 4, 2000, 12
-# In multiply-adds: the cost of an activation, and the least work that repays waking a thread.
+# In multiply-adds: the cost of an activation, and the least work that repays a thread.
 UNIT_WORK = 40
-SMALLEST_BAND_WORK = 2e6
+SMALLEST_BAND_WORK = 2.5e5
 LARGEST_BAND_WORK = 1e8
 MOST_BANDS = 64
 
@@ -106,9 +107,8 @@ class Network:
         edges = self.band_edges(design.n_rows if sample is None else len(sample))
         data = design.table, design.origins, self.rows.factors
         decay *= weight / design.weight
-        return NetworkLoss(
-            *data, self.hidden, self.activation, decay, weight, edges, each_on_threads, sample
-        )
+        crew = Crew(get_num_threads())
+        return NetworkLoss(*data, self.hidden, self.activation, decay, weight, edges, crew, sample)
 
 
 class Training:

@@ -1,11 +1,13 @@
 from collections.abc import Sequence
 
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.optimize.crew import Crew
 from fastreg.kernels.optimize.objective import Objective
-from fastreg.kernels.optimize.sweeps import Spread
 from fastreg.kernels.table import Table
 
 ACTIVATIONS: tuple[str, ...]
+
+def inner_layer(width: int, n_units: int) -> Floats: ...
 
 class Band:
     def __init__(
@@ -32,6 +34,6 @@ class NetworkLoss(Objective):
         alpha: float,
         total_weight: float,
         edges: Sequence[int],
-        spread: Spread,
+        crew: Crew,
         numbers: Integers | None = None,
     ) -> None: ...

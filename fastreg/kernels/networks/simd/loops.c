@@ -90,4 +90,30 @@ static void propagate(const double *residuals, ptrdiff_t n_targets, const double
     }
 }
 
-FR_DEFINE_LOOPS(fr_network_loops) = {.activate = activate, .propagate = propagate};
+static void gather(const fr_entry *entries, ptrdiff_t count, const double *weights, ptrdiff_t width,
+                   double *row, ptrdiff_t ld)
+{
+    for (ptrdiff_t k = 0; k < width; k += FR_LANES) {
+        vec sum = {0};
+        for (const fr_entry *entry = entries; entry < entries + count; entry++)
+            sum = multiply_add(load(weights + entry->column * width + k), splat(entry->value), sum);
+        UNROLLED for (int lane = 0; lane < FR_LANES; lane++) row[(k + lane) * ld] += sum[lane];
+    }
+}
+
+static void scatter(const fr_entry *entries, ptrdiff_t count, double *sums, ptrdiff_t width,
+                    const double *row, ptrdiff_t ld)
+{
+    for (ptrdiff_t k = 0; k < width; k += FR_LANES) {
+        vec part = {0};
+        UNROLLED for (int lane = 0; lane < FR_LANES; lane++) part[lane] = row[(k + lane) * ld];
+        for (const fr_entry *entry = entries; entry < entries + count; entry++) {
+            double *sum = sums + entry->column * width + k;
+            store(sum, multiply_add(part, splat(entry->value), load(sum)));
+        }
+    }
+}
+
+FR_DEFINE_LOOPS(fr_network_loops) = {
+    .activate = activate, .propagate = propagate, .gather = gather, .scatter = scatter,
+};
