@@ -92,3 +92,12 @@ def test_constant_data():
 def test_bad_options(options):
     with pytest.raises(ValueError, match=r"must be a whole number|the limit is 4,000"):
         fr.ProjectionPursuit(**options).fit(*ridges(20)[:2])
+
+
+def test_the_summary_lists_the_directions():
+    X, y, _ = ridges(200)
+    model = fr.ProjectionPursuit(2).fit(pd.DataFrame(X, columns=list("abcdef")), y)
+    table = model.summary().to_frame()
+    assert list(table.index) == ["(offset)", *"abcdef"]
+    assert_allclose(np.c_[np.ones(200), X] @ table.to_numpy(), model.result_.transform(X))
+    assert f"{model.score(X, y):.4f}" in repr(model.summary())

@@ -5,6 +5,7 @@ from typing import Any, Self
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.estimators.base import Estimator, one_dimensional, two_dimensional
 from fastreg.iterative.pursuit import PursuitFit, projection_pursuit
+from fastreg.linear.summary import Summary
 
 
 class ProjectionPursuit(Estimator):
@@ -45,3 +46,8 @@ class ProjectionPursuit(Estimator):
         self.n_terms_ = len(result.directions)
         self._keep_schema(result.reader.coding.schema)
         return self
+
+    def summary(self) -> Summary:
+        """That of `result_`."""
+        result: PursuitFit = self._fitted()
+        return result.summary()

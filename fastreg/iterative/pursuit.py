@@ -17,6 +17,7 @@ from fastreg.kernels import products
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.fit import Reader, frozen
 from fastreg.linear.problem import Problem
+from fastreg.linear.summary import Section, Summary, number
 from fastreg.moments.coding import against_references
 from fastreg.optimize.starts import generator
 from fastreg.smooth.splines import SplineFit, spline
@@ -78,6 +79,22 @@ class PursuitFit(Saveable):
         """The fitted value of each row. Frames are matched by column name."""
         values: Floats = self.smoother.predict(self.transform(X, unknown=unknown))
         return values
+
+    def summary(self) -> Summary:
+        """A table of the directions, with the statistics of the fit. Print it, or display it."""
+        smooth, target = self.smoother.summary(), self.reader.coding.schema.target_labels[0]
+        terms, lines = self.smoother.terms, np.column_stack([self.offsets, self.directions])
+        section = Section(
+            target,
+            f"Projection pursuit for {target}: {self.n_obs:,} rows",
+            ("(offset)", *self.names),
+            {term.name: (term.name, line) for term, line in zip(terms, lines, strict=True)},
+            [
+                *smooth.sections[0].statistics,
+                ("Curves' edf", ", ".join(number(term.edf, 3) for term in terms)),
+            ],
+        )
+        return Summary([section], [*smooth.notes, "The statistics take the directions as known."])
 
     def __repr__(self) -> str:
         terms = f"{len(self.directions)} term{'s' * (len(self.directions) > 1)}"
@@ -173,7 +190,7 @@ def projection_pursuit(
         ]
         offsets = -slopes @ coding.select(sums.means[:-1])
     reader, source = Reader(coding, problem.drops_missing, unknown), problem.rows("")
-    laid_out = np.pad(reader.lay_out(offsets, slopes), ((0, 0), (0, 1)))
+    laid_out = np.column_stack([reader.lay_out(offsets, slopes), np.zeros(len(slopes))])
     values = multiply(source.with_spare_levels(coding.schema).table, laid_out)[0]
     names = tuple(f"projection {k + 1}" for k in range(len(slopes)))
     labels = replace(schema, n_inputs=len(slopes), names=names, categories={})

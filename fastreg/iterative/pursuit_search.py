@@ -7,10 +7,10 @@ import numpy as np
 
 from fastreg.data.passes import sum_rows
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.networks.ridge_functions import EXACT, RidgeFunctions
+from fastreg.kernels.networks.ridge_functions import EXACT, RidgeFunctions, stepwise_gains
 from fastreg.moments.equations import row_norms
 
-CANDIDATES, BINS, MOST_ROUNDS = 64, 10, 8
+CANDIDATES, MOST_ROUNDS = 64, 8
 # The gain in twice the log-likelihood that is not worth another round.
 SMALL_ROUND = 0.5
 # For each weight of a direction: rows, and rows times the ratio of explained to residual squares.
@@ -82,7 +82,8 @@ def search(
         if stops and best is not None and not score < least:
             break
         best, least = terms, score
-        if stops and (rank == 1 or math.isinf(score) or unexplained < 10 * EXACT):
+        is_complete = rank == 1 or math.isinf(score) or unexplained < 10 * EXACT
+        if count == n_terms or (stops and is_complete):
             break
         residual[-1] = columns[-1] - terms.effects(sample.projections(terms.directions)).sum(axis=0)
     assert best is not None
@@ -110,14 +111,8 @@ def _starts(columns: Floats, weights: Floats, count: int, random: np.random.Gene
     values, axes = np.linalg.eigh(features * weighted @ features.T)
     curved = axes.T[np.argsort(-np.abs(values))[:2]]
     draws = random.standard_normal((CANDIDATES, len(features)))
-    candidates = np.vstack([features @ weighted, curved, draws])
-    candidates = candidates[row_norms(candidates) > 0]
-    candidates /= row_norms(candidates)[:, None]
-    bins = (BINS / 4 * candidates @ features + BINS / 2).clip(0, BINS - 1).astype(np.intp)
-    bins += BINS * np.arange(len(bins))[:, None]
-    sums, sizes = (
-        np.bincount(bins.ravel(), np.tile(each, len(bins)), BINS * len(bins)).reshape(-1, BINS)
-        for each in (weighted, weights)
-    )
-    explained = (sums**2 / (sizes + EXACT * weights.max())).sum(axis=1)
-    return candidates[np.argsort(explained)[::-1][:count]]
+    candidates = np.concatenate([[features @ weighted], curved, draws])
+    lengths = row_norms(candidates)
+    candidates = candidates[lengths > 0] / lengths[lengths > 0, None]
+    gains = stepwise_gains(candidates @ features, columns[-1], weights)
+    return candidates[gains.argsort()[::-1][:count]]

@@ -4,6 +4,8 @@ from fastreg.kernels.arrays import Floats
 
 EXACT: float
 
+def stepwise_gains(projections: Floats, y: Floats, weights: Floats) -> Floats: ...
+
 class RidgeFunctions:
     def __init__(self, rows: Any, directions: Floats, n_knots: int) -> None: ...
     @property

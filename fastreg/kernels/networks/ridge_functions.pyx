@@ -9,10 +9,14 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
+from fastreg.kernels.basis.b_splines import spline_tables
+
 from fastreg.kernels.blas cimport trsv
 from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, FR_ROW_STEP, fr_upcoming, simd
 from fastreg.kernels.lapack cimport cholesky, invert_triangle
 from fastreg.kernels.optimize.objective cimport first_cell
+from fastreg.kernels.padding cimport aligned, padded
+from fastreg.kernels.scratch cimport release, zeroed
 
 cdef Py_ssize_t BLOCK_ROWS = 128, KNOT_SAMPLE = 256
 cdef double CLOSEST_KNOTS = 3e-3
@@ -25,23 +29,32 @@ cdef double SMALL_GAIN = 0.02, SMALL_FREEDOM = 0.05
 cdef double FLOOR = 1e-9
 EXACT = FLOOR
 
+cdef enum:
+    N_STEPS = 10  # between two deviations below the mean and two above
 
-cdef inline void b_splines(const double* knot, double z, double* values,
-                           double* slopes) noexcept nogil:
-    """The four cubics that are not zero between `knot[0]` and `knot[1]` (de Boor, 1972)."""
-    cdef Py_ssize_t degree, r
-    cdef double carried, share
-    values[0], slopes[0] = 1, 0
-    for degree in range(1, 4):
-        carried = 0
-        for r in range(degree):
-            share = values[r] / (knot[r + 1] - knot[r + 1 - degree])
-            values[r] = carried + (knot[r + 1] - z) * share
-            carried = (z - knot[r + 1 - degree]) * share
-            if degree == 3:
-                slopes[r] -= 3 * share
-                slopes[r + 1] = 3 * share
-        values[degree] = carried
+
+def stepwise_gains(const double[:, ::1] projections, const double[::1] y,
+                   const double[::1] weights):
+    """The weighted squares of y that a step function of each standardised projection explains."""
+    cdef Py_ssize_t n = y.shape[0], line, r, step
+    if not projections.shape[1] == weights.shape[0] == n:
+        raise ValueError("the projections do not match y")
+    cdef double[N_STEPS][2] sums
+    cdef double least = 0, place
+    for r in range(n):
+        least = max(least, FLOOR * weights[r])
+    gains = np.zeros(projections.shape[0])
+    cdef double* out = first_cell(gains)
+    for line in range(projections.shape[0]):
+        memset(sums, 0, sizeof(sums))
+        for r in range(n):
+            place = (projections[line, r] + 2) * (N_STEPS / 4.0)
+            step = <Py_ssize_t>min(place, N_STEPS - 1) if place > 0 else 0
+            sums[step][0] += weights[r] * y[r]
+            sums[step][1] += weights[r]
+        for step in range(N_STEPS):
+            out[line] += sums[step][0] ** 2 / (sums[step][1] + least)
+    return gains
 
 
 cdef class RidgeFunctions:
@@ -54,7 +67,9 @@ cdef class RidgeFunctions:
     cdef Py_ssize_t n_terms, rank, n_knots, width, n_curve, size
     cdef double n_obs, weight, squares
     cdef double[::1] state, before, step, penalties
-    cdef double[:, ::1] knots  # of each term, with both ends repeated four times
+    cdef double[:, ::1] knots
+    # For each term and piece: an origin, a scale, and the coefficients [power][function].
+    cdef double[:, :, ::1] pieces
     cdef double[:, ::1] roughness  # [a, k] is the entry (a, a + k) of a band matrix
     cdef double[::1] system
     cdef readonly double rss, edf
@@ -70,21 +85,23 @@ cdef class RidgeFunctions:
         self.state, self.before, self.step = np.zeros((3, self.size))
         memcpy(&self.state[self.n_curve], &directions[0, 0], self.n_terms * self.rank * 8)
         self.penalties = np.full(self.n_terms, FIRST_PENALTY * self.weight)
-        self.knots = np.empty((self.n_terms, n_knots + 6))
+        self.knots = np.zeros((self.n_terms, n_knots))
+        self.pieces = np.zeros((self.n_terms, n_knots + 1, 18))
         self.roughness, self.system = np.empty((self.n_curve, 4)), np.empty(self.size * self.size)
 
     @property
     def directions(self):
-        return np.array(self.state[self.n_curve:]).reshape(self.n_terms, -1)
+        directions = np.empty((self.n_terms, self.rank))
+        memcpy(first_cell(directions), &self.state[self.n_curve], self.n_terms * self.rank * 8)
+        return directions
 
     cdef void place_knots(self, Py_ssize_t term, const double[::1] points) noexcept:
         """Evenly, in the mean of the rank among the sorted points and the share of their range."""
         cdef Py_ssize_t last = points.shape[0] - 1, count = self.n_knots, at = 0, k
         cdef double low = points[0], span = (points[last] - low) or 1.0, wanted, here, ahead
         cdef double gap = span * min(CLOSEST_KNOTS, 0.5 / count)
-        cdef double* knot = &self.knots[term, 3]
-        for k in range(4):
-            knot[-k], knot[count - 1 + k] = low, low + span
+        cdef double* knot = &self.knots[term, 0]
+        knot[0], knot[count - 1] = low, low + span
         for k in range(1, count - 1):
             wanted, knot[k] = 2.0 * k / (count - 1), low + span * k / (count - 1)
             while at < last:
@@ -97,42 +114,45 @@ cdef class RidgeFunctions:
                 at += 1
             knot[k] = min(max(knot[k], knot[k - 1] + gap), low + span - (count - 1 - k) * gap)
 
-    cdef void measure_roughness(self, Py_ssize_t term) noexcept:
-        """The integral of f''² on a span of one. Between knots, f'' is straight."""
-        cdef double values[4]
-        cdef double slopes[3][4]
-        cdef double* knot = &self.knots[term, 3]
-        cdef double length, factor, cube = (knot[self.n_knots - 1] - knot[0]) ** 3
-        cdef Py_ssize_t piece, a, b
+    cdef int tabulate(self, Py_ssize_t term) except -1:
+        """The B-splines on the knots, and the integral of f''² on a span of one."""
+        origins, scales, coefs = spline_tables(self.knots[term], 3, False, 0)[:3]
+        cdef double cube = (self.knots[term, self.n_knots - 1] - self.knots[term, 0]) ** 3, factor
+        cdef const double* tables[3]
+        cdef double* piece
+        cdef Py_ssize_t at, a, b
+        tables[:] = first_cell(origins), first_cell(scales), first_cell(coefs)
         memset(&self.roughness[term * self.width, 0], 0, 4 * self.width * sizeof(double))
-        for piece in range(self.n_knots - 1):
-            length = knot[piece + 1] - knot[piece]
-            for a in range(3):
-                b_splines(knot + piece, knot[piece] + a * length / 2, values, slopes[a])
-            for a in range(4):
-                values[a] = 2 * (slopes[2][a] - 2 * slopes[1][a] + slopes[0][a])
-                slopes[2][a] -= slopes[0][a]
-            factor = cube / length
-            for a in range(4):
+        for at in range(self.n_knots + 1):
+            piece = &self.pieces[term, at, 0]
+            piece[0], piece[1] = tables[0][at], tables[1][at]
+            memcpy(piece + 2, tables[2] + 16 * at, 16 * sizeof(double))
+            factor = cube * piece[1] ** 3
+            for a in range(4 if 0 < at < self.n_knots else 0):
                 for b in range(a, 4):
-                    self.roughness[term * self.width + piece + a, b - a] += factor * (
-                        slopes[2][a] * slopes[2][b] + values[a] * values[b] / 3)
+                    self.roughness[term * self.width + at - 1 + a, b - a] += factor * (
+                        (2 * piece[10 + a] + 3 * piece[14 + a])
+                        * (2 * piece[10 + b] + 3 * piece[14 + b])
+                        + 3 * piece[14 + a] * piece[14 + b])
+        return 0
 
-    cdef double evaluate(self, Py_ssize_t term, double z, double* values, double* slope,
-                         Py_ssize_t* first) noexcept nogil:
+    cdef inline double evaluate(self, Py_ssize_t term, double z, double* values, double* slope,
+                                Py_ssize_t* first) noexcept nogil:
         """One curve, which goes on straight beyond its knots; with its slope and its splines."""
-        cdef const double* knot = &self.knots[term, 3]
-        cdef double inside = min(max(z, knot[0]), knot[self.n_knots - 1]), total = 0
-        cdef double slopes[4]
-        cdef Py_ssize_t piece = 0, k
-        for k in range(1, self.n_knots - 1):
-            piece += inside >= knot[k]
-        b_splines(knot + piece, inside, values, slopes)
-        first[0], slope[0] = term * self.width + piece, 0
+        cdef const double* knot = &self.knots[term, 0]
+        cdef Py_ssize_t at = 0, k
+        for k in range(self.n_knots):
+            at += z >= knot[k]
+        cdef const double* piece = &self.pieces[term, at, 0]
+        cdef const double* c = piece + 2
+        cdef double t = (z - piece[0]) * piece[1], total = 0, rise = 0, weight
+        first[0] = term * self.width + min(max(at - 1, 0), self.n_knots - 2)
         for k in range(4):
-            values[k] += (z - inside) * slopes[k]
-            total += values[k] * self.state[first[0] + k]
-            slope[0] += slopes[k] * self.state[first[0] + k]
+            weight = self.state[first[0] + k]
+            values[k] = c[k] + t * (c[4 + k] + t * (c[8 + k] + t * c[12 + k]))
+            total += weight * values[k]
+            rise += weight * (c[4 + k] + t * (2 * c[8 + k] + 3 * t * c[12 + k]))
+        slope[0] = rise * piece[1]
         return total
 
     def effects(self, const double[:, ::1] projections):
@@ -151,14 +171,15 @@ cdef class RidgeFunctions:
 
     def products(self, const double[:, :] block, const double[::1] roots, Py_ssize_t size):
         """The lower cross-products of `size` derivatives in `state`, and then the residual."""
-        cdef Py_ssize_t n = block.shape[1], ld = BLOCK_ROWS, ld_sums = size + 1 + FR_COLUMN_SLACK
+        cdef Py_ssize_t n = block.shape[1], ld = BLOCK_ROWS + 8
+        cdef Py_ssize_t ld_sums = size + 1 + FR_COLUMN_SLACK
         if (block.shape[0] != self.rank + 1 or roots.shape[0] != n
                 or size not in (self.n_curve, self.size) or n > 1 and block.strides[1] != 8):
             raise ValueError("the block does not match the terms")
-        sums, memory = np.zeros((ld_sums, ld_sums)), np.zeros((ld_sums + 1) * ld + 7)
+        sums = np.zeros((ld_sums, ld_sums))
         cdef double* totals = first_cell(sums)
-        cdef double* z = first_cell(memory)
-        z += (-<size_t>z & 63) // 8
+        cdef void* memory = zeroed((ld_sums + 1) * ld + 8, sizeof(double))
+        cdef double* z = aligned(memory)
         cdef double* columns = z + ld
         cdef double* residuals = columns + size * ld
         cdef double* column
@@ -169,8 +190,9 @@ cdef class RidgeFunctions:
         cdef fr_upcoming nothing = fr_upcoming(NULL, 0, 0)
         with nogil:
             while start < n:
-                count = min(ld, n - start)
-                memset(columns, 0, (self.n_curve if count == ld else size + 1) * ld * 8)
+                count = min(BLOCK_ROWS, n - start)
+                if start:
+                    memset(columns, 0, (self.n_curve if count == BLOCK_ROWS else size + 1) * ld * 8)
                 for r in range(count):
                     residuals[r] = roots[start + r] * block[self.rank, start + r]
                 for term in range(self.n_terms):
@@ -191,9 +213,10 @@ cdef class RidgeFunctions:
                         feature = &block[j, start]
                         for r in range(count):
                             column[r] = z[r] * feature[r]
-                simd.gram(columns, ld, (count + FR_ROW_STEP - 1) // FR_ROW_STEP * FR_ROW_STEP,
-                          size + 1, size + 1, totals, ld_sums, &nothing)
-                start += ld
+                simd.gram(columns, ld, padded(count, FR_ROW_STEP), size + 1, size + 1, totals,
+                          ld_sums, &nothing)
+                start += BLOCK_ROWS
+            release(memory)
         return sums
 
     cdef const double* linearise(self, Py_ssize_t size) except NULL:
@@ -213,14 +236,15 @@ cdef class RidgeFunctions:
         """Leave the penalised Gauss-Newton step in `step`, and its gradient in `before`."""
         cdef Py_ssize_t ld = size + 1 + FR_COLUMN_SLACK, term, first, a, b
         cdef double* system = &self.system[0]
-        cdef double entry, scale
+        cdef double entry, scale, penalty
         for a in range(size):
             self.before[a] = sums[size * ld + a]
             for b in range(a, size):
                 system[a * size + b] = sums[b * ld + a]
         for a in range(self.n_curve):
+            penalty = self.penalties[a // self.width]
             for b in range(a, min(a + 4, self.n_curve)):
-                entry = self.penalties[a // self.width] * self.roughness[a, b - a]
+                entry = penalty * self.roughness[a, b - a]
                 system[a * size + b] += entry
                 self.before[a] -= entry * self.state[b]
                 self.before[b] -= entry * self.state[a] if b > a else 0
@@ -254,7 +278,7 @@ cdef class RidgeFunctions:
         projections.sort(axis=1)
         for term in range(self.n_terms):
             self.place_knots(term, projections[term])
-            self.measure_roughness(term)
+            self.tabulate(term)
             self.penalties[term] = min(self.penalties[term], HEAVIEST_START * self.weight)
         self.state[:size] = 0
         cdef const double* sums = self.linearise(size)
