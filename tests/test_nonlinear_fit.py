@@ -264,6 +264,19 @@ def test_a_bump_far_from_zero():
         assert not fr.nonlinear_fit(bump, 1.7e9 + t, y, [1, 1, 1], max_iter=100).success
 
 
+@pytest.mark.parametrize("centre", [0, 1e6, 1.7e9])
+def test_a_narrow_peak_on_a_high_baseline(centre):
+    def peak(t, height, middle, width, floor):
+        return height * np.exp(-(((t - middle) / width) ** 2)) + floor
+
+    t = np.arange(80) / 8
+    y = peak(t, 3, 5, 1.5, 0) + 0.1 * np.random.default_rng(0).standard_normal(80)
+    expected, covariance = curve_fit(peak, t, y, [2.5, 4.5, 1.3, 0.3])
+    fit = fr.nonlinear_fit(peak, centre + t, 1e6 + y, [2.5, centre + 4.5, 1.3, 1e6 + 0.3])
+    assert_allclose(fit.params - [0, centre, 0, 1e6], expected, atol=1e-4)
+    assert_allclose(fit.stderr, np.sqrt(np.diag(covariance)), rtol=1e-3)
+
+
 @pytest.mark.parametrize("library", [pd, pl])
 def test_a_frame_of_float32(library):
     x, y, _ = data()

@@ -61,11 +61,12 @@ def read_inputs(X: Any) -> Any:
     if isinstance(X, Mapping):
         return X
     if frame is not None and not frame.is_series:
+        kinds = [str(kind).lower() for kind in set(getattr(X, "dtypes", ["float"]))]
+        if not any("float" in kind and "64" not in kind for kind in kinds):
+            return X
         import narwhals as nw
 
         table = nw.from_native(X, eager_only=True)
-        if nw.Float32 not in table.schema.dtypes():
-            return X
         return table.with_columns(nw.selectors.by_dtype(nw.Float32).cast(nw.Float64)).to_native()
     view = np.asarray(as_numbers(X, "X"), dtype=np.float64).view()
     view.flags.writeable = False
@@ -103,12 +104,13 @@ class Model:
         return vector
 
     def jacobian(self, theta: Floats) -> Floats:
+        """With a row for each parameter."""
         assert self.jac is not None and self.shape is not None
         matrix = self.jac(self.X, *theta) if self.unpacks else self.jac(self.X, theta)
         matrix, shape = as_numbers(matrix, "the result of jac"), (*self.shape, len(theta))
         if matrix.shape != shape and not (matrix.shape == self.shape and len(theta) == 1):
             raise ValueError(f"jac must return shape {shape}, not {matrix.shape}")
-        return matrix.reshape(shape)
+        return np.ascontiguousarray(matrix.T, np.float64)
 
 
 class Observations:

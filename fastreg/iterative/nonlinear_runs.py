@@ -72,7 +72,8 @@ class Runner:
         return point if self.box is None else self.box.nearest(point)
 
     def _residuals(self, start: Floats) -> Residuals:
-        residuals = Residuals(self.model, self.rows.targets, self.rows.roots, start)
+        rows = self.rows
+        residuals = Residuals(self.model, rows.targets, rows.roots, start, rows.total_squares)
         if self.box is not None:
             residuals.confine(self.box.low, self.box.high)
         return residuals

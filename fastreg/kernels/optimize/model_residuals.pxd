@@ -24,6 +24,7 @@ cdef class Residuals(Objective):
     cdef list arguments  # X, then the parameters of the last call, which `passed` holds too
     cdef double* passed
     cdef double fitted_norm
+    cdef double total_squares, variation  # of y; and the root of that plus the residual squares
     cdef double roughness  # the largest share of a column that is rounding error
 
     cdef inline double* triangle_column(self, Py_ssize_t j) noexcept nogil:

@@ -17,6 +17,9 @@ cdef const fr_optimize_loops* loops = fr_optimize_loops_for(lanes)
 
 cdef object empty = np.empty, ndarray = np.ndarray, scalar = np.float64, FLOAT64 = np.dtype(float)
 cdef double FORWARD = 1.5e-8, CENTRAL = 3e-6
+# The most that a forward step may change the model, as a share of its variation (ten times that for
+# a central one); and the least variation to assume, as a share of the model's size.
+cdef double MOST_CHANGE = 1e-4, LEAST_VARIATION = 1e-6
 cdef Py_ssize_t BLOCK_ROWS = 512, PANEL = 4
 
 
@@ -47,9 +50,9 @@ cdef class Residuals(Objective):
     """
 
     def __init__(self, model, const double[::1] targets, const double[::1] roots,
-                 const double[::1] start):
+                 const double[::1] start, double total_squares):
         cdef Py_ssize_t p = start.shape[0], j
-        self.size, self.n_rows = p, targets.shape[0]
+        self.size, self.n_rows, self.total_squares = p, targets.shape[0], total_squares
         if model.shape != (self.n_rows,) or (roots is not None and roots.shape[0] != self.n_rows):
             raise ValueError("the model or the roots do not match the targets")
         self.function, self.unpacks = model.f, model.unpacks
@@ -110,6 +113,7 @@ cdef class Residuals(Objective):
 
     cdef int finish(self, const double* x, double value, double* gradient) except -1 nogil:
         cdef Py_ssize_t j
+        self.variation = sqrt(self.total_squares + 2 * value)
         with gil:
             self.linearise(x)
         for j in range(self.size):
@@ -135,7 +139,7 @@ cdef class Residuals(Objective):
         self.roughness = 0
         self.fitted_norm = sqrt(self.squares(Column(self.columns[p].above, NULL, 1)))
         if self.jacobian is not None:
-            self.arrays[0] = np.ascontiguousarray(self.jacobian(copied(x, p)).T, FLOAT64)
+            self.arrays[0] = self.jacobian(copied(x, p))
         for j in range(p):
             if self.jacobian is None:
                 self.differentiate(j)
@@ -222,6 +226,10 @@ cdef class Residuals(Objective):
             return relative * (size or 1.0)
         # Between the two, rounding in the model balances its curvature over the parameter's size.
         cdef double step = relative * min(max(size, unit * sqrt(size / unit + 1e-3)), 10 * unit)
+        # A high baseline inflates the unit, but not the width of whatever stands on it.
+        if self.fitted_norm:
+            step = min(step, unit * MOST_CHANGE * (10 if self.central else 1)
+                       * max(self.variation / self.fitted_norm, LEAST_VARIATION))
         return max(min(step, 0.01 * largest), 1e-14 * size)
 
     cdef double difference(self, Py_ssize_t j, double step) except? -1:
