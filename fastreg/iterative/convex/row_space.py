@@ -1,54 +1,97 @@
 """Turns a wide problem with an L2 penalty into a square one, as its solution combines the rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.decompositions import dense_step, product
+from fastreg.data.decompositions import cholesky_step, dense_step, product
 from fastreg.data.design import Design
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.iterative.convex.batch import Batch
-from fastreg.kernels.arrays import Floats
+from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.glm.curvature import Cholesky
 from fastreg.kernels.table import Table
+from fastreg.linear.dual import Dual
+from fastreg.linear.primal import LARGEST_CONDITION
 from fastreg.linear.scaling import design_deviations
-from fastreg.moments.coding import all_levels
+from fastreg.moments.coding import Coding, all_levels
+from fastreg.moments.equations import row_norms
+
+# The coordinates of the rows that have weight, and the map from coordinates to coefficients.
+Axes = tuple[Floats, Callable[[Floats], Floats]]
 
 
-class RowSpace:
+class RowSpace(NamedTuple):
     """`batch` has the same rows, as coordinates along axes that the penalty sees as orthonormal."""
 
-    def __init__(self, batch: Batch, has_intercept: bool, standardize: bool) -> None:
-        source = batch.source
-        design = Design(batch.as_source(), has_intercept)
-        self.coding, self.origins = all_levels(source.schema, design.means), design.origins[1:-1]
-        self.per_unit = 1.0 * (design.norms[:-1] > 0)
-        if standardize:
-            self.per_unit /= design_deviations(design)
-        # Householder's method keeps the digits of small columns if the large ones come first.
-        self.order = np.argsort(-design.norms[:-1] * self.per_unit)
-        used = np.flatnonzero(design.roots)
-        rows = (design.band(0, source.schema.n_inputs)[1][used] * self.per_unit)[:, self.order]
-        rows /= design.roots[used, None]
-        # Of centred rows, any one is a combination of the others.
-        spare: Any = design.roots[used].argmax() if has_intercept and len(used) > 1 else []
-        self.axes = dense_step(len(used), np.linalg.qr, np.delete(rows, spare, axis=0).T)[0]
-        features = np.zeros((len(batch), self.axes.shape[1]))
-        features[used] = product(rows, self.axes)
-        narrow = Source(
-            Schema(features.shape[1]),
-            len(batch),
-            [features],
-            [batch.targets],
-            source.weights,
-            source.drops_missing,
-        )
-        self.batch = replace(batch, source=narrow, table=Table(len(batch), [features]))
+    batch: Batch
+    coding: Coding
+    origins: Floats
+    coefficients: Callable[[Floats], Floats]
 
     def lift(self, intercept: float, along: Floats) -> tuple[float, Floats]:
         """The intercept and coefficients of the original columns."""
-        coef = np.empty(len(self.order))
-        coef[self.order] = self.axes @ along
-        coef *= self.per_unit
-        return intercept - float(self.origins @ coef), self.coding.select(coef)
+        coef = self.coefficients(along)
+        return intercept - float(np.einsum("j,j", self.origins, coef)), self.coding.select(coef)
+
+
+def _by_products(dual: Dual, kept: Integers) -> Axes | None:
+    """From the Cholesky factor of XX'. None if the rows are too nearly dependent for that."""
+    roots, kernel = dual.design.roots[dual.used], dual.kernel
+    factor = cholesky_step(len(kept), Cholesky, kernel.take(kept, 0).take(kept, 1))
+    inverse = cholesky_step(len(kept), factor.inverse_root)
+    longest = np.sqrt(kernel.diagonal().clip(0) / roots**2).max()
+    if not 0 < longest * (row_norms(inverse) * roots[kept]).max() < LARGEST_CONDITION**0.5:
+        return None
+    rows = np.empty((len(roots), len(kept)))
+    rows[:] = -np.einsum("ji,i->j", factor.root, roots[kept])  # for the spare one
+    rows[kept] = factor.root.T
+
+    def coefficients(along: Floats) -> Floats:
+        duals = np.zeros((1, len(roots)))
+        duals[0, kept] = np.einsum("ij,j->i", inverse, along)
+        return dual.coefficients(duals).ravel()
+
+    divisors = roots**2
+    divisors[kept] = roots[kept]
+    return np.divide(rows, divisors[:, None], out=rows), coefficients
+
+
+def _by_reflections(dual: Dual, kept: Integers) -> Axes:
+    """Householder's method, which keeps the digits of small columns if the large come first."""
+    design = dual.design
+    order = np.argsort(-design.norms[:-1] * dual.scales)
+    rows = dual.matrix()[:, order] / design.roots[dual.used, None]
+    axes = dense_step(len(rows), np.linalg.qr, rows[kept].T)[0]
+    return product(rows, axes), lambda along: (axes @ along)[order.argsort()] * dual.scales
+
+
+def row_space(
+    batch: Batch, has_intercept: bool, standardize: bool, may_copy: bool
+) -> RowSpace | None:
+    """None if it would take a copy of X, and that is not allowed."""
+    source = batch.source
+    design = Design(batch.as_source(), has_intercept)
+    dual = Dual(design, 1 / design_deviations(design) if standardize else np.ones(1))
+    kept = np.arange(design.n_obs)
+    if has_intercept and len(kept) > 1:
+        # Of centred rows, any one is a combination of the others.
+        kept = kept[kept != design.roots[dual.used].argmax()]
+    axes = _by_products(dual, kept) or (_by_reflections(dual, kept) if may_copy else None)
+    if axes is None:
+        return None
+    features = np.zeros((len(batch), len(kept)))
+    features[dual.used] = axes[0]
+    narrow = Source(
+        Schema(len(kept)),
+        len(batch),
+        [features],
+        [batch.targets],
+        source.weights,
+        source.drops_missing,
+    )
+    rotated = replace(batch, source=narrow, table=Table(len(batch), [features]))
+    return RowSpace(rotated, all_levels(source.schema, design.means), design.origins[1:-1], axes[1])

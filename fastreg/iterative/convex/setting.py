@@ -11,7 +11,7 @@ from fastreg.data.options import check_choice, check_flag, check_number
 from fastreg.data.source import Unknown
 from fastreg.data.threads import blas_for, serial_blas
 from fastreg.iterative.convex.first_fit import FirstFit
-from fastreg.iterative.convex.row_space import RowSpace
+from fastreg.iterative.convex.row_space import RowSpace, row_space
 from fastreg.iterative.convex.rows import Rows
 from fastreg.iterative.convex.space import Scaled, Space, Whitened, newton_space
 from fastreg.iterative.convex.survey import Look, Survey, survey
@@ -26,8 +26,10 @@ MOST_PENALISED_FEATURES = 1000
 FEWEST_SQUARE_FEATURES = 200
 # Beyond this, an L1 penalty may make most columns needless, and their products are put off.
 MOST_L1_FEATURES = 64
-# A wide X is copied to find its row space, if it has no more cells than this.
+# A wide X may be copied to find its row space, if it has no more cells than this.
 MOST_ROTATED_CELLS = 3e7
+# With so few rows, their space is quicker to solve in than L-BFGS is, however many the columns.
+FEW_ROWS = 400
 
 
 class Setting:
@@ -59,24 +61,28 @@ class Setting:
         look: Look | None = None,
         may_sample: bool = True,
         needs_newton: bool = False,
-        tries_lbfgs: bool = False,
+        trusts_penalty: bool = False,
     ) -> Survey:
         """It may replace wide `rows` by their row space.
 
-        `needs_newton` puts off L-BFGS, and `tries_lbfgs` offers it nearly square problems too.
+        `needs_newton` puts off L-BFGS. With `trusts_penalty`, a nearly square problem is spared the
+        least-squares pass, in the hope that its penalty keeps it well conditioned.
         """
         batch, is_wide = rows.batch, False
         if self.alpha and batch is not None:
             n, p = len(batch), batch.table.n_features
             most = LARGEST_EASY_FACTOR if needs_newton else MOST_PENALISED_FEATURES
             is_wide = p > (MOST_L1_FEATURES if self.is_l1 else most)
-            is_wide |= tries_lbfgs and FEWEST_SQUARE_FEATURES < p <= n < 8 * p
-            is_small = min(n, p) <= most and n * p <= MOST_ROTATED_CELLS
-            if n < p and is_small and not self.is_l1 and (needs_newton or not is_wide):
+            is_wanted = (needs_newton and n <= most) or not is_wide
+            if n < p and not self.is_l1 and (is_wanted or n <= FEW_ROWS):
                 if not batch.total():
                     refuse_no_rows(batch.n_dropped, batch.source.weighted)
-                self.row_space = RowSpace(batch, self.fit_intercept, self.standardize)
-                rows.data, self.standardize, is_wide = self.row_space.batch, False, False
+                may_copy = is_wanted and n * p <= MOST_ROTATED_CELLS
+                self.row_space = row_space(batch, self.fit_intercept, self.standardize, may_copy)
+                if self.row_space is not None:
+                    rows.data, self.standardize, is_wide = self.row_space.batch, False, False
+            is_square = self.row_space is not None or (p > FEWEST_SQUARE_FEATURES and n < 8 * p)
+            is_wide |= trusts_penalty and is_square
         return survey(rows, look, may_sample=may_sample and not self.standardize, is_wide=is_wide)
 
     def threads(self, found: Survey) -> AbstractContextManager[None]:

@@ -103,7 +103,8 @@ def glm(
     for may_sample in (True, False):
         # Where the dispersion is estimated, the standard errors come from the survey.
         is_hasty = may_sample and not chosen.has_dispersion
-        found = setting.survey(rows, look, is_hasty, tries_lbfgs=is_hasty)
+        trusts_penalty = may_sample and family != "gaussian"
+        found = setting.survey(rows, look, is_hasty, trusts_penalty=trusts_penalty)
         with setting.threads(found):
             space = setting.space(found)
             estimate = _estimate(
@@ -211,7 +212,7 @@ def _estimate(
     if (factor := outcome.factor) is not None:
         if family.has_dispersion:
             # Inference rests on the expected curvature, which for the gamma family is constant.
-            factor = factorise(space.even_hessian(bend, penalties))
+            factor = factorise(objective.even_hessian())
         freedom = space.size - space.first
         if alpha:
             freedom = effective_freedom(space, factor, penalties, objective.bend)

@@ -10,10 +10,11 @@ from scipy.special import expit
 from fastreg.iterative.convex.batch import Batch
 from fastreg.iterative.convex.newton import Objective, Outcome, Point, newton, quasi_newton
 from fastreg.iterative.convex.rows import Rows
-from fastreg.iterative.convex.setting import MOST_PENALISED_FEATURES
+from fastreg.iterative.convex.setting import FEWEST_SQUARE_FEATURES, MOST_PENALISED_FEATURES
 from fastreg.iterative.convex.space import Space
 from fastreg.iterative.convex.survey import Survey, sample_of
 from fastreg.iterative.glm.families import Family
+from fastreg.iterative.losses import Loss
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.glm.curvature import add_penalty
 
@@ -24,7 +25,7 @@ UNDERFLOW = 700
 SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 30
 # In null deviances. Beyond this, the sample has missed some wild row.
 WORST_SAMPLE_FIT = 1.5
-# L-BFGS on trial gets this many steps, and a penalty of at least this share of the curvature.
+# L-BFGS on trial gets this many steps. A penalty is trusted from this share of the curvature.
 TRIAL_STEPS, WEAKEST_PENALTY = 150, 1e-5
 # A fit that has not converged after the first steps may need other coordinates.
 FIRST_NEWTON_STEPS, MOST_NEWTON_STEPS = 50, 200
@@ -56,6 +57,15 @@ class Deviance(Objective):
         moved = z if self.anchor is None else z - self.anchor
         value += add_penalty(self.penalties, moved, gradient, hessian)
         return Point(z, value, gradient, hessian, squares)
+
+    def even_hessian(self) -> Floats:
+        """If every unit of weight had the same curvature, and `bend` were their sum."""
+        if self.space.first_fit is not None:
+            return self.space.even_hessian(self.bend, self.penalties)
+        assert self.rows.batch is not None
+        products = self.totals(Loss("squared"), np.zeros(self.space.size), True).products
+        assert products is not None
+        return self.bend / self.rows.batch.total() * products[:-1, :-1] + np.diag(self.penalties)
 
     def diagonal(self, z: Floats) -> Floats:
         return self.bend + self.penalties
@@ -127,20 +137,25 @@ def minimise(
 ) -> tuple[Outcome, float] | None:
     """From the null model, or from the fit of a sample; also returns the null deviance.
 
-    None if a short cut fails: the survey's sample proves unlike the other rows, or L-BFGS is slow.
+    None if a short cut fails: the survey's sample proves unlike the other rows, a penalty is too
+    weak to trust, or L-BFGS is slow.
     """
     space, batch = objective.space, objective.rows.batch
     z, most = space.constant(level), min(max_iter or MOST_NEWTON_STEPS, FIRST_NEWTON_STEPS)
     if space.first_fit is None:
         assert batch is not None
-        start = objective.first(z, False)
-        if batch.table.n_features > MOST_PENALISED_FEATURES:
+        n_features = batch.table.n_features
+        start = objective.first(z, n_features <= FEWEST_SQUARE_FEATURES)
+        if n_features > MOST_PENALISED_FEATURES:
             return quasi_newton(objective, start, tol / 100, max_iter or 20_000), 2 * start.value
         if not (objective.penalties[space.first :] > WEAKEST_PENALTY * objective.bend).all():
             return None
+        if start.hessian is not None:
+            return newton(objective, start, tol, most), 2 * start.value
         near = quasi_newton(objective, start, tol, min(max_iter or TRIAL_STEPS, TRIAL_STEPS))
         if not near.converged:
             return None
+        objective.needs_last_hessian = False  # since the first is as good
         outcome = newton(objective, objective.at(near.z, True), tol, most)
         return outcome._replace(n_iter=near.n_iter + outcome.n_iter), 2 * start.value
     if may_sample and batch is not None and (numbers := sample_of(batch)) is not None:
@@ -154,9 +169,7 @@ def minimise(
                 return newton(objective, start, tol, most, rough[1]), 2 * null
             if found.is_sample:
                 return None
-    hessian = (
-        space.even_hessian(objective.bend, objective.penalties) if objective.patience else None
-    )
+    hessian = objective.even_hessian() if objective.patience else None
     start = objective.first(z, hessian is None)
     return newton(objective, start, tol, most, hessian), 2 * start.value
 

@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from fastreg.kernels.linear.in_place import strides_in_place
+
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, fr_upcoming, lanes, simd
+from fastreg.kernels.dispatch cimport (
+    FR_COLUMN_SLACK, FR_FLOAT64, fr_matrix, fr_upcoming, lanes, simd,
+)
 from fastreg.kernels.losses.pointwise cimport FR_LOGISTIC, FR_POISSON, compiled, evaluate, fr_loss
 from fastreg.kernels.packer cimport Entry, Packer, Rows
 from fastreg.kernels.scratch cimport release, zeroed
@@ -21,12 +25,21 @@ cdef extern from "glm.h" nogil:
                      fr_upcoming*, Py_ssize_t) nogil
         void project(double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double*, double*, double*,
                      fr_upcoming*, Py_ssize_t) nogil
+        void predict_rows(const fr_matrix*, Py_ssize_t, const double*, const double*, double*,
+                          fr_upcoming*, Py_ssize_t) nogil
+        void project_rows(const fr_matrix*, Py_ssize_t, const double*, const double*, double*,
+                          fr_upcoming*, Py_ssize_t) nogil
         double scaled_squares(const double*, const double*, Py_ssize_t) nogil
 
     const fr_glm_loops* fr_glm_loops_for(int lanes)
 
 
 cdef const fr_glm_loops* loops = fr_glm_loops_for(lanes)
+
+cdef enum:
+    FEWEST_COLUMNS_IN_PLACE = 20  # fewer are faster to pack
+    IN_PLACE_ROW_STEP = 8
+    CACHED_CELLS = 1 << 21  # so few are not worth prefetching
 
 
 cdef Py_ssize_t block_rows(Table table, bint products, bint scatter) noexcept:
@@ -35,6 +48,14 @@ cdef Py_ssize_t block_rows(Table table, bint products, bint scatter) noexcept:
         return 384 if width > 200 else 256 if width > 100 else 128
     # Columns that lie apart are read in runs of several cache lines.
     return max(16 if table.row_major else 64, min(128, 3072 // width))
+
+
+cdef bint has_long_runs(Table table):
+    """Whether each row is one run of floats or doubles, long enough to be read where it lies."""
+    if table.n_features < FEWEST_COLUMNS_IN_PLACE or strides_in_place(table) is None:
+        return False
+    return table.panels.matrix.column_stride == (
+        8 if table.panels.matrix.dtype == FR_FLOAT64 else 4)
 
 
 cdef bint fits(const double[::1] vector, Py_ssize_t n_rows) noexcept:
@@ -57,7 +78,7 @@ cdef class LossSums:
     cdef double[::1] curvatures, residuals, gradient
     cdef double[:, ::1] products  # of the block's columns
     cdef double[:, ::1] mixed, pairs  # of each entry's column with those, and with the others'
-    cdef bint multiplies
+    cdef bint multiplies, in_place
     cdef double value, squares
     cdef double* memory
     cdef double* predictions
@@ -86,6 +107,7 @@ cdef class LossSums:
         self.curvatures, self.residuals = curvatures, residuals
         # Memory is kept busy throughout: by packing and by both loops, or else by the products.
         self.packer.reads_ahead = not products
+        self.in_place = not products and numbers is None and has_long_runs(table)
         self.gradient = np.zeros(coef.shape[0])
         cdef Py_ssize_t ld = self.packer.ld, width = self.packer.width
         if products:
@@ -111,9 +133,33 @@ cdef class LossSums:
     def add(self, Py_ssize_t start, Py_ssize_t stop):
         cdef Packer packer = self.packer
         cdef Rows selected = packer.select(start, stop, self.numbers)
+        cdef bint is_whole
+        cdef Py_ssize_t odd
         with nogil:
-            while packer.advance(&selected):
+            while packer.take(&selected):
+                is_whole = self.weights is None or self.take_weights()
+                if self.in_place and is_whole and packer.n_rows >= IN_PLACE_ROW_STEP:
+                    odd = packer.n_rows % IN_PLACE_ROW_STEP
+                    packer.n_rows -= odd
+                    selected.start -= odd
+                    self.absorb_in_place(packer.plan_fetch(&selected))
+                    continue
+                packer.fill(True)
+                if not is_whole:
+                    self.clear_unused()
                 self.absorb(packer.plan_fetch(&selected))
+
+    cdef void absorb_in_place(self, fr_upcoming* upcoming) noexcept nogil:
+        cdef fr_matrix rows = self.packer.table.panels.matrix
+        cdef Py_ssize_t n_rows = self.packer.n_rows, share = upcoming.bytes // 2
+        if self.packer.table.n_rows * rows.width <= CACHED_CELLS:
+            share = 0
+        rows.data += self.packer.first_row * rows.row_stride
+        loops.predict_rows(&rows, n_rows, self.packer.shift, self.dense_coef, self.predictions,
+                           upcoming, share)
+        self.evaluate_rows()
+        loops.project_rows(&rows, n_rows, self.packer.shift, self.slopes, &self.gradient[0],
+                           upcoming, share)
 
     cdef void absorb(self, fr_upcoming* upcoming) noexcept nogil:
         cdef Py_ssize_t ld = self.packer.ld, width = self.packer.width
@@ -121,8 +167,6 @@ cdef class LossSums:
         cdef Py_ssize_t share = 0 if self.multiplies else upcoming.bytes // (
             4 if self.packer.table.row_major else 2)
         cdef double* block = self.packer.block
-        if self.weights is not None:
-            self.take_weights()
         loops.predict(block, ld, n_padded, width, self.dense_coef, self.predictions, upcoming,
                       share)
         if self.packer.scatter:
@@ -135,18 +179,20 @@ cdef class LossSums:
         if self.multiplies:
             self.add_products(upcoming)
 
-    cdef void take_weights(self) noexcept nogil:
-        """Copy the block's weights, and clear the rows that have none."""
+    cdef bint take_weights(self) noexcept nogil:
+        """Copy the block's weights, and tell whether every row has some."""
         cdef Py_ssize_t r, n_rows = self.packer.n_rows, n_unused = 0
-        cdef double* block = self.packer.block
         cdef const double* weights = &self.weights[self.packer.first_row]
         memcpy(self.block_weights, weights, n_rows * sizeof(double))
         for r in range(n_rows):
             n_unused += weights[r] == 0
-        if n_unused:
-            for r in range(n_rows):
-                block[r] = weights[r] != 0
-            simd.weigh(block, self.packer.ld, self.packer.n_padded, self.packer.width)
+        return not n_unused
+
+    cdef void clear_unused(self) noexcept nogil:
+        cdef Py_ssize_t r
+        for r in range(self.packer.n_rows):
+            self.packer.block[r] = self.block_weights[r] != 0
+        simd.weigh(self.packer.block, self.packer.ld, self.packer.n_padded, self.packer.width)
 
     cdef void evaluate_rows(self) noexcept nogil:
         cdef Py_ssize_t r, n_rows = self.packer.n_rows, first = self.packer.first_row

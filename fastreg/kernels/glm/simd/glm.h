@@ -18,6 +18,13 @@ typedef struct {
                     const double *vector, double *weights, double *partials, fr_upcoming *upcoming,
                     ptrdiff_t bytes);
 
+    /* The same two for `[1, rows] - shift`, where the rows are a multiple of 8, and each is a run
+     * of at least 8 floats or doubles. The second adds to one sum for each column. */
+    void (*predict_rows)(const fr_matrix *rows, ptrdiff_t n_rows, const double *shift,
+                         const double *coef, double *out, fr_upcoming *upcoming, ptrdiff_t bytes);
+    void (*project_rows)(const fr_matrix *rows, ptrdiff_t n_rows, const double *shift,
+                         const double *vector, double *out, fr_upcoming *upcoming, ptrdiff_t bytes);
+
     /* The sum of values² / divisors, over the positive divisors. */
     double (*scaled_squares)(const double *values, const double *divisors, ptrdiff_t n_rows);
 } fr_glm_loops;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "glm.h"
+#include "in_place.h"
 #include "vector.h"
 
 enum { COLUMNS_AT_ONCE = 4 };
@@ -82,4 +83,9 @@ static double scaled_squares(const double *values, const double *divisors, ptrdi
 }
 
 FR_DEFINE_LOOPS(fr_glm_loops) = {
-    .predict = predict, .project = project, .scaled_squares = scaled_squares};
+    .predict = predict,
+    .project = project,
+    .predict_rows = predict_rows,
+    .project_rows = project_rows,
+    .scaled_squares = scaled_squares,
+};
