@@ -144,6 +144,21 @@ def test_huber_with_few_spare_rows_is_least_absolute_deviations_in_few_steps():
     assert fit.n_iter < 10
 
 
+@pytest.mark.parametrize("alpha", [1e-4, 0.01, 0.1, 1, 5])
+@pytest.mark.parametrize("seed", range(3))
+def test_penalised_huber_at_scale_zero_meets_its_optimality_conditions(alpha, seed):
+    X, y = problem("heavy tails", 200, 110, seed)
+    weights = np.arange(200) % 3
+    fit = fr.huber(X, y, alpha=alpha, sample_weight=weights)
+    rows, residuals = np.c_[np.ones(200), X] * weights[:, None], y - fit.predict(X)
+    is_exact = (np.abs(residuals) < 1e-8) & (weights > 0)
+    wanted = np.r_[0, alpha / 1.35 * fit.coef] - np.sign(residuals[~is_exact]) @ rows[~is_exact]
+    slopes = np.linalg.lstsq(rows[is_exact].T, wanted)[0]
+    assert_allclose(slopes @ rows[is_exact], wanted, atol=1e-6)
+    assert np.abs(slopes).max() <= 1 + 1e-6
+    assert (fit.outliers == (~is_exact & (weights > 0))).all()
+
+
 @pytest.mark.parametrize("quantile", [0.3, 0.5, 0.9])
 def test_quantiles_of_groups_with_many_ties(quantile):
     random = np.random.default_rng(0)

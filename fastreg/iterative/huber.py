@@ -24,7 +24,8 @@ from fastreg.iterative.convex.setting import Setting
 from fastreg.iterative.convex.space import Space
 from fastreg.iterative.convex.survey import Survey, sample_of
 from fastreg.iterative.losses import Loss
-from fastreg.iterative.quantile.program import Program, approach
+from fastreg.iterative.quantile.complement import Complement
+from fastreg.iterative.quantile.program import Program, Solution, approach
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.glm.curvature import Cholesky, add_penalty
 from fastreg.kernels.turns import takes_turns
@@ -35,6 +36,8 @@ from fastreg.moments.coding import References
 # As shares of the size of the predictions: the least scale, which leaves the inliers' residuals
 # five digits, and the change that rounding could explain.
 LEAST_SCALE, ROUNDING = 1e-11, 1e-14
+# At the least scale, a row within this many of them counts as fitted exactly.
+EXACT_SCALES = 100
 # The share of a full Hessian that is added, since the inliers may not span every direction.
 DAMPING = 1e-10
 LARGEST_SCALE_CHANGE = 10
@@ -42,6 +45,11 @@ LARGEST_SCALE_CHANGE = 10
 FAR_FROM_PATH = 0.3
 SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 50
 FEW_COORDINATES = 8
+# A penalty that changes no dual by more than this hardly bends the fit.
+WEAK_PULL = 2e-3
+# Duality gaps: the share of the first to aim for; and as shares of the objective, one that is only
+# rounding, and the most that rounding leaves where the penalty alone settles some direction.
+LAST_GAP, EXACT_GAP, SETTLED_GAP = 1e-13, 1e-9, 1e-6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -172,7 +180,7 @@ def huber(
     rows = Rows.read(X, y, sample_weight, categorical, missing)
     rows.check_rereadable("Huber regression")
     # With few rows the scale may go to zero, which L-BFGS cannot follow.
-    is_short = rows.batch is not None and len(rows.batch) < 3 * rows.batch.table.n_features
+    is_short = rows.batch is not None and rows.batch.n_obs < 3 * rows.batch.table.n_features
     found = setting.survey(rows, needs_newton=is_short)
     rows.subtract(found.typical * setting.fit_intercept)
     with setting.threads(found):
@@ -187,7 +195,9 @@ def huber(
         if (batch := rows.batch) is not None:
             residuals = batch.predict(space.shift, space.expand(fit))
             residuals -= batch.targets
-            outliers = np.abs(residuals, out=residuals) > epsilon * scale
+            is_zero = scale < 2 * LEAST_SCALE * objective.size(outcome.z)
+            limit = epsilon * scale * (EXACT_SCALES if is_zero else 1)
+            outliers = np.abs(residuals, out=residuals) > limit
             if batch.weights is not None:
                 outliers &= batch.weights > 0
     warn_if_short(outcome, "Huber regression", tol)
@@ -203,26 +213,48 @@ def huber(
     )
 
 
-def _at_scale_zero(objective: Concomitant, batch: Batch, z: Floats) -> Floats | None:
+def _solve_deviations(program: Program, z: Floats) -> Solution:
+    """Its gap is a share of the objective."""
+    assert program.ridge is not None
+    found = approach(program, z, LAST_GAP)
+    losses = program.weights @ np.abs(program.residuals(found.z))
+    value = float(losses + found.z @ program.ridge @ found.z) / 2
+    return found._replace(gap=found.gap / value if value else math.inf)
+
+
+def _least_deviations(objective: Concomitant, batch: Batch, z: Floats) -> Solution:
+    space, ridge = objective.space, np.diag(objective.penalties / (2 * objective.epsilon))
+    if len(space.pins):
+        ridge += objective.weight / (space.spread or 1) * space.pins.T @ space.pins
+    elif len(batch) < 2 * space.size:
+        quick = Complement(batch, space, ridge)
+        is_weak = (np.abs(quick.shortfall(z, quick.start)) < WEAK_PULL * quick.weights).all()
+        if is_weak and (found := _solve_deviations(quick, z)).gap <= EXACT_GAP:
+            return found
+    program = Program(batch, space, 0.5, np.zeros(space.size))
+    program.ridge = ridge
+    return _solve_deviations(program, z)
+
+
+def _at_scale_zero(objective: Concomitant, batch: Batch, z: Floats) -> Outcome | None:
     """The fit of least absolute deviations, if it seems to be the minimum.
 
     With few more rows than columns it usually is, and Newton's method would reach it row by row.
     It is the minimum if the mean square of the rows' slopes there is below one.
     """
-    space, epsilon = objective.space, objective.epsilon
-    n_obs = len(batch) if batch.weights is None else np.count_nonzero(batch.weights)
+    space, epsilon, n_obs = objective.space, objective.epsilon, batch.n_obs
     # The rows that are fitted exactly have slopes that spread evenly up to epsilon.
     if not FEW_COORDINATES < space.size < n_obs or epsilon**2 * (n_obs - 0.75 * space.size) > n_obs:
         return None
     if batch.weights is not None:
         batch = batch.take(np.flatnonzero(batch.weights))
-    program = Program(batch, space, 0.5, np.zeros(space.size))
-    program.ridge = np.diag(objective.penalties / (2 * epsilon))
-    if len(space.pins):
-        program.ridge += objective.weight / (space.spread or 1) * space.pins.T @ space.pins
-    z, duals = approach(program, z, LEAST_SCALE / 100)
-    squares = batch.total((epsilon * (2 * duals - 1)) ** 2)
-    return z if squares < objective.weight and z.any() else None
+    z, _, gap, duals = _least_deviations(objective, batch, z)
+    if not (batch.total((epsilon * (2 * duals - 1)) ** 2) < objective.weight and z.any()):
+        return None
+    z = np.append(z, 0)
+    z[-1] = LEAST_SCALE * objective.size(z)
+    is_settled = gap <= SETTLED_GAP
+    return Outcome(objective.first(z, not is_settled), 0 * z, 1, 0, is_settled)
 
 
 def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int | None) -> Outcome:
@@ -234,19 +266,15 @@ def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int |
         return Outcome(Point(z, 0, z, None, 0), z, 1, 0, True)
     # Where most of y is one value, the predictions vanish with the scale.
     objective.least_size = 1e-10 * min(scale, found.deviation or scale)
-    z, hessian = np.append(fit, scale), None
+    z, hessian, most = np.append(fit, scale), None, max_iter or 2000
     if space.first_fit is None:
         assert rows.batch is not None
         objective.tol = 1  # a scale lost in rounding is then no excuse for a gradient
         z[-1] = np.median(np.abs(rows.batch.targets)) or scale
         return quasi_newton(objective, objective.first(z, False), tol, max_iter or 20_000)
-    if (
-        rows.batch is not None
-        and (lowest := _at_scale_zero(objective, rows.batch, fit)) is not None
-    ):
-        z[:-1] = lowest
-        z[-1] = LEAST_SCALE * objective.size(z)
-    elif rows.batch is not None and (numbers := sample_of(rows.batch)) is not None:
+    if rows.batch is not None and (lowest := _at_scale_zero(objective, rows.batch, fit)):
+        return lowest if lowest.converged else newton(objective, lowest.point, tol, most)
+    if rows.batch is not None and (numbers := sample_of(rows.batch)) is not None:
         sample = rows.batch.take(numbers)
         if share := sample.total() / found.weight:
             weight, penalties = share * found.weight, share * objective.penalties
@@ -256,4 +284,4 @@ def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int |
             start = newton(part, part.first(z, True), SAMPLE_TOLERANCE, SAMPLE_ITERATIONS)
             if start.converged and start.point.hessian is not None:
                 z, hessian = start.z, start.point.hessian / share
-    return newton(objective, objective.first(z, hessian is None), tol, max_iter or 2000, hessian)
+    return newton(objective, objective.first(z, hessian is None), tol, most, hessian)

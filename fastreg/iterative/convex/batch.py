@@ -81,6 +81,10 @@ class Batch:
     def __len__(self) -> int:
         return len(self.targets)
 
+    @property
+    def n_obs(self) -> int:
+        return len(self) if self.weights is None else int(np.count_nonzero(self.weights))
+
     def total(self, values: Floats | None = None) -> float:
         """The weighted sum of one value a row, or of ones."""
         if values is None:

@@ -105,8 +105,7 @@ def _typical(batch: Batch) -> tuple[float, float]:
 
 def survey_batch(look: Look | None, may_sample: bool, is_wide: bool, batch: Batch) -> Survey:
     batch, tallies = (batch, np.empty(0)) if look is None else look(batch)
-    source = batch.as_source()
-    n_obs = len(batch) if batch.weights is None else int(np.count_nonzero(batch.weights))
+    source, n_obs = batch.as_source(), batch.n_obs
     sums: Sums | Design | None = Design(source, True) if is_wide and n_obs else None
     if may_sample and not batch.table.n_sparse and (sample := sample_of(batch)) is not None:
         part = summarise(source, sample).sums

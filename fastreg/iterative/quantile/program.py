@@ -71,11 +71,17 @@ class Program:
         products[penalised, penalised] += weights[n:]
         return -gradient, products[:-1, :-1]
 
-    def fit(self, weights: Floats, targets: Floats, z: Floats) -> tuple[Floats, Fitter]:
-        """The step from z that fits `targets` by weighted least squares; and a fitter of others."""
-        (side, matrix), ridge = self.normal_equations(weights, targets, True), self.ridge
+    def excess(self, z: Floats, duals: Floats) -> Floats:
+        """The duals' pull on each coordinate, less the ridge's. It is zero at the minimum."""
+        pull = self.normal_equations(self.weights, duals - self.start)[0]
+        return pull if self.ridge is None else pull - self.ridge @ z
+
+    def fit(self, path: CentralPath, z: Floats) -> tuple[Floats, Fitter]:
+        """The step from z that fits the path's targets by least squares; and a fitter of others."""
+        weights, ridge = path.precisions, self.ridge
+        side, matrix = self.normal_equations(weights, path.targets, True)
         assert matrix is not None
-        factor = factorise(matrix if ridge is None else matrix + ridge)
+        factor = factorise(matrix if ridge is None else np.add(matrix, ridge, out=matrix))
         pull = 0.0 if ridge is None else ridge @ z
 
         def fitter(others: Floats) -> Floats:
@@ -96,7 +102,7 @@ class Program:
 
 def _advance(program: Program, path: CentralPath, z: Floats, residuals: Floats) -> Floats | None:
     """One step of a path that has taken aim; None if rounding has spoilt it."""
-    step, fitter = program.fit(path.precisions, path.targets, z)
+    step, fitter = program.fit(path, z)
     path.correct(residuals, program.times(step))
     step = fitter(path.targets)
     if not np.isfinite(step).all():
@@ -129,27 +135,27 @@ def solve_program(program: Program, z: Floats, max_iter: int, n_means: int = 0) 
             break
         z = following
         residuals, n_iter = program.residuals(z), n_iter + 1
-    # The duals may still be out of balance, which the gap must own up to.
-    imbalance = np.abs(program.normal_equations(program.weights, path.duals - program.start)[0])
+    return Solution(z, n_iter, _gap(program, path, z, residuals), path.duals)
+
+
+def _gap(program: Program, path: CentralPath, z: Floats, residuals: Floats) -> float:
+    """The duals may still be out of balance, which the gap must own up to."""
     reach = np.abs(z).max() + np.median(np.abs(residuals))
-    gap = float(2 * path.mu * path.weight + imbalance.max() * reach)
-    return Solution(z, n_iter, gap, path.duals)
+    return float(2 * path.mu * path.weight + np.abs(program.excess(z, path.duals)).max() * reach)
 
 
-def approach(program: Program, z: Floats, share: float) -> tuple[Floats, Floats]:
-    """Follow the path until this share of the gap is left; return the point and its duals."""
+def approach(program: Program, z: Floats, share: float) -> Solution:
+    """Follow the path until this share of the gap is left."""
     residuals = program.residuals(z)
     if not residuals.any():
-        return z, program.start
+        return Solution(z, 0, 0.0, program.start)
     path = CentralPath(
         program.weights, program.start, residuals, program.weights[: program.n_data].max()
     )
-    last_mu = share * path.mu
-    for _ in range(MOST_APPROACH_STEPS):
-        if not path.mu > last_mu:
-            break
+    last_mu, n_iter = share * path.mu, 0
+    while n_iter < MOST_APPROACH_STEPS and path.mu > last_mu:
         path.aim(residuals)
         if (following := _advance(program, path, z, residuals)) is None:
             break
-        z, residuals = following, program.residuals(following)
-    return z, path.duals
+        z, residuals, n_iter = following, program.residuals(following), n_iter + 1
+    return Solution(z, n_iter, _gap(program, path, z, residuals), path.duals)

@@ -122,7 +122,7 @@ def proof(program: "Program", vertex: Vertex, interior_duals: Floats) -> Floats 
     on_plane = np.abs(residuals) <= rounding(program, vertex.z)
     on_plane[basis] = True
     duals = np.where(on_plane, interior_duals, residuals > 0)
-    excess = program.normal_equations(weights, duals - program.start)[0]
+    excess = program.excess(vertex.z, duals)
     duals[basis] -= vertex.combination(excess) / weights[basis]
     slack = DUAL_SLACK + 1e-14 * weights.sum() / weights[basis]
     return duals if (np.abs(duals[basis] - 0.5) <= 0.5 + slack).all() else None

@@ -16,6 +16,7 @@ from fastreg.iterative.convex.space import Scaled
 from fastreg.iterative.quantile.program import Fitter, Program, Solution, approach, solve_program
 from fastreg.iterative.quantile.vertex import DUAL_SLACK
 from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.glm.interior_point import CentralPath
 from fastreg.kernels.packer import read_block
 from fastreg.kernels.table import CompressedRows, Table
 from fastreg.moments.accumulate import check_width
@@ -64,10 +65,10 @@ class Narrowed(Program):
 class Rough(Narrowed):
     """If the columns outnumber the rows it solves n x n equations, which fail near the end."""
 
-    def fit(self, weights: Floats, targets: Floats, z: Floats) -> tuple[Floats, Fitter]:
-        n, matrix, space = self.n_data, self.matrix, self.space
+    def fit(self, path: CentralPath, z: Floats) -> tuple[Floats, Fitter]:
+        n, matrix, space, weights = self.n_data, self.matrix, self.space, path.precisions
         if not n < len(self.penalised) == len(space.scales):
-            return super().fit(weights, targets, z)
+            return super().fit(path, z)
         variances = space.scales**2 / weights[n:]
         if is_sparse(matrix):
             kernel = ((matrix * variances).tocsr() @ matrix.T).toarray()
@@ -85,7 +86,7 @@ class Rough(Narrowed):
             coef += variances * ((duals - level * of_ones) @ matrix)
             return np.append([level + space.unshifted @ coef][: space.first], coef / space.scales)
 
-        return fitter(targets), fitter
+        return fitter(path.targets), fitter
 
 
 def solve_wide(
@@ -95,7 +96,7 @@ def solve_wide(
 
     def scores_of(duals: Floats) -> Floats:
         """Each product over its penalty. The intercept comes before all."""
-        pulls = whole.normal_equations(whole.weights, duals[: len(batch)] - whole.start)[0]
+        pulls = whole.excess(whole.origin, duals[: len(batch)])
         scores: Floats = np.abs(pulls) / np.maximum(penalties, 1e-200)
         scores[:first] = np.inf
         return scores
@@ -123,7 +124,7 @@ def solve_wide(
         if (is_all := chosen.all()) and space.size <= len(batch):
             break
         rough = Rough(batch, space, quantile, penalties, chosen)
-        scores = scores_of(approach(rough, rough.origin, FINE_GAP if is_all else ROUGH_GAP)[1])
+        scores = scores_of(approach(rough, rough.origin, FINE_GAP if is_all else ROUGH_GAP).duals)
         if np.count_nonzero(scores[~chosen] > 1) < chosen.sum() / 8:
             chosen = widened(chosen, scores if is_all else scores * MARGIN)
             break
