@@ -177,6 +177,15 @@ def test_a_median_with_an_l1_penalty():
     assert abs(fit.predict(X) - y).mean() + 3e-3 * abs(fit.coef).sum() < 1.002 * least
 
 
+def test_a_median_with_an_l1_penalty_on_correlated_dense_columns():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((600, 120)) + rng.standard_normal((600, 1))
+    y = X[:, :5].sum(axis=1) / 5 + 0.003 * rng.standard_normal(600)
+    fit = fr.sgd(X, y, loss="absolute", alpha=1e-3, l1_ratio=1)
+    least = 2 * fr.quantile(X, y, alpha=5e-4).objective
+    assert abs(fit.predict(X) - y).mean() + 1e-3 * abs(fit.coef).sum() < 1.002 * least
+
+
 def test_a_penalty_that_leaves_nothing():
     X, y = flat("twins")
     fit = fr.sgd(X, y, alpha=1e3, l1_ratio=1, coef_init=np.ones(200))

@@ -137,7 +137,8 @@ class Curvature:
     def _sketch(self, source: Source, layout: Layout, has_intercept: bool) -> Sketch | None:
         """Half a sample finds the directions and the other half sizes them, so chance adds none."""
         count = min(SKETCH_ROWS, max(SKETCH_CELLS // layout.width, 8 * FEWEST_SKETCH_ROWS))
-        weights, block, _ = layout.sample(source.table, spread_rows(source.table.n_rows, count))
+        rows = spread_rows(source.table.n_rows, count)
+        weights, block, _ = layout.sample(source.table, np.concatenate([rows[::2], rows[1::2]]))
         if len(weights) < FEWEST_SKETCH_ROWS:
             return self.sketch
         if not np.isfinite(block).all():
@@ -147,7 +148,7 @@ class Curvature:
         scaled -= centre
         scaled *= np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 0)
         scaled *= np.sqrt(2 * weights / weights.sum())[:, None]
-        finder, judge = scaled[::2], scaled[1::2]
+        finder, judge = np.array_split(scaled, 2)
         mix = np.random.default_rng(0).standard_normal((len(finder), SKETCH_RANK))
         with serial_blas():
             mix = np.linalg.qr(finder @ (finder.T @ mix[:, : len(judge) // 4]))[0]

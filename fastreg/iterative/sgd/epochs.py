@@ -1,20 +1,22 @@
 """The epochs after the first: measure the objective, shorten the steps when it stalls, stop."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fastreg.data.faults import check_values
 from fastreg.data.options import check_count, check_number
+from fastreg.data.source import Source
 from fastreg.iterative.sgd.curvature import Curvature
 from fastreg.iterative.sgd.finishing import Finish, finish
-from fastreg.iterative.sgd.learner import Learner, typical_size, weighted_mean
-from fastreg.iterative.sgd.passes import Outcome, run_pass
+from fastreg.iterative.sgd.learner import Learner, typical_size
 from fastreg.iterative.sgd.plan import (
     CHECKED_L1_WORK,
     FINAL_L1_WORK,
     LONGEST_STEP,
+    Outcome,
     Plan,
     in_one_step,
     paced,
@@ -22,22 +24,25 @@ from fastreg.iterative.sgd.plan import (
 from fastreg.iterative.sgd.settings import Settings
 from fastreg.iterative.sgd.totals import Batches, Totals
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.sgd.metric import Metric
-from fastreg.kernels.sgd.minibatch import ERROR_CLIP, MEDIAN, REACH, Descent
+from fastreg.kernels.sgd.minibatch import ERROR_CLIP, MEDIAN, REACH, Descent, loss_of_size
+from fastreg.kernels.sgd.passes import Passes
 
 MOST_EPOCHS = 1000
 # If L-BFGS will follow, steps that are this slow to settle give way to it.
-MOST_SPARSE_EPOCHS, MOST_SKETCHED_EPOCHS = 50, 3
+MOST_EPOCHS_BEFORE_FINISH, MOST_SKETCHED_EPOCHS = 50, 3
 # How much a stall slows the steps. On few rows, the kinks of a loss are few and need more care.
 CUT, FEW_ROWS_CUT, SMOOTH_CUT, DEEPEST_CUT = 3.0, 2.0, 4.0, 1e15
 # Few rows make several epochs between checks, since one says too little.
 ROWS_BETWEEN_CHECKS, MOST_EPOCHS_BETWEEN_CHECKS = 2048, 8
 # An objective below this share of its first value is as good as zero.
 NEGLIGIBLE = 1e-12
-# The rows sampled for the size of the errors; Huber's threshold needs more.
-SCALE_ROWS, THRESHOLD_ROWS = 512, 4096
-# Huber's threshold is found again until it moves less than this, in logarithm.
-THRESHOLD_TOLERANCE, MOST_THRESHOLDS = 0.05, 12
+# The size of the errors, which scales the steps, is updated once it has risen or fallen so far.
+# Outliers are clipped at a multiple of the last size, so they let it fall only slowly.
+REACH_RISE, REACH_FALL = 1.5, 0.75
+# Huber's threshold is found again, from a sample, until it moves less than this in logarithm.
+THRESHOLD_ROWS, THRESHOLD_TOLERANCE, MOST_THRESHOLDS = 4096, 0.05, 12
+
+Opened = Callable[[], Iterable[tuple[Source, Passes]]]
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,19 @@ class Epochs:
     losses: list[float] = field(default_factory=list)
     last_change: float = math.inf  # of the objective, as a share of it
     n_thresholds: int = 0
+    l1_lags: bool = False  # whether correlations leave the L1 shrinkage behind the steps
+
+    def __post_init__(self) -> None:
+        self._stepped = self._opened(self.training)
+        self._measured = self._opened(self.validation) if self.validation else self._stepped
+
+    def _opened(self, batches: Batches) -> Opened:
+        layout = self.learner.layout
+
+        def each() -> Iterable[tuple[Source, Passes]]:
+            return ((source, layout.passes(source.table)) for source in batches())
+
+        return list(each()).copy if self.is_in_memory else each
 
     def run(self) -> tuple[Floats, float]:
         """Return the best coefficients and intercept."""
@@ -94,7 +112,7 @@ class Epochs:
     def _may_finish(self) -> bool:
         """Whether L-BFGS goes on from steps that do not see every direction, and so may stall."""
         learner = self.learner
-        is_partial = learner.layout.has_sparse or not learner.curvature.is_full
+        is_partial = learner.layout.has_sparse or not learner.curvature.is_full or self.l1_lags
         return is_partial and self.stopping.tol is not None and self.validation is None
 
     def finish(self, model: tuple[Floats, float]) -> tuple[Floats, float]:
@@ -120,40 +138,25 @@ class Epochs:
     def _plan(self) -> Plan:
         return self.learner.plan(self.settings, self.learner.weight / self.learner.n_rows)
 
-    def _pass(self, plan: Plan, metric: Metric) -> Outcome:
-        outcome = Outcome()
-        for source in self.training():
-            plan = plan._replace(clock=self.learner.clock)
-            outcome = outcome.plus(self.learner.step_through(source, self.settings, plan, metric))
-        return outcome
-
-    def _close(self, plan: Plan, metric: Metric) -> int:
-        """Take the epoch's last step; return its surprises."""
-        learner = self.learner
-        descent = Descent(
-            plan._replace(clock=learner.clock), metric, learner.state, learner.records
-        )
-        descent.finish()
-        self.count += 1
-        return descent.n_surprises
-
-    def _take_epochs(self, plan: Plan, metric: Metric, count: int) -> int:
-        """Return their surprises."""
-        if not self.is_in_memory:
-            return sum(
-                self._pass(plan, metric).n_surprises + self._close(plan, metric)
-                for _ in range(count)
-            )
-        (source,) = self.training()
+    def _take_epochs(self, descent: Descent, count: int) -> Outcome:
+        learner, settings = self.learner, self.settings
         self.count += count
-        return self.learner.step_through(source, self.settings, plan, metric, count).n_surprises
+        if self.is_in_memory:
+            ((source, passes),) = self._stepped()
+            return learner.step_through(source, passes, settings, descent, count)
+        outcome = Outcome()
+        for _ in range(count):
+            for source, passes in self._stepped():
+                outcome = outcome.plus(learner.step_through(source, passes, settings, descent, 0))
+            descent.finish()
+        return outcome.plus(descent.tally())
 
     def _slack(self, value: float) -> float:
         """A change of the objective that does not count. Outliers must not widen it."""
         learner = self.learner
         if self.settings.loss != "squared":
             reach = ERROR_CLIP * learner.state.item(REACH)
-            value = min(value, learner.loss(self.settings).total([reach, -reach], [0, 0]) / 2)
+            value = min(value, loss_of_size(learner.loss(self.settings), reach))
         return (self.stopping.tol or 0) * (value + NEGLIGIBLE * self.losses[0])
 
     def _make_metric_exact(self) -> None:
@@ -168,43 +171,45 @@ class Epochs:
     def _take_whole_steps(self) -> None:
         """The minibatch grows at once to all the rows: each pass measures, and then steps."""
         learner, settings = self.learner, self.settings
-        metric, previous = None, math.inf
+        descent, previous = None, math.inf
         while self.count < self.stopping.most_epochs and not self.converged:
-            metric = metric or learner.metric(settings)
-            step = 1 if learner.curvature.is_exact else LONGEST_STEP
-            plan = in_one_step(self._plan(), learner.n_rows, step)._replace(l1_work=FINAL_L1_WORK)
-            penalty = settings.penalty(learner.coefficients(settings, learner.state)[0])
-            outcome = self._pass(plan, metric)
+            if descent is None:
+                step = 1 if learner.curvature.is_exact else LONGEST_STEP
+                plan = in_one_step(self._plan(), learner.n_rows, step, FINAL_L1_WORK)
+                descent = learner.descent(plan, learner.metric(settings))
+            penalty = settings.penalty(self._model(descent)[0])
+            outcome = self._take_epochs(descent, 1)
             value = outcome.loss / outcome.weight + penalty
             self.losses.append(value)
-            change, previous = previous - value, value
+            change, previous, slack = previous - value, value, self._slack(value)
             self.last_change = abs(change) / (value or 1)
-            is_misled = self._close(plan, metric) or change < -self._slack(value)
-            if is_misled and not learner.curvature.is_exact:
+            if (outcome.n_surprises or change < -slack) and not learner.curvature.is_exact:
                 self._make_metric_exact()
-                metric, previous = None, math.inf
+                descent, previous = None, math.inf
             elif self.stopping.tol is not None:
-                self.converged = change <= self._slack(value)
+                self.converged = change <= slack
 
-    def _measure(self, state: Floats, coef: Floats) -> tuple[float, Floats]:
-        """The objective or the validation loss; and a sample of weights and errors."""
-        learner, settings, plan = self.learner, self.settings, self._plan()
-        n_sampled = THRESHOLD_ROWS if settings.finds_threshold else SCALE_ROWS
-        outcome, samples = Outcome(), [np.zeros((2, 0))]
-        for source in (self.validation or self.training)():
-            outcome = outcome.plus(
-                run_pass(source.table, learner.layout, plan, None, state, learner.records, None)
-            )
-            if settings.loss != "squared":
-                count = max(n_sampled * source.table.n_rows // learner.n_rows, 1)
-                samples.append(learner.errors(source, settings, state, count))
-        if not outcome.weight:
+    def _model(self, descent: Descent) -> tuple[Floats, float]:
+        return descent.model(self.learner.layout.dense, self.learner.layout.origins)
+
+    def _measure(self, judge: Descent, coef: Floats) -> tuple[float, float, float]:
+        """The objective or the validation loss; the errors' reach; and if wanted, their median."""
+        learner, settings = self.learner, self.settings
+        loss, weight, clipped, samples = 0.0, 0.0, 0.0, []
+        for source, passes in self._measured():
+            tally = passes.run(judge)
+            loss, weight, clipped = loss + tally[0], weight + tally[1], clipped + tally[2]
+            if settings.finds_threshold:
+                count = max(THRESHOLD_ROWS * source.table.n_rows // learner.n_rows, 1)
+                samples.append(learner.errors(source, settings, judge.state, count))
+        if not weight:
             raise ValueError("early_stopping has no rows to validate on; raise validation_fraction")
-        if not math.isfinite(outcome.loss):
-            for source in (self.validation or self.training)():
+        if not math.isfinite(loss):
+            for source, _ in self._measured():
                 check_values(source)
+        median = typical_size(*np.concatenate(samples, axis=1)[::-1]) if samples else 0.0
         penalty = 0 if self.validation else settings.penalty(coef)
-        return outcome.loss / outcome.weight + penalty, np.concatenate(samples, axis=1)
+        return loss / weight + penalty, clipped / weight, median
 
     def _follow(self, error_size: float) -> bool:
         """Set Huber's threshold by it. Tell whether that moved, and with it the objective."""
@@ -219,15 +224,20 @@ class Epochs:
         self.n_thresholds += 1
         return True
 
-    def _find_reach(self, weights: Floats, errors: Floats, may_shrink: bool) -> None:
-        state, sizes = self.learner.state, abs(errors)
-        reach = state.item(REACH)
-        for _ in range(3 * sizes.any()):
-            reach, earlier = weighted_mean(np.minimum(sizes, ERROR_CLIP * reach), weights), reach
-            if abs(reach - earlier) < 0.2 * earlier:
-                break
-        if reach > 1.5 * state[REACH] or (may_shrink and 1e-150 < reach < state[REACH] / 1.5):
-            state[REACH] = reach
+    def _adopt_reach(self, reach: float, may_shrink: bool) -> bool:
+        """Tell whether it was far enough from the last to be taken."""
+        last = self.learner.state.item(REACH)
+        is_new = reach > REACH_RISE * last or (may_shrink and 1e-150 < reach < REACH_FALL * last)
+        if is_new:
+            self.learner.state[REACH] = reach
+        return is_new
+
+    def _descents(self) -> tuple[Descent, Descent]:
+        """One that steps, and one that measures its answers, for the present metric and loss."""
+        learner, settings = self.learner, self.settings
+        metric = learner.metric(settings)
+        descent = learner.descent(paced(self._plan(), settings, learner.shape(metric)), metric)
+        return descent, learner.judge(settings, learner.state.copy())
 
     def _take_minibatch_steps(self) -> tuple[Floats, float] | None:
         learner, settings, stopping = self.learner, self.settings, self.stopping
@@ -241,15 +251,18 @@ class Epochs:
         cut, n_stalls, n_surprises = 1.0, 0, 0
         best, lowest, previous = None, math.inf, math.inf
         last = stopping.most_epochs
-        enough = MOST_SPARSE_EPOCHS if learner.layout.has_sparse else MOST_SKETCHED_EPOCHS
-        if self._may_finish and last > 2 * enough:
-            last = enough
+        enough = MOST_EPOCHS_BEFORE_FINISH
+        if not (learner.layout.has_sparse or learner.curvature.is_full):
+            enough = MOST_SKETCHED_EPOCHS
+        descent, judge = self._descents()
         while True:
-            is_last = self.count >= last
+            if last > 2 * enough and self._may_finish:
+                last = enough
+            is_last, is_stale = self.count >= last, False
             if stopping.tol is not None or (is_adaptive and not is_last):
-                state = learner.answer(settings, CHECKED_L1_WORK)
-                model = learner.coefficients(settings, state)
-                value, (weights, errors) = self._measure(state, model[0])
+                self.l1_lags |= not descent.answer(judge.state, CHECKED_L1_WORK)
+                model = self._model(judge)
+                value, reach, median = self._measure(judge, model[0])
                 self.losses.append(value)
                 slack = self._slack(value)
                 self.last_change = abs(previous - value) / (value or 1)
@@ -265,21 +278,17 @@ class Epochs:
                 if is_stalled and is_adaptive:
                     cut = min(cut * factor, DEEPEST_CUT)
                 if settings.loss != "squared":
-                    self._find_reach(weights, errors, is_stalled or self.count == 1)
-                if (
-                    settings.finds_threshold
-                    and not is_last
-                    and self._follow(typical_size(errors, weights))
-                ):
-                    n_stalls, lowest, previous = 0, math.inf, math.inf
+                    is_stale = self._adopt_reach(reach, is_stalled or self.count == 1)
+                if settings.finds_threshold and not is_last and self._follow(median):
+                    n_stalls, lowest, previous, is_stale = 0, math.inf, math.inf, True
                 self.converged = stopping.tol is not None and n_stalls >= stopping.n_iter_no_change
             if self.converged or is_last:
                 return None if stopping.tol is None else best
 
             if n_surprises and not learner.curvature.is_exact:
                 self._make_metric_exact()
-            metric = learner.metric(settings)
-            if not settings.average:
-                learner.restart_average()
-            plan = paced(self._plan(), settings, learner.shape(metric), cut)
-            n_surprises = self._take_epochs(plan, metric, min(between, last - self.count))
+                is_stale = True
+            if is_stale:
+                descent, judge = self._descents()
+            descent.slow_down(cut, not settings.average)
+            n_surprises = self._take_epochs(descent, min(between, last - self.count)).n_surprises

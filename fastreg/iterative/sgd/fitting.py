@@ -16,11 +16,11 @@ from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.iterative.sgd.epochs import Epochs, Stopping
 from fastreg.iterative.sgd.layout import FEW_FEATURES
 from fastreg.iterative.sgd.learner import Learner, Start
-from fastreg.iterative.sgd.passes import SEED_STRIDE
 from fastreg.iterative.sgd.result import SGDResult, result_of
 from fastreg.iterative.sgd.settings import LossName, Schedule, Settings, as_seed
 from fastreg.iterative.sgd.totals import Batches
 from fastreg.kernels.products import row_roots
+from fastreg.kernels.sgd.passes import SEED_STRIDE
 from fastreg.kernels.turns import takes_turns
 from fastreg.moments.moments import Moments
 
@@ -208,9 +208,15 @@ def descend(
         refuse_no_rows(n_dropped, rows.weighted or bool(held_out))
     learner.n_dropped += n_dropped
 
+    def as_before(source: Source) -> Source:
+        layout, source = learner.layout, learner.conform(source)
+        if learner.layout is not layout:
+            raise ValueError("the scan gave other levels when it was read again")
+        return source
+
     def conformed(is_held_out: bool) -> Batches:
         if is_stream:
-            return lambda: map(learner.conform, parts(is_held_out))
+            return lambda: map(as_before, parts(is_held_out))
         return list(parts(is_held_out)).copy
 
     validation = conformed(True) if held_out else None

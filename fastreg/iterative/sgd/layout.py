@@ -1,16 +1,19 @@
 """Which columns are stepped as one dense block, and where that block's origin lies."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from fastreg.data.lazy import cached_property
+from fastreg.data.passes import reading_work
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source
+from fastreg.data.threads import each_on_threads
 from fastreg.kernels.arrays import Floats, Integers, Numbers
 from fastreg.kernels.products import row_roots
 from fastreg.kernels.sgd.blocks import Blocks
+from fastreg.kernels.sgd.passes import Passes
 from fastreg.kernels.table import CompressedRows, Table
 
 # Up to this many features, sparse and categorical ones are all treated as dense.
@@ -71,6 +74,10 @@ class Layout:
     def blocks(self, table: Table, most_rows: int, fewest_rows: int = 32) -> Blocks:
         capacity = max(min(BLOCK_CELLS // self.width // 32 * 32, 256), fewest_rows)
         return Blocks(table, self.origins, self._slots, min(capacity, most_rows))
+
+    def passes(self, table: Table) -> Passes:
+        n_rows, work = table.n_rows, 2 * reading_work(table) + 20 * self.n_promoted
+        return Passes(n_rows, work, partial(self.blocks, table, n_rows), each_on_threads)
 
     def sample(self, table: Table, rows: Integers) -> tuple[Floats, Floats, Integers]:
         """Of the rows that have weight: the weights, the block, and the other entries' columns."""

@@ -13,13 +13,13 @@ from fastreg.data.source import Source
 from fastreg.iterative.losses import Loss
 from fastreg.iterative.sgd.curvature import Curvature
 from fastreg.iterative.sgd.layout import Layout, first_layout, spread_rows
-from fastreg.iterative.sgd.passes import SEED_STRIDE, Outcome, run_pass
-from fastreg.iterative.sgd.plan import AVERAGE_POWER, FINAL_L1_WORK, Plan, Shape, in_one_step, paced
+from fastreg.iterative.sgd.plan import AVERAGE_POWER, FINAL_L1_WORK, Outcome, Plan, Shape, in_one_step, paced
 from fastreg.iterative.sgd.settings import Settings
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.sgd import minibatch as kernel
 from fastreg.kernels.sgd.metric import Metric
 from fastreg.kernels.sgd.minibatch import AVERAGED, MEDIAN, N_NUMBERS, REACH, Descent, Vector
+from fastreg.kernels.sgd.passes import Passes
 from fastreg.kernels.table import CompressedRows
 
 POSITION, SQUARES, LAG = 0, 1, 3  # in a sparse column's record
@@ -182,21 +182,19 @@ class Learner:
             and not self.layout.has_sparse
         )
 
+    def descent(self, plan: Plan, metric: Metric) -> Descent:
+        return Descent(plan, metric, self.state, self.records)
+
+    def judge(self, settings: Settings, state: Floats) -> Descent:
+        """One that only predicts, at an `answer`."""
+        return Descent(self.plan(settings), None, state, self.records)
+
     def step_through(
-        self, source: Source, settings: Settings, plan: Plan, metric: Metric, n_finishes: int = 0
+        self, source: Source, passes: Passes, settings: Settings, descent: Descent, n_finishes: int
     ) -> Outcome:
-        seed = (settings.seed * 2 + 1 + (self.clock << 20)) * SEED_STRIDE % 2**64
-        outcome = run_pass(
-            source.table,
-            self.layout,
-            plan,
-            metric,
-            self.state,
-            self.records,
-            seed if settings.shuffle else None,
-            n_finishes,
-        )
-        if not math.isfinite(outcome.loss + self.state.sum()):
+        seed = settings.seed if settings.shuffle else None
+        outcome = Outcome(*passes.run(descent, seed, n_finishes))
+        if not (math.isfinite(outcome.loss) and descent.is_finite()):
             check_values(source)
             if settings.eta0 is not None:
                 diverge(settings)
@@ -240,15 +238,17 @@ class Learner:
         earlier_weight, n_rows = self.curvature.weight, source.table.n_rows
         self.curvature, is_sample = self._with(source, settings, may_sample)
         metric, weight = self.metric(settings), self.curvature.weight
-        if is_quadratic and (self.n_rows or not is_sample):
+        is_one_step = is_quadratic and bool(self.n_rows or not is_sample)
+        if is_one_step:
             # Recursive least squares: these rows' gradient, over the weight of all so far.
             added = weight - earlier_weight or weight
             plan = in_one_step(self.plan(settings, added / n_rows, True), n_rows, added / weight)
-            return self.step_through(source, settings, plan, metric, 1), is_sample
-        shape = self.shape(metric, n_rows)
-        plan = paced(self.plan(settings, weight / shape.n_rows, True), settings, shape)
-        outcome = self.step_through(source, settings, plan, metric, 1)
-        if self.is_quadratic(settings):
+        else:
+            shape = self.shape(metric, n_rows)
+            plan = paced(self.plan(settings, weight / shape.n_rows, True), settings, shape)
+        passes = self.layout.passes(source.table)
+        outcome = self.step_through(source, passes, settings, self.descent(plan, metric), 1)
+        if not is_one_step and self.is_quadratic(settings):
             self.settle(self.answer(settings))
         return outcome, is_sample
 
@@ -256,39 +256,28 @@ class Learner:
         n_sparse = self.layout.n_features - len(self.layout.dense)
         return Shape(self.n_rows + n_new, metric.dimension, self.curvature.is_full, n_sparse)
 
-    def answer(self, settings: Settings, l1_work: float = FINAL_L1_WORK) -> Floats:
+    def answer(self, settings: Settings) -> Floats:
         """A state that stands at the averaged iterate."""
-        metric = self.metric(settings) if settings.l1 else None
-        plan = self.plan(settings)._replace(l1_work=l1_work)
-        return Descent(plan, metric, self.state, self.records).answer()
+        metric, state = self.metric(settings) if settings.l1 else None, self.state.copy()
+        Descent(self.plan(settings), metric, self.state, self.records).answer(state, FINAL_L1_WORK)
+        return state
 
     def coefficients(self, settings: Settings, state: Floats) -> tuple[Floats, float]:
         """Those of every feature and the intercept, in the user's units."""
-        layout = self.layout
-        dense = state[N_NUMBERS : N_NUMBERS + layout.width]
-        coef = np.empty(layout.n_features)
-        if layout.has_sparse:
-            coef = Descent(self.plan(settings), None, state, self.records).sparse_coefficients()
-        coef[layout.dense] = dense[1:]
-        return coef, float(layout.origins[-1] + dense[0] - (layout.origins[:-1] * dense).sum())
+        return self.judge(settings, state).model(self.layout.dense, self.layout.origins)
 
     def settle(self, state: Floats) -> None:
         """Go on from this `answer`, which counts as the average of all the iterates so far."""
         if self.state[AVERAGED] and self.layout.has_sparse:
             self.records[:, POSITION] -= self.records[:, LAG] / self.state[AVERAGED]
-        self.state = state
-        self.restart_average()
+        self.state, self.records[:, LAG] = state, 0
         self.state[AVERAGED] = self.clock ** (AVERAGE_POWER + 1) / (AVERAGE_POWER + 1)
-
-    def restart_average(self) -> None:
-        self.state[AVERAGED] = 0
-        self.records[:, LAG] = 0
 
     def errors(self, source: Source, settings: Settings, state: Floats, count: int) -> Floats:
         """The weights of a sample of the rows, and the errors of `state` there."""
         rows = spread_rows(source.table.n_rows, count)
         blocks = self.layout.blocks(source.table, len(rows))
-        roots, errors = Descent(self.plan(settings), None, state, self.records).errors(blocks, rows)
+        roots, errors = self.judge(settings, state).errors(blocks, rows)
         if not roots.all():
             roots, errors = roots[roots > 0], errors[roots > 0]
         return np.array([roots * roots, errors / roots])

@@ -5,6 +5,7 @@ the start is forgotten like exp(-sweep), and the noise of the iterates grows wit
 """
 
 import math
+from operator import add
 from typing import NamedTuple
 
 from fastreg.iterative.losses import Loss
@@ -27,8 +28,8 @@ NEW_SPARSE_SWEEP, SPARSE_SWEEP = 3.0, 16.0
 CONSTANT_BATCHES = 16
 # An iterate weighs in the average as this power of its time, which forgets the start.
 AVERAGE_POWER = 2.0
-# Multiplications for an L1 shrinkage that is checked, and for one that may be the last.
-CHECKED_L1_WORK, FINAL_L1_WORK = 1e6, 3e7
+# Multiplications for an L1 shrinkage in a step, for one that is checked, and for the last.
+STEP_L1_WORK, CHECKED_L1_WORK, FINAL_L1_WORK = 2e4, 1e6, 3e7
 
 
 class Plan(NamedTuple):
@@ -46,18 +47,32 @@ class Plan(NamedTuple):
     mean_weight: float
     total_weight: float  # of the distinct rows seen before the pass
     batch: float = 1.0
-    holds_step: bool = False  # whether the one step waits for `finish`
+    whole_batch: float = math.inf  # from this size, a minibatch's step waits for `finish`
+    most_growth: float = 1.0  # of a minibatch, as the descent slows down
     step: float = 0.0
     is_guarded: bool = True  # whether a step is cut where it would overshoot its own minibatch
     decay_rows: float = 1.0  # steps are times (1 + clock / decay_rows) ** -decay_power
     decay_power: float = 0.0
-    sparse_scale: float = 0.0
     sparse_sweep: float = 1.0
     together: int = 1  # the rows of a sparse column's minibatch
     average_start: float = math.inf
     average_power: float = 0.0
     averages_sparse: bool = False
-    l1_work: float = 2e4  # multiplications for each L1 shrinkage, beyond the minibatch's own
+    l1_work: float = STEP_L1_WORK  # beyond the minibatch's own
+
+
+class Outcome(NamedTuple):
+    """What `Descent` tallies over a pass. Each row's loss is from just before its step."""
+
+    loss: float = 0.0
+    weight: float = 0.0
+    clipped_errors: float = 0.0
+    n_used: int = 0
+    n_dropped: int = 0
+    n_surprises: int = 0  # signs that the metric does not describe these rows
+
+    def plus(self, other: tuple[float, ...]) -> "Outcome":
+        return Outcome(*map(add, self, other))
 
 
 class Shape(NamedTuple):
@@ -83,8 +98,8 @@ def stable_step(batch: float, shape: Shape) -> float:
     return LONGEST_STEP * batch / (batch + shape.dimension)
 
 
-def paced(plan: Plan, settings: Settings, shape: Shape, cut: float = 1.0) -> Plan:
-    """With minibatches and steps, `cut` times slower than at first."""
+def paced(plan: Plan, settings: Settings, shape: Shape) -> Plan:
+    """With the first minibatches and steps."""
     batch, sweep = smallest_batch(settings, shape), WIDE_SWEEP
     if shape.is_full:
         sweep = STREAM_SWEEP if plan.is_new and plan.clock else FULL_SWEEP
@@ -115,8 +130,6 @@ def paced(plan: Plan, settings: Settings, shape: Shape, cut: float = 1.0) -> Pla
     elif settings.eta0 is None and settings.learning_rate == "constant" and shape.n_sparse:
         sparse_sweep = max(shape.n_rows / shape.n_sparse / (4 * CONSTANT_BATCHES), 0.5)
 
-    # A larger minibatch is as quiet as a shorter step, and cheaper.
-    growth = 1 if settings.batch_size else min(cut, shape.n_rows / batch)
     is_adaptive = settings.learning_rate == "adaptive"
     average_start, average_power, averages_sparse = math.inf, AVERAGE_POWER, False
     if settings.average:
@@ -127,13 +140,13 @@ def paced(plan: Plan, settings: Settings, shape: Shape, cut: float = 1.0) -> Pla
         average_start, average_power, averages_sparse = plan.clock, 0, True
     return Plan(
         *plan[:11],
-        batch=batch * growth,
-        holds_step=batch * growth >= shape.n_rows,
-        step=step * growth / cut,
+        batch=batch,
+        whole_batch=shape.n_rows,
+        most_growth=1 if settings.batch_size else shape.n_rows / batch,
+        step=step,
         is_guarded=settings.eta0 is None,
         decay_rows=decay_rows,
         decay_power=settings.power_t if settings.learning_rate == "invscaling" else 0,
-        sparse_scale=1 / cut,
         sparse_sweep=sparse_sweep,
         together=min(settings.batch_size or 1, MOST_ROWS_TOGETHER),
         average_start=average_start,
@@ -142,6 +155,6 @@ def paced(plan: Plan, settings: Settings, shape: Shape, cut: float = 1.0) -> Pla
     )
 
 
-def in_one_step(plan: Plan, n_rows: int, step: float) -> Plan:
+def in_one_step(plan: Plan, n_rows: int, step: float, l1_work: float = STEP_L1_WORK) -> Plan:
     """With all the rows of the pass as one minibatch."""
-    return Plan(*plan[:11], batch=n_rows, holds_step=True, step=step)
+    return Plan(*plan[:11], batch=n_rows, whole_batch=n_rows, step=step, l1_work=l1_work)

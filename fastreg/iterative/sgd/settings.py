@@ -10,6 +10,7 @@ from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice, check_count, check_flag, check_number, check_positive
 from fastreg.iterative.losses import Loss
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.sgd.minibatch import penalty
 
 LossName: TypeAlias = Literal["squared", "absolute", "huber", "quantile"]
 Schedule: TypeAlias = Literal["adaptive", "constant", "invscaling"]
@@ -89,7 +90,7 @@ class Settings:
         return self.alpha * (1 - self.l1_ratio)
 
     def penalty(self, coef: Floats) -> float:
-        return float(self.l1 * abs(coef).sum() + self.l2 * np.einsum("j,j->", coef, coef) / 2)
+        return penalty(coef, self.l1, self.l2)
 
     @cached_property
     def is_automatic(self) -> bool:

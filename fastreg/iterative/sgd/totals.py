@@ -53,8 +53,6 @@ class Totals:
                 source = next(batches, None)
             if source is None:
                 return
-            if source.table.n_features != self._n_features:
-                raise ValueError("the scan gave other levels when it was read again")
             if source.table.n_rows and (batch := read_batch(source)).total():
                 yield batch.centred(self._origin)
 

@@ -1,1 +1,1 @@
-modules = ['blocks', 'metric', 'minibatch']
+modules = ['blocks', 'metric', 'minibatch', 'passes']

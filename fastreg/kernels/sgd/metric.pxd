@@ -7,5 +7,5 @@ cdef class Metric:
     cdef double[::1] diagonal
 
     cdef void solve(self, double* vector, double* work) noexcept nogil
-    cdef void shrink(self, const double* coef, double* slope, double l1, double budget,
+    cdef bint shrink(self, const double* coef, double* slope, double l1, double budget,
                      double* move, double* work) noexcept nogil

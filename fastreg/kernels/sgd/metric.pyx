@@ -57,12 +57,13 @@ cdef class Metric:
             trsv(b"U", b"T", size, &self.root[0, 0], size, vector)
             trsv(b"U", b"N", size, &self.root[0, 0], size, vector)
 
-    cdef void shrink(self, const double* coef, double* slope, double l1, double budget,
+    cdef bint shrink(self, const double* coef, double* slope, double l1, double budget,
                      double* move, double* work) noexcept nogil:
         """Minimise `slope'move + move'H move / 2 + l1 |coef + move|₁` by coordinate descent.
 
-        It stops after about `budget` multiplications. `slope` becomes the smooth part's gradient at
-        the new point, so the next call finishes what this one leaves. `work` holds `rank` values.
+        It stops after about `budget` multiplications, and tells whether it had settled by then.
+        `slope` becomes the smooth part's gradient at the new point, so the next call finishes what
+        this one leaves. `work` holds `rank` values.
         """
         cdef Py_ssize_t j, length, sweep = 0
         cdef double gradient, change, largest = 0, enough = 0
@@ -92,6 +93,7 @@ cdef class Metric:
             if self.flat[j] != INFINITY:
                 slope[j] += self.flat[j] * move[j] + simd.dot(
                     &self.root[j, 0], work, j + 1 if self.is_full else self.rank)
+        return largest <= enough
 
 
 def full_metric(const double[:, ::1] products, bint has_intercept, double l2):

@@ -6,7 +6,7 @@ then `N_VECTORS` vectors over the dense columns. The sparse columns each have a 
 
 import numpy as np
 
-from libc.math cimport INFINITY, exp, fabs, pow, sqrt
+from libc.math cimport INFINITY, exp, fabs, isfinite, pow, sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -16,6 +16,7 @@ from fastreg.kernels.losses.pointwise cimport (
     FR_HUBER,
     FR_SQUARED,
     compiled,
+    evaluate,
     fr_loss,
 )
 from fastreg.kernels.packer cimport Rows
@@ -73,51 +74,85 @@ def gain_for(loss, double reach):
     return gain_of(compiled(loss), reach)
 
 
+def loss_of_size(loss, double size):
+    """The mean loss of an error of this size, in either direction."""
+    cdef double[4] values = [size, -size, 0, 0]
+    return evaluate(compiled(loss), 2, values, values + 2, NULL, NULL, NULL, NULL) / 2
+
+
+def penalty(const double[::1] coef not None, double l1, double l2):
+    cdef Py_ssize_t j, size = coef.shape[0]
+    cdef double total = 0
+    for j in range(size if l1 else 0):
+        total += fabs(coef[j])
+    return l1 * total + (l2 * simd.dot(&coef[0], &coef[0], size) / 2 if size else 0)
+
+
 cdef class Descent:
     """One thread's steps, by a `fastreg.iterative.sgd.plan.Plan`. Predicting needs no `metric`."""
 
-    cdef Metric metric
+    cdef object plan
+    cdef readonly object state, records
+    cdef readonly Metric metric
+    cdef readonly double l1, batch
+    cdef readonly bint holds_step  # whether the one step waits for `finish`
+    cdef readonly Py_ssize_t together, width
+    cdef public double clock
     cdef fr_loss loss
-    cdef double l1, l2, step, sparse_scale, sweep, momentum, mean_weight, total_weight
-    cdef double batch, decay_rows, decay_power, average_start, average_power, budget
-    cdef bint is_guarded, is_new, rescales
-    cdef bint tracks_errors, tracks_threshold, averages_sparse, holds_step
-    cdef Py_ssize_t together, width
-    cdef double[::1] state
+    cdef double l2, step, sparse_scale, sweep, momentum, mean_weight, total_weight
+    cdef double first_batch, first_step, whole_batch, most_growth, cut
+    cdef double decay_rows, decay_power, average_start, average_power, budget
+    cdef bint is_guarded, is_new, rescales, tracks_errors, tracks_threshold, averages_sparse
     cdef Numbers* numbers
     cdef double* vectors
-    cdef fr_record* records
-    cdef object owner
+    cdef fr_record* sparse
     cdef double* work
-    cdef double clock
-    cdef readonly double total_loss, weight
-    cdef readonly Py_ssize_t n_surprises
+    cdef Py_ssize_t n_lanes, n_used, n_dropped, n_surprises
+    cdef double total_loss, weight, clipped_errors
 
-    def __init__(self, plan, Metric metric, double[::1] state not None,
-                 double[:, ::1] records not None, Py_ssize_t n_lanes=1):
-        self.metric, self.state, self.owner = metric, state, records
-        self.width = (state.shape[0] - N_NUMBERS) // N_VECTORS
-        if self.width < 1 or records.shape[1] != 4 or (
+    def __init__(self, plan, Metric metric, state, records):
+        cdef double[::1] values = state
+        cdef double[:, ::1] fields = records
+        self.plan, self.metric, self.state, self.records = plan, metric, state, records
+        self.width, self.n_lanes = (values.shape[0] - N_NUMBERS) // N_VECTORS, 1
+        if self.width < 1 or fields.shape[1] != 4 or (
                 metric is not None and metric.size + 1 != self.width):
             raise ValueError("the state does not match the metric")
-        self.numbers, self.vectors = <Numbers*>&state[0], &state[N_NUMBERS]
-        self.records = <fr_record*>&records[0, 0] if records.shape[0] else NULL
+        self.numbers, self.vectors = <Numbers*>&values[0], &values[N_NUMBERS]
+        self.sparse = <fr_record*>&fields[0, 0] if fields.shape[0] else NULL
         self.work = <double*>zeroed(
             self.width + 1 + (0 if metric is None else metric.rank), sizeof(double))
         (loss, self.l1, self.l2, self.momentum, self.tracks_errors, self.tracks_threshold,
          self.is_new, self.rescales, self.clock, self.mean_weight, self.total_weight,
-         self.batch, self.holds_step, self.step, self.is_guarded, self.decay_rows,
-         self.decay_power, self.sparse_scale, self.sweep, self.together, self.average_start,
+         self.first_batch, self.whole_batch, self.most_growth, self.first_step, self.is_guarded,
+         self.decay_rows, self.decay_power, self.sweep, self.together, self.average_start,
          self.average_power, self.averages_sparse, self.budget) = plan
-        if metric is None and (self.step or self.sparse_scale):
-            raise ValueError("steps need a metric")
         self.loss = compiled(loss)
-        self.batch /= n_lanes
-        self.budget += min(8 * self.batch * self.width, 3e8)
+        self.slow_down(1)
         self.follow_threshold()
 
     def __dealloc__(self):
         release(self.work)
+
+    cpdef slow_down(self, double cut, bint restarts_average=False):
+        """Go `cut` times slower than planned. A larger minibatch is as quiet as a shorter step."""
+        cdef Py_ssize_t j
+        cdef double growth = min(cut, self.most_growth)
+        self.cut, self.sparse_scale = cut, 1 / cut
+        self.batch = self.first_batch * growth / self.n_lanes
+        self.step = self.first_step * growth / cut
+        self.holds_step = growth >= self.whole_batch / self.first_batch
+        if restarts_average:
+            self.numbers.averaged = 0
+            for j in range(len(self.records)):
+                self.sparse[j].lag = 0
+
+    def lane(self, state, Py_ssize_t n_lanes):
+        """One of so many that share each minibatch, on a state of its own."""
+        cdef Descent lane = Descent(self.plan, self.metric, state, self.records)
+        lane.n_lanes, lane.clock = n_lanes, self.clock
+        lane.slow_down(self.cut)
+        return lane
 
     cdef inline double* vector(self, int which) noexcept nogil:
         return self.vectors + which * self.width
@@ -139,7 +174,7 @@ cdef class Descent:
 
     cdef int check(self, Blocks blocks) except -1:
         if blocks.n_dense != self.width or (
-                self.records and len(self.owner) != blocks.table.n_features):
+                self.sparse and len(self.records) != blocks.table.n_features):
             raise ValueError("the state does not match the rows")
         return 0
 
@@ -148,9 +183,9 @@ cdef class Descent:
         cdef fr_sparse_step step
         loops.predict(blocks.block, blocks.ld, blocks.n_padded, self.width, self.vector(COEF),
                       errors, upcoming)
-        if self.records and blocks.scatter:
+        if self.sparse and blocks.scatter:
             step = self.sparse_step(scale)
-            loops.walk(&step, self.records, blocks.sparse_rows, blocks.n_rows, blocks.block, errors)
+            loops.walk(&step, self.sparse, blocks.sparse_rows, blocks.n_rows, blocks.block, errors)
 
     def errors(self, Blocks blocks not None, const int64_t[::1] rows not None):
         """Return the roots of these rows' weights, and their errors times those."""
@@ -164,22 +199,20 @@ cdef class Descent:
         return out[:, : rows.shape[0]]
 
     def run(self, Blocks blocks not None, Py_ssize_t run, int bits, uint64_t seed,
-            Py_ssize_t start, Py_ssize_t stop, double pace):
-        """Step through positions `start` to `stop` of an `Order`; return the rows used and dropped.
-
-        Each row advances the clock by `pace`. If that is zero, the loss is only added up.
-        """
+            Py_ssize_t start, Py_ssize_t stop, bint finishes=False):
+        """Step through positions `start` to `stop` of an `Order`. Without a metric, only tally."""
         self.check(blocks)
         if run < 1 or start < 0 or not 0 <= bits < 63:
             raise ValueError("not an order of rows")
         cdef Order order = Order(blocks.table.n_rows, run, start, stop, 0, 0, seed, bits)
-        cdef Py_ssize_t capacity = blocks.capacity, room, n_used = blocks.n_used
-        cdef Py_ssize_t n_dropped = blocks.n_dropped
+        cdef Py_ssize_t capacity = blocks.capacity, room
+        cdef double pace = 0 if self.metric is None else self.n_lanes
         cdef double* errors = <double*>zeroed(3 * capacity, sizeof(double))
         cdef int64_t* numbers = <int64_t*>(errors + capacity)
         cdef bint steps = pace > 0 and not self.holds_step, is_full, turn = 0
         cdef Py_ssize_t batch = max(1, <Py_ssize_t>(self.batch + 0.5))
         cdef Rows rows
+        blocks.n_used = blocks.n_dropped = 0
         with nogil:
             room = max(1, batch - <Py_ssize_t>(self.numbers.fill * self.batch + 0.5))
             rows = take_rows(&order, min(room, capacity) if steps else capacity, numbers)
@@ -195,8 +228,26 @@ cdef class Descent:
                 self.gather(blocks, errors, blocks.plan_fetch(&rows), pace)
                 if is_full:
                     self.take_step()
+            if finishes:
+                self.take_step()
         release(errors)
-        return blocks.n_used - n_used, blocks.n_dropped - n_dropped
+        self.n_used += blocks.n_used
+        self.n_dropped += blocks.n_dropped
+
+    def tally(self):
+        """Return the fields of an `Outcome`, and start them afresh."""
+        totals = (self.total_loss, self.weight, self.clipped_errors, self.n_used, self.n_dropped,
+                  self.n_surprises)
+        self.total_loss = self.weight = self.clipped_errors = 0
+        self.n_used = self.n_dropped = self.n_surprises = 0
+        return totals
+
+    def is_finite(self):
+        cdef Py_ssize_t j
+        cdef double total = 0
+        for j in range(len(self.state)):
+            total += (<double*>self.numbers)[j]
+        return isfinite(total)
 
     cdef void gather(self, Blocks blocks, double* errors, fr_upcoming* upcoming,
                      double pace) noexcept nogil:
@@ -211,6 +262,7 @@ cdef class Descent:
                     self.numbers.median, &scores)
         self.total_loss += scores.loss
         self.weight += scores.weight
+        self.clipped_errors += scores.clipped_errors
         if not pace:
             return
         memset(self.work, 0, (self.width + 1) * sizeof(double))
@@ -248,7 +300,7 @@ cdef class Descent:
         cdef double* slope = self.vector(SLOPE)
         cdef double* move = self.work
         cdef double* scratch = self.work + self.width
-        cdef double gain = gain_of(self.loss, self.numbers.reach), length, penalty = 0
+        cdef double gain = gain_of(self.loss, self.numbers.reach), length, squares = 0
         for j in range(size + 1):
             gradient[j] /= batch.weight
         if not self.metric.has_intercept:
@@ -259,12 +311,12 @@ cdef class Descent:
                 self.n_surprises += fabs(gradient[1 + j]) > 1e-9 * fabs(
                     self.metric.centre[j]) * sqrt(batch.squared_slopes / batch.weight)
             gradient[1 + j] += self.l2 * coef[1 + j]
-            penalty += self.l2 * coef[1 + j] * coef[1 + j]
+            squares += self.l2 * coef[1 + j] * coef[1 + j]
         memcpy(move, gradient + 1, size * sizeof(double))
         self.metric.solve(move, scratch)
         # By Cauchy and Schwarz, `length / bound` is at most the minibatch's largest curvature.
         length = gradient[0] * gradient[0] + simd.dot(move, gradient + 1, size)
-        cdef double bound = batch.squared_slopes / batch.weight + penalty / gain
+        cdef double bound = batch.squared_slopes / batch.weight + squares / gain
         if self.is_guarded and rate * length > OVERSHOOT * bound:
             rate = bound / length
             self.n_surprises += 1
@@ -278,24 +330,25 @@ cdef class Descent:
         if self.l1:
             for j in range(1, size + 1):
                 slope[j] += rate * gradient[j] - min(rate, 1) * slope[j]
-            self.shrink(coef, slope)
+            self.shrink(coef, slope, self.budget + min(8 * self.batch * self.width, 3e8))
         else:
             coef[0] += rate * gain * simd.dot(move, &self.metric.centre[0], size)
             loops.add_multiple(size, -rate * gain, move, coef + 1)
 
-    cdef void shrink(self, double* coef, double* slope) noexcept nogil:
+    cdef bint shrink(self, double* coef, double* slope, double budget) noexcept nogil:
         """Move to the minimum of the L1 penalty plus the quadratic model that has this slope."""
         cdef Py_ssize_t j, size = self.width - 1
         cdef double gain = gain_of(self.loss, self.numbers.reach)
         cdef double* move = self.work
         for j in range(1, size + 1):
             slope[j] *= gain
-        self.metric.shrink(coef + 1, slope + 1, gain * self.l1, self.budget, move,
-                           move + self.width)
+        cdef bint has_settled = self.metric.shrink(coef + 1, slope + 1, gain * self.l1, budget,
+                                                   move, move + self.width)
         coef[0] -= simd.dot(move, &self.metric.centre[0], size)
         for j in range(1, size + 1):
             coef[j] += move[j - 1]
             slope[j] /= gain
+        return has_settled
 
     cdef void track_errors(self, double rate) noexcept nogil:
         """The scales shrink no faster than the errors can, so steps cannot die out early."""
@@ -313,26 +366,38 @@ cdef class Descent:
         cdef double weight = self.numbers.fill * self.batch, share = 1
         cdef double* mean = self.vector(MEAN_COEF)
         if self.clock > self.average_start:
-            weight *= pow(self.clock - self.average_start, self.average_power)
+            if self.average_power:
+                weight *= pow(self.clock - self.average_start, self.average_power)
             self.numbers.averaged += weight
             share = weight / self.numbers.averaged
         for j in range(2 * self.width):
             mean[j] = (1 - share) * mean[j] + share * self.vectors[j]
 
-    def answer(self):
-        """Return a copy of the state that stands at the averaged iterate, with its zeros exact."""
-        state = np.array(self.state)
-        cdef double[::1] values = state
-        cdef double* coef = &values[N_NUMBERS]
-        memcpy(coef, self.vector(MEAN_COEF), 2 * self.width * sizeof(double))
-        if self.l1 and self.metric is not None:
-            self.shrink(coef, coef + self.width)
-        return state
+    def answer(self, double[::1] out not None, double l1_work):
+        """Copy the state, but to stand at the averaged iterate, with its zeros exact.
 
-    def sparse_coefficients(self):
-        """Return those of the averaged iterate."""
-        out = np.empty(len(self.owner))
+        Tell whether `l1_work` was enough to find those.
+        """
+        if out.shape[0] != len(self.state):
+            raise ValueError("the states do not match")
+        cdef double* coef = &out[0] + (self.vectors - <double*>self.numbers)
+        memcpy(&out[0], self.numbers, out.shape[0] * sizeof(double))
+        memcpy(coef, self.vector(MEAN_COEF), 2 * self.width * sizeof(double))
+        return not self.l1 or self.metric is None or self.shrink(coef, coef + self.width, l1_work)
+
+    def model(self, const int64_t[::1] dense not None, const double[::1] origins not None):
+        """Return an answer's coefficients and intercept, given those fields of its `Layout`."""
+        cdef Py_ssize_t j, size = len(self.records) or dense.shape[0]
+        if not dense.shape[0] + 1 == self.width == origins.shape[0] - 1:
+            raise ValueError("the state does not match the layout")
+        out = np.empty(size)
         cdef double[::1] coef = out
+        cdef const double* block = self.vector(COEF)
         cdef fr_sparse_step step = self.sparse_step(0)
-        loops.coefficients(&step, self.records, coef.shape[0], &coef[0])
-        return out
+        if self.sparse:
+            loops.coefficients(&step, self.sparse, size, &coef[0])
+        for j in range(dense.shape[0]):
+            if not 0 <= dense[j] < size:
+                raise IndexError("a dense column is out of range")
+            coef[dense[j]] = block[1 + j]
+        return out, origins[self.width] + block[0] - simd.dot(&origins[0], block, self.width)
