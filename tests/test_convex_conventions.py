@@ -10,6 +10,7 @@ import pytest
 from convex_data import FAMILIES, claims, parameters, problem, sampling  # noqa: F401
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.special import expit
 from sklearn import linear_model, metrics
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -18,6 +19,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg as fr
 from fastreg.cli.main import main
+from fastreg.iterative.convex.rows import Rows
+from fastreg.iterative.losses import Loss
 
 MODELS = {family: partial(fr.glm, family=family) for family in FAMILIES} | {
     "huber": partial(fr.huber, alpha=0),
@@ -45,6 +48,20 @@ def test_storage_and_order_do_not_matter(name):
     for stored in (X, np.asfortranarray(X), sparse.csc_array(X), X.tolist()):
         assert_same(MODELS[name](stored, y), expected)
     assert_same(MODELS[name](X[::-1], y[::-1]), expected)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("p", [20, 24, 67])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_gradient_of_rows_that_are_read_in_place(p, dtype):
+    random = np.random.default_rng(p)
+    X, y = problem("binomial", 203, p + 3)
+    X, weights = (X + 1000).astype(dtype)[::-1, 1 : 1 + p], random.uniform(1, 2, 203)
+    shift, coef = np.r_[0, X[0].astype(float)], random.normal(0, 0.2, 1 + p)
+    design = np.c_[np.ones(203), X] - shift
+    X[70], weights[70] = np.nan, 0
+    totals = Rows.read(X, y, weights, None, "error").batch.sweep(Loss("logistic"), shift, coef)
+    assert_allclose(totals.gradient, weights * (expit(design @ coef) - y) @ design, atol=1e-10)
 
 
 @every_model

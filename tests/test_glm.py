@@ -182,6 +182,22 @@ def test_penalty_equals_scikit_learns(family, shape, standardize):
     assert "No standard errors" in str(fit.summary())
 
 
+@pytest.mark.parametrize("family", ["binomial", "gamma"])
+@pytest.mark.parametrize("p", [90, 1100])
+@pytest.mark.parametrize("fault", [None, "repeated row", "zero row", "huge column"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_fits_meet_their_optimality_conditions(family, p, fault, fit_intercept):
+    X, y = problem(family, 40, p)
+    weights = np.random.default_rng(0).lognormal(0, 2, 40) * (np.arange(40) != 9)
+    X[0] = {"repeated row": X[1], "zero row": 0}.get(fault, X[0])
+    X[:, 3] *= 1e7 if fault == "huge column" else 1
+    fit = fr.glm(X, y, family, alpha=0.01, sample_weight=weights, fit_intercept=fit_intercept)
+    means = fit.predict(X)
+    slopes = (y - means) / (means if family == "gamma" else 1) * weights / weights.sum()
+    assert_allclose((slopes @ X - 0.01 * fit.coef) / X.std(axis=0), 0, atol=1e-7)
+    assert abs(slopes.sum() if fit_intercept else fit.intercept) < 1e-7
+
+
 @pytest.mark.parametrize(("shape", "n_levels"), [((300, 4), 6), ((30, 60), 0), ((260, 210), 0)])
 @pytest.mark.parametrize("alpha", [1e-7, 0.01])
 def test_effective_degrees_of_freedom(shape, n_levels, alpha):

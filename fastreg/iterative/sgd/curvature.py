@@ -20,6 +20,7 @@ from fastreg.kernels.sgd.metric import VARIANCE_NOISE, Metric, full_metric
 
 SAMPLE_ROWS = 1024
 SAMPLE_ROWS_PER_COLUMN = 16
+CELLS_WORTH_A_SAMPLE = 50_000
 # A sample is trusted if each half holds this share of its variance, in every direction.
 LEAST_SHARE = 0.15
 
@@ -82,7 +83,7 @@ class Curvature:
         """With these rows added; and whether only a sample of them was read."""
         n_rows, count = source.table.n_rows, self.sample_size()
         added = None
-        if may_sample and n_rows > 2 * count:
+        if may_sample and n_rows > max(2 * count, CELLS_WORTH_A_SAMPLE / layout.width):
             rows = spread_rows(n_rows, count)
             halves = [self._products(source, layout, rows[half::2].copy()) for half in (0, 1)]
             if self._agree(*halves):

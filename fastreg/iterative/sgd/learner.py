@@ -13,7 +13,15 @@ from fastreg.data.source import Source
 from fastreg.iterative.losses import Loss
 from fastreg.iterative.sgd.curvature import Curvature
 from fastreg.iterative.sgd.layout import Layout, first_layout, spread_rows
-from fastreg.iterative.sgd.plan import AVERAGE_POWER, FINAL_L1_WORK, Outcome, Plan, Shape, in_one_step, paced
+from fastreg.iterative.sgd.plan import (
+    AVERAGE_POWER,
+    FINAL_L1_WORK,
+    Outcome,
+    Plan,
+    Shape,
+    in_one_step,
+    paced,
+)
 from fastreg.iterative.sgd.settings import Settings
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.sgd import minibatch as kernel

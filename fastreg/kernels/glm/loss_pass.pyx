@@ -39,15 +39,14 @@ cdef const fr_glm_loops* loops = fr_glm_loops_for(lanes)
 cdef enum:
     FEWEST_COLUMNS_IN_PLACE = 20  # fewer are faster to pack
     IN_PLACE_ROW_STEP = 8
-    CACHED_CELLS = 1 << 21  # so few are not worth prefetching
 
 
-cdef Py_ssize_t block_rows(Table table, bint products, bint scatter) noexcept:
+cdef Py_ssize_t block_rows(Table table, bint products, bint scatter, bint in_place) noexcept:
     cdef Py_ssize_t width = 1 + table.n_features - scatter * table.n_sparse
     if products and width > 24:
         return 384 if width > 200 else 256 if width > 100 else 128
     # Columns that lie apart are read in runs of several cache lines.
-    return max(16 if table.row_major else 64, min(128, 3072 // width))
+    return max(16 if table.row_major else 64, min(128, (1024 if in_place else 3072) // width))
 
 
 cdef bint has_long_runs(Table table):
@@ -99,15 +98,15 @@ cdef class LossSums:
         if not (fits(targets, n_rows) and fits(offsets, n_rows) and fits(weights, n_rows)
                 and fits(curvatures, n_rows) and fits(residuals, n_rows)):
             raise ValueError("a vector does not match the rows")
+        self.in_place = not products and numbers is None and has_long_runs(table)
         self.packer = Packer(table, shift, scatter,
-                             min(n_rows, block_rows(table, products, scatter)))
+                             min(n_rows, block_rows(table, products, scatter, self.in_place)))
         self.loss, self.coef, self.numbers = compiled(loss), coef, numbers
         self.multiplies = products
         self.targets, self.offsets, self.weights = targets, offsets, weights
         self.curvatures, self.residuals = curvatures, residuals
         # Memory is kept busy throughout: by packing and by both loops, or else by the products.
         self.packer.reads_ahead = not products
-        self.in_place = not products and numbers is None and has_long_runs(table)
         self.gradient = np.zeros(coef.shape[0])
         cdef Py_ssize_t ld = self.packer.ld, width = self.packer.width
         if products:
@@ -152,8 +151,6 @@ cdef class LossSums:
     cdef void absorb_in_place(self, fr_upcoming* upcoming) noexcept nogil:
         cdef fr_matrix rows = self.packer.table.panels.matrix
         cdef Py_ssize_t n_rows = self.packer.n_rows, share = upcoming.bytes // 2
-        if self.packer.table.n_rows * rows.width <= CACHED_CELLS:
-            share = 0
         rows.data += self.packer.first_row * rows.row_stride
         loops.predict_rows(&rows, n_rows, self.packer.shift, self.dense_coef, self.predictions,
                            upcoming, share)
