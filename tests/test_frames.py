@@ -336,3 +336,15 @@ def test_advice_for_the_habits_of_other_libraries():
     ]:
         with pytest.raises((TypeError, ValueError), match=advice):
             attempt()
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "c", "d"], [3, 2, 1, 0], None])
+def test_a_frame_over_one_matrix_equals_one_of_separate_columns(labels):
+    X, y, _ = problem()
+    whole, y = pd.DataFrame(X, columns=labels), pd.Series(y, name="price")
+    apart = pd.concat([whole[name].copy() for name in whole], axis=1)
+    fit, expected = fr.ols(whole, y), fr.ols(apart, y)
+    assert str(fit.summary()) == str(expected.summary())
+    if labels:
+        assert_close(fit.predict(whole[labels[::-1]].copy()), expected.predict(X))
+    assert_close(fit.influence(whole, y).leverage, expected.influence(apart, y).leverage)

@@ -1,6 +1,6 @@
 """Sparse, wide, very large and constrained problems."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -16,8 +16,10 @@ from oracles import (
     problem,
 )
 from scipy import sparse
+from scipy.optimize import nnls
 
 import fastreg as fr
+from fastreg.kernels.table import is_canonical
 
 pytestmark = pytest.mark.kernels
 with_and_without_intercept = pytest.mark.parametrize("fit_intercept", [True, False])
@@ -72,6 +74,15 @@ def test_constant_column_that_cannot_be_shifted(store, shape, solver):
             weights[np.arange(32) * len(X) // 32] = 0
         fit = fr.ols(store(X), y, weights, solver=solver)
         assert_solution(fit, least_norm(X, y, weights))
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.int64])
+def test_only_valid_sorted_indices_are_read_unchecked(kind):
+    for columns, starts in product(product(range(-1, 3), repeat=3), product(range(5), repeat=2)):
+        starts = [0, *starts, 3]
+        rows = [list(columns[a:b]) for a, b in pairwise(starts)]
+        expected = starts == sorted(starts) and all(r in ([], [0], [1], [0, 1]) for r in rows)
+        assert is_canonical(np.array(columns, kind), np.array(starts, kind), 2) == expected
 
 
 def test_unsorted_and_repeated_sparse_entries_are_summed_in_a_copy():
@@ -184,6 +195,18 @@ def test_positive_with_more_columns_than_rows(p):
     assert fit.coef.min() == 0
     assert gradient.max() < 1e-9
     assert np.abs(gradient[fit.coef > 0]).max() < 1e-9
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("p", [1, 8, 9, 24, 49, 107])
+def test_factors_of_every_size_of_tile(p):
+    X, y, _ = problem(2 * p + 9, p)
+    assert_same_fit(fr.ols(X, y), by_svd(X, y))
+    assert_solution(fr.ols(np.c_[X[:, :1], X], y), least_norm(np.c_[X[:, :1], X], y))
+    X[:, 1:] += X[:, :1]
+    Y = np.c_[y, -y, X.sum(axis=1) + y / 1e3]
+    expected = [nnls(X - X.mean(axis=0), target - target.mean())[0] for target in Y.T]
+    assert_close(fr.ols(X, Y, positive=True).coef, expected)
 
 
 def test_positive_has_inference_only_away_from_the_bounds():

@@ -46,6 +46,18 @@ def test_badly_scaled_columns(shape, scales):
             assert_close(fit.predict(X), intercept + X @ coef, 1e-8)
 
 
+@pytest.mark.parametrize("shape", [(30, 5), (8, 300)], ids=str)
+@pytest.mark.parametrize("spread", [3e13, 1e30])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_timestamp_among_ordinary_columns(shape, spread, copies):
+    X, y, _ = problem(*shape)
+    X[:, 2 : 2 + copies] = spread * (50 + X[:, 2:3])
+    coef, intercept = exact_ridge(X, y, 10)
+    for fit in (fr.ridge(X, y, 10), fr.ridge_path(X, y, [100, 10])[1], fr.ridge_cv(X, y, [10])):
+        assert_close(fit.predict(X), intercept + X @ coef, 1e-11)
+        assert_close(fit.coef, coef, 1e-11)
+
+
 @pytest.mark.parametrize("alpha", [1e-30, 1e-18, 1e-8, 1e40])
 def test_extreme_penalties_on_duplicate_and_constant_columns(alpha):
     X, y, _ = problem()

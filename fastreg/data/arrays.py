@@ -7,9 +7,13 @@ import numpy as np
 
 from fastreg.data.dates import as_days
 from fastreg.kernels.arrays import Numbers
-from fastreg.kernels.table import CompressedRows
+from fastreg.kernels.table import CompressedRows, is_canonical
 
 READABLE = frozenset(np.dtype(code) for code in "dfbhilqBHILQ?")
+
+
+def is_plain(array: Any, shape: tuple[int, ...]) -> bool:
+    return type(array) is np.ndarray and array.shape == shape and array.dtype in READABLE
 
 
 def as_numbers(values: Any, argument: str, allow_dates: bool = False) -> Numbers:
@@ -49,6 +53,19 @@ def is_sparse(values: Any) -> bool:
     return sparse is not None and bool(sparse.issparse(values))
 
 
+def _is_readable_csr(matrix: Any) -> bool:
+    values, columns, row_starts = matrix.data, matrix.indices, matrix.indptr
+    return (
+        values.dtype == np.float64
+        and columns.dtype == row_starts.dtype in (np.int32, np.int64)
+        and (columns.shape, row_starts.shape) == ((values.size,), (matrix.shape[0] + 1,))
+        and all(
+            each.ndim == 1 and each.flags.c_contiguous for each in (values, columns, row_starts)
+        )
+        and is_canonical(columns, row_starts, matrix.shape[1])
+    )
+
+
 def as_compressed_rows(matrix: Any) -> CompressedRows:
     from scipy.sparse import csr_array
 
@@ -56,6 +73,8 @@ def as_compressed_rows(matrix: Any) -> CompressedRows:
         raise ValueError(f"X must be 2-dimensional, but has shape {matrix.shape}")
     if matrix.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: X has dtype {matrix.dtype}")
+    if matrix.format == "csr" and _is_readable_csr(matrix):
+        return CompressedRows(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1])
     try:
         if matrix.format in ("csr", "csc"):
             # A new object over the same buffers, as checking may rebind them. SciPy's conversions

@@ -17,6 +17,34 @@ from fastreg.kernels.arrays import Numbers
 Getter: TypeAlias = Callable[[int], Any]
 
 
+def _names(labels: list[Any]) -> tuple[tuple[str, ...], bool]:
+    """Also whether they count as names: pandas numbers unnamed columns, which match by position."""
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"the frame has several columns named {repeated!r}")
+    is_doubtful = not names or names[0] in ("None", "") or not isinstance(labels[0], str)
+    return names, not (is_doubtful and labels in ([None], [""], list(range(len(labels)))))
+
+
+def _pandas_labels(frame: Any) -> list[Any]:
+    labels = frame.columns.values
+    if isinstance(labels, sys.modules["pandas"].arrays.ArrowExtensionArray):
+        return list(labels.__arrow_array__().to_pylist())  # in a quarter of pandas' time
+    return list(frame.columns.tolist())
+
+
+def as_one_array(values: Any) -> tuple[Any, tuple[str, ...] | None]:
+    """The array that holds a whole pandas frame or series, and its names; else `values` itself."""
+    if is_instance(values, "pandas", "DataFrame") and values._can_fast_transpose:
+        names, is_named = _names(_pandas_labels(values))
+    elif is_instance(values, "pandas", "Series") and isinstance(values.dtype, np.dtype):
+        names, is_named = _names([values.name])
+    else:
+        return values, None
+    return values.values, names if is_named else None
+
+
 class Frame:
     """A data frame, or a series as a frame of one column."""
 
@@ -24,18 +52,10 @@ class Frame:
         self, library: str, labels: list[Any], n_rows: int, get: Getter, is_series: bool = False
     ) -> None:
         self.n_rows, self.is_series = n_rows, is_series
-        self.names = tuple(map(str, labels))
-        if len(set(self.names)) < len(labels):
-            repeated = Counter(self.names).most_common(1)[0][0]
-            raise ValueError(f"the frame has several columns named {repeated!r}")
-        # pandas numbers unnamed columns, and those match by position.
-        self.is_named = labels not in ([None], [""], list(range(len(labels))))
+        self.names, self.is_named = _names(labels)
         self._library, self._get = library, get
 
-    def _stored(self, index: int, argument: str) -> Column:
-        values = self._get(index)
-        if type(values) is np.ndarray and values.dtype in READABLE:
-            return values
+    def _stored(self, values: Any, index: int, argument: str) -> Column:
         if type(values) is Coded or type(values) is list:
             return values
         try:
@@ -44,7 +64,10 @@ class Frame:
             raise TypeError(f"column {self.names[index]!r} of {argument} {error}") from None
 
     def column(self, index: int, argument: str) -> Column:
-        column = self._stored(index, argument)
+        values = self._get(index)
+        if type(values) is np.ndarray and values.dtype in READABLE:
+            return values
+        column = self._stored(values, index, argument)
         if isinstance(column, np.ndarray) and column.dtype not in READABLE:
             return as_numbers(
                 column, f"column {self.names[index]!r} of {argument}", argument == "X"
@@ -70,10 +93,11 @@ class Frame:
 
     def labels(self, index: int) -> Coded:
         """A column of any type as a category. Dates and the like get their text as levels."""
+        column = values = self._get(index)
         try:
-            column = self._stored(index, "X")
+            if type(values) is not np.ndarray or values.dtype not in READABLE:
+                column = self._stored(values, index, "X")
         except TypeError:
-            values = self._get(index)
             return Coded.from_objects(values.to_pylist() if self._library == "pyarrow" else values)
         if isinstance(column, Coded):
             return column
@@ -102,8 +126,8 @@ def as_frame(values: Any) -> Frame | None:
     if isinstance(values, Frame):
         return values
     if is_instance(values, "pandas", "DataFrame"):
-        # pandas' public calls make a Series of each column, which takes ten times as long.
-        return Frame("pandas", values.columns.tolist(), len(values), values._get_column_array)
+        # pandas' public calls make a Series of each column, which takes twenty times as long.
+        return Frame("pandas", _pandas_labels(values), len(values), values._get_column_array)
     if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Index"):
         array = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
         return Frame("pandas", [values.name], len(values), lambda _: array, True)

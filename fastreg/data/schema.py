@@ -91,6 +91,9 @@ class Schema:
     single_target: bool = True
     target_names: tuple[str, ...] | None = None
 
+    def __hash__(self) -> int:
+        return hash((self.n_inputs, self.names))
+
     @cached_property
     def input_names(self) -> tuple[str, ...]:
         return self.names or tuple(f"x{index}" for index in range(self.n_inputs))
@@ -131,6 +134,8 @@ class Schema:
 
     def find(self, column: object, argument: str) -> int:
         """The position of an input given by name or position."""
+        if type(column) is int and 0 <= column < self.n_inputs:
+            return column
         if column in self.input_names:
             return self.input_names.index(column)
         if not isinstance(column, bool) and isinstance(column, int | np.integer):

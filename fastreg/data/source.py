@@ -2,10 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias, TypeVar
 
+import numpy as np
+
+from fastreg.data.arrays import READABLE, is_plain
 from fastreg.data.categories import Coded
-from fastreg.data.frames import as_frame
+from fastreg.data.frames import as_frame, as_one_array
 from fastreg.data.inputs import (
     Inputs,
     Numeric,
@@ -70,10 +74,10 @@ class Source:
         spare: bool = False,
     ) -> None:
         self.schema, self.features, self.targets, self.weights = schema, features, targets, weights
-        self.panels = [
-            panel.against(schema.categories[index], spare) if isinstance(panel, Coded) else panel
-            for index, panel in enumerate(features)
-        ]
+        self.panels: list[Any] = [*features]
+        for index, category in schema.categories.items():
+            if isinstance(panel := features[index], Coded):
+                self.panels[index] = panel.against(category, spare)
         self.table = Table(n_rows, self.panels, targets, weights, drop_missing)
         self.spare, self.first_row, self.is_everything = spare, 0, False
         self.groups: Coded | None = None
@@ -95,7 +99,10 @@ class Source:
         return self._laid_out(schema, True)
 
     def _laid_out(self, schema: Schema | None, spare: bool) -> "Source":
-        if schema is None or (schema is self.schema and spare == self.spare):
+        if schema is None or (
+            (schema is self.schema or schema == self.schema)
+            and (spare == self.spare or not schema.categories)
+        ):
             return self
         table = self.table
         source = Source(
@@ -138,6 +145,46 @@ def _find(categorical: Any, plain: Schema) -> set[int]:
     }
 
 
+@lru_cache(32)
+def plain_schema(
+    n_columns: int,
+    n_targets: int | None = None,
+    names: tuple[str, ...] | None = None,
+    target_names: tuple[str, ...] | None = None,
+) -> Schema:
+    """Of numbers. Without `n_targets`, y is a vector."""
+    return Schema(n_columns, names, {}, n_targets or 1, n_targets is None, target_names)
+
+
+def plain_source(
+    X: Any,
+    y: Any,
+    weights: Any,
+    categorical: ColumnNames = None,
+    missing: Missing = "error",
+    exclude: object = None,
+) -> Source | None:
+    """The rows of a fit, if each argument is one array of numbers that needs no further check."""
+    if categorical is not None or missing != "error" or isinstance(exclude, str):
+        return None
+    names = target_names = None
+    if type(y) is not np.ndarray:
+        y, target_names = as_one_array(y)
+    if type(X) is not np.ndarray and type(y) is np.ndarray:
+        X, names = as_one_array(X)
+        if names and target_names and not set(target_names).isdisjoint(names):
+            return None
+    if not (type(X) is type(y) is np.ndarray and X.ndim == 2 and y.ndim in (1, 2)):
+        return None
+    n, p = X.shape
+    if not (p and y.size and len(y) == n and X.dtype in READABLE and y.dtype in READABLE):
+        return None
+    if weights is not None and not is_plain(weights, (n,)):
+        return None
+    schema = plain_schema(p, y.shape[1] if y.ndim == 2 else None, names, target_names)
+    return Source(schema, n, [X], [y], weights)
+
+
 def training_source(
     X: Any,
     y: Any,
@@ -154,6 +201,8 @@ def training_source(
     """
     if isinstance(X, Source):  # from a basis
         return X
+    if plain := plain_source(X, y, sample_weight, categorical, missing, exclude):
+        return plain
     check_choice("missing", missing, ("error", "drop"))
     frame = as_frame(X)
     chosen: Collection[int] = ()

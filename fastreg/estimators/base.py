@@ -27,7 +27,7 @@ from fastreg.storage import Saveable
 
 def two_dimensional(X: Any) -> Any:
     """scikit-learn forbids what the functions allow: a vector as the only column."""
-    if (type(X) is np.ndarray and X.ndim == 2) or is_streamed(X):
+    if getattr(X, "ndim", None) == 2 or is_streamed(X):
         return X
     if not hasattr(X, "shape") and not isinstance(X, Moments) and not hasattr(X, "collect"):
         X = as_numbers(X, "X")

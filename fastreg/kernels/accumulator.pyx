@@ -12,10 +12,15 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, fr_upcoming, simd
-from fastreg.kernels.double_double cimport dd, dd_accumulate, dd_exact_product, dd_of
+from fastreg.kernels.double_double cimport (
+    Pairs, dd_accumulate, dd_exact_product, dd_of, pairs_at, set_pair,
+)
+from fastreg.kernels.fresh cimport values_of
 from fastreg.kernels.packer cimport Entry, Packer, Rows
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.table cimport NUMBERS, Panel, Table
+
+cdef object empty = np.empty, zeros = np.zeros
 
 cdef enum:
     BLOCKS_A_FLUSH = 64
@@ -43,15 +48,15 @@ cdef class Accumulator:
     cdef double* high  # the block's products; unless extended, only those since the last flush
     cdef double* low
     cdef double* small  # one of these two holds them
-    cdef double[::1] large
+    cdef object large
     cdef double* work
     cdef double* crossed  # each scattered column's products with the block's: high parts, then low
     cdef const int64_t[::1] replaced
     cdef const double[:, ::1] residuals
     cdef object result
-    cdef double[:, :, ::1] sums
+    cdef Pairs sums
 
-    def __init__(self, Table table, const double[::1] shift, bint extended, bint scatter=False,
+    def __init__(self, Table table, shift, bint extended, bint scatter=False,
                  const int64_t[::1] replaced=None, const double[:, ::1] residuals=None):
         cdef Py_ssize_t width = 1 + table.n_features + table.n_targets
         cdef Py_ssize_t n_replaced = 0 if replaced is None else replaced.shape[0]
@@ -61,8 +66,8 @@ cdef class Accumulator:
         cdef Py_ssize_t n_rows = max(block_rows(width, self.extended), run)
         self.packer = Packer(table, shift, scatter, min(table.n_rows, n_rows))
         self.replaced, self.residuals, self.replacing = replaced, residuals, n_replaced > 0
-        self.result = np.zeros((2, width, table.n_features + 2))
-        self.sums = self.result
+        self.result = zeros((2, width, table.n_features + 2))
+        self.sums = pairs_at(values_of(self.result), width, table.n_features + 2)
         # Rows of the block's own columns; the last holds the squares of the targets.
         width = self.packer.width + FR_COLUMN_SLACK
         self.ld = (self.packer.lead + FR_COLUMN_SLACK) // 4 * 4
@@ -71,8 +76,9 @@ cdef class Accumulator:
             self.high = self.small = <double*>zeroed(2 * self.size, sizeof(double))
         else:
             # NumPy asks for huge pages; and one that is first read would be faulted in twice.
-            self.large = np.full(self.size * (1 + self.extended), 0.0)
-            self.high = &self.large[0]
+            self.large = empty(self.size * (1 + self.extended))
+            self.high = values_of(self.large)
+            memset(self.high, 0, self.size * (1 + self.extended) * sizeof(double))
         self.low = self.high + self.size
         self.work = <double*>zeroed(width + n_replaced * self.packer.ld, sizeof(double))
         if self.packer.scatter:
@@ -147,19 +153,20 @@ cdef class Accumulator:
 
     cdef inline void move_in(self, Py_ssize_t j, Py_ssize_t i, double* run,
                              Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t at = j * self.sums.n_columns + i
         if self.flushed:
-            simd.axpy_extended(count, 1, 0, run, NULL, &self.sums[0, j, i], &self.sums[1, j, i])
+            simd.axpy_extended(count, 1, 0, run, NULL, self.sums.high + at, self.sums.low + at)
         else:  # spares the pages of the low parts
-            memcpy(&self.sums[0, j, i], run, count * sizeof(double))
+            memcpy(self.sums.high + at, run, count * sizeof(double))
         memset(run, 0, count * sizeof(double))
 
     cdef void add_entries(self) noexcept nogil:
         """Add the products that involve a categorical or sparse column, one row at a time."""
         cdef Py_ssize_t r, e, f, j, count, width = self.packer.width
-        cdef Py_ssize_t lead = self.sums.shape[2] - 1
+        cdef Py_ssize_t lead = self.sums.n_columns - 1
         cdef Entry* entries = self.packer.entries
-        cdef double* high = &self.sums[0, 0, 0]
-        cdef double* low = &self.sums[1, 0, 0]
+        cdef double* high = self.sums.high
+        cdef double* low = self.sums.low
         cdef Py_ssize_t at
         for r in range(self.packer.n_rows):
             for j in range(width):
@@ -181,7 +188,7 @@ cdef class Accumulator:
         """
         cdef Packer packer = self.packer
         cdef Accumulator other
-        cdef Py_ssize_t j
+        cdef Py_ssize_t j, at
         for other in others:
             if other.result.shape != self.result.shape or other.extended != self.extended:
                 raise ValueError("the accumulators are not alike")
@@ -196,10 +203,10 @@ cdef class Accumulator:
             with nogil:
                 if other.extended:
                     other.put_all()
-                for j in range(self.sums.shape[1] if other.extended or other.flushed else 0):
-                    simd.axpy_extended(min(j + 1, self.sums.shape[2]), 1, 0, &other.sums[0, j, 0],
-                                       &other.sums[1, j, 0], &self.sums[0, j, 0],
-                                       &self.sums[1, j, 0])
+                for j in range(self.sums.n_rows if other.extended or other.flushed else 0):
+                    at = j * self.sums.n_columns
+                    simd.axpy_extended(min(j + 1, self.sums.n_columns), 1, 0, other.sums.high + at,
+                                       other.sums.low + at, self.sums.high + at, self.sums.low + at)
             packer.n_used += other.packer.n_used
             packer.n_dropped += other.packer.n_dropped
             packer.log_weights += other.packer.log_weights
@@ -210,23 +217,20 @@ cdef class Accumulator:
         cdef Py_ssize_t i, j, at, squares = (self.packer.width + FR_COLUMN_SLACK) * self.ld
         cdef Py_ssize_t width = self.packer.width, lead = self.packer.lead
         cdef const Py_ssize_t* place = self.packer.place
+        cdef Pairs sums = self.sums
         for j in range(width):
             for i in range(min(j + 1, lead)):
                 at = j * self.ld + i
-                self.put(place[j], place[i], dd_of(self.high[at], self.low[at]))
+                set_pair(sums, place[j], place[i], dd_of(self.high[at], self.low[at]))
             if j >= lead:
-                self.put(place[j], self.sums.shape[2] - 1,
+                set_pair(sums, place[j], sums.n_columns - 1,
                          dd_of(self.high[squares + j], self.low[squares + j]))
-        for j in range(1, self.sums.shape[2] - 1 if self.packer.scatter else 0):
+        for j in range(1, sums.n_columns - 1 if self.packer.scatter else 0):
             at = 2 * j * width
             for i in range(width):
                 if self.crossed[at + i] != 0:
-                    self.put(max(j, place[i]), min(j, place[i]),
+                    set_pair(sums, max(j, place[i]), min(j, place[i]),
                              dd_of(self.crossed[at + i], self.crossed[at + width + i]))
-
-    cdef inline void put(self, Py_ssize_t j, Py_ssize_t i, dd value) noexcept nogil:
-        self.sums[0, j, i] = value.high
-        self.sums[1, j, i] = value.low
 
 
 cdef struct Part:

@@ -12,12 +12,16 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.blas cimport trsv
-from fastreg.kernels.dispatch cimport simd
+from fastreg.kernels.dispatch cimport lanes, simd
 from fastreg.kernels.double_double cimport (
     Pairs, dd, dd_accumulate, dd_add, dd_divide, dd_multiply, dd_of, dd_sqrt, pair, pairs_of,
 )
-from fastreg.kernels.lapack cimport cholesky, invert_triangle, lapack_int, pivoted_cholesky
+from fastreg.kernels.fresh cimport values_of
+from fastreg.kernels.lapack cimport cholesky, invert_triangle, pivoted_cholesky
+from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
+
+loops = fr_triangle_loops_for(lanes)
 
 # A scaled pivot below this is mostly rounding error in double precision.
 cdef double SMALLEST_PIVOT = 1e-11
@@ -26,6 +30,29 @@ cdef double SMALLEST_UNPIVOTED = 1e-2
 cdef enum:
     MOST_REFINEMENTS = 12
     BAND = 16
+    # From this size on, LAPACK's threads outrun our loops.
+    SMALLEST_FOR_LAPACK = 1600
+
+
+cdef inline Py_ssize_t row_length(Py_ssize_t size) noexcept nogil:
+    return padded(size, 8) | 8  # odd cache lines keep the rows out of each other's sets
+
+
+cdef Py_ssize_t triangle_room(Py_ssize_t size) noexcept nogil:
+    return row_length(size) * (row_length(size) + FR_STRIP + 2) + 8
+
+
+cdef Triangle triangle_at(double* zeros, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t ld = row_length(size)
+    cdef double* scales = aligned(zeros) + ld * ld
+    return Triangle(size, ld, aligned(zeros), scales, scales + 2 * ld, <lapack_int*>(scales + ld))
+
+
+cdef bint factor_in_place(Triangle triangle) noexcept nogil:
+    """In place; false unless it is positive definite."""
+    if triangle.size < SMALLEST_FOR_LAPACK:
+        return loops.factor(triangle.cells, triangle.ld, triangle.size)
+    return cholesky(b"L", triangle.size, triangle.cells, triangle.ld) == 0
 
 
 def factor_double(const double[:, :, ::1] system, const double[::1] noise):
@@ -33,79 +60,93 @@ def factor_double(const double[:, :, ::1] system, const double[::1] noise):
 
     Also returns the largest variance inflation factor among the kept columns.
     """
-    cdef Py_ssize_t p = system.shape[2] - 1, i, j, column, rank
-    cdef double[::1] memory = np.empty(p * (p + 4) + 1)
-    cdef double* work = &memory[0]
-    cdef double* scale = work + p * p
-    cdef lapack_int* pivots = <lapack_int*>(scale + p)
-    cdef double[:, ::1] root, whitener
-    cdef int64_t[::1] kept
-    cdef double inflation
+    cdef Py_ssize_t p = system.shape[2] - 1, i, j, column
+    memory = np.zeros(triangle_room(p))
+    cdef Triangle triangle = triangle_at(values_of(memory), p)
+    cdef lapack_int rank = p
+    cdef double inflation, norm
     with nogil:
-        rank = factor_scaled(pairs_of(system), &noise[0], work)
+        for j in range(p):
+            norm = sqrt(system[0, j, j])
+            triangle.scales[j] = 1 / norm if norm > noise[j] else 0
+        if not factor_in_order(pairs_of(system), triangle, 0):
+            fill_scaled(pairs_of(system), triangle, 0)
+            # The padding is never chosen, and so stays last.
+            pivoted_cholesky(b"L", triangle.ld, triangle.cells, triangle.pivots, &rank,
+                             SMALLEST_PIVOT, triangle.spare)
     arrays = np.empty(rank, np.int64), np.zeros((rank, p)), np.zeros((p, rank))
-    kept, root, whitener = arrays
+    cdef int64_t[::1] kept = arrays[0]
+    cdef double* root = values_of(arrays[1])
+    cdef double* whitener = values_of(arrays[2])
     with nogil:
+        for j in range(p):
+            triangle.spare[j] = sqrt(system[0, j, j]) if triangle.scales[j] else 0
         for j in range(rank):
-            kept[j] = pivots[j] - 1
+            kept[j] = triangle.pivots[j] - 1
             for i in range(j, p):
-                column = pivots[i] - 1
-                if scale[column]:
-                    root[j, column] = work[j * p + i] / scale[column]
-        inflation = fill_whitener(p, rank, work, &whitener[0, 0])
+                column = triangle.pivots[i] - 1
+                root[j * p + column] = triangle.cells[j * triangle.ld + i] * triangle.spare[column]
+        inflation = fill_whitener(triangle, rank, whitener)
     return *arrays, inflation
 
 
-cdef Py_ssize_t factor_scaled(Pairs system, const double* noise, double* work) noexcept nogil:
-    """Return the rank. `work`, of p (p + 4) values, gets the factor, the scales and the pivots."""
-    cdef Py_ssize_t p = system.n_columns - 1, j
-    cdef double* scale = work + p * p
-    cdef lapack_int* pivots = <lapack_int*>(scale + p)
-    cdef lapack_int rank = 0
-    cdef double norm
+cdef void fill_scaled(Pairs system, Triangle triangle, double unused) noexcept nogil:
+    """A column of scale zero gets `unused` on the diagonal."""
+    cdef Py_ssize_t p = triangle.size, i, j
+    cdef double scale
+    cdef double* row
     for j in range(p):
-        norm = sqrt(pair(system, j, j).high)
-        scale[j] = 1 / norm if norm > noise[j] else 0
-    fill_scaled(system, scale, work)
-    if p == 0 or factor_in_order(p, work, pivots):
-        return p
-    fill_scaled(system, scale, work)
-    pivoted_cholesky(b"L", p, work, pivots, &rank, SMALLEST_PIVOT, scale + 2 * p)
-    return rank
-
-
-cdef void fill_scaled(Pairs system, const double* scale, double* triangle) noexcept nogil:
-    cdef Py_ssize_t p = system.n_columns - 1, i, j
-    for j in range(p):
+        row, scale = triangle.cells + j * triangle.ld, triangle.scales[j]
         for i in range(j, p):
-            triangle[j * p + i] = system.high[j * (p + 1) + i] * scale[i] * scale[j]
+            row[i] = system.high[j * (p + 1) + i] * triangle.scales[i] * scale
+        if not scale:
+            row[j] = unused
 
 
-cdef bint factor_in_order(Py_ssize_t p, double* triangle, lapack_int* pivots) noexcept nogil:
+cdef bint factor_in_order(Pairs system, Triangle triangle, double unused) noexcept nogil:
+    """Factor the system times the triangle's scales; false if that needs pivoting."""
     cdef Py_ssize_t j
-    if cholesky(b"L", p, triangle, p) != 0:
+    fill_scaled(system, triangle, unused)
+    if not factor_in_place(triangle):
         return False
-    for j in range(p):
-        if not triangle[j * (p + 1)] > SMALLEST_UNPIVOTED:
+    for j in range(triangle.size):
+        if not triangle.cells[j * (triangle.ld + 1)] > SMALLEST_UNPIVOTED:
             return False
-        pivots[j] = j + 1
+        triangle.pivots[j] = j + 1
     return True
 
 
-cdef double fill_whitener(Py_ssize_t p, Py_ssize_t rank, double* work,
-                          double* whitener) noexcept nogil:
-    """Invert what `factor_scaled` left into a zeroed matrix; return the largest inflation."""
-    cdef const double* scale = work + p * p
-    cdef const lapack_int* pivots = <lapack_int*>(scale + p)
+cdef void invert_columns(Triangle triangle, Py_ssize_t rank, Py_ssize_t first,
+                         double* whitener) noexcept nogil:
+    """One strip of them, from `first` on."""
+    cdef Py_ssize_t last = min(first + FR_STRIP, rank), i, j
+    cdef double* row
+    loops.invert_strip(triangle.cells, triangle.ld, first, triangle.spare)
+    for j in range(last):
+        row = whitener + (triangle.pivots[j] - 1) * rank
+        for i in range(max(first, j), last):
+            row[i] = triangle.spare[j * FR_STRIP + i - first]
+
+
+cdef double fill_whitener(Triangle triangle, Py_ssize_t rank, double* whitener) noexcept nogil:
+    """Invert the factor, which is spent, into a zeroed matrix; return the largest inflation."""
     cdef Py_ssize_t i, j, column
-    cdef double inflation = 0
-    if rank:
-        invert_triangle(b"L", rank, work, p)
+    cdef double* row
+    cdef double scale, inflation = 0
+    if rank < SMALLEST_FOR_LAPACK:
+        for j in range((rank + FR_STRIP - 1) // FR_STRIP):
+            invert_columns(triangle, rank, j * FR_STRIP, whitener)
+    else:
+        invert_triangle(b"L", rank, triangle.cells, triangle.ld)
+        for j in range(rank):
+            memcpy(whitener + (triangle.pivots[j] - 1) * rank + j,
+                   triangle.cells + j * (triangle.ld + 1), (rank - j) * sizeof(double))
     for j in range(rank):
-        column = pivots[j] - 1
+        column = triangle.pivots[j] - 1
+        row, scale = whitener + column * rank, triangle.scales[column]
+        inflation = max(inflation, simd.dot(row + j, row + j, rank - j))
         for i in range(j, rank):
-            whitener[column * rank + i] = work[j * p + i] * scale[column]
-        inflation = max(inflation, simd.dot(work + j * p + j, work + j * p + j, rank - j))
+            row[i] *= scale
     return inflation
 
 
@@ -115,30 +156,34 @@ def is_independent(const double[:, :, ::1] sums, double feature_margin, double t
     If so, no feature's inflation exceeds `1 / feature_margin`, and each target keeps more than
     `target_margin` of its square as residual. This costs half of what finding them does.
     """
-    cdef Py_ssize_t lead = sums.shape[2] - 1, j
-    cdef double* triangle = <double*>zeroed(lead * (lead + 1), sizeof(double))
-    cdef double* target = triangle + lead * lead
+    cdef Py_ssize_t lead = sums.shape[2] - 1, last = lead - 1, i, j
+    cdef double* memory = <double*>zeroed(triangle_room(lead), sizeof(double))
+    cdef Triangle triangle = triangle_at(memory, lead)
+    cdef double* target = triangle.spare
     cdef bint independent
     with nogil:
+        # In reverse order, the lower triangle of the sums is an upper one.
         for j in range(lead):
-            memcpy(triangle + j * lead, &sums[0, j, 0], (j + 1) * sizeof(double))
-            triangle[j * lead + j] *= 1 - feature_margin
-        independent = cholesky(b"U", lead, triangle, lead) == 0
+            for i in range(j, lead):
+                triangle.cells[j * triangle.ld + i] = sums[0, last - j, last - i]
+            triangle.cells[j * triangle.ld + j] *= 1 - feature_margin
+        independent = factor_in_place(triangle)
         for j in range(lead, sums.shape[1] if independent else 0):
-            memcpy(target, &sums[0, j, 0], lead * sizeof(double))
-            trsv(b"U", b"T", lead, triangle, lead, target)
+            for i in range(lead):
+                target[i] = sums[0, j, last - i]
+            trsv(b"L", b"N", lead, triangle.cells, triangle.ld, target)
             independent &= simd.dot(target, target, lead) < sums[0, j, lead] * (1 - target_margin)
-    release(triangle)
+    release(memory)
     return independent
 
 
 def factor_extended(const double[:, :, ::1] system, const double[::1] noise):
     """Cholesky in double-double. A column is left out if noise could explain all it adds."""
     cdef Py_ssize_t p = system.shape[2] - 1, rank = 0, band, stop, i, j, k
-    factor_array, inverse_array = np.triu(system[:, :p, :p]), np.zeros((p, p))
+    factor_array = np.triu(system[:, :p, :p])
     kept_array = np.empty(p, np.int64)
     cdef double[:, :, ::1] factor = factor_array
-    cdef double[:, ::1] inverse = inverse_array  # row k is column k of the whitener
+    cdef double[:, ::1] inverse = np.zeros((p, p))  # the kept columns' directions
     cdef int64_t[::1] kept = kept_array
     cdef double doubt, coef
     cdef double* direction
@@ -173,7 +218,29 @@ def factor_extended(const double[:, :, ::1] system, const double[::1] noise):
                 for i in range(j + 1, stop):
                     eliminate(factor, j, i)
     kept_array = kept_array[:rank]
-    return kept_array, factor_array[0, kept_array], inverse_array[:rank].T.copy()
+    root, factor, factor_array, inverse = factor_array[0, kept_array], None, None, None
+    return kept_array, root, substituted(root, kept_array)
+
+
+cdef substituted(const double[:, ::1] root, const int64_t[::1] kept):
+    """The whitener, by back substitution.
+
+    The directions above are an inverse from the left, and from the right err by the condition
+    number squared.
+    """
+    cdef Py_ssize_t rank = root.shape[0], first, i, j
+    memory, array = np.zeros(triangle_room(rank)), np.zeros((root.shape[1], rank))
+    cdef Triangle triangle = triangle_at(values_of(memory), rank)
+    cdef double* whitener = values_of(array)
+    for j in range(rank):
+        triangle.pivots[j] = kept[j] + 1
+        for i in range(j, rank):
+            triangle.cells[j * triangle.ld + i] = root[j, kept[i]]
+    for first in range(0, rank, FR_STRIP):
+        PyErr_CheckSignals()
+        with nogil:
+            invert_columns(triangle, rank, first, whitener)
+    return array
 
 
 cdef inline void eliminate(double[:, :, ::1] factor, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
@@ -216,8 +283,11 @@ def regress(const double[:, :, ::1] system, const double[:, ::1] whitener,
 
 cdef double regress_column(Pairs system, Py_ssize_t row, const double* whitener, Py_ssize_t rank,
                            double* high, double* low, double* work) noexcept nogil:
-    """Fill the zeroed coefficients and return the residual sum. `work` holds 3 p values."""
-    cdef Py_ssize_t p = system.n_columns - 1, i, j, _
+    """Fill the zeroed coefficients and return the residual sum.
+
+    `work` holds 3 p values. The first p are left as the features' products with the residual.
+    """
+    cdef Py_ssize_t p = system.n_columns - 1, j, _
     cdef double* gradient = work
     cdef double* whitened = work + 2 * p
     cdef dd total = pair(system, row, p)
@@ -225,11 +295,7 @@ cdef double regress_column(Pairs system, Py_ssize_t row, const double* whitener,
     memcpy(gradient, system.high + row * (p + 1), p * sizeof(double))
     memcpy(gradient + p, system.low + row * (p + 1), p * sizeof(double))
     for _ in range(MOST_REFINEMENTS if rank else 0):
-        memset(whitened, 0, rank * sizeof(double))
-        for j in range(p):
-            step = gradient[j]
-            for i in range(rank):
-                whitened[i] += whitener[j * rank + i] * step
+        loops.combine_rows(gradient, whitener, p, rank, whitened)
         gain = simd.dot(whitened, whitened, rank)  # the fall in the residual sum
         if gain <= 1e-50 * total.high or gain >= last_gain:
             break

@@ -13,19 +13,19 @@ cdef inline int cholesky(char triangle, lapack_int n, double* a, lapack_int ld) 
     return info
 
 
-cdef inline int cholesky_solve(char triangle, lapack_int n, double* factor, lapack_int n_columns,
-                               double* columns) noexcept nogil:
+cdef inline int cholesky_solve(char triangle, lapack_int n, double* factor, lapack_int ld,
+                               lapack_int n_columns, double* columns) noexcept nogil:
     cdef lapack_int info
-    dpotrs(&triangle, &n, &n_columns, factor, &n, columns, &n, &info)
+    dpotrs(&triangle, &n, &n_columns, factor, &ld, columns, &n, &info)
     return info
 
 
-cdef inline double reciprocal_condition(char triangle, lapack_int n, double* factor, double norm,
-                                        double* work) noexcept nogil:
+cdef inline double reciprocal_condition(char triangle, lapack_int n, double* factor, lapack_int ld,
+                                        double norm, double* work) noexcept nogil:
     """An estimate, from the Cholesky factor and the matrix's 1-norm. `work` holds 4 n values."""
     cdef lapack_int info
     cdef double estimate = 0
-    dpocon(&triangle, &n, factor, &n, &norm, &estimate, work, <lapack_int*>(work + 3 * n), &info)
+    dpocon(&triangle, &n, factor, &ld, &norm, &estimate, work, <lapack_int*>(work + 3 * n), &info)
     return estimate
 
 

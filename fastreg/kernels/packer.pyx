@@ -7,10 +7,12 @@ from libc.stdint cimport int32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, FR_INT64, FR_ROW_STEP, fr_matrix, simd
+from fastreg.kernels.fresh cimport values_of
 from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.table cimport CODES, COMPRESSED_ROWS, NUMBERS
 
+cdef object zeros = np.zeros
 cdef double NO_SHIFT = 0
 
 
@@ -68,32 +70,32 @@ cdef class Packer:
         self.width = self.lead + table.n_targets
         self.capacity = padded(max(capacity, 1), FR_ROW_STEP)
         self.ld = self.capacity + 8  # keeps columns out of each other's cache sets
-        self.place = <Py_ssize_t*>zeroed(self.width, sizeof(Py_ssize_t))
-        self.shift = <double*>zeroed(self.width, sizeof(double))
+        for index in range(table.n_panels):
+            n_coded += table.panels[index].kind == CODES
+        cdef Py_ssize_t n_cells = (self.width + FR_COLUMN_SLACK + n_coded) * self.ld
+        cdef Py_ssize_t n_spans = self.width + n_coded + self.capacity
+        cdef Py_ssize_t n_entries = min(table.n_sparse, <Py_ssize_t>table.n_stored)
+        # Neither a span nor an entry is larger than two doubles.
+        self.memory = zeroed(n_cells + 2 * (self.width + n_spans + n_entries) + 8, sizeof(double))
+        self.block = aligned(self.memory)
+        self.codes = self.block + (self.width + FR_COLUMN_SLACK) * self.ld
+        self.shift = self.block + n_cells
+        self.place = <Py_ssize_t*>(self.shift + self.width)
+        self.spans = <fr_span*>(self.shift + 2 * self.width)
+        self.entries = <Entry*>(self.spans + n_spans)
         for index in range(table.n_panels):
             panel = table.panels + index
-            n_coded += panel.kind == CODES
             if panel.kind == NUMBERS or not self.scatter:
                 for j in range(panel.first, panel.first + panel.width):
                     self.place[column] = j
                     if panel.kind == NUMBERS and shift is not None:
                         self.shift[column] = shift[j]
                     column += 1
-        self.memory = zeroed((self.width + FR_COLUMN_SLACK + n_coded) * self.ld + 8, sizeof(double))
-        self.block = aligned(self.memory)
-        self.codes = self.block + (self.width + FR_COLUMN_SLACK) * self.ld
-        self.entries = <Entry*>zeroed(min(table.n_sparse, <Py_ssize_t>table.n_stored),
-                                      sizeof(Entry))
-        self.spans = <fr_span*>zeroed(self.width + n_coded + self.capacity, sizeof(fr_span))
         if table.derived is not None:
             self.inputs = Packer(table.derived.inputs, None, False, capacity)
 
     def __dealloc__(self):
         release(self.memory)
-        release(self.place)
-        release(self.shift)
-        release(self.entries)
-        release(self.spans)
 
     cdef Rows select(self, Py_ssize_t start, Py_ssize_t stop,
                      const int64_t[::1] numbers) except *:
@@ -366,8 +368,8 @@ def sample_shift(Table table, bint exact, const int64_t[::1] rows=None):
     cdef const double* column
     cdef Packer packer = Packer(table, None, True, size)
     cdef Rows sample = Rows(&numbers[0], 0, size)
-    out = np.zeros(1 + table.n_features + table.n_targets)
-    cdef double[::1] shift = out
+    out = zeros(1 + table.n_features + table.n_targets)
+    cdef double* shift = values_of(out)
     for r in range(size):
         numbers[r] = r * n // size if rows is None else rows[r * n // size]
         weights[r] = 1

@@ -4,13 +4,17 @@ import numpy as np
 
 from libc.math cimport fabs, hypot, sqrt
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from fastreg.kernels.dispatch cimport simd
 from fastreg.kernels.double_double cimport (
     Pairs, dd, dd_accumulate, dd_add, dd_divide, dd_exact_sum, dd_multiply, dd_negative, dd_of,
     pair, pairs_at, pairs_of, set_pair,
 )
+from fastreg.kernels.fresh cimport values_of
 from fastreg.kernels.scratch cimport release, zeroed
+
+cdef object empty = np.empty
 
 # Below this, the low parts of a column's products underflow.
 cdef double SMALLEST_SQUARE = 1e-280
@@ -50,6 +54,18 @@ def first_out_of_range(const double[:, :, ::1] sums, residuals=None):
 cdef check_layout(const double[:, :, ::1] sums, const double[::1] shift):
     if sums.shape[0] != 2 or not 2 <= sums.shape[2] <= sums.shape[1] == shift.shape[0]:
         raise ValueError("the sums do not match their shift")
+
+
+cdef Py_ssize_t check_features(const double[:, :, ::1] sums, const double[::1] shift,
+                               const int64_t[::1] features) except -1:
+    """Return the number of features chosen."""
+    check_layout(sums, shift)
+    if features is None:
+        return sums.shape[2] - 2
+    for j in range(features.shape[0]):
+        if not 0 <= features[j] < sums.shape[2] - 2:
+            raise ValueError("the sums do not match their columns")
+    return features.shape[0]
 
 
 def add_shifted(double[:, :, ::1] total, const double[::1] total_shift,
@@ -151,23 +167,15 @@ def normal_equations(const double[:, :, ::1] sums, const double[::1] shift, bint
     features and then its own square; the origins, of shape (2, p + k); each column's norm about its
     origin; and the norm of a change in it that rounding could explain.
     """
-    cdef Py_ssize_t lead = sums.shape[2] - 1
-    cdef Py_ssize_t p = lead - 1 if features is None else features.shape[0]
-    cdef Py_ssize_t size = p + sums.shape[1] - lead
-    cdef const int64_t* chosen = NULL
-    check_layout(sums, shift)
-    if features is not None:
-        chosen = &features[0]
-        for j in range(p):
-            if not 0 <= features[j] < lead - 1:
-                raise ValueError("the sums do not match their columns")
-    system_array, vectors_array = np.empty((2, size, p + 1)), np.empty((4, size))
-    cdef double[:, :, ::1] system = system_array
-    cdef double[:, ::1] vectors = vectors_array
+    cdef Py_ssize_t p = check_features(sums, shift, features)
+    cdef Py_ssize_t size = p + sums.shape[1] - sums.shape[2] + 1
+    cdef const int64_t* chosen = NULL if features is None else &features[0]
+    system_array, vectors_array = empty((2, size, p + 1)), empty((4, size))
+    cdef Pairs system = pairs_at(values_of(system_array), size, p + 1)
+    cdef double* vectors = values_of(vectors_array)
     cdef double* work = <double*>zeroed(5 * size, sizeof(double))
     with nogil:
-        fill_equations(pairs_of(sums), &shift[0], centre, chosen, pairs_of(system),
-                       &vectors[0, 0], work)
+        fill_equations(pairs_of(sums), &shift[0], centre, chosen, system, vectors, work)
     release(work)
     return system_array, vectors_array[:2], vectors_array[2], vectors_array[3]
 
@@ -186,8 +194,13 @@ cdef void fill_equations(Pairs sums, const double* shift, bint centre, const int
         set_pair(means, 0, j, dd_add(value, dd_of(shift[source[j]], 0)))
     for j in range(size):
         count, at = min(j, p), j * (p + 1)
-        for i in range(count):
-            set_pair(system, j, i, entry(sums, source[j], source[i]))
+        if features:
+            for i in range(count):
+                set_pair(system, j, i, entry(sums, source[j], source[i]))
+        else:
+            i = source[j] * sums.n_columns + 1
+            memcpy(system.high + at, sums.high + i, count * sizeof(double))
+            memcpy(system.low + at, sums.low + i, count * sizeof(double))
         factor = dd_negative(entry(sums, source[j], 0))
         simd.axpy_extended(count, factor.high, factor.low, offsets.high, offsets.low,
                            system.high + at, system.low + at)
@@ -225,10 +238,11 @@ def add_to_diagonal(double[:, :, ::1] system, const double[::1] values):
         penalise(pairs, j, values[j])
 
 
-cdef double intercept_of(Pairs origins, Pairs coef, Py_ssize_t target) noexcept nogil:
+cdef double intercept_of(Pairs origins, Py_ssize_t target, Pairs coef,
+                         Py_ssize_t row) noexcept nogil:
     cdef dd total = pair(origins, 0, coef.n_columns + target)
     for j in range(coef.n_columns):
-        total = dd_add(total, dd_multiply(dd_negative(pair(origins, 0, j)), pair(coef, target, j)))
+        total = dd_add(total, dd_multiply(dd_negative(pair(origins, 0, j)), pair(coef, row, j)))
     return total.high
 
 
@@ -238,5 +252,5 @@ def intercepts(origins, const double[:, :, ::1] coef):
     out = np.empty(coef.shape[1])
     cdef double[::1] values = out
     for t in range(coef.shape[1]):
-        values[t] = intercept_of(pairs_of(points), pairs_of(coef), t)
+        values[t] = intercept_of(pairs_of(points), t, pairs_of(coef), t)
     return out

@@ -18,6 +18,8 @@ class CompressedRows:
         self, values: Floats, columns: Numbers, row_starts: Numbers, width: int
     ) -> None: ...
 
+def is_canonical(columns: Numbers, row_starts: Numbers, width: int) -> bool: ...
+
 class Derived:
     inputs: Table
     width: int

@@ -4,9 +4,14 @@ import numpy as np
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport NAN
+from libc.stdint cimport int32_t
 
 from fastreg.kernels.dispatch cimport FR_FLOAT32, FR_FLOAT64, FR_INT8, FR_UINT8, fr_dtype
 from fastreg.kernels.scratch cimport release, zeroed
+
+ctypedef fused index_t:
+    int32_t
+    int64_t
 
 cdef double NOT_STORED = NAN
 
@@ -29,6 +34,28 @@ cdef class CompressedRows:
 
     def __init__(self, values, columns, row_starts, Py_ssize_t width):
         self.values, self.columns, self.row_starts, self.width = values, columns, row_starts, width
+
+
+def is_canonical(const index_t[::1] columns, const index_t[::1] row_starts, Py_ssize_t width):
+    """Whether these are the indices of a valid CSR matrix, sorted and without duplicates."""
+    cdef Py_ssize_t n = columns.shape[0], n_rows = row_starts.shape[0] - 1, at
+    cdef index_t falls = 0, outside = 0, start, last = <index_t>min(width - 1, 2**31 - 1)
+    if index_t is int64_t:
+        last = width - 1
+    if not (n and n_rows > 0 and row_starts[0] == 0 and row_starts[n_rows] == n):
+        return False
+    with nogil:
+        for at in range(n):
+            outside |= (columns[at] < 0) | (columns[at] > last)
+        for at in range(1, n):
+            falls += columns[at] <= columns[at - 1]
+        # A column may fall only at the start of a row.
+        for at in range(1, n_rows + 1):
+            start = row_starts[at]
+            outside |= start < row_starts[at - 1]
+            if 0 < start < n:
+                falls -= (start > row_starts[at - 1]) & (columns[start] <= columns[start - 1])
+    return not (outside or falls)
 
 
 cdef class Derived:

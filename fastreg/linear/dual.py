@@ -1,25 +1,28 @@
 """Least squares and ridge from the n x n matrix XX', for more columns than rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fastreg.data.decompositions import cholesky_step, dense_step, eigh, product, svd
+from fastreg.data.decompositions import dense_step, eigh, product, svd
 from fastreg.data.design import Design
 from fastreg.data.lazy import cached_property
-from fastreg.kernels.arrays import Floats
+from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.householder import add_rows
-from fastreg.kernels.linear.definite import solve_definite
+from fastreg.kernels.table import Table
 from fastreg.linear.grams import BAND_COLUMNS, row_gram
-from fastreg.linear.primal import LARGEST_CONDITION
-from fastreg.linear.spectrum import ridge_rss
-from fastreg.moments.accumulate import MOST_FEATURES
+from fastreg.linear.primal import LARGEST_CONDITION, solve_system
+from fastreg.linear.spectrum import Spectrum, decompose, ridge_rss
+from fastreg.moments.accumulate import MOST_FEATURES, few_sums
+from fastreg.moments.equations import Equations, row_norms
 
 SMALLEST_SINGULAR_VALUE = 1e-13
 # The share of the largest eigenvalue of XX' above which no other is ever found again from X.
 MOST_SHARPENED = 1e-2
 REFINEMENTS = 3
+# A column this many times longer than the n-th longest would drown the others in rounding.
+HEAVY_RATIO = 1e4
 
 
 class Dual:
@@ -68,22 +71,46 @@ class Dual:
         skip = int(self.design.centre)
         return np.maximum(values[skip:], 0), vectors[:, skip:]
 
-    def _by_qr(self, basis: Floats | None = None) -> tuple[Floats, Floats]:
-        """Falling singular values and right vectors of X', or of `X' @ basis`, from its QR."""
-        size = len(self.used) if basis is None else basis.shape[1]
-        triangle = np.zeros((size, size), order="F")
+    def _bands(self) -> Iterator[tuple[slice, Floats]]:
         for start in range(0, self.design.source.schema.n_inputs, BAND_COLUMNS):
-            band = self._scaled(*self.design.band(start, start + BAND_COLUMNS))
-            band = np.ascontiguousarray(band if basis is None else product(basis.T, band))
-            dense_step(size, add_rows, triangle, band.T)
-        _, values, vectors = svd(triangle)
-        return values, vectors.T
+            features, band = self.design.band(start, start + BAND_COLUMNS)
+            yield features, self._scaled(features, band)
+
+    def _triangle(self, size: int, view: Callable[[slice, Floats], Floats]) -> Floats:
+        """The R of the QR of X', seen band by band through `view`, which leaves `size` rows."""
+        triangle = np.zeros((size, size), order="F")
+        for each in self._bands():
+            dense_step(size, add_rows, triangle, np.ascontiguousarray(view(*each)).T)
+        return triangle
+
+    @cached_property
+    def _is_heavy(self) -> Flags:
+        norms = self.design.norms[: len(self.scales)] * self.scales
+        usual = np.sort(norms[norms > 0])[-len(self.used) :][:1].sum()
+        flags: Flags = norms > HEAVY_RATIO * usual
+        return flags
+
+    @cached_property
+    def _heavy(self) -> tuple[Spectrum, Floats]:
+        """The spectrum of the heavy columns alone, and those columns along its vectors."""
+        columns = np.hstack([band[:, self._is_heavy[own]] for own, band in self._bands()])
+        sums = few_sums(Table(len(columns), [columns], [np.zeros(len(columns))]))
+        spectrum = Spectrum.of(Equations.from_sums(sums, False))
+        return spectrum, product(columns, spectrum.vectors.T)
 
     @cached_property
     def singular(self) -> tuple[Floats, Floats]:
         """The same from a QR of X', without the eigenvalues that are rounding error."""
-        values, vectors = self._by_qr()
-        rank = min(self.full_rank, np.count_nonzero(values > SMALLEST_SINGULAR_VALUE * values[0]))
+        is_light = ~self._is_heavy
+        triangle = self._triangle(len(self.used), lambda own, band: band * is_light[own])
+        if is_light.all():
+            _, values, rows = svd(triangle)
+            vectors, top = rows.T, values[0]
+        else:
+            values, vectors, _ = decompose(np.hstack([self._heavy[1], triangle.T]))
+            order, top = np.argsort(-values), row_norms(triangle.ravel())
+            values, vectors = values[order], vectors[:, order]
+        rank = min(self.full_rank, np.count_nonzero(values > SMALLEST_SINGULAR_VALUE * top))
         return values[:rank] ** 2, vectors[:, :rank]
 
     @cached_property
@@ -97,15 +124,16 @@ class Dual:
         top = values[-1] if len(values) else 0.0
         # Below this, the rule would redo more than it takes to match the accuracy of a QR.
         extreme = top / (MOST_SHARPENED * LARGEST_CONDITION**2)
-        if not extreme > 0:
+        if not extreme > 0 or (values[0] < extreme and self._is_heavy.any()):
             return *self.singular, True
         limit = MOST_SHARPENED * top * (extreme / max(values[0], extreme))
         count = int(np.searchsorted(values, limit))
         if 2 * count > len(values):
             return *self.singular, True
-        small, rotation = self._by_qr(vectors[:, : max(count, 1)])
+        basis = vectors[:, : max(count, 1)].T
+        _, small, rotation = svd(self._triangle(len(basis), lambda _, band: product(basis, band)))
         kept = small > SMALLEST_SINGULAR_VALUE * np.sqrt(top)
-        rotated = product(vectors[:, : len(small)], rotation)[:, kept]
+        rotated = product(vectors[:, : len(small)], rotation.T)[:, kept]
         values = np.r_[small[kept] ** 2, values[len(small) :]]
         vectors = np.concatenate([rotated.T, vectors.T[len(small) :]]).T
         return values, vectors, bool(values.min() < extreme)
@@ -139,8 +167,7 @@ class Dual:
         """Coefficients of shape (k, p), and the rank of X if `alpha` is zero."""
         if not stable:
             n, lift = len(self.used), math.sqrt(self.mean_eigenvalue) * self.constant
-            system = self.kernel.T, np.full(n, float(alpha)), lift
-            duals = cholesky_step(n, solve_definite, *system, self.targets, LARGEST_CONDITION)
+            duals = solve_system(self.kernel.T, np.full(n, float(alpha)), self.targets, lift)
             if duals is not None:
                 return self.coefficients(duals), self.full_rank
         path, values, _ = self.path(np.array([alpha]), stable=True)
@@ -162,9 +189,22 @@ class Dual:
     ) -> Floats:
         duals = inverse(targets)
         coefs = self.coefficients(duals)
+        is_split = steps and self._is_heavy.any()
+        if is_split:
+            self._refit_heavy(coefs, targets, alphas)
         # X'a cancels badly in a column far larger than the rest; corrections do not.
         for _ in range(steps):
             change = inverse(targets - self.design.times(coefs)[:, self.used] - alphas * duals)
             duals += change
             coefs += self.coefficients(change)
+            if is_split:
+                self._refit_heavy(coefs, targets, alphas)
         return coefs
+
+    def _refit_heavy(self, coefs: Floats, targets: Floats, alphas: Floats) -> None:
+        """X'a keeps no digit in those columns, so fit them to what the others leave."""
+        (spectrum, columns), is_heavy = self._heavy, self._is_heavy
+        coefs[:, is_heavy] = 0
+        left = targets - self.design.times(coefs)[:, self.used]
+        along = product(left, columns) / (spectrum.values + alphas)
+        coefs[:, is_heavy] = product(along, spectrum.vectors) * self.scales[is_heavy]

@@ -2,25 +2,29 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from fastreg.data.arrays import is_plain
 from fastreg.data.faults import check_values
+from fastreg.data.frames import as_one_array
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.data.passes import multiply
-from fastreg.data.plain import is_plain
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
-from fastreg.data.source import Source, Unknown, matching_source
+from fastreg.data.source import Source, Unknown, matching_source, plain_source
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.ols_summary import summarise_fit
 from fastreg.linear.summary import Summary
 from fastreg.moments.coding import Coding
 from fastreg.moments.running import Training
 from fastreg.storage import Saveable
+
+Frozen = TypeVar("Frozen")
 
 
 def as_rows(X: Any, schema: Schema) -> Any:
@@ -42,9 +46,15 @@ class Reader:
         if unknown is not None:
             check_choice("unknown", unknown, ("average", "error"))
         schema = self.coding.schema
-        is_array = type(X) is np.ndarray and is_plain(X, (*X.shape[:1], schema.n_inputs))
-        if is_array and y is sample_weight is None and not schema.categories:
-            return Source(schema, len(X), [X], [], None, self.drops_missing, True)
+        if y is sample_weight is None and not schema.categories:
+            array, names = (X, schema.names) if type(X) is np.ndarray else as_one_array(X)
+            is_array = type(array) is np.ndarray and names == schema.names
+            if is_array and is_plain(array, (*array.shape[:1], schema.n_inputs)):
+                return Source(schema, len(array), [array], [], None, self.drops_missing, True)
+        if y is not None and not self.drops_missing:
+            plain = plain_source(X, y, sample_weight)
+            if plain and (plain.schema is schema or plain.schema == schema):
+                return plain
         return matching_source(
             schema,
             as_rows(X, schema),
@@ -72,9 +82,22 @@ class Reader:
         return values
 
 
+@lru_cache(32)
+def numeric_reader(schema: Schema, drops_missing: bool, unknown: Unknown) -> Reader:
+    """For a schema without categories. Fits share it, and so whatever it has worked out."""
+    return Reader(Coding(schema), drops_missing, unknown)
+
+
 def frozen(array: Floats) -> Floats:
-    array.setflags(write=False)
+    array.setflags(False)  # type: ignore[call-arg]  # a third of the time of `write=False`
     return array
+
+
+def with_fields(kind: type[Frozen], fields: dict[str, Any]) -> Frozen:
+    """A frozen dataclass, without the cost of its `__init__`. It keeps the dict."""
+    instance = object.__new__(kind)
+    object.__setattr__(instance, "__dict__", fields)
+    return instance
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -100,7 +123,7 @@ class LinearFit(Saveable):
     @property
     def coef(self) -> Floats:
         """The coefficients, in the order of `names`."""
-        coef: Floats = self._shaped(self.coefs)
+        coef: Floats = self.reader.coding.schema.per_target(self.coefs)
         return coef
 
     @property

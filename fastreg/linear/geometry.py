@@ -7,6 +7,7 @@ import numpy as np
 from fastreg.data.decompositions import singular_values
 from fastreg.data.lazy import cached_property
 from fastreg.kernels.arrays import Flags, Floats
+from fastreg.kernels.linear.second_pass import orthonormal_basis
 from fastreg.moments.equations import Equations, Factor, row_norms
 
 # A combination is identified if it is orthogonal to each alias to this share of the terms summed.
@@ -34,7 +35,7 @@ class Geometry:
 
     @cached_property
     def centres(self) -> Floats:
-        """The origins of the features and then the targets: high parts, and low."""
+        """Rows 0 and 1: high and low parts of the origins of the features, then the targets."""
         return self.equations.origins
 
     @cached_property
@@ -52,14 +53,7 @@ class Geometry:
     @cached_property
     def basis(self) -> Floats:
         """`[1, X] @ basis` has orthonormal columns, under the weights."""
-        whitener = self.whitener
-        first = int(self.has_intercept)
-        basis = np.zeros((1 + len(whitener), first + whitener.shape[1]))
-        basis[1:, first:] = whitener
-        if self.has_intercept:
-            basis[0, 0] = self.weight**-0.5
-            basis[0, 1:] = -np.einsum("j,jr->r", self.origins, whitener)
-        return basis
+        return orthonormal_basis(self.whitener, self.centres, self.weight, self.has_intercept)
 
     @cached_property
     def null(self) -> Floats:

@@ -1,15 +1,17 @@
 """F tests of linear hypotheses."""
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastreg.data.decompositions import cholesky_step, eigh, product, svd
+from fastreg.data.decompositions import eigh, product, svd
 from fastreg.data.schema import describe_unknown
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import regress
-from fastreg.kernels.linear.definite import solve_definite
+from fastreg.linear.intervals import special
+from fastreg.linear.primal import solve_system
 from fastreg.moments.coding import Coding
 from fastreg.moments.equations import LARGEST_DOUBLE_INFLATION, row_norms
 
@@ -26,22 +28,29 @@ class FTest(NamedTuple):
     df_denom: float
 
 
-def _test(fit: "OLSResult", statistics: Floats, gains: Floats, df_num: float) -> FTest:
-    from scipy.special import fdtrc
+def f_test(fit: "OLSResult", gains: Floats, df_num: float, robust: Floats | None = None) -> FTest:
+    """Test a nested model with `df_num` fewer parameters, whose rss is larger by `gains`.
 
-    # In an exact fit, a gain no larger than rounding is zero over zero.
-    is_rounding = np.maximum(fit.residual_squares, gains) <= fit.target_noise**2
-    statistics = np.where(is_rounding, np.nan, statistics)
-    shaped = fit.reader.coding.schema.per_target
-    pvalues = fdtrc(df_num, fit.df_inference, statistics)
-    return FTest(shaped(statistics), shaped(pvalues), df_num, fit.df_inference)
-
-
-def classical(fit: "OLSResult", gains: Floats, df_num: float) -> FTest:
-    """Test a nested model with `df_num` fewer parameters, whose rss is larger by `gains`."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        statistics = np.maximum(gains, 0) / (df_num if df_num > 0 else np.nan) / fit.sigmas**2
-    return _test(fit, statistics, gains, df_num)
+    Any `robust` statistics take the place of the classical ones.
+    """
+    df, statistics = fit.df_resid, []
+    share = df / df_num if df > 0 and df_num > 0 else math.nan
+    each = zip(
+        gains.tolist(), fit.residual_squares.tolist(), fit.target_noise.tolist(), strict=True
+    )
+    for target, (gain, rss, noise) in enumerate(each):
+        if rss <= noise * noise and gain <= noise * noise:  # zero over zero, in an exact fit
+            statistics.append(math.nan)
+        elif robust is not None:
+            statistics.append(robust.item(target))
+        else:
+            statistics.append(max(gain, 0) * (share / rss if rss else share * math.inf))
+    df, fdtrc = fit.df_inference, special().fdtrc
+    if fit.reader.coding.schema.single_target:
+        return FTest(
+            statistics[0], float(fdtrc(float(df_num), float(df), statistics[0])), df_num, df
+        )
+    return FTest(np.array(statistics), fdtrc(df_num, df, statistics), df_num, df)
 
 
 def find_coefficients(coding: Coding, columns: Any) -> Integers:
@@ -63,10 +72,10 @@ def find_coefficients(coding: Coding, columns: Any) -> Integers:
 
 def _plain_gains(fit: "OLSResult", chosen: Integers) -> Floats | None:
     """The rise in each rss without these coefficients; None if they are too correlated."""
-    loadings, coefs = fit.required_geometry().whitener[chosen], fit.coefs[:, chosen]
-    system = product(loadings, loadings.T), np.zeros(len(chosen)), None
-    solved = cholesky_step(len(chosen), solve_definite, *system, coefs, LARGEST_DOUBLE_INFLATION)
-    return None if solved is None else (solved * coefs).sum(axis=1)
+    loadings, coefs = fit.required_geometry().whitener.take(chosen, 0), fit.coefs.take(chosen, 1)
+    covariance, no_penalty = product(loadings, loadings.T), np.zeros(len(chosen))
+    solved = solve_system(covariance, no_penalty, coefs, None, LARGEST_DOUBLE_INFLATION)
+    return None if solved is None else np.vecdot(solved, coefs)
 
 
 def all_zero(fit: "OLSResult", chosen: Integers) -> FTest:
@@ -75,7 +84,7 @@ def all_zero(fit: "OLSResult", chosen: Integers) -> FTest:
     p = len(geometry.whitener)
     if not (len(geometry.aliases) and geometry.unidentified[1 + chosen].any()):
         if fit.robust is None and len(chosen) and (gains := _plain_gains(fit, chosen)) is not None:
-            return classical(fit, gains, len(chosen))
+            return f_test(fit, gains, len(chosen))
         contrasts = np.zeros((len(chosen), 1 + p))
         contrasts[np.arange(len(chosen)), 1 + chosen] = 1
         if fit.robust is not None or len(chosen) < p / 2:
@@ -84,7 +93,7 @@ def all_zero(fit: "OLSResult", chosen: Integers) -> FTest:
     df_num = len(geometry.factor.root) - len(reduced.factor.root)
     if fit.robust is None:
         rss = regress(reduced.system, reduced.factor.whitener, None, reduced.noise)[1]
-        return classical(fit, rss - fit.residual_squares, df_num)
+        return f_test(fit, rss - fit.residual_squares, df_num)
     # What can be tested is the part of the fit that the remaining columns cannot reproduce.
     root = geometry.factor.root
     contrasts = np.zeros((df_num, 1 + p))
@@ -100,7 +109,7 @@ def wald(fit: "OLSResult", contrasts: Floats, values: Floats, identified: bool =
     geometry = fit.required_geometry()
     statistics = np.full(len(fit.coefs), np.nan)
     if not len(contrasts) or not (identified or geometry.identifies(contrasts).all()):
-        return classical(fit, statistics, len(contrasts))
+        return f_test(fit, statistics, len(contrasts))
     with blas_for(len(geometry.basis)):
         loadings = contrasts @ geometry.basis
         lengths = row_norms(loadings)
@@ -113,13 +122,13 @@ def wald(fit: "OLSResult", contrasts: Floats, values: Floats, identified: bool =
         departures = ((fit.parameters @ contrasts.T - values) / lengths) @ left / sizes
         gains = row_norms(departures) ** 2
         if fit.robust is None:
-            return classical(fit, gains, len(sizes))
+            return f_test(fit, gains, len(sizes))
         if fit.df_resid > 0 and not fit.robust.depends_on_undefined(directions).any():
             for target, meat in enumerate(fit.robust.meat):
                 variances, axes = eigh(directions @ meat @ directions.T)
                 if variances[0] > 1e-13 * variances[-1]:
                     statistics[target] = np.mean((departures[target] @ axes) ** 2 / variances)
-    return _test(fit, np.where(fit.total_squares > 0, statistics, np.nan), gains, len(sizes))
+    return f_test(fit, gains, len(sizes), np.where(fit.total_squares > 0, statistics, np.nan))
 
 
 def compare(fit: "OLSResult", reduced: "OLSResult") -> FTest:
@@ -143,4 +152,4 @@ def compare(fit: "OLSResult", reduced: "OLSResult") -> FTest:
         raise ValueError("the models are not nested: they differ, but have equally many parameters")
     if (gains < -rounding).any():
         raise ValueError("the models are not nested: the smaller one fits better")
-    return classical(fit, gains, df_num)
+    return f_test(fit, gains, df_num)

@@ -1,7 +1,7 @@
 """How much each row sways a least-squares fit."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +10,7 @@ from fastreg.data.scan import Scan
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.linear.second_pass import Influences
+from fastreg.linear.fit import with_fields
 from fastreg.linear.rowwise import RowMap
 
 if TYPE_CHECKING:
@@ -32,42 +33,43 @@ class Influence:
     loo_residuals: Floats  # from the fit that leaves the row out
 
 
+_FIELDS = tuple(field.name for field in fields(Influence))
+
+
 def influence(fit: "OLSResult", rows: Source | Scan) -> Influence:
     schema, k, counted = fit.reader.coding.schema, len(fit.coefs), fit.weight_type == "frequency"
     geometry, df = fit.required_geometry(), fit.df_resid
-    # The residuals of an exact fit are rounding, and have no scale.
-    pairs = zip(fit.residual_squares.tolist(), geometry.noise[-k:].tolist(), strict=True)
-    sigmas = np.array([math.sqrt(s / df) if df > 0 and s > e * e else math.nan for s, e in pairs])
+    scales = fit.residual_squares.tolist(), geometry.noise.tolist()[-k:]
 
     def measure(source: Source, _: int) -> tuple[list[Floats], list[list[float]]]:
         """The values; and each thread's rows used, total leverage and residual sums."""
         out = np.empty((1 + 5 * k, source.table.n_rows))
         mapped = RowMap.of(fit, source.table.n_sparse > 0)
-        passes = mapped.run(Influences, source, sigmas, df, counted, out)
-        return [out], [[each.n_used, *each.sums.tolist()] for each in passes]
+        passes = mapped.run(Influences, source, *scales, df, counted, out)
+        return [out], [[each.n_used, *each.sums] for each in passes]
 
     parts, tallies = rows.reduce(
         measure, lambda a, b: (a[0] + b[0], a[1] + b[1]), schema, spare=True, numbered=False
     )
-    n_used, leverage, *squares = map(sum, zip(*tallies, strict=True))
+    n_used, leverage, *squares = tallies[0] if len(tallies) == 1 else np.sum(tallies, 0)
     size = fit.has_intercept + geometry.whitener.shape[1]
     if (
         (not counted and n_used != fit.n_obs)
         or abs(leverage - size) > 1e-3 * size
-        or any(_differs(fit, target, own) for target, own in enumerate(squares))
+        or _differ(fit, squares, scales[0])
     ):
         raise ValueError("influence needs the X, y and sample_weight that the model was fitted on")
     values = np.hstack(parts) if len(parts) > 1 else parts[0]
-    if schema.single_target:
-        return Influence(*values)
-    return Influence(values[0], *values[1:].reshape(5, k, -1).swapaxes(1, 2))
+    columns = values if schema.single_target else [values[0], *values[1:].reshape(5, k, -1).mT]
+    return with_fields(Influence, {name: columns[at] for at, name in enumerate(_FIELDS)})
 
 
-def _differs(fit: "OLSResult", target: int, residual_squares: float) -> bool:
-    """Whether this is not the fit's own sum, beyond rounding."""
-    expected = math.sqrt(fit.residual_squares[target])
-    excess = abs(math.sqrt(residual_squares) - expected) - 1e-4 * expected
-    if excess <= 0:
-        return False
-    carried = np.abs(fit.coefs[target]) * fit.required_geometry().feature_noise
-    return bool(excess > 10 * (fit.target_noise[target] + carried.sum()))
+def _differ(fit: "OLSResult", found: list[float], expected: list[float]) -> bool:
+    """Whether a target's residual sum is not the fit's own, beyond rounding."""
+    for target, squares in enumerate(expected):
+        excess = abs(math.sqrt(found[target]) - math.sqrt(squares)) - 1e-4 * math.sqrt(squares)
+        if excess > 0:
+            carried = np.abs(fit.coefs[target]) * fit.required_geometry().feature_noise
+            if excess > 10 * (fit.target_noise[target] + carried.sum()):
+                return True
+    return False

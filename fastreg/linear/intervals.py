@@ -1,7 +1,8 @@
 """The width of intervals: their quantile, and the limits of predictions."""
 
 import warnings
-from typing import TYPE_CHECKING
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,14 +21,25 @@ if TYPE_CHECKING:
 LIKELY_AN_ALPHA = 0.1
 
 
+@cache
+def special() -> Any:
+    """`scipy.special`, which is too slow to import before it is needed."""
+    import scipy.special
+
+    return scipy.special
+
+
+@lru_cache(64)
+def _lower_quantile(df: float, share: float) -> float:
+    return float(special().stdtrit(df, share))
+
+
 def t_quantile(df: float, level: float) -> float:
     """The half-width of a two-sided interval, in standard errors."""
-    from scipy.special import stdtrit
-
     if (level := check_level(level)) <= LIKELY_AN_ALPHA:
         advice = f"for a {100 * (1 - level):g}% interval, pass {1 - level:g}"
         warnings.warn(f"level is the coverage, not its alpha; {advice}", stacklevel=2)
-    return -float(stdtrit(df, (1 - level) / 2))
+    return -_lower_quantile(df, (1 - level) / 2)
 
 
 _UNWEIGHTED = np.ones(1)
@@ -45,5 +57,5 @@ def prediction_limits(
     out = np.empty((3, len(fit.coefs), source.table.n_rows))
     aliases = geometry.alias_doubt, geometry.weight
     sandwich = (robust.meat, robust.undefined) if robust else (None, None)
-    rows.run(Intervals, source, quantile, fit.sigmas**2, precisions, *aliases, *sandwich, out)
+    rows.run(Intervals, source, quantile, fit.sigmas, precisions, *aliases, *sandwich, out)
     return out

@@ -23,8 +23,8 @@ from fastreg.linear.primal import (
 )
 from fastreg.linear.problem import LARGEST_EASY_FACTOR, Problem, Route
 from fastreg.linear.sandwich import COV_TYPES, CovType, read_groups, sandwich
-from fastreg.linear.small import plain_ols, small_ols
-from fastreg.moments.coding import Coding, References, against_references
+from fastreg.linear.small import AT_A_BOUND, plain_ols
+from fastreg.moments.coding import References, against_references
 from fastreg.moments.running import Training
 from fastreg.moments.sums import Sums
 
@@ -34,7 +34,6 @@ Solver: TypeAlias = Literal[
 WeightType: TypeAlias = Literal["precision", "frequency"]
 
 SOLVERS = ("auto", "cholesky", "qr", "svd", "newton", *ITERATIVE_SOLVERS)
-DEFAULT_CHOICES = ("auto", "precision", "error", "average")
 
 
 @takes_turns(most_values=20_000)
@@ -93,17 +92,6 @@ def ols(
         if (groups is None) == (cov_type == "cluster"):
             raise ValueError('groups and cov_type="cluster" must be given together')
         robust = f"cov_type={cov_type!r}"
-    if (
-        positive is False
-        and categorical is reference is None
-        and (solver, weight_type, missing, unknown) == DEFAULT_CHOICES
-        and (fit := small_ols(X, y, sample_weight, fit_intercept))
-    ):
-        if robust is None:
-            return fit
-        source = Source(fit.reader.coding.schema, len(X), [X], [y], sample_weight)
-        return _with_sandwich(fit, source, cov_type, _clusters(groups, X, source))
-
     check_choice("solver", solver, SOLVERS)
     check_choice("weight_type", weight_type, ("precision", "frequency"))
     problem = Problem(
@@ -120,13 +108,17 @@ def ols(
     if robust is not None:
         rows = problem.rows_again(robust)
         clusters = _clusters(groups, X, rows)
-    settings = Settings(problem, solver, check_flag("positive", positive), weight_type, reference)
+    positive = positive is not False and check_flag("positive", positive)
     route = choose_route(problem, solver, "positive=True" if positive else robust)
-    fit = None if route == "primal" else _fit_without_cross_products(settings, route == "dual")
-    fit = fit or _fit_cross_products(settings)
+    job = problem, solver, positive, weight_type, reference
+    fit = None if route == "primal" else _fit_without_cross_products(*job, route == "dual")
+    fit = fit or _fit_cross_products(*job)
     if robust is None or fit.geometry is None:
         return fit
-    return _with_sandwich(fit, rows, cov_type, clusters)
+    # No one else has seen the fit yet.
+    vars(fit)["robust"] = sandwich(fit, rows, cov_type, clusters)
+    vars(fit).pop("parameter_errors", None)
+    return fit
 
 
 def _clusters(groups: Any, X: Any, rows: Source | Scan) -> Integers | None:
@@ -136,78 +128,58 @@ def _clusters(groups: Any, X: Any, rows: Source | Scan) -> Integers | None:
     return read_groups(groups, X, rows.table.n_rows)
 
 
-def _with_sandwich(
-    fit: OLSResult, rows: Source | Scan, cov_type: CovType, clusters: Integers | None
-) -> OLSResult:
-    """Changes a fit that no one else has seen yet."""
-    vars(fit)["robust"] = sandwich(fit, rows, cov_type, clusters)
-    vars(fit).pop("parameter_errors", None)
-    return fit
-
-
 def choose_route(problem: Problem, solver: Solver, needs_factor: str | None) -> Route:
     """`needs_factor` names an option that no iterative solver provides."""
     if solver not in ITERATIVE_SOLVERS:
-        return problem.route(direct=solver != "auto" or needs_factor is not None)
+        return problem.route(solver != "auto" or needs_factor is not None)
     if needs_factor is not None:
         raise ValueError(f'{needs_factor} needs a direct solver such as "auto", not {solver!r}')
     problem.rows(f"solver={solver!r}")
     return "iterative"
 
 
-class Settings:
-    """The choices of one least-squares fit."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        solver: Solver = "auto",
-        positive: bool = False,
-        weight_type: WeightType = "precision",
-        reference: References = None,
-    ) -> None:
-        self.problem, self.solver, self.positive = problem, solver, positive
-        self.weight_type, self.reference = weight_type, reference
-
-    def coding(self, rows: Sums | Design) -> Coding:
-        problem = self.problem
-        if not problem.schema.categories and self.reference is None:
-            return Coding(problem.schema)
-        return against_references(problem.schema, rows.means, problem.fit_intercept, self.reference)
-
-    def fields(self, rows: Sums | Design, coding: Coding) -> dict[str, Any]:
-        """Those of the result that do not depend on the solution."""
-        problem, counted = self.problem, self.weight_type == "frequency"
-        return {
-            "reader": Reader(coding, problem.drops_missing, problem.unknown),
-            "n_obs": _whole_if_near(rows.weight) if counted else rows.n_obs,
-            "n_dropped": rows.n_dropped,
-            "training": Training.kept(problem.schema, rows, problem.weighted),
-            "has_intercept": problem.fit_intercept,
-            "weight_type": self.weight_type if problem.weighted else None,
-            "notes": problem.notes,
-            "log_weights": 0.0 if counted else rows.log_weights,
-        }
+def _fields(
+    problem: Problem, rows: Sums | Design, weight_type: WeightType, reference: References
+) -> dict[str, Any]:
+    """Those of the result that do not depend on the solution."""
+    schema, counted = problem.schema, weight_type == "frequency"
+    if schema.categories or reference is not None:
+        coding = against_references(schema, rows.means, problem.fit_intercept, reference)
+        reader = Reader(coding, problem.drops_missing, problem.unknown)
+    else:
+        reader = problem.reader(rows)
+    return {
+        "reader": reader,
+        "n_obs": _whole_if_near(rows.weight) if counted else rows.n_obs,
+        "n_dropped": rows.n_dropped,
+        "training": Training.kept(schema, rows, problem.weighted),
+        "has_intercept": problem.fit_intercept,
+        "weight_type": weight_type if problem.weighted else None,
+        "notes": problem.notes,
+        "log_weights": 0.0 if counted else rows.log_weights,
+    }
 
 
 def _whole_if_near(count: float) -> Any:
     return round(count) if abs(count - round(count)) <= 1e-12 * count else count
 
 
-def _fit_cross_products(settings: Settings) -> OLSResult:
-    problem = settings.problem
+def _fit_cross_products(
+    problem: Problem, solver: Solver, positive: bool, weight_type: WeightType, reference: References
+) -> OLSResult:
     is_factor_shared = problem.fit_intercept and not problem.schema.categories
-    summary = problem.summary(settings.solver in ("qr", "svd"), is_factor_shared)
-    sums, coding = summary.sums, settings.coding(summary.sums)
-    fields = settings.fields(sums, coding)
-    if settings.solver != "svd" and not settings.positive and (fit := plain_ols(sums, **fields)):
+    summary = problem.summary(solver in ("qr", "svd"), is_factor_shared)
+    sums = summary.sums
+    fields = _fields(problem, sums, weight_type, reference)
+    is_factored = summary.equations is not None and is_factor_shared and not positive
+    if solver != "svd" and not is_factored and (fit := plain_ols(sums, positive, fields)):
         return fit
-    equations = problem.equations(summary, coding)
-    supports = positive_supports(equations) if settings.positive else None
+    equations = problem.equations(summary, fields["reader"].coding)
+    supports = positive_supports(equations) if positive else None
     if supports is not None:
         factor, solution = equations.factor, solve_on_supports(equations, supports)
     else:
-        factor = factor_by_svd(equations) if settings.solver == "svd" else equations.factor
+        factor = factor_by_svd(equations) if solver == "svd" else equations.factor
         solution = solve(equations, factor)
     geometry = Geometry(equations, factor, sums.weight, problem.fit_intercept)
     constrained = supports is not None and any(len(s) < equations.n_features for s in supports)
@@ -223,45 +195,49 @@ def _fit_cross_products(settings: Settings) -> OLSResult:
     )
 
 
-AT_A_BOUND = (
-    "positive=True holds some coefficients at zero, where normal theory does not apply; "
-    "fit the other columns without it for errors that are conditional on that choice"
-)
 NOT_FACTORED = 'X has too many columns to factor by default; solver="cholesky" does so'
 ITERATED = 'an iterative solver does not factor X; solver="cholesky" does so'
 TOO_WIDE = "X has more columns than rows, and too many to factor"
 
 
-def _fit_without_cross_products(settings: Settings, is_wide: bool) -> OLSResult | None:
+def _fit_without_cross_products(
+    problem: Problem,
+    solver: Solver,
+    positive: bool,
+    weight_type: WeightType,
+    reference: References,
+    is_wide: bool,
+) -> OLSResult | None:
     """None if X turns out to have repeated rows and few enough columns for the usual route."""
     from fastreg.linear.dual import Dual
 
-    design = Design(settings.problem.rows("this solver"), settings.problem.fit_intercept)
-    coding = settings.coding(design)
+    design = Design(problem.rows("this solver"), problem.fit_intercept)
+    fields = _fields(problem, design, weight_type, reference)
+    coding = fields["reader"].coding
     scales = np.zeros(design.n_features)
     scales[coding.select(np.arange(len(scales)))] = 1
     rank: int | None = None
     coefs: Floats
     if not is_wide:
-        is_chosen = settings.solver != "auto"
-        solver = settings.solver if is_chosen else "lsmr"
+        is_chosen = solver != "auto"
+        solver = solver if is_chosen else "lsmr"
         coefs = solve_iteratively(design, np.zeros(design.n_features), scales > 0, solver)
         reason = ITERATED if is_chosen else NOT_FACTORED
-    elif settings.positive:
+    elif positive:
         dual = Dual(design, scales)
         matrix = dual.matrix()
         coefs = np.array([solve_positive(matrix, target) for target in dual.targets])
         reason = AT_A_BOUND
     else:
         dual = Dual(design, scales)
-        coefs, rank = dual.solve(0, stable=settings.solver in ("qr", "svd"))
+        coefs, rank = dual.solve(0, stable=solver in ("qr", "svd"))
         if rank < dual.full_rank and design.n_features <= LARGEST_EASY_FACTOR:
             return None
         reason = TOO_WIDE
     interpolates = rank == design.n_obs - design.centre
     residuals = 0 * design.targets if interpolates else design.targets - design.times(coefs)
     return OLSResult(
-        **settings.fields(design, coding),
+        **fields,
         coefs=coding.select(coefs),
         intercepts=design.intercepts(coefs),
         residual_squares=np.square(residuals).sum(axis=1),

@@ -9,7 +9,6 @@ from fastreg.data.arrays import as_numbers
 from fastreg.data.decompositions import dense_step, product
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
-from fastreg.data.plain import plain_source
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.source import Unknown
 from fastreg.kernels.arrays import Flags, Floats
@@ -18,7 +17,7 @@ from fastreg.linear.fit import LinearFit, frozen
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.hypotheses import FTest
 from fastreg.linear.influence import Influence, influence
-from fastreg.linear.intervals import prediction_limits, t_quantile
+from fastreg.linear.intervals import prediction_limits, special, t_quantile
 from fastreg.linear.ols_summary import summarise_ols
 from fastreg.linear.rowwise import RowMap
 from fastreg.linear.sandwich import Sandwich
@@ -113,7 +112,7 @@ class OLSResult(LinearFit):
     @cached_property
     def _overall(self) -> FTest:
         if self.robust is None:
-            return hypotheses.classical(
+            return hypotheses.f_test(
                 self, self.total_squares - self.residual_squares, self.df_model
             )
         return hypotheses.all_zero(self, np.arange(self.coefs.shape[1]))
@@ -179,7 +178,10 @@ class OLSResult(LinearFit):
             return frozen(self.sigmas[:, None] * self.geometry.unit_errors)
         basis = self.geometry.basis
         variances = np.vecdot(dense_step(len(basis), np.matmul, basis, self.robust.meat), basis)
-        return frozen(np.where(self._lacks_variance, np.nan, np.sqrt(np.abs(variances))))
+        errors = np.sqrt(np.abs(variances))
+        if len(self.robust.undefined) or basis.shape[1] < len(basis):  # some have no variance
+            errors[:, self._lacks_variance] = np.nan
+        return frozen(errors)
 
     @property
     def _lacks_variance(self) -> Flags:
@@ -203,19 +205,12 @@ class OLSResult(LinearFit):
     @cached_property
     def parameter_pvalues(self) -> Floats:
         """The two-sided p-values of `parameters`."""
-        from scipy.special import stdtr
-
-        return frozen(
-            2 * np.asarray(stdtr(self.df_inference, -np.abs(self.parameter_tvalues)), float)
-        )
+        return frozen(2 * special().stdtr(self.df_inference, -np.abs(self.parameter_tvalues)))
 
     def parameter_intervals(self, level: float) -> Floats:
         """The lower and upper limits of `parameters`, along a last axis."""
-        margin = self._quantile(level) * self.parameter_errors
+        margin = t_quantile(self.df_inference, level) * self.parameter_errors
         return np.stack([self.parameters - margin, self.parameters + margin], axis=-1)
-
-    def _quantile(self, level: float) -> float:
-        return t_quantile(self.df_inference, level)
 
     @cached_property
     def _covariances(self) -> Floats:
@@ -325,14 +320,7 @@ class OLSResult(LinearFit):
             return influence(self, rows)
         if y is None:
             raise ValueError("influence needs y")
-        source = plain_source(X, y, sample_weight)
-        if (
-            self.reader.drops_missing
-            or not source
-            or source.schema is not self.reader.coding.schema
-        ):
-            source = self.reader.source(X, y, sample_weight)
-        return influence(self, source)
+        return influence(self, self.reader.source(X, y, sample_weight))
 
     @overload
     def predict(
@@ -367,7 +355,7 @@ class OLSResult(LinearFit):
         if interval is None:
             return super().predict(X, unknown=unknown)
         check_choice("interval", interval, ("confidence", "prediction"))
-        quantile = self._quantile(level)
+        quantile = t_quantile(self.df_inference, level)
         if is_streamed(X):
             if np.ndim(sample_weight) or isinstance(sample_weight, str):
                 raise ValueError("with a scan, sample_weight must be one number for all new rows")
@@ -380,8 +368,8 @@ class OLSResult(LinearFit):
             return Prediction(mean, mean * np.nan, mean * np.nan)
         rows = RowMap.of(self, True, True) if source.table.n_sparse else self._dense_row_map
         limits = prediction_limits(self, rows, source, quantile, interval == "prediction")
-        single = self.reader.coding.schema.single_target
-        return Prediction(*(limits[:, 0] if single else limits.swapaxes(1, 2)))
+        limits = limits[:, 0] if self.reader.coding.schema.single_target else limits.swapaxes(1, 2)
+        return Prediction(limits[0], limits[1], limits[2])
 
     @cached_property
     def _dense_row_map(self) -> RowMap:

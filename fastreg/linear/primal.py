@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.data.decompositions import cholesky_step, svd
+from fastreg.data.interrupts import LARGEST_BRIEF_SIZE
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import regress
-from fastreg.kernels.linear.definite import solve_definite
+from fastreg.kernels.linear.definite import FEW_RIGHTS, solve_definite
 from fastreg.kernels.sums import intercepts
 from fastreg.moments.equations import Equations, Factor, row_norms
 
@@ -31,12 +32,25 @@ def solve(equations: Equations, factor: Factor) -> Solution:
     return Solution(coef[0], intercepts(equations.origins, coef), rss)
 
 
+def solve_system(
+    matrix: Floats,
+    diagonal: Floats,
+    rights: Floats,
+    lift: Floats | None = None,
+    largest_condition: float = LARGEST_CONDITION,
+) -> Floats | None:
+    """`solve_definite`, with the threads that suit it."""
+    job = matrix, diagonal, lift, rights, largest_condition
+    if len(rights) <= FEW_RIGHTS and len(diagonal) <= LARGEST_BRIEF_SIZE:
+        return solve_definite(*job)
+    return cholesky_step(len(diagonal), solve_definite, *job)
+
+
 def solve_penalised(equations: Equations, penalties: Floats) -> tuple[Floats, Floats] | None:
     """Ridge's coefficients and intercepts in double precision; None if that is not enough."""
     if not equations.is_clear_of_noise:
         return None
-    system = equations.gram, penalties, None, equations.cross
-    coefs = cholesky_step(len(penalties), solve_definite, *system, LARGEST_CONDITION)
+    coefs = solve_system(equations.gram, penalties, equations.cross)
     return None if coefs is None else (coefs, equations.intercepts(coefs))
 
 

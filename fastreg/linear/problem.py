@@ -6,10 +6,10 @@ from typing import Any, Literal, TypeAlias
 from fastreg.data.design import Design
 from fastreg.data.faults import describe_missing, refuse_no_rows
 from fastreg.data.options import check_choice, check_flag
-from fastreg.data.plain import plain_source
 from fastreg.data.scan import Scan, training_rows
-from fastreg.data.source import ColumnNames, Missing, Source, Unknown
+from fastreg.data.source import ColumnNames, Missing, Source, Unknown, plain_source
 from fastreg.data.splits import Folds
+from fastreg.linear.fit import Reader, numeric_reader
 from fastreg.moments.accumulate import (
     MOST_FEATURES,
     Summary,
@@ -52,22 +52,21 @@ class Problem:
         second_pass: str | None = None,
     ) -> None:
         check_choice("unknown", unknown, ("average", "error"))
-        self.fit_intercept = check_flag("fit_intercept", fit_intercept)
+        self.fit_intercept = fit_intercept is True or check_flag("fit_intercept", fit_intercept)
         self.unknown = unknown
         self.data: Source | Moments
         self.scan: Scan | None = None
+        self.notes: tuple[str, ...] = ()  # for a summary
+        if plain := plain_source(X, y, sample_weight, categorical, missing, exclude):
+            self.data, self.schema = plain, plain.schema
+            self.weighted, self.drops_missing = sample_weight is not None, False
+            return
         if isinstance(X, Moments):
             if y is not None or sample_weight is not None or categorical is not None:
                 raise ValueError(
                     "a Moments already holds y, sample_weight and categorical; do not pass them"
                 )
             self.data = X
-        elif (
-            categorical is None
-            and missing == "error"
-            and (plain := plain_source(X, y, sample_weight))
-        ):
-            self.data = plain
         else:
             rows = training_rows(X, y, sample_weight, categorical, missing, exclude=exclude)
             if isinstance(rows, Scan):
@@ -75,6 +74,8 @@ class Problem:
                     rows.check_rereadable(second_pass)
                 self.scan, dealt = rows, _scan_folds(folds, exclude)
                 self.data = read_scan(rows, dealt, most_features=FEW_FEATURES)
+                if counts := rows.missing_counts():
+                    self.notes = (f"Missing values by column: {describe_missing(counts)}.",)
             else:
                 self.data = rows
         self.weighted, self.drops_missing = self.data.weighted, self.data.drops_missing
@@ -91,21 +92,12 @@ class Problem:
         """For a second pass, through `reduce`."""
         return self.rows(needed_by) if self.scan is None else self.scan
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """For a summary."""
-        if self.scan is None or not (counts := self.scan.missing_counts()):
-            return ()
-        return (f"Missing values by column: {describe_missing(counts)}.",)
-
     def route(self, direct: bool = False) -> Route:
         """Factor X'X or XX', or neither. With `direct`, one of the two even if it is large."""
-        if isinstance(self.data, Moments):
+        if not isinstance(self.data, Source) or self.data.table.n_features <= FEW_FEATURES:
             return "primal"
         table = self.data.table
         n, p = table.n_rows, table.n_features
-        if p <= FEW_FEATURES:
-            return "primal"
         largest = LARGEST_EASY_FACTOR if table.n_sparse > p / 2 else MOST_FEATURES
         if min(n, p) > largest and not direct:
             return "iterative"
@@ -131,8 +123,13 @@ class Problem:
 
     def all_levels(self, rows: Sums | Design) -> Coding:
         """The coding that suits a penalty."""
-        schema = self.schema
-        return all_levels(schema, rows.means) if schema.categories else Coding(schema)
+        return self.reader(rows).coding
+
+    def reader(self, rows: Sums | Design) -> Reader:
+        """With the coding of `all_levels`."""
+        if not self.schema.categories:
+            return numeric_reader(self.schema, self.drops_missing, self.unknown)
+        return Reader(all_levels(self.schema, rows.means), self.drops_missing, self.unknown)
 
     def equations(self, summary: Summary, coding: Coding) -> Equations:
         if summary.equations is not None and self.fit_intercept and coding.features is None:

@@ -5,31 +5,33 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.arrays import as_numbers
-from fastreg.data.decompositions import cholesky_step
 from fastreg.data.design import Design
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice, check_flag
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.linear.definite import solve_definite
 from fastreg.kernels.turns import takes_turns
-from fastreg.linear.fit import LinearFit, Reader
+from fastreg.linear.fit import LinearFit, frozen, with_fields
 from fastreg.linear.grams import feature_gram
 from fastreg.linear.iterative import MOST_PASSES, passes_to_try, solve_if_easy, solve_iteratively
 from fastreg.linear.ols import SOLVERS, Solver, choose_route
 from fastreg.linear.primal import (
-    LARGEST_CONDITION,
     positive_supports,
     solve,
     solve_on_supports,
     solve_penalised,
+    solve_system,
 )
 from fastreg.linear.problem import Problem, Route
 from fastreg.linear.scaling import design_deviations, deviations
-from fastreg.linear.small import small_ridge
+from fastreg.linear.small import plain_solution
 from fastreg.linear.spectrum import Spectrum
 from fastreg.moments.accumulate import Summary
+from fastreg.moments.equations import Equations
 from fastreg.moments.running import MOST_KEPT_FEATURES, Training
+
+# From here on, the inverse that refines a solution costs more than the Python that it saves.
+FEWEST_FEATURES_WITHOUT_INVERSE = 80
 
 
 def check_alphas(argument: str, values: Any) -> Floats:
@@ -38,7 +40,7 @@ def check_alphas(argument: str, values: Any) -> Floats:
     alphas = np.array(as_numbers(values, argument), dtype=np.float64, ndmin=1)
     if alphas.ndim != 1 or not len(alphas):
         raise ValueError(f"{argument} must be a number or a list of them, not shape {alphas.shape}")
-    if not (alphas.min() >= 0 and alphas.max() < np.inf):
+    if not (alphas[alphas.argmin()] >= 0 and alphas[alphas.argmax()] < np.inf):
         raise ValueError(f"{argument} must be finite and not negative, but is {values!r}")
     return alphas
 
@@ -67,23 +69,15 @@ def ridge(
     Where factoring would be slow, "auto" first tries conjugate gradients, and keeps their answer
     only if its relative error is proven to be about 1e-9 or less.
     """
-    if (
-        standardize is positive is False
-        and categorical is None
-        and (solver, missing, unknown) == ("auto", "error", "average")
-        and (small := small_ridge(X, y, sample_weight, fit_intercept, alpha))
-    ):
-        return small
     check_choice("solver", solver, SOLVERS)
-    check_flag("standardize", standardize)
-    alphas = check_alphas("alpha", alpha)
+    standardize = standardize is not False and check_flag("standardize", standardize)
+    positive = positive is not False and check_flag("positive", positive)
+    alphas = check_alphas("alpha", alpha).tolist()
     problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown)
     n_targets = problem.schema.n_targets
     if len(alphas) not in (1, n_targets):
         raise ValueError(f"alpha has {len(alphas)} values, but y has {n_targets} column(s)")
-    route = choose_route(
-        problem, solver, "positive=True" if check_flag("positive", positive) else None
-    )
+    route = choose_route(problem, solver, "positive=True" if positive else None)
 
     method: _Primal | _FromRows
     if solver == "auto" and not positive and (passes := _passes_to_try(problem, route)):
@@ -93,17 +87,21 @@ def ridge(
     else:
         method = _FromRows(problem, standardize, solver, route)
     coefs, intercepts = method.fit(alphas[0])
-    for other in set(alphas[1:].tolist()) - {alphas[0]}:
-        chosen = alphas == other
-        coefs[chosen], intercepts[chosen] = (values[chosen] for values in method.fit(other))
-    return LinearFit(
-        coefs=coefs,
-        intercepts=intercepts,
-        reader=Reader(method.coding, problem.drops_missing, unknown),
-        n_obs=method.rows.n_obs,
-        n_dropped=method.rows.n_dropped,
-        training=Training.kept(problem.schema, method.rows, problem.weighted),
-    )
+    if len(alphas) > 1:
+        coefs, intercepts = coefs.copy(), intercepts.copy()
+        for other in set(alphas) - {alphas[0]}:
+            chosen = np.equal(alphas, other)
+            coefs[chosen], intercepts[chosen] = (values[chosen] for values in method.fit(other))
+    rows = method.rows
+    fields = {
+        "coefs": frozen(coefs),
+        "intercepts": frozen(intercepts),
+        "reader": method.reader,
+        "n_obs": rows.n_obs,
+        "n_dropped": rows.n_dropped,
+        "training": Training.kept(problem.schema, rows, problem.weighted),
+    }
+    return with_fields(LinearFit, fields)
 
 
 def _passes_to_try(problem: Problem, route: Route) -> float:
@@ -122,29 +120,47 @@ class _Primal:
 
     def __init__(self, problem: Problem, standardize: bool, solver: Solver, positive: bool) -> None:
         self.problem, self.standardize, self.positive = problem, standardize, positive
-        stable = solver in ("qr", "svd")
-        if stable or positive:
-            self._take(problem.summary(by_qr=stable), True)
+        self.stable = solver in ("qr", "svd")
+        if self.stable or positive:
+            self._take(problem.summary(by_qr=self.stable), True)
         else:
             self._take(*problem.rough_summary())
-        # Householder's rounding sets duplicates apart, so aliases are found before penalising.
-        self.spectrum = Spectrum.of(self.equations, self.units) if stable and not positive else None
 
     def _take(self, summary: Summary, is_sound: bool) -> None:
-        self.rows, self.coding = summary.sums, self.problem.all_levels(summary.sums)
-        self.equations, self.is_sound = self.problem.equations(summary, self.coding), is_sound
-        p = self.equations.n_features
-        self.units = deviations(self.rows, self.coding) if self.standardize else np.ones(p)
+        self.summary, self.rows, self.is_sound = summary, summary.sums, is_sound
+        self.reader = self.problem.reader(summary.sums)
+        self.is_plain = is_sound and not self.standardize
+
+    @cached_property
+    def equations(self) -> Equations:
+        return self.problem.equations(self.summary, self.reader.coding)
+
+    @cached_property
+    def units(self) -> Floats:
+        coding = self.reader.coding
+        return deviations(self.rows, coding) if self.standardize else np.ones(coding.n_coefs)
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return Spectrum.of(self.equations, self.units)
 
     def fit(self, alpha: float) -> tuple[Floats, Floats]:
-        if self.spectrum is not None:
+        if self.stable and not self.positive:
+            # Householder's rounding sets duplicates apart, so aliases are found before penalising.
             coefs = self.spectrum.coefs(np.array([alpha]))[0]
             return coefs, self.equations.intercepts(coefs)
-        penalties = alpha * self.units**2
-        if alpha and not self.positive and (found := solve_penalised(self.equations, penalties)):
+        coding = self.reader.coding
+        p, centre = coding.n_coefs, self.problem.fit_intercept
+        if (p < FEWEST_FEATURES_WITHOUT_INVERSE or self.positive) and self.is_plain:
+            plain = plain_solution(self.rows, centre, coding.features, alpha, self.positive, 1)
+            if plain is not None:
+                return plain[0][:, 1 : 1 + p], plain[0][:, 0]
+        penalties, equations = alpha * self.units**2, self.equations
+        if alpha and not self.positive and (found := solve_penalised(equations, penalties)):
             return found
         if not self.is_sound:
             self._take(self.problem.summary(), True)
+            del self.equations
         penalised = self.equations.penalised(penalties)
         if self.positive:
             return solve_on_supports(penalised, positive_supports(penalised))[:2]
@@ -160,7 +176,7 @@ class _FromRows:
         self.problem, self.standardize = problem, standardize
         self.solver, self.route, self.passes = solver, route, passes
         rows = self.rows = Design(problem.rows("this solver"), problem.fit_intercept)
-        self.coding = problem.all_levels(rows)
+        self.reader = problem.reader(rows)
         self.units = design_deviations(rows) if standardize else np.ones(rows.n_features)
 
     @cached_property
@@ -188,8 +204,7 @@ class _FromRows:
         if self.passes:
             coefs = solve_if_easy(self.rows, penalties, self.passes, self.route == "dual")
         if coefs is None and self.route == "primal" and alpha and self.gram is not None:
-            system = self.gram, penalties, None, self.cross
-            coefs = cholesky_step(len(penalties), solve_definite, *system, LARGEST_CONDITION)
+            coefs = solve_system(self.gram, penalties, self.cross)
         if coefs is None:
             if self.route == "primal":
                 return self.primal.fit(alpha)
@@ -198,4 +213,4 @@ class _FromRows:
             else:
                 solver = "lsmr" if self.solver == "auto" else self.solver
                 coefs = solve_iteratively(self.rows, penalties, solver=solver)
-        return self.coding.select(coefs), self.rows.intercepts(coefs)
+        return self.reader.coding.select(coefs), self.rows.intercepts(coefs)

@@ -2,25 +2,24 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastreg.data.decompositions import dense_step
 from fastreg.data.design import Design
 from fastreg.data.options import check_flag
-from fastreg.data.source import ColumnNames, Missing, Source, Unknown
+from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.linear.tridiagonal import Tridiagonal, hat_traces, penalised_rss
+from fastreg.kernels.linear.tridiagonal import RidgeSystem, Tridiagonal, hat_traces
 from fastreg.kernels.turns import takes_turns
-from fastreg.linear.fit import Path, Reader
+from fastreg.linear.fit import Path, frozen, with_fields
 from fastreg.linear.primal import LARGEST_CONDITION
 from fastreg.linear.problem import Problem
 from fastreg.linear.ridge import check_alphas
 from fastreg.linear.scaling import design_deviations, deviations
 from fastreg.linear.spectrum import Spectrum, default_alphas
 from fastreg.moments.accumulate import MOST_FEATURES, Summary
-from fastreg.moments.coding import Coding, all_levels
 from fastreg.moments.sums import Sums
 
 Wanted: TypeAlias = int | Floats  # the penalties, or how many to choose
@@ -38,15 +37,8 @@ class RidgePath(Path):
     rss: Floats
 
 
-class _Solved(NamedTuple):
-    rows: Sums | Design
-    coding: Coding
-    units: Floats | None
-    alphas: Floats
-    coefs: Floats  # (n_alphas, k, p)
-    intercepts: Floats
-    df: Floats
-    rss: Floats
+# The rows, units, penalties, coefficients of shape (n_alphas, k, p), intercepts, rss and df.
+_Solved: TypeAlias = tuple[Sums | Design, Floats | None, Floats, Floats, Floats, Floats, Floats]
 
 
 @takes_turns(most_values=300_000)
@@ -68,87 +60,65 @@ def ridge_path(
     The other arguments are those of `ridge`. If X is too large for either matrix, all penalties
     share one run of LSQR.
     """
-    check_flag("standardize", standardize)
+    standardize = standardize is not False and check_flag("standardize", standardize)
     is_count = type(alphas) is not np.ndarray and isinstance(alphas, Integral)
     if is_count and int(alphas) < 1:
         raise ValueError(f"alphas must be a positive count or an array, not {alphas!r}")
     wanted = alphas if is_count else check_alphas("alphas", alphas)
     problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown)
-    source = problem.data
-    if isinstance(source, Source) and (
-        min(source.table.n_rows, source.table.n_features) > MOST_FEATURES
-    ):
-        solved = _iterated(problem, standardize, wanted)
-    elif problem.route(direct=True) == "dual":
-        solved = _dual(problem, standardize, wanted)
-    else:
+    if problem.route(True) == "primal" and problem.schema.starts[-1] <= MOST_FEATURES:
         summary, is_sound = problem.rough_summary()
-        found = _reduced(problem, summary, standardize, wanted)
-        solved = found or _primal(
+        solved = _reduced(problem, summary, standardize, wanted) or _primal(
             problem, summary if is_sound else problem.summary(), standardize, wanted
         )
-    target = 0 if problem.schema.single_target else slice(None)
-    return RidgePath(
-        alphas=solved.alphas,
-        coefs=solved.coefs[:, target],
-        intercepts=solved.intercepts[:, target],
-        df=solved.df,
-        rss=solved.rss[:, target],
-        reader=Reader(solved.coding, problem.drops_missing, unknown),
-        n_obs=solved.rows.n_obs,
-        n_dropped=solved.rows.n_dropped,
-        scales=solved.units if standardize else None,
-    )
+    else:
+        solved = _from_rows(problem, standardize, wanted)
+    rows, units, grid, coefs, intercepts, rss, df = solved
+    if problem.schema.single_target:
+        coefs, intercepts, rss = coefs[:, 0], intercepts[:, 0], rss[:, 0]
+    fields = {
+        "alphas": frozen(grid),
+        "coefs": frozen(coefs),
+        "intercepts": frozen(intercepts),
+        "df": df,
+        "rss": rss,
+        "reader": problem.reader(rows),
+        "n_obs": rows.n_obs,
+        "n_dropped": rows.n_dropped,
+        "scales": units,
+    }
+    return with_fields(RidgePath, fields)
 
 
 def _grid(wanted: Wanted, eigenvalues: Floats) -> Floats:
     return wanted if isinstance(wanted, np.ndarray) else default_alphas(eigenvalues, wanted)
 
 
-def _tridiagonal_path(
-    matrix: Floats, rights: Floats, wanted: Wanted, lift: float | None = None
-) -> tuple[Floats, Floats, Floats] | None:
-    """Eigenvalues, penalties and solutions, without eigenvectors; None if rounding would show.
-
-    `lift` is an eigenvalue that was added to the matrix, and is not returned.
-    """
-    system = Tridiagonal(matrix, rights)
-    values = system.eigenvalues()
-    least, most = values[0], values[-1]
-    if lift is not None:
-        values = np.delete(values, np.abs(values - lift).argmin())
-    alphas = _grid(wanted, values)
-    if not (most > 0 and (least + alphas.min()) * LARGEST_CONDITION > most):
-        return None
-    solutions = system.solve(alphas)
-    return None if solutions is None else (values, alphas, solutions)
+def _is_well_conditioned(eigenvalues: Floats, alphas: Floats) -> bool:
+    least, most = eigenvalues.item(0) + alphas.item(alphas.argmin()), eigenvalues.item(-1)
+    return least * LARGEST_CONDITION > most > 0
 
 
 def _reduced(
     problem: Problem, summary: Summary, standardize: bool, wanted: Wanted
 ) -> _Solved | None:
-    coding = problem.all_levels(summary.sums)
+    """Without eigenvectors; None if rounding would show."""
+    coding = problem.reader(summary.sums).coding
     equations = problem.equations(summary, coding)
     if not equations.is_clear_of_noise:
         return None
-    gram, cross = equations.gram.copy(), equations.cross.copy()
     units = deviations(summary.sums, coding) if standardize else None
-    if units is not None:
-        gram /= units * units[:, None]
-        cross /= units
-    if (found := dense_step(len(gram), _tridiagonal_path, gram, cross.copy(), wanted)) is None:
-        return None
-    values, alphas, coefs = found
-    rss = penalised_rss(equations.system[0, len(gram) :, -1], cross, alphas, coefs, values[-1])
-    if rss is None:
-        return None
-    if units is not None:
-        coefs /= units
-    if np.count_nonzero(equations.norms) < len(equations.norms):
-        coefs *= equations.norms[: len(gram)] > 0
-    intercepts = equations.intercepts(coefs)
-    df = hat_traces(values, alphas)
-    return _Solved(summary.sums, coding, units, alphas, coefs, intercepts, df, rss)
+
+    def solve() -> _Solved | None:
+        system = RidgeSystem(equations.system, units)
+        values = system.eigenvalues()
+        alphas = _grid(wanted, values)
+        if not _is_well_conditioned(values, alphas):
+            return None
+        found = system.path(alphas, equations.origins, values.item(-1))
+        return found and (summary.sums, units, alphas, *found, hat_traces(values, alphas))
+
+    return dense_step(equations.n_features, solve)
 
 
 def _primal(problem: Problem, summary: Summary, standardize: bool, wanted: Wanted) -> _Solved:
@@ -158,45 +128,48 @@ def _primal(problem: Problem, summary: Summary, standardize: bool, wanted: Wante
     spectrum = Spectrum.of(equations, units)
     alphas = _grid(wanted, spectrum.values)
     coefs, df = spectrum.coefs(alphas), hat_traces(spectrum.values, alphas)
-    intercepts = equations.intercepts(coefs)
-    return _Solved(sums, coding, units, alphas, coefs, intercepts, df, spectrum.rss(alphas))
+    return sums, units, alphas, coefs, equations.intercepts(coefs), spectrum.rss(alphas), df
 
 
-def _design(problem: Problem, standardize: bool) -> tuple[Design, Floats]:
+def _from_rows(problem: Problem, standardize: bool, wanted: Wanted) -> _Solved:
     design = Design(problem.rows("this solver"), problem.fit_intercept)
-    return design, design_deviations(design) if standardize else np.ones(design.n_features)
+    units = design_deviations(design) if standardize else np.ones(design.n_features)
+    solve = _iterated if design.n_rows > MOST_FEATURES else _dual
+    alphas, coefs, rss, df = solve(design, units, wanted)
+    select = problem.all_levels(design).select
+    scales = select(units) if standardize else None
+    return design, scales, alphas, select(coefs), design.intercepts(coefs), rss, df
 
 
-def _from_design(
-    design: Design, units: Floats, alphas: Floats, coefs: Floats, df: Floats, rss: Floats
-) -> _Solved:
-    coding, intercepts = all_levels(design.source.schema, design.means), design.intercepts(coefs)
-    select = coding.select
-    return _Solved(design, coding, select(units), alphas, select(coefs), intercepts, df, rss)
-
-
-def _dual(problem: Problem, standardize: bool, wanted: Wanted) -> _Solved:
+def _dual(design: Design, units: Floats, wanted: Wanted) -> tuple[Floats, Floats, Floats, Floats]:
     from fastreg.linear.dual import Dual
 
-    design, units = _design(problem, standardize)
     dual = Dual(design, 1 / units)
+
+    def solve() -> tuple[Floats, Floats, Floats | None]:
+        system = Tridiagonal(dual.lifted(lift), dual.targets.copy())
+        values = own = system.eigenvalues()
+        if design.centre:
+            own = np.delete(values, np.abs(values - lift).argmin())
+        alphas = _grid(wanted, own)
+        return own, alphas, system.solve(alphas) if _is_well_conditioned(values, alphas) else None
+
     lift = dual.mean_eigenvalue
-    system = dual.lifted(lift), dual.targets.copy(), wanted, lift if design.centre else None
-    if found := dense_step(len(dual.used), _tridiagonal_path, *system):
-        values, alphas, duals = found
+    values, alphas, duals = dense_step(len(dual.used), solve)
+    if duals is not None:
         coefs = dual.coefficients(duals.reshape(-1, duals.shape[2])).reshape(*duals.shape[:2], -1)
         rss = np.square(alphas[:, None, None] * duals).sum(axis=2)
     else:
         alphas = wanted if isinstance(wanted, np.ndarray) else _grid(wanted, dual.spectrum(0)[0])
         coefs, values, rss = dual.path(alphas)
-    return _from_design(design, units, alphas, coefs, hat_traces(values, alphas), rss)
+    return alphas, coefs, rss, hat_traces(values, alphas)
 
 
-def _iterated(problem: Problem, standardize: bool, wanted: Wanted) -> _Solved:
+def _iterated(
+    design: Design, units: Floats, wanted: Wanted
+) -> tuple[Floats, Floats, Floats, Floats]:
     from fastreg.linear.lsqr import lsqr_grid, lsqr_path, residual_squares
 
-    design, units = _design(problem, standardize)
     grid = wanted if isinstance(wanted, np.ndarray) else lsqr_grid(design, units, wanted)
     coefs = lsqr_path(design, units, grid)
-    rss = residual_squares(design, coefs)
-    return _from_design(design, units, grid, coefs, np.full(len(grid), np.nan), rss)
+    return grid, coefs, residual_squares(design, coefs), np.full(len(grid), np.nan)

@@ -33,17 +33,16 @@ class RowMap(NamedTuple):
         # The kernel shifts neither indicators nor sparse columns: their means go in the constant.
         unshifted = coding.is_level if coding.shares else np.ones(p) if is_sparse else None
         aliases = geometry.aliases if predicts else None
-        coef = lay_out(
+        shift, coef = lay_out(
             whitener, centres, geometry.weight, fit.has_intercept, fit.coefs, aliases, unshifted
         )
-        shift = np.zeros(coef.shape[1])
-        shift[1:] = centres[0, : len(shift) - 1]
         if coding.shares:
             shift, coef = (
                 np.concatenate([v[..., :1], coding.expand(v[..., 1 : 1 + p]), v[..., 1 + p :]], -1)
                 for v in (shift, coef)
             )
-        return cls(shift, np.ascontiguousarray(coef), fit.has_intercept + whitener.shape[1])
+            coef = np.ascontiguousarray(coef)
+        return cls(shift, coef, fit.has_intercept + whitener.shape[1])
 
     def run(self, kind: Callable[..., Pass], source: Source, *arguments: Any) -> list[Pass]:
         """Walk the rows with one pass of this kind a thread, and return those."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from fastreg.data.categories import distinct
-from fastreg.data.decompositions import product
+from fastreg.data.decompositions import dense_step, product
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import find_column
 from fastreg.data.scan import Scan
@@ -47,7 +47,8 @@ class Sandwich:
 
 def _are_dense_codes(labels: Integers) -> bool:
     """Whether they run from zero up with no gap."""
-    return labels.min() == 0 and labels.max() < len(labels) and bool(np.bincount(labels).all())
+    least, most = labels.item(labels.argmin()), labels.item(labels.argmax())
+    return least == 0 and most < len(labels) and int(np.count_nonzero(np.bincount(labels))) > most
 
 
 def read_groups(groups: Any, X: Any, n_rows: int) -> Integers:
@@ -106,7 +107,8 @@ def sandwich(
     n_clusters = len(labels)
     if n_clusters < 2:
         raise ValueError("groups must hold at least two clusters")
-    meat = np.array([product(scores.T, scores) for scores in totals])
+    size = int((n_clusters * totals.shape[2] ** 2) ** (1 / 3))
+    meat = dense_step(size, np.matmul, totals.mT, totals)
     meat *= inflation * (fit.n_obs - 1) / fit.n_obs * n_clusters / (n_clusters - 1)
     return Sandwich("cluster", meat, np.empty((0, totals.shape[2])), n_clusters)
 
@@ -146,19 +148,20 @@ def _cluster_scores(fit: "OLSResult", source: Source, clusters: Integers | None)
         lookup = [*(slots.get(value, -1) for value in source.groups.values), -1]
         clusters = np.array(lookup, np.int64)[source.groups.codes]
     else:
-        labels = range(int(clusters.max()) + 1)
+        labels = range(clusters.item(clusters.argmax()) + 1)
     rows = RowMap.of(fit, source.table.n_sparse > 0)
-    passes = rows.run(ClusterTotals, source, clusters, len(labels))
-    if (row := min(each.first_unlabelled for each in passes)) < len(clusters):
-        raise ValueError(f"groups has no label in row {source.first_row + row}")
-    totals, flags = passes[0].totals, passes[0].present
-    for each in passes[1:]:
+    first, *others = rows.run(ClusterTotals, source, clusters, len(labels))
+    totals, flags, row, n_used = first.totals, first.present, first.first_unlabelled, first.n_used
+    for each in others:
         totals += each.totals
         flags |= each.present
+        row, n_used = min(row, each.first_unlabelled), n_used + each.n_used
+    if row < len(clusters):
+        raise ValueError(f"groups has no label in row {source.first_row + row}")
     present = flags.nonzero()[0]
     if len(present) < len(labels):
         labels, totals = [labels[slot] for slot in present], totals[:, present]
-    return ClusterScores(labels, totals, sum(each.n_used for each in passes))
+    return ClusterScores(labels, totals, n_used)
 
 
 def _merge_clusters(first: list[ClusterScores], second: list[ClusterScores]) -> list[ClusterScores]:

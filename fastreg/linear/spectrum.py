@@ -8,8 +8,9 @@ import numpy as np
 from fastreg.data.decompositions import eigh, product, svd
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats
-from fastreg.linear.primal import solve
-from fastreg.moments.equations import Equations
+from fastreg.kernels.cholesky import regress
+from fastreg.linear.primal import part_along
+from fastreg.moments.equations import Equations, row_norms
 
 # The usual routines err by 1e-16 of the largest value; this is the spread that each can bear.
 LARGEST_EIGENVALUE_RATIO = 1e5
@@ -37,12 +38,22 @@ class Spectrum:
         p = equations.n_features
         units = np.ones(p) if units is None else units
         factor = equations.factor
-        least_squares = solve(equations, factor)
+        coefs, rss = regress(equations.system, factor.whitener, None, equations.noise)
         root = factor.root / units
-        lengths, left, right = _decompose(root)
-        projected = product(product(least_squares.coefs, factor.root.T), left)
+        lengths, left, right = decompose(root)
+        # Where a column dwarfs a direction, rounding in their entry would swamp the fit. Each round
+        # recovers at least twelve digits of such entries.
+        whitener, sizes = factor.whitener * units[:, None], row_norms(root.T)
+        spread = sizes.max(initial=0) / lengths.min(initial=np.inf)
+        for _ in range(math.ceil(math.log10(spread) / 12) if spread > LARGEST_COLUMN_RATIO else 0):
+            if len(factor.null):
+                right = right - part_along(factor.null * units, right)
+            misfit = (left * lengths).T - product(right, root.T)
+            is_finer = lengths[:, None] * row_norms(whitener) < 1 / LARGEST_COLUMN_RATIO
+            right = right + is_finer * product(misfit, whitener.T)
+        projected = product(product(coefs[0], factor.root.T), left)
         # The mask keeps a constant column's coefficient at exactly zero.
-        return cls(lengths**2, right * root.any(axis=0) / units, projected, least_squares.rss)
+        return cls(lengths**2, right * root.any(axis=0) / units, projected, rss)
 
     def coefs(self, alphas: Floats) -> Floats:
         """Of shape (n_alphas, k, p)."""
@@ -71,7 +82,7 @@ def ridge_rss(values: Floats, projected: Floats, floor: Floats, alphas: Floats) 
     return rss
 
 
-def _decompose(root: Floats) -> tuple[Floats, Floats, Floats]:
+def decompose(root: Floats) -> tuple[Floats, Floats, Floats]:
     """The singular values, and left and right vectors, each value to high relative accuracy."""
     if not len(root):
         return np.empty(0), np.empty((0, 0)), root

@@ -45,10 +45,14 @@ def probability(value: float) -> str:
 
 def printable(text: str) -> str:
     """A name from the user's data cannot break a line or steer the terminal."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def screen_width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     return sum(0 if combining(c) else 1 + (east_asian_width(c) in "WF") for c in text)
 
 

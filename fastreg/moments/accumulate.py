@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.decompositions import cholesky_step
 from fastreg.data.faults import refuse_values
 from fastreg.data.interrupts import interruptibly
 from fastreg.data.passes import map_rows, reading_work
@@ -146,7 +145,7 @@ def own_squares(sums: Sums) -> Floats:
 def is_plainly_sound(sums: Sums, plan: Plan, tight_fit: float = TIGHT_FIT) -> bool:
     """A quick test that most passes meet, and that implies the approval of `review`."""
     job = sums.products, 1 / LARGEST_DOUBLE_INFLATION, tight_fit
-    return plan.replaced is None and cholesky_step(sums.n_features, is_independent, *job)
+    return plan.replaced is None and interruptibly(sums.n_features // 2, is_independent, *job)
 
 
 def review(sums: Sums, plan: Plan, once: bool = False) -> tuple[Equations | None, Plan | None]:
@@ -228,10 +227,10 @@ def summarise(source: Source, rows: Integers | None = None, once: bool = False) 
     With `once`, they need suit only one fit, whose factorisation also judges them.
     """
     table = source.table
-    check_width(table.n_features)
-    is_few = table.n_rows * product_work(table) <= FEW_PRODUCTS
-    if is_few and rows is None and not prefers_scatter(table):
+    is_few = rows is None and 0 < table.n_rows * product_work(table) <= FEW_PRODUCTS
+    if is_few and not (table.n_sparse and prefers_scatter(table)):
         return Summary(_checked(source, few_sums(table)))
+    check_width(table.n_features)
     plan = first_plan(source, rows, once)
     for _ in range(2):
         if plan is None:

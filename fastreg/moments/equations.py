@@ -16,6 +16,8 @@ from fastreg.moments.sums import Sums
 LARGEST_DOUBLE_INFLATION = 1e3
 # With this many features double-double is slow, and errors good to ten digits are accepted.
 MANY_FEATURES, LARGEST_INFLATION_OF_MANY = 64, 1e5
+# An alias of more columns is left as it was found.
+MOST_REFITTED = 16
 
 
 def largest_inflation(n_features: int) -> float:
@@ -43,7 +45,7 @@ class Equations:
 
     def __init__(self, system: Floats, origins: Floats, norms: Floats, noise: Floats) -> None:
         self.system, self.origins, self.norms, self.noise = system, origins, norms, noise
-        self.n_features = int(system.shape[2]) - 1
+        self.n_features: int = system.shape[2] - 1
 
     @classmethod
     def from_sums(cls, sums: Sums, centre: bool, features: Integers | None = None) -> "Equations":
@@ -113,23 +115,44 @@ class Equations:
         if inflation <= largest_inflation(p):
             if len(kept) == p:
                 return Factor(root, whitener, np.empty((0, p)))
-            null, explained = self._aliases(kept, whitener)
-            if explained:
+            if (null := self._aliases(kept, root, whitener, False)) is not None:
                 return Factor(root, whitener, null)
         kept, root, whitener = factor_extended(self.system, self.noise)
-        return Factor(root, whitener, self._aliases(kept, whitener)[0])
+        null = self._aliases(kept, root, whitener, True)
+        assert null is not None
+        return Factor(root, whitener, null)
 
-    def _aliases(self, kept: Integers, whitener: Floats) -> tuple[Floats, bool]:
-        """Each left-out feature less its fit on the kept ones, and whether noise explains that."""
+    def _aliases(
+        self, kept: Integers, root: Floats, whitener: Floats, is_final: bool
+    ) -> Floats | None:
+        """Each left-out feature less its fit on the kept ones; `root` is made to agree with that.
+
+        Unless the factor `is_final`, None if noise does not explain what the fits leave.
+        """
         others = self.left_out(kept)
         coef, rss = regress(self.system, whitener, others)
         null = -coef[0]
         null[np.arange(len(others)), others] = 1
         doubt = np.einsum("dj,j->d", np.abs(null), self.noise[: self.n_features])
+        if not (is_final or (np.sqrt(rss) <= doubt).all()):
+            return None
         # A coefficient that this much noise could have produced is no part of the alias.
-        null[np.abs(null) <= doubt[:, None] * row_norms(whitener)] = 0
-        null[np.arange(len(others)), others] = 1
-        return null, bool((np.sqrt(rss) <= doubt).all())
+        slight = null * (np.abs(null) <= doubt[:, None] * row_norms(whitener))
+        slight[np.arange(len(others)), others] = 0
+        # Among nearly dependent columns it may be needed all the same, unless the rest make up.
+        is_harmless = row_norms(product(slight, root.T)) <= doubt
+        null[is_harmless] -= slight[is_harmless]
+        for at in np.flatnonzero(~is_harmless):
+            rest = kept[(null[at] != slight[at])[kept]]
+            if len(rest) <= MOST_REFITTED:
+                columns, own = root[:, rest] / self.norms[rest], root[:, others[at]]
+                refitted = np.linalg.lstsq(columns, own)[0]
+                if row_norms(own - columns @ refitted) <= doubt[at]:
+                    null[at, kept], null[at, rest] = 0, -refitted / self.norms[rest]
+        # The rounding by which a long column misses a simple alias could outweigh a short column.
+        is_simple = np.count_nonzero(null, axis=1) <= MOST_REFITTED + 1
+        root[:, others[is_simple]] = -product(root[:, kept], null[is_simple][:, kept].T)
+        return null
 
 
 def row_norms(matrix: Floats) -> Floats:

@@ -8,10 +8,9 @@ import numpy as np
 from fastreg.data.faults import check_weights
 from fastreg.data.inputs import ColumnCountError, whole
 from fastreg.data.passes import multiply
-from fastreg.data.plain import plain_source
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
-from fastreg.data.source import ColumnNames, Missing, Source, training_source
+from fastreg.data.source import ColumnNames, Missing, Source, plain_source, training_source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.linear.batches import copy_rows
 from fastreg.kernels.sums import discount
@@ -38,7 +37,7 @@ class Training(NamedTuple):
     @classmethod
     def kept(cls, schema: Schema, sums: object, weighted: bool) -> "Training | None":
         """None unless the fit's route formed sums, and they are small."""
-        if isinstance(sums, Sums) and sums.n_features <= MOST_KEPT_FEATURES:
+        if isinstance(sums, Sums) and sums.products.shape[2] - 2 <= MOST_KEPT_FEATURES:
             return cls(schema, sums, weighted)
         return None
 
@@ -86,14 +85,14 @@ class Running:
             raise TypeError(f"forgetting must be a number, not {forgetting!r}")
         if not 0 < forgetting <= 1:
             raise ValueError(f"forgetting must be above 0 and at most 1, not {forgetting!r}")
-        plain = plain_source(X, y, weights) if categorical is None and missing == "error" else None
-        if isinstance(X, Moments):
+        plain = plain_source(X, y, weights, categorical, missing)
+        if not plain and isinstance(X, Moments):
             if forgetting < 1:
                 raise ValueError("forgetting needs the rows, and a Moments holds only their sums")
             if X.n_obs or X.n_dropped:
                 self._merge(self.training, Training(X.schema, X.sums, X.weighted))
             return
-        if is_streamed(X):
+        if not plain and is_streamed(X):
             # Apart, so that a fault late in the scan leaves these sums as they were.
             extended = Running(self.training)
             for source in as_scan(X, y, weights, categorical, missing).batches():
@@ -101,20 +100,12 @@ class Running:
             self._training = extended.training
             return
         source = plain or training_source(X, y, weights, categorical, missing, is_batch=True)
-        earlier = self._training
-        if (
-            earlier
-            and not source.schema.names
-            and source.schema.n_inputs != earlier.schema.n_inputs
-        ):
-            raise ColumnCountError(source.schema.n_inputs, earlier.schema.n_inputs, "the model")
-        if source.table.n_rows:
-            self._add_batch(source, forgetting)
-
-    def _add_batch(self, source: Source, forgetting: float) -> None:
-        earlier = self._training
-        is_alike = earlier and (earlier.schema is source.schema or earlier.schema == source.schema)
-        if not (is_alike and self._hold(source.table, forgetting)):
+        schema = source.schema
+        earlier = self._training.schema if self._training else None
+        is_alike = earlier is schema or earlier == schema
+        if earlier and not (is_alike or schema.names) and schema.n_inputs != earlier.n_inputs:
+            raise ColumnCountError(schema.n_inputs, earlier.n_inputs, "the model")
+        if source.table.n_rows and not (is_alike and self._hold(source.table, forgetting)):
             self._training = self.training
             self._add_source(source, forgetting)
 

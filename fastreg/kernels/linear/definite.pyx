@@ -4,8 +4,14 @@ import numpy as np
 
 from libc.math cimport fabs, sqrt
 
-from fastreg.kernels.lapack cimport cholesky, cholesky_solve, reciprocal_condition
-from fastreg.kernels.scratch cimport release, zeroed
+from fastreg.kernels.blas cimport trsv
+from fastreg.kernels.cholesky cimport Triangle, factor_in_place, triangle_at, triangle_room
+from fastreg.kernels.fresh cimport values_of
+from fastreg.kernels.lapack cimport cholesky_solve, reciprocal_condition
+
+# Up to so many rights are solved one by one, which wakes no thread of the BLAS.
+cdef Py_ssize_t few_rights = 4
+FEW_RIGHTS = few_rights
 
 
 def solve_definite(const double[:, :] matrix, const double[::1] diagonal, const double[::1] lift,
@@ -21,9 +27,10 @@ def solve_definite(const double[:, :] matrix, const double[::1] diagonal, const 
     if (not 0 < n == matrix.shape[0] == matrix.shape[1] == out.shape[1] or not out.shape[0]
             or (n > 1 and matrix.strides[1] != 8) or (lift is not None and lift.shape[0] != n)):
         raise ValueError("the arrays do not match")
-    cdef double[:, ::1] factor = np.empty((n, n))
-    cdef double* scales = <double*>zeroed(7 * n, sizeof(double))
-    cdef double* lifted = scales + n
+    memory = np.zeros(triangle_room(n))
+    cdef Triangle factor = triangle_at(values_of(memory), n)
+    cdef double* scales = factor.scales
+    cdef double* lifted = factor.spare
     cdef double* sizes = lifted + n
     cdef double* row
     cdef const double* source
@@ -36,7 +43,7 @@ def solve_definite(const double[:, :] matrix, const double[::1] diagonal, const 
             lifted[i] = lift[i] if is_lifted else 0
             least = min(least, diagonal[i] * scales[i] * scales[i])
         for i in range(n):
-            row, source = &factor[i, 0], &matrix[i, 0]
+            row, source = factor.cells + i * factor.ld, &matrix[i, 0]
             for j in range(i, n):
                 row[j] = source[j] * scales[i] * scales[j] + lifted[i] * lifted[j]
             row[i] += diagonal[i] * scales[i] * scales[i]
@@ -44,26 +51,28 @@ def solve_definite(const double[:, :] matrix, const double[::1] diagonal, const 
         # The trace and the least penalty bound the condition; failing that, it is estimated.
         sound = norm < largest_condition * least
         if sound:
-            sound = cholesky(b"L", n, &factor[0, 0], n) == 0
+            sound = factor_in_place(factor)
         else:
             norm = 0
             for i in range(n):
-                row, total = &factor[i, 0], 0
+                row, total = factor.cells + i * factor.ld, 0
                 for j in range(i + 1, n):
                     total += fabs(row[j])
                     sizes[j] += fabs(row[j])
                 sizes[i] += total + fabs(row[i])
             for i in range(n):
                 norm = max(norm, sizes[i])
-            sound = cholesky(b"L", n, &factor[0, 0], n) == 0 and largest_condition * (
-                reciprocal_condition(b"L", n, &factor[0, 0], norm, sizes)) > 1
+            sound = factor_in_place(factor) and largest_condition * (
+                reciprocal_condition(b"L", n, factor.cells, factor.ld, norm, sizes)) > 1
         for t in range(out.shape[0] if sound else 0):
             for j in range(n):
                 out[t, j] *= scales[j]
-        if sound:
-            cholesky_solve(b"L", n, &factor[0, 0], out.shape[0], &out[0, 0])
+            if out.shape[0] <= few_rights:
+                trsv(b"L", b"N", n, factor.cells, factor.ld, &out[t, 0])
+                trsv(b"L", b"T", n, factor.cells, factor.ld, &out[t, 0])
+        if sound and out.shape[0] > few_rights:
+            cholesky_solve(b"L", n, factor.cells, factor.ld, out.shape[0], &out[0, 0])
         for t in range(out.shape[0] if sound else 0):
             for j in range(n):
                 out[t, j] *= scales[j]
-    release(scales)
     return array if sound else None

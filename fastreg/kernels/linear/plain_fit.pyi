@@ -8,4 +8,5 @@ def fit_plainly(
     alpha: float,
     df: float,
     largest_inflation: float,
-) -> tuple[Floats, Floats, Floats] | None: ...
+    positive: bool = False,
+) -> tuple[Floats, Floats, Floats | None] | None: ...

@@ -3,6 +3,9 @@ from fastreg.kernels.table import Table
 
 DEPENDENT_SHARE: float
 
+def orthonormal_basis(
+    whitener: Floats, origins: Floats, weight: float, has_intercept: bool
+) -> Floats: ...
 def lay_out(
     whitener: Floats,
     origins: Floats,
@@ -11,7 +14,7 @@ def lay_out(
     coefs: Floats,
     null: Floats | None,
     unshifted: Floats | None,
-) -> Floats: ...
+) -> tuple[Floats, Floats]: ...
 
 class RowPass:
     finite: bool
@@ -34,14 +37,15 @@ class ClusterTotals(RowPass):
     ) -> None: ...
 
 class Influences(RowPass):
-    sums: Floats
+    sums: list[float]
     def __init__(
         self,
         table: Table,
         shift: Floats,
         coef: Floats,
         size: int,
-        sigmas: Floats,
+        squares: list[float],
+        noise: list[float],
         df: float,
         counted: bool,
         out: Floats,
@@ -55,7 +59,7 @@ class Intervals(RowPass):
         coef: Floats,
         size: int,
         quantile: float,
-        variances: Floats,
+        sigmas: Floats,
         precisions: Floats | None,
         doubts: Floats,
         weight: float,

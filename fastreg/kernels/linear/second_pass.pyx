@@ -6,6 +6,7 @@ from libc.math cimport NAN, fabs, sqrt
 from libc.stdint cimport int64_t, uint8_t
 
 from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, fr_upcoming, lanes, simd
+from fastreg.kernels.fresh cimport values_of
 from fastreg.kernels.linear.loops cimport fr_linear_loops, fr_linear_loops_for
 from fastreg.kernels.packer cimport Packer, Rows
 from fastreg.kernels.padding cimport aligned
@@ -24,10 +25,28 @@ cdef enum:
     GROUP = 8
 
 
+def orthonormal_basis(const double[:, ::1] whitener, const double[:, :] origins, double weight,
+                      bint has_intercept):
+    """The matrix that makes `[1, X]` orthonormal, given one that does so for X about `origins`."""
+    cdef Py_ssize_t p = whitener.shape[0], size = has_intercept + whitener.shape[1], i, j
+    if not origins.shape[0] or origins.shape[1] < p:
+        raise ValueError("the arrays do not match")
+    array = zeros((1 + p, size))
+    cdef double* out = values_of(array)
+    for j in range(p):
+        for i in range(has_intercept, size):
+            out[(1 + j) * size + i] = whitener[j, i - has_intercept]
+        for i in range(1, size * has_intercept):
+            out[i] -= origins[0, j] * whitener[j, i - 1]
+    if has_intercept:
+        out[0] = 1 / sqrt(weight)
+    return array
+
+
 def lay_out(const double[:, :] whitener, const double[:, :] origins, double weight,
             bint has_intercept, const double[:, :] coefs, const double[:, :] null,
             const double[::1] unshifted):
-    """Rows over `[1, coefficients, targets] - shift` that give positions, then further values.
+    """A shift, and rows over `[1, coefficients, targets] - shift` for positions and more values.
 
     Those are the residuals; or, if `null` is given, the fitted means and then the aliases, and the
     targets have no columns. `unshifted` is 1 for a coefficient whose column no pass shifts.
@@ -40,28 +59,33 @@ def lay_out(const double[:, :] whitener, const double[:, :] origins, double weig
             or (unshifted is not None and unshifted.shape[0] != p)):
         raise ValueError("the arrays do not match")
     array = zeros((size + k + (null.shape[0] if predicts else 0), 1 + p + (0 if predicts else k)))
-    cdef double[:, ::1] out = array
+    cdef Py_ssize_t n_out = len(array), width = 1 + p + (0 if predicts else k)
+    shift_array = zeros(width)
+    cdef double* out = values_of(array)
+    cdef double* shift = values_of(shift_array)
     cdef double moved
+    for j in range(1, width):
+        shift[j] = origins[0, j - 1]
     if has_intercept:
-        out[0, 0] = 1 / sqrt(weight)
+        out[0] = 1 / sqrt(weight)
     for j in range(p):
         for i in range(whitener.shape[1]):
-            out[has_intercept + i, 1 + j] = whitener[j, i]
+            out[(has_intercept + i) * width + 1 + j] = whitener[j, i]
         for i in range(k):
-            out[size + i, 1 + j] = coefs[i, j] if predicts else -coefs[i, j]
-        for i in range(size + k, out.shape[0]):
-            out[i, 1 + j] = null[i - size - k, j]
-    for j in range(p):
-        moved = origins[1, j] + (origins[0, j] * unshifted[j] if unshifted is not None else 0)
-        for i in range(out.shape[0]):
-            out[i, 0] -= out[i, 1 + j] * moved
+            out[(size + i) * width + 1 + j] = coefs[i, j] if predicts else -coefs[i, j]
+        for i in range(size + k, n_out):
+            out[i * width + 1 + j] = null[i - size - k, j]
+    for i in range(n_out):
+        for j in range(p):
+            moved = origins[1, j] + (origins[0, j] * unshifted[j] if unshifted is not None else 0)
+            out[i * width] -= out[i * width + 1 + j] * moved
     for i in range(k):
         if predicts:
-            out[size + i, 0] += origins[0, p + i]
+            out[(size + i) * width] += origins[0, p + i]
         else:
-            out[size + i, 0] -= origins[1, p + i]
-            out[size + i, 1 + p + i] = 1
-    return array
+            out[(size + i) * width] -= origins[1, p + i]
+            out[(size + i) * width + 1 + p + i] = 1
+    return shift_array, array
 
 
 cdef class RowPass:
@@ -84,8 +108,8 @@ cdef class RowPass:
     cdef double* run
     cdef double* spare  # another block of positions
 
-    cdef int begin(self, Table table, const double[::1] shift, const double[:, ::1] coef,
-                   Py_ssize_t size, bint weigh) except -1:
+    cdef int begin(self, Table table, shift, const double[:, ::1] coef, Py_ssize_t size,
+                   bint weigh) except -1:
         cdef Py_ssize_t n_out = coef.shape[0], t, j
         if coef.shape[1] != 1 + table.n_features + table.n_targets or not 0 <= size < n_out:
             raise ValueError("coef does not match the table")
@@ -188,12 +212,13 @@ cdef class Meat(RowPass):
     def total(self):
         """Of shape (k, size, size)."""
         array = empty((self.n_extra, self.size, self.size))
-        cdef double[:, :, ::1] out = array
-        cdef Py_ssize_t t, i, j
+        cdef double* out = values_of(array)
+        cdef Py_ssize_t size = self.size, t, i, j
         for t in range(self.n_extra):
             for j in range(self.size):
                 for i in range(j + 1):
-                    out[t, j, i] = out[t, i, j] = self.sums[t, j, i]
+                    out[j * size + i] = out[i * size + j] = self.sums[t, j, i]
+            out += size * size
         return array
 
 
@@ -238,24 +263,34 @@ cdef class ClusterTotals(RowPass):
 cdef class Influences(RowPass):
     """Fills `out`: the leverage, then k rows for each further field of `Influence`.
 
-    `sums` gets the total leverage and each target's residual sum of squares.
+    `sums` gets the total leverage and each target's residual sum of squares. The fit's own sums
+    are `squares`; one that `noise` explains gives its residuals no scale.
     """
 
-    cdef const double[::1] sigmas
     cdef double[:, ::1] out
-    cdef double[::1] totals
-    cdef readonly object sums
+    cdef double* totals
+    cdef double* sigmas
+    cdef object both  # holds those two
     cdef double df
     cdef bint counted
 
-    def __init__(self, Table table, shift, coef, Py_ssize_t size, const double[::1] sigmas,
+    def __init__(self, Table table, shift, coef, Py_ssize_t size, list squares, list noise,
                  double df, bint counted, double[:, ::1] out):
         self.begin(table, shift, coef, size, True)
-        if (sigmas.shape[0] != self.n_extra or out.shape[0] != 1 + 5 * self.n_extra
-                or out.shape[1] != table.n_rows):
+        cdef Py_ssize_t k = self.n_extra, t
+        if not len(squares) == len(noise) == k or (out.shape[0], out.shape[1]) != (
+                1 + 5 * k, table.n_rows):
             raise ValueError("the arrays do not match the table")
-        self.sigmas, self.df, self.counted, self.out = sigmas, df, counted, out
-        self.totals = self.sums = zeros(1 + self.n_extra)
+        self.df, self.counted, self.out, self.both = df, counted, out, zeros(1 + 2 * k)
+        self.totals = values_of(self.both)
+        self.sigmas = self.totals + 1 + k
+        for t in range(k):
+            is_scaled = df > 0 and squares[t] > noise[t] * noise[t]
+            self.sigmas[t] = sqrt(<double>squares[t] / df) if is_scaled else NAN
+
+    @property
+    def sums(self):
+        return [self.totals[t] for t in range(1 + self.n_extra)]
 
     cdef void use(self, Py_ssize_t first, Py_ssize_t n, const double* roots,
                   fr_upcoming* upcoming) noexcept nogil:
@@ -297,11 +332,11 @@ cdef class Influences(RowPass):
 cdef class Intervals(RowPass):
     """Fills `out`, of shape (3, k, n), with the means and their lower and upper limits.
 
-    The variance of a mean is its `variances` times the leverage, or comes from its `meat`. A new y
-    adds `variances / precisions`. The extras after the means are aliases, with their `doubts`.
+    The variance of a mean is `sigmas**2` times the leverage, or comes from its `meat`. A new y
+    adds `sigmas**2 / precisions`. The extras after the means are aliases, with their `doubts`.
     """
 
-    cdef const double[::1] variances, doubts
+    cdef const double[::1] sigmas, doubts
     cdef const double[:] precisions
     cdef const double[:, :, ::1] meat
     cdef const double[:, ::1] undefined
@@ -310,11 +345,11 @@ cdef class Intervals(RowPass):
     cdef bint is_robust, of_new_y
 
     def __init__(self, Table table, shift, coef, Py_ssize_t size, double quantile,
-                 const double[::1] variances, const double[:] precisions, doubts, double weight,
+                 const double[::1] sigmas, const double[:] precisions, doubts, double weight,
                  meat, undefined, double[:, :, ::1] out):
         self.begin(table, shift, coef, size, False)
-        cdef Py_ssize_t k = variances.shape[0]
-        self.quantile, self.variances, self.weight, self.out = quantile, variances, weight, out
+        cdef Py_ssize_t k = sigmas.shape[0]
+        self.quantile, self.sigmas, self.weight, self.out = quantile, sigmas, weight, out
         self.precisions, self.of_new_y = precisions, precisions is not None
         if self.n_extra > k:
             self.doubts = doubts
@@ -328,7 +363,7 @@ cdef class Intervals(RowPass):
 
     cdef void use(self, Py_ssize_t first, Py_ssize_t n, const double* roots,
                   fr_upcoming* upcoming) noexcept nogil:
-        cdef Py_ssize_t k = self.variances.shape[0], ld = self.ld, size = self.size, r, t
+        cdef Py_ssize_t k = self.sigmas.shape[0], ld = self.ld, size = self.size, r, t
         cdef Py_ssize_t n_padded = self.packer.n_padded
         cdef double* run = self.run
         cdef double* lower
@@ -337,7 +372,7 @@ cdef class Intervals(RowPass):
         cdef double variance, quantile = self.quantile
         self.mark_unidentified(n)
         for t in range(k):
-            variance, means = self.variances[t], self.extras + t * ld
+            variance, means = self.sigmas[t] ** 2, self.extras + t * ld
             lower, upper = &self.out[1, t, first], &self.out[2, t, first]
             if self.is_robust and size:
                 simd.combine(self.positions, ld, n_padded, size, &self.meat[t, 0, 0], size, size,
@@ -363,7 +398,7 @@ cdef class Intervals(RowPass):
 
     cdef void mark_unidentified(self, Py_ssize_t n) noexcept nogil:
         """Give those rows a leverage of NaN."""
-        cdef Py_ssize_t k = self.variances.shape[0], d, r
+        cdef Py_ssize_t k = self.sigmas.shape[0], d, r
         cdef double* leverage = self.leverage
         cdef const double* values
         for d in range(self.n_extra - k):

@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from libc.math cimport fabs
+from libc.math cimport NAN, fabs
+from libc.string cimport memcpy
 
-from fastreg.kernels.dispatch cimport simd
+from fastreg.kernels.cholesky cimport loops
+from fastreg.kernels.fresh cimport values_of
 from fastreg.kernels.lapack cimport apply_reflectors, tridiagonal_eigenvalues, tridiagonalise
 from fastreg.kernels.scratch cimport release, zeroed
+
+cdef object empty = np.empty, zeros = np.zeros
 
 # The reduction errs by 1e-16 of the largest eigenvalue, which must be small beside the least.
 cdef double LARGEST_CONDITION = 1e7
@@ -15,113 +19,195 @@ cdef double TIGHT_FIT = 1e-5
 cdef enum:
     PANEL = 32
     PANEL_FACTOR = 65 * 64  # the room that LAPACK wants for a panel's triangular factor
+    SHIFTS_AT_ONCE = 64
 
 
 cdef class Tridiagonal:
     """`matrix` as Q T Q', and `rights`, of shape (k, n), times Q. Both are overwritten and kept."""
 
-    cdef double[:, ::1] reflectors, rights
-    cdef double[::1] diagonal, beside, tau
+    cdef object owners
+    cdef Py_ssize_t n, k
+    cdef double* reflectors
+    cdef double* rights
+    cdef double* diagonal
+    cdef double* beside
+    cdef double* tau
     cdef double largest
 
     def __init__(self, double[:, ::1] matrix, double[:, ::1] rights):
-        cdef Py_ssize_t n = matrix.shape[0], k = rights.shape[0], j
-        cdef Py_ssize_t n_work = PANEL * max(n, k) + PANEL_FACTOR
-        if not n or matrix.shape[1] != n or rights.shape[1] != n:
+        self.n, self.k, self.owners = matrix.shape[0], rights.shape[0], (matrix, rights)
+        if not self.n or matrix.shape[1] != self.n or rights.shape[1] != self.n:
             raise ValueError("the arrays do not match")
-        self.reflectors, self.rights = matrix, rights
-        self.diagonal, self.beside, self.tau = np.zeros((3, n))
+        self.reflectors, self.rights = &matrix[0, 0], &rights[0, 0]
+        self.reduce()
+
+    def __dealloc__(self):
+        release(self.diagonal)
+
+    cdef int reduce(self) except -1:
+        cdef Py_ssize_t n = self.n, k = self.k, j
+        cdef Py_ssize_t n_work = max(n, k) if n <= PANEL else PANEL * max(n, k) + PANEL_FACTOR
+        self.diagonal = <double*>zeroed(3 * n, sizeof(double))
+        self.beside, self.tau = self.diagonal + n, self.diagonal + 2 * n
         cdef double* work = <double*>zeroed(n_work, sizeof(double))
         with nogil:
-            tridiagonalise(n, &matrix[0, 0], &self.diagonal[0], &self.beside[0], &self.tau[0],
-                           work, n_work)
+            tridiagonalise(n, self.reflectors, self.diagonal, self.beside, self.tau, work, n_work)
             # Given no room for panels, LAPACK reflects one by one, which suits a few vectors.
-            apply_reflectors(b"T", n, &matrix[0, 0], &self.tau[0], k, &rights[0, 0], work,
+            apply_reflectors(b"T", n, self.reflectors, self.tau, k, self.rights, work,
                              k if k < 8 else n_work)
             for j in range(n):
                 self.largest = max(self.largest, self.diagonal[j] + fabs(self.beside[j]))
         release(work)
+        return 0
 
     def eigenvalues(self):
         """Rising, and good to 1e-16 of the largest; NaN if they do not converge."""
-        array = np.array((self.diagonal.base, self.beside.base))
-        cdef double[:, ::1] bands = array
-        cdef int failures
+        array = empty(2 * self.n)
+        cdef double* bands = values_of(array)
         with nogil:
-            failures = tridiagonal_eigenvalues(bands.shape[1], &bands[0, 0], &bands[1, 0])
-        return array[0] * np.nan if failures else array[0]
+            memcpy(bands, self.diagonal, 2 * self.n * sizeof(double))
+            for j in range(self.n if tridiagonal_eigenvalues(self.n, bands, bands + self.n) else 0):
+                bands[j] = NAN
+        return array[:self.n]
 
-    cdef bint factor(self, double shift, double* inverses) noexcept nogil:
-        """The inverse pivots of T + shift I; false if that is not positive definite."""
-        cdef double pivot, carried = 0
-        for j in range(self.diagonal.shape[0]):
-            pivot = self.diagonal[j] + shift - carried
-            if not pivot > 0:
-                return False
-            inverses[j] = 1 / pivot
-            carried = self.beside[j] * inverses[j] * self.beside[j]
-        return True
+    cdef void factor(self, const double* shifts, Py_ssize_t count, double* inverses) noexcept nogil:
+        """The inverse pivots of T + shift I, with a column for each shift."""
+        cdef Py_ssize_t j, a
+        cdef double diagonal, beside
+        for a in range(count):
+            inverses[a] = 1 / (self.diagonal[0] + shifts[a])
+        for j in range(1, self.n):
+            diagonal, beside = self.diagonal[j], self.beside[j - 1]
+            for a in range(count):
+                inverses[count + a] = 1 / (diagonal + shifts[a] - beside * inverses[a] * beside)
+            inverses += count
 
-    cdef void substitute(self, const double* inverses, const double* right,
+    cdef void substitute(self, const double* inverses, Py_ssize_t count, const double* right,
                          double* out) noexcept nogil:
-        cdef Py_ssize_t n = self.diagonal.shape[0], j
-        cdef double carried = 0
-        for j in range(n):
-            out[j] = right[j] - carried
-            carried = out[j] * (self.beside[j] * inverses[j])
-        carried = 0
-        for j in range(n - 1, -1, -1):
-            carried = out[j] = out[j] * inverses[j] - carried * (self.beside[j] * inverses[j])
+        """`out` is laid out as `inverses` are."""
+        cdef Py_ssize_t j, at
+        cdef double value, beside
+        for at in range(count):
+            out[at] = right[0] * inverses[at]
+        for j in range(1, self.n):
+            value, beside = right[j], self.beside[j - 1]
+            for at in range(j * count, (j + 1) * count):
+                out[at] = (value - beside * out[at - count]) * inverses[at]
+        for j in range(self.n - 2, -1, -1):
+            beside = self.beside[j]
+            for at in range(j * count, (j + 1) * count):
+                out[at] -= beside * inverses[at] * out[at + count]
+
+    cdef void reflect(self, double* columns, Py_ssize_t count, double* along) noexcept nogil:
+        """Multiply by Q, where LAPACK would spend its time in calls."""
+        cdef Py_ssize_t n = self.n, i, j, a
+        cdef double* row
+        cdef double factor
+        cdef double[PANEL] vector
+        for j in range(n - 2, -1, -1):
+            memcpy(vector, self.reflectors + j * n, n * sizeof(double))
+            vector[j + 1] = 1
+            loops.combine_rows(vector + j + 1, columns + (j + 1) * count, n - j - 1, count, along)
+            for i in range(j + 1, n):
+                row, factor = columns + i * count, self.tau[j] * vector[i]
+                for a in range(count):
+                    row[a] -= factor * along[a]
 
     def solve(self, const double[::1] shifts):
         """Solutions of shape (n_shifts, k, n) for each shift; None if they would be poor."""
-        cdef Py_ssize_t n = self.rights.shape[1], k = self.rights.shape[0], a, t
-        cdef Py_ssize_t count = shifts.shape[0], n_work = max(n, PANEL * count * k + PANEL_FACTOR)
-        array = np.empty((count, k, n))
-        cdef double[:, :, ::1] out = array
-        cdef double* work = <double*>zeroed(n_work, sizeof(double))
+        array = empty((shifts.shape[0], self.k, self.n))
+        return array if self.fill(&shifts[0], shifts.shape[0], values_of(array)) else None
+
+    cdef int fill(self, const double* shifts, Py_ssize_t n_shifts, double* out) except -1:
+        cdef Py_ssize_t n = self.n, k = self.k, first = 0, count, a, t, j
+        cdef Py_ssize_t n_work = 0 if n <= PANEL else PANEL * n_shifts * k + PANEL_FACTOR
+        cdef double* work = <double*>zeroed(max(n_work, (2 * n + 1) * SHIFTS_AT_ONCE),
+                                            sizeof(double))
+        cdef double* columns = work + n * SHIFTS_AT_ONCE
         cdef double least = shifts[0]
-        cdef bint sound
+        cdef bint sound = True
         with nogil:
-            for a in range(count):
+            for a in range(n_shifts):
                 least = min(least, shifts[a])
-            sound = self.factor(least - self.largest / LARGEST_CONDITION, work)
-            if sound:
-                for a in range(count):
-                    self.factor(shifts[a], work)
-                    for t in range(k):
-                        self.substitute(work, &self.rights[t, 0], &out[a, t, 0])
-                apply_reflectors(b"N", n, &self.reflectors[0, 0], &self.tau[0], count * k,
-                                 &out[0, 0, 0], work, n_work if n > PANEL else count * k)
+            least -= self.largest / LARGEST_CONDITION
+            self.factor(&least, 1, work)
+            for j in range(n):
+                sound &= work[j] > 0 and 1 / work[j] > 0
+            while sound and first < n_shifts:
+                count = min(SHIFTS_AT_ONCE, n_shifts - first)
+                self.factor(shifts + first, count, work)
+                for t in range(k):
+                    self.substitute(work, count, self.rights + t * n, columns)
+                    if not n_work:
+                        self.reflect(columns, count, columns + n * SHIFTS_AT_ONCE)
+                    for j in range(n):
+                        for a in range(count):
+                            out[((first + a) * k + t) * n + j] = columns[j * count + a]
+                first += count
+            if sound and n_work:
+                apply_reflectors(b"N", n, self.reflectors, self.tau, n_shifts * k, out, work,
+                                 n_work)
         release(work)
-        return array if sound else None
+        return sound
+
+
+cdef class RidgeSystem(Tridiagonal):
+    """The `system` of `sums.normal_equations`, for the penalty `|units * coef|²`."""
+
+    cdef const double[:, :, ::1] system
+    cdef double* scales  # of each feature: one over its unit, or zero if it is constant
+
+    def __init__(self, const double[:, :, ::1] system, const double[::1] units):
+        cdef Py_ssize_t size = system.shape[1], p = system.shape[2] - 1, i, j
+        if not 0 < p < size or (units is not None and units.shape[0] != p):
+            raise ValueError("the arrays do not match")
+        self.n, self.k, self.system, self.owners = p, size - p, system, empty((size + 1, p))
+        cdef double* cells = values_of(self.owners)
+        cdef double scale
+        self.reflectors, self.rights, self.scales = cells, cells + p * p, cells + size * p
+        for j in range(p):
+            self.scales[j] = (system[0, j, j] > 0) / (1.0 if units is None else units[j])
+        for j in range(size):
+            scale = self.scales[j] if j < p else 1
+            for i in range(p):
+                cells[j * p + i] = system[0, j, i] * self.scales[i] * scale
+        self.reduce()
+
+    def path(self, const double[::1] alphas, const double[:, :] origins, double largest_eigenvalue):
+        """Coefficients, intercepts and residual sums; None if any of them would be poor."""
+        cdef Py_ssize_t count = alphas.shape[0], p = self.n, k = self.k, a, t, j
+        if not origins.shape[0] or origins.shape[1] != p + k:
+            raise ValueError("the arrays do not match")
+        arrays = empty((count, k, p)), empty((count, k)), empty((count, k))
+        cdef double* coef = values_of(arrays[0])
+        cdef double* intercepts = values_of(arrays[1])
+        cdef double* rss = values_of(arrays[2])
+        cdef double size, explained, offset
+        if not self.fill(&alphas[0], count, coef):
+            return None
+        for a in range(count):
+            for t in range(k):
+                size = explained = offset = 0
+                for j in range(p):
+                    size += coef[j] * coef[j]
+                    coef[j] *= self.scales[j]
+                    explained += coef[j] * self.system[0, p + t, j]
+                    offset += coef[j] * origins[0, j]
+                intercepts[a * k + t] = origins[0, p + t] - offset
+                rss[a * k + t] = self.system[0, p + t, p] - explained - alphas[a] * size
+                if not rss[a * k + t] >= TIGHT_FIT * largest_eigenvalue * size:
+                    return None
+                coef += p
+        return arrays
 
 
 def hat_traces(const double[:] values, const double[::1] alphas):
     """The sum of `values / (values + alpha)` for each alpha."""
-    array = np.zeros(alphas.shape[0])
-    cdef double[::1] traces = array
+    array = zeros(alphas.shape[0])
+    cdef double* traces = values_of(array)
     cdef double value
     for j in range(values.shape[0]):
         value = values[j]
         for a in range(alphas.shape[0] if value > 0 else 0):
             traces[a] += value / (value + alphas[a])
-    return array
-
-
-def penalised_rss(const double[:] squares, const double[:, ::1] cross, const double[::1] alphas,
-                  const double[:, :, ::1] coefs, double largest_eigenvalue):
-    """The residual sums of ridge solutions, from y'y and X'y; None if too much of them cancels."""
-    cdef Py_ssize_t k = squares.shape[0], p = cross.shape[1], a, t
-    if (coefs.shape[0], coefs.shape[1], coefs.shape[2], cross.shape[0]) != (len(alphas), k, p, k):
-        raise ValueError("the arrays do not match")
-    array = np.empty((alphas.shape[0], k))
-    cdef double[:, ::1] rss = array
-    cdef double size
-    for a in range(alphas.shape[0]):
-        for t in range(k):
-            size = simd.dot(&coefs[a, t, 0], &coefs[a, t, 0], p)
-            rss[a, t] = squares[t] - simd.dot(&coefs[a, t, 0], &cross[t, 0], p) - alphas[a] * size
-            if not rss[a, t] >= TIGHT_FIT * largest_eigenvalue * size:
-                return None
     return array

@@ -7,6 +7,7 @@
 #include "pack.h"
 #include "row_dots.h"
 #include "runs.h"
+#include "substitution.h"
 #include "weights.h"
 
 FR_DEFINE_LOOPS(fr_kernels) = {
@@ -23,4 +24,10 @@ FR_DEFINE_LOOPS(fr_kernels) = {
     .dot = dot,
     .copy_finite = copy_finite,
     .axpy_extended = axpy_extended,
+};
+
+FR_DEFINE_LOOPS(fr_triangle_loops) = {
+    .factor = factor,
+    .invert_strip = invert_strip,
+    .combine_rows = combine_rows,
 };

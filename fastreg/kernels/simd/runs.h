@@ -9,6 +9,7 @@ static double dot(const double *a, const double *b, ptrdiff_t n)
     for (; i + 4 * FR_LANES <= n; i += 4 * FR_LANES)
         UNROLLED for (int v = 0; v < 4; v++)
             sum[v] = multiply_add(load(a + i + v * FR_LANES), load(b + i + v * FR_LANES), sum[v]);
+    for (; i + FR_LANES <= n; i += FR_LANES) sum[0] = multiply_add(load(a + i), load(b + i), sum[0]);
     pair halves = lane_sums(sum[0] + sum[1], sum[2] + sum[3]);
     double total = halves[0] + halves[1];
     for (; i < n; i++) total += a[i] * b[i];

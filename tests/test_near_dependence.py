@@ -1,0 +1,43 @@
+"""Columns that are combinations of others but for their last few digits."""
+
+import numpy as np
+import pytest
+from oracles import assert_close, least_norm
+
+import fastreg as fr
+
+pytestmark = pytest.mark.kernels
+
+
+def spectra(n, p, random):
+    """Mixtures of a few smooth peaks."""
+    peaks = np.exp(-(((np.linspace(0, 1, p) - random.random((12, 1))) / 0.2) ** 2))
+    return random.random((n, 12)) @ peaks
+
+
+@pytest.mark.parametrize("solver", ["auto", "qr"])
+def test_columns_that_differ_in_the_ninth_digit(solver):
+    random = np.random.default_rng(0)
+    X = spectra(700, 90, random).round(9)
+    y = X[:, 3] - X[:, 50] + 0.01 * random.standard_normal(700)
+    basis = np.linalg.qr(np.c_[np.ones(700), X - X.mean(axis=0)])[0]
+    fit = fr.ols(X, y, solver=solver)
+    assert_close(fit.predict(X), basis @ (y @ basis), 1e-5)
+    assert_close(fit.influence(X, y).leverage, np.square(basis).sum(axis=1), 1e-4)
+
+
+def test_aliases_among_nearly_dependent_columns():
+    random = np.random.default_rng(0)
+    X = (random.standard_normal((100, 8)) @ random.standard_normal((8, 200))).astype(np.float32)
+    y = X[:, 0] + random.standard_normal(100)
+    assert_close(fr.ols(X, y).predict(X), y, 1e-5)
+    path = fr.ridge_path(X, y, [1, 0])
+    assert_close(path.coefs[0], least_norm(X.astype(float), y, alpha=1)[0], 1e-6)
+
+
+def test_a_rounded_multiple_of_one_of_many_similar_columns():
+    x = np.linspace(1, 2, 80)
+    X = np.c_[x[:, None] ** np.arange(1, 8), 0.1 * x**3]
+    fit = fr.ols(X, np.sin(9 * x))
+    assert fit.aliased == ("x2", "x7")
+    assert_close(fit.predict(X), fr.ols(X[:, :-1], np.sin(9 * x)).predict(X[:, :-1]), 1e-7)
