@@ -76,7 +76,7 @@ class Encoder:
         if array.dtype.kind in "UO":
             return {"is": "objects", "items": self.encode(array.ravel().tolist(), argument), **node}
         # Kernels ask for one order or the other.
-        order = "F" if np.isfortran(array) else "C"
+        order = "F" if array.flags.fnc else "C"
         flat = array.astype(array.dtype.newbyteorder("<"), copy=False).ravel(order)  # type: ignore[arg-type]
         self.arrays.append(flat)
         index = len(self.arrays) - 1
