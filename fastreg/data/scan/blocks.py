@@ -2,7 +2,6 @@
 
 import bz2
 import codecs
-import gzip
 import io
 import lzma
 import zipfile
@@ -11,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from zlib_ng import gzip_ng, zlib_ng
 
 BLOCK_BYTES = 8 << 20
 LONGEST_ROW_BYTES = 64 << 20
@@ -35,7 +35,7 @@ def _through_arrow(codec: str) -> Callable[[Any], Any]:
 
 # By the bytes that a file starts with.
 UNPACKERS: dict[bytes | tuple[bytes, ...], Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": gzip_ng.open,
     tuple(b"BZh%d1AY" % level for level in range(1, 10)): bz2.open,
     b"\xfd7zXZ": lzma.open,
     b"PK\x03\x04": _only_member,
@@ -73,7 +73,7 @@ def read_chunks(file: Any, encoding: str | None) -> Iterator[bytes]:
         )
         for chunk in codecs.iterdecode(chunks, encoding) if encoding else chunks:
             yield chunk.encode() if isinstance(chunk, str) else chunk
-    except (lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+    except (lzma.LZMAError, zipfile.BadZipFile, zlib.error, zlib_ng.error) as error:  # type: ignore[misc]
         raise ValueError(f"the compressed data is damaged: {error}") from None
     except UnicodeError:
         raise not_text(encoding) from None
