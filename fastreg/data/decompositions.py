@@ -28,7 +28,8 @@ def cholesky_step(size: int, call: Callable[..., Result], *arguments: Any) -> Re
 
 def eigh(matrix: Floats) -> tuple[Floats, Floats]:
     """Rising eigenvalues, and their vectors as columns, from the lower triangle."""
-    return dense_step(len(matrix), np.linalg.eigh, matrix)
+    # Divide and conquer gains from threads at half the usual size.
+    return dense_step(2 * len(matrix), np.linalg.eigh, matrix)
 
 
 def svd(matrix: Floats, full: bool = False) -> tuple[Floats, Floats, Floats]:
