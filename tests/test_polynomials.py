@@ -122,34 +122,59 @@ def test_units_and_offsets(scale, offset):
     assert "R-squared           1.000" in str(fit.summary())
 
 
-def test_an_outlier_costs_no_accuracy():
+@pytest.mark.parametrize(
+    ("degree", "wild"),
+    [(5, [300]), (8, [1e4]), (4, [999, 999]), (4, [99999, 0.5]), (3, [9999999, 9999999])],
+)
+def test_a_wild_row_leaves_the_others_their_exact_fit(degree, wild):
     import mpmath
 
-    x = np.r_[np.linspace(0, 1, 30), 300]
-    y = np.cos(3 * x)
-    with mpmath.workdps(120):
-        matrix = mpmath.matrix([[mpmath.mpf(v) ** k for k in range(6)] for v in x])
+    X = np.r_[np.random.default_rng(0).random((60, len(wild))), [wild]]
+    y, exponents = np.cos(3 * X).sum(axis=1), PolynomialFeatures(degree).fit(X).powers_.tolist()
+    with mpmath.workdps(150):
+        matrix = mpmath.matrix(
+            [[mpmath.fprod(map(mpmath.power, row, each)) for each in exponents] for row in X]
+        )
         exact = mpmath.lu_solve(matrix.T * matrix, matrix.T * mpmath.matrix(y))
-        expected = np.array((matrix * exact).tolist(), float)[:-1, 0]
-    assert_allclose(fr.polynomial(x, y, 5).predict(x[:-1]), expected, atol=1e-6)
+        expected = np.array((matrix * exact).tolist(), float)[:, 0]
+    fit = fr.polynomial(X, y, degree)
+    assert_allclose(fit.predict(X[:-1]), expected[:-1], atol=1e-6)
+    assert fit.r2 == pytest.approx(1 - np.mean((y - expected) ** 2) / y.var())
 
 
-def test_an_outlier_that_hides_the_higher_powers_leaves_the_lower_ones():
-    x = np.r_[np.linspace(0, 1, 3000), 1e4]
-    y = np.cos(3 * x)
-    fit = fr.polynomial(x, y, 8)
-    assert fit.aliased
-    assert np.square(fit.predict(x) - y).sum() <= 1.01 * fr.polynomial(x, y, 3).rss
+def test_a_wild_row_in_a_one_shot_stream_is_refused():
+    X, y, _ = curved(200_000, 2)
+    X[-1] = 1e6
+    batches = zip(np.split(X, 4), np.split(y, 4), strict=True)
+    with pytest.raises(ValueError, match="far from the others"):
+        fr.polynomial(fr.scan(batches), degree=4)
 
 
 @pytest.mark.parametrize("values", [(0, 1), (0.1, 0.7), (-1, 1)])
-def test_a_two_valued_column_is_aliased_with_its_square(values):
+def test_a_two_valued_column_is_not_squared(values):
     X, y, _ = curved(5000, 2)
     X[:, 1] = np.where(X[:, 1] > 1, *values)
-    fit, plain = fr.polynomial(X, y), fr.ols(powers(X, 2), y)
-    assert_allclose(parameters(fit), parameters(plain), atol=1e-9)
-    assert_allclose(fit.stderr, plain.stderr)
-    assert "x1^2" in fit.aliased
+    expected = sm.OLS(y, sm.add_constant(powers(X, 2)[:, :-1])).fit()
+    stream = fr.scan(iter([(X[:9], y[:9]), (X[9:], y[9:])]))
+    for rows in (X, y), (X, y, "cv"), (sparse.csr_array(X), y), (stream,):
+        fit = fr.polynomial(*rows, max_degree=2)
+        assert fit.names == ("x0", "x1", "x0^2", "x0*x1")
+        assert_allclose(parameters(fit), expected.params, atol=1e-9)
+        assert_allclose(fit.stderr, expected.bse[1:])
+        assert_allclose(fit.predict(X), expected.fittedvalues)
+        assert "explain them: x1^2." in str(fit.summary())
+
+
+@pytest.mark.parametrize("n_others", [0, 12])
+def test_k_values_support_a_degree_less(n_others):
+    random = np.random.default_rng(0)
+    few = random.integers(0, [1, 2, 3], (900, 3))
+    X, y = np.c_[few, random.random((900, 1 + n_others))], random.random(900)
+    expansion = PolynomialFeatures(3).fit(X)
+    matrix = expansion.transform(X)[:, (expansion.powers_[:, :3] < [1, 2, 3]).all(axis=1)]
+    fit, expected = fr.polynomial(X, y, 3), sm.OLS(y, matrix).fit()
+    assert_allclose(parameters(fit), expected.params, atol=1e-7)
+    assert_allclose(fit.stderr, expected.bse[1:], rtol=1e-6)
 
 
 def test_more_terms_than_rows():

@@ -1,6 +1,7 @@
 """Polynomials with interactions, as plain powers or as products of Chebyshev's polynomials."""
 
 import math
+from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -41,9 +42,13 @@ class Terms(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def list_terms(n_inputs: int, degree: int, interaction_only: bool) -> Terms:
-    choose = combinations if interaction_only else combinations_with_replacement
-    terms = [term for size in range(1, degree + 1) for term in choose(range(n_inputs), size)]
+def list_terms(highest: tuple[int, ...], degree: int) -> Terms:
+    """Those in which no input has more than its `highest` power."""
+    choose = combinations if max(highest) <= 1 else combinations_with_replacement
+    inputs = [j for j, power in enumerate(highest) if power]
+    terms = [term for size in range(1, degree + 1) for term in choose(inputs, size)]
+    if min(highest) < degree:
+        terms = [term for term in terms if all(term.count(j) <= highest[j] for j in term)]
     place = {term: index for index, term in enumerate([(), *terms], -1)}
     recipe = []
     for term in terms:
@@ -57,21 +62,21 @@ def list_terms(n_inputs: int, degree: int, interaction_only: bool) -> Terms:
 
 
 @lru_cache(maxsize=4)
-def _name_terms(inputs: tuple[str, ...], degree: int, interaction_only: bool) -> tuple[str, ...]:
+def _name_terms(inputs: tuple[str, ...], highest: tuple[int, ...], degree: int) -> tuple[str, ...]:
     return tuple(
         "*".join([inputs[j] if power == 1 else f"{inputs[j]}^{power}" for j, power in term])
-        for term in list_terms(len(inputs), degree, interaction_only).factors
+        for term in list_terms(highest, degree).factors
     )
 
 
 @lru_cache(maxsize=4)
-def _divisors(n_inputs: int, degree: int, interaction_only: bool) -> Integers:
+def _divisors(highest: tuple[int, ...], degree: int) -> Integers:
     """The pattern of a `Substitution`: each term, counting the constant, with each divisor."""
-    terms = [(), *list_terms(n_inputs, degree, interaction_only).factors]
+    terms = [(), *list_terms(highest, degree).factors]
     place = {term: index for index, term in enumerate(terms)}
     pattern = []
     for index, term in enumerate(terms):
-        padding = [0, 0, 0] * (min(n_inputs, degree) - len(term))
+        padding = [0, 0, 0] * (min(len(highest), degree) - len(term))
         for lower in product(*([(j, top, p) for p in range(top + 1)] for j, top in term)):
             divisor = place[tuple((j, p) for j, _, p in lower if p)]
             pattern.append([index, divisor, *chain(*lower), *padding])
@@ -80,17 +85,32 @@ def _divisors(n_inputs: int, degree: int, interaction_only: bool) -> Integers:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Powers(Expansion):
-    """With `centres` and `radii`, Chebyshev's polynomials on those intervals stand for powers."""
+    """The products of up to `degree` inputs, each to no more than its `highest` power.
 
-    n_inputs: int
+    With `centres` and `radii`, Chebyshev's polynomials on those intervals stand for powers.
+    """
+
+    highest: tuple[int, ...]
     degree: int
-    interaction_only: bool
     centres: Floats | None = None
     radii: Floats | None = None
 
     @property
-    def _shape(self) -> tuple[int, int, bool]:
-        return self.n_inputs, self.degree, self.interaction_only
+    def _shape(self) -> tuple[tuple[int, ...], int]:
+        return self.highest, self.degree
+
+    @property
+    def terms(self) -> list[tuple[tuple[int, int], ...]]:
+        """Each as (input, power) pairs."""
+        return list_terms(*self._shape).factors
+
+    def count_terms(self, degree: int) -> int:
+        """Of up to this degree."""
+        return bisect_right(self.terms, degree, key=lambda term: sum(dict(term).values()))
+
+    def limited_to(self, highest: tuple[int, ...]) -> "Powers":
+        names = _name_terms(tuple(numeric_names(self.schema)), highest, self.degree)
+        return replace(self, highest=highest, names=names)
 
     def columns(self, inputs: Table, origin: Source | None) -> Derived:
         recipe = list_terms(*self._shape).recipe
@@ -101,7 +121,9 @@ class Powers(Expansion):
         return PowerColumns(inputs, origin, list_terms(*self._shape).recipe, point, None)
 
     def up_to(self, degree: int) -> "Powers":
-        n_terms = count_terms(self.n_inputs, degree, self.interaction_only)
+        if degree == self.degree:
+            return self
+        n_terms = self.count_terms(degree)
         return replace(self if degree else self.plain(), degree=degree, names=self.names[:n_terms])
 
     def plain(self) -> "Powers":
@@ -110,11 +132,7 @@ class Powers(Expansion):
     def orthogonal(self, source: Source) -> "Powers":
         """The same space in a better basis, on intervals that hold the bulk of these rows."""
         values = np.sort(quick_sample(source, SAMPLE_ROWS), axis=0)
-        return self.spanning(values) if len(values) else self
-
-    def spanning(self, ordered: Floats) -> "Powers":
-        """On the `intervals` of these sorted columns."""
-        centres, radii = intervals(ordered)
+        centres, radii = intervals(values) if len(values) else (None, None)
         return replace(self, centres=centres, radii=radii)
 
     def change_of_basis(self, to_powers: bool) -> Substitution:
@@ -142,7 +160,7 @@ class Powers(Expansion):
         inputs = csr_array((rows.values, rows.columns, rows.row_starts), source.shape).tocsc()
         terms, recipe = inputs, list_terms(*self._shape).recipe
         for degree in range(2, self.degree + 1):
-            stop = count_terms(n_inputs, degree, self.interaction_only)
+            stop = self.count_terms(degree)
             column, power, left, right = recipe[terms.shape[1] : stop].T
             higher = terms[:, left].multiply(terms[:, np.where(power > 0, column, right)])
             terms = hstack([terms, higher], "csc")
@@ -164,10 +182,6 @@ class Polynomial(Basis):
         interaction_only = check_flag("interaction_only", self.interaction_only)
         inputs = numeric_names(first.schema)
         check_size(count_terms(len(inputs), degree, interaction_only), rows, f"degree {degree}")
-        return Powers(
-            schema=first.schema,
-            names=_name_terms(tuple(inputs), degree, interaction_only),
-            n_inputs=len(inputs),
-            degree=degree,
-            interaction_only=interaction_only,
-        )
+        highest = (1 if interaction_only else degree,) * len(inputs)
+        names = _name_terms(tuple(inputs), highest, degree)
+        return Powers(schema=first.schema, names=names, highest=highest, degree=degree)

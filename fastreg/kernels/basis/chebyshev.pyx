@@ -14,7 +14,7 @@ cdef object empty = np.empty
 
 
 def intervals(const double[:, :] values):
-    """Centres and radii that hold the bulk of each sorted column; of two rows, both.
+    """Centres and radii that hold the bulk of each sorted column.
 
     Outliers stay outside, where the polynomials grow like powers, so the bulk keeps its digits.
     """

@@ -1,5 +1,9 @@
-from collections.abc import Sequence
+from fastreg.kernels.arrays import Floats, Integers
 
-from fastreg.kernels.arrays import Floats
-
-def leading_fits(cross: Floats, whitener: Floats, counts: Sequence[int]) -> Floats | None: ...
+def leading_fits(
+    products: Floats,
+    shift: Floats,
+    held_out: Floats | None,
+    features: Integers | None,
+    counts: list[int],
+) -> tuple[Floats, Floats] | None: ...

@@ -2,23 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
+from fastreg.data.interrupts import interruptibly
 from fastreg.data.schema import Schema
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.basis.nested import leading_fits
 from fastreg.linear.fit import LinearFit, frozen
-from fastreg.linear.primal import solve
 from fastreg.moments.coding import against_references
-from fastreg.moments.equations import Equations
 from fastreg.moments.folds import FoldSums, fill_unseen
 from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums
 from fastreg.selection.curve import RULES, Rule, choose, mean_and_error
-from fastreg.selection.fit import each_fold, kept, mean_squares, training_sums
+from fastreg.selection.fit import each_fold, mean_squares, training_sums
 
 FitOfMoments: TypeAlias = Callable[[Moments], LinearFit]
 
@@ -26,8 +24,6 @@ FitOfMoments: TypeAlias = Callable[[Moments], LinearFit]
 ROUNDING = 1e-22
 # As do those that differ by this share of the error.
 TIE = 1e-9
-# Up to this, a solution without refinement errs by far less than either.
-LARGEST_SHARED_INFLATION = 1e5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,38 +49,48 @@ class DegreeCurve:
 
 @dataclass(frozen=True)
 class Nested:
-    """Sums over the categories and then the terms, which can be cut after any number of terms."""
+    """Sums over the categories and then the terms, from which any terms can be taken."""
 
     schema: Schema
     weighted: bool
     drops_missing: bool
 
-    def moments(self, parts: Sequence[Sums], n_terms: int) -> Moments:
-        n_inputs = len(self.schema.categories) + n_terms
-        schema = replace(self.schema, n_inputs=n_inputs, names=self.schema.input_names[:n_inputs])
-        cut = [_leading(part, schema.starts[-1]) for part in parts]
+    def moments(self, parts: Sequence[Sums], terms: Sequence[int]) -> Moments:
+        """With the terms of these rising numbers."""
+        whole, n_coded = self.schema, len(self.schema.categories)
+        names, n_levels = whole.input_names, whole.starts[n_coded]
+        names = (*names[:n_coded], *[names[n_coded + term] for term in terms])
+        columns = [*range(1 + n_levels), *[1 + n_levels + term for term in terms]]
+        cut = [_chosen(part, columns) for part in parts]
+        schema = replace(whole, n_inputs=len(names), names=names)
         return Moments.of_sums(schema, cut, self.weighted, self.drops_missing)
 
-    def least_squares(self, train: Sums, test: Sums, sizes: Sequence[int]) -> Floats:
-        schema, used = self.schema, np.arange(train.n_features)
-        if schema.categories:
+    def least_squares(
+        self, folds: FoldSums, index: int, sizes: list[int], are_parts: bool
+    ) -> Floats:
+        """One split's errors, of shape (sizes, targets)."""
+        schema, total, test = self.schema, folds.total, folds.test(index)
+        found = None
+        if are_parts and test.shift is total.shift and not schema.categories:
+            job = total.products, total.shift, test.products, None, sizes
+            found = interruptibly(sizes[-1], leading_fits, *job)
+        if found is None:
+            train = training_sums(folds, index)
+            used = np.arange(train.n_features)
             used = against_references(schema, train.means, True, None).select(used)
-        n_levels = len(used) - (schema.n_inputs - len(schema.categories))
-        counts = [n_levels + size for size in sizes]
-        used = used[: counts[-1]]
-        equations = Equations.from_sums(train, True)
-        if len(used) == train.n_features:
-            coefs = _solve_nested(equations, counts)
-        else:
-            coefs = np.zeros((len(sizes), schema.n_targets, train.n_features))
-            coefs[..., used] = _solve_nested(equations.select(used), counts)
-            fill_unseen(coefs, schema, train.means)
-        return mean_squares(test, coefs, None, equations.origins).sum(axis=1) / schema.n_targets
+            n_levels = len(used) - (schema.n_inputs - len(schema.categories))
+            counts = [n_levels + size for size in sizes]
+            found = interruptibly(
+                counts[-1], leading_fits, train.products, train.shift, None, used, counts
+            )
+            assert found is not None
+            fill_unseen(found[0], schema, train.means)
+        return mean_squares(test, found[0], None, found[1])
 
     def by_estimator(
         self, fit: FitOfMoments, train: Sequence[Sums], test: Sums, size: int
     ) -> float:
-        moments = self.moments(train, size)
+        moments = self.moments(train, range(size))
         model, place = fit(moments), {name: at for at, name in enumerate(moments.names)}
         coefs = np.zeros((1, len(model.coefs), test.n_features))
         coefs[0][:, [place[name] for name in model.names]] = model.coefs
@@ -92,54 +98,47 @@ class Nested:
         return float(mean_squares(test, coefs, model.intercepts[None]).mean())
 
 
-def _solve_nested(equations: Equations, counts: Sequence[int]) -> Floats:
-    """The least-squares coefficients of the first so many features, padded with zeros."""
-    if equations.n_features:
-        _, _, whitener, inflation = equations.rough_factor
-        is_accurate = inflation <= LARGEST_SHARED_INFLATION
-        if is_accurate and (coefs := leading_fits(equations.cross, whitener, counts)) is not None:
-            return coefs
-    coefs = np.zeros((len(counts), *equations.cross.shape))
-    for of_count, count in zip(coefs, counts, strict=True):
-        if count:
-            leading = equations.select(np.arange(count))
-            of_count[:, :count] = solve(leading, leading.factor).coefs
-    return coefs
-
-
-def _leading(sums: Sums, n_features: int) -> Sums:
-    lead, old_lead = n_features + 1, sums.n_features + 1
-    rows = [*range(lead), *range(old_lead, len(sums.shift))]
-    products = sums.products.take(rows, axis=1).take([*range(lead), old_lead], axis=2)
+def _chosen(sums: Sums, columns: list[int]) -> Sums:
+    """`columns` rise from the constant's; the targets are kept."""
+    lead, old_lead = len(columns), sums.n_features + 1
+    rows = np.array([*columns, *range(old_lead, len(sums.shift))])
+    products = sums.products.take(rows, axis=1).take(rows[: lead + 1], axis=2)
     products[:, :lead, lead] = 0
-    return sums._replace(shift=sums.shift.take(rows), products=products)
+    return Sums(sums.shift.take(rows), products, *sums[2:])
 
 
 def score_degrees(
     nested: Nested,
     folds: FoldSums,
-    sizes: Sequence[int],
+    sizes: list[int],
     fit: FitOfMoments | None,
-    in_parts: bool,
+    are_parts: bool,
+    cross_validates: bool,
 ) -> DegreeCurve:
     """`sizes[d]` is the number of terms of degree d; `fit` is None for least squares.
 
-    With `in_parts`, `fit` gets the other folds apart, so that it can cross-validate in turn.
+    If the test sets `are_parts` of the rows, a `fit` that `cross_validates` gets the others apart.
     """
-    count = folds.n_splits
-    trains = kept(partial(training_sums, folds), count, folds.total.products.size)
+    count, n_obs = folds.n_splits, folds.total.n_obs
     if fit is None:
-        fewest = min(trains(index).n_obs for index in range(count))
-        sizes = [size for size in sizes if size < fewest]
+        fewest = min(
+            n_obs - folds.test(index).n_obs if are_parts else folds.train(index).n_obs
+            for index in range(count)
+        )
+        sizes = [size for size in sizes if size < max(fewest, 1)]
 
     def score(index: int) -> Floats:
-        train, test = trains(index), folds.test(index)
         if fit is None:
-            return nested.least_squares(train, test, sizes)
-        parts = [folds.test(i) for i in range(count) if i != index] if in_parts else [train]
-        errors = [nested.by_estimator(fit, parts, test, size) for size in sizes[1:]]
-        return np.r_[nested.least_squares(train, test, [0]), errors]
+            return nested.least_squares(folds, index, sizes, are_parts)
+        constant = nested.least_squares(folds, index, [0], are_parts).mean()
+        if are_parts and cross_validates:
+            parts = [folds.test(other) for other in range(count) if other != index]
+        else:
+            parts = [folds.train(index)]
+        errors = [nested.by_estimator(fit, parts, folds.test(index), size) for size in sizes[1:]]
+        return np.array([constant, *errors])[:, None]
 
-    errors = np.transpose(each_fold(count, score, sizes[-1] if fit is None else 0))
+    errors = np.array(each_fold(count, score, sizes[-1] if fit is None else 0))
+    errors = np.add.reduce(errors, 2).T / errors.shape[2]
     errors = np.maximum(errors, ROUNDING * errors[0])
     return DegreeCurve(np.arange(len(sizes)), *map(frozen, (*mean_and_error(errors), errors)))

@@ -1,12 +1,10 @@
 """Hands the expanded rows to a linear solver, in the form that suits it."""
 
-import math
 from dataclasses import replace
 from typing import Any, Literal
 
 from fastreg.basis.custom import Custom, learn_custom
 from fastreg.basis.expansion import Basis, ExpandedRows, Expansion, check_storage
-from fastreg.basis.knots import survey
 from fastreg.basis.polynomial import HIGHEST_DEGREE, Polynomial, Powers, count_terms
 from fastreg.basis.rows import Rows, numeric_inputs, peek
 from fastreg.data.faults import check_values, refuse_no_rows
@@ -23,9 +21,9 @@ from fastreg.moments.folds import summarise_splits
 from fastreg.moments.moments import Moments
 from fastreg.selection.curve import RULES, Rule
 from fastreg.selection.fit import DEFAULT_FOLDS, splits_of
+from fastreg.selection.polynomial.degenerate import cured
 from fastreg.selection.polynomial.degrees import DegreeCurve, Nested, score_degrees
 from fastreg.selection.polynomial.monomials import summarise_monomials
-from fastreg.selection.polynomial.ordinary import of_least_plain_norm
 from fastreg.selection.polynomial.result import BasisFit
 from fastreg.selection.polynomial.small import small_fit_of, small_polynomial
 
@@ -34,7 +32,6 @@ MOST_CELLS_STORED = 1 << 21
 # The default degrees to try: up to this one, while there are few terms.
 HIGHEST_TRIED = 10
 MOST_TERMS_TRIED = 300
-LARGEST_TERM = 1e4
 
 
 class Solver:
@@ -74,12 +71,17 @@ def _expanded(expansion: Expansion, rows: Rows, solver: Solver) -> Rows:
 
 
 def _result(
-    expansion: Expansion, model: Any, rows: Rows, unknown: Unknown, curve: DegreeCurve | None = None
+    expansion: Expansion,
+    model: Any,
+    rows: Rows,
+    solver: Solver,
+    unknown: Unknown,
+    curve: DegreeCurve | None = None,
 ) -> BasisFit:
     if model.n_dropped and isinstance(rows, Source):
         check_values(rows)  # an infinity may have turned into NaN
-    if isinstance(expansion, Powers) and expansion.centres is not None:
-        model = of_least_plain_norm(model, expansion)
+    if isinstance(expansion, Powers) and solver.is_least_squares:
+        expansion, model = cured(expansion, model, rows)
     if coded := sorted(expansion.schema.categories):
         levels = getattr(model.reader, "whole", model.reader.coding.schema).categories
         categories = {index: levels[at] for at, index in enumerate(coded)}
@@ -94,17 +96,6 @@ def _suited(powers: Powers, first: Source, rows: Rows, solver: Solver) -> Powers
     return powers.orthogonal(first) if solver.is_least_squares and not is_wide else powers
 
 
-def _is_swamped(model: Any, powers: Powers) -> bool:
-    """Whether rows far outside the intervals have made terms look collinear.
-
-    The least-norm solution of terms that large is lost in rounding; that of bounded ones is not.
-    """
-    if powers.centres is None or model.geometry is None or model.rank == model.coefs.shape[1]:
-        return False
-    sizes = model.geometry.equations.norms[: model.coefs.shape[1]]
-    return bool(sizes.max() > LARGEST_TERM * math.sqrt(model.geometry.weight))
-
-
 def fit_basis(basis: Any, rows: Rows, solver: Solver, unknown: Unknown) -> BasisFit:
     check_choice("unknown", unknown, ("average", "error"))
     first, rows = peek(rows)
@@ -114,12 +105,12 @@ def fit_basis(basis: Any, rows: Rows, solver: Solver, unknown: Unknown) -> Basis
         powers = replace(basis, degree=1).learn(first, rows)
         sums = Moments.from_data(_expanded(powers, rows, Solver()))
         nested = Nested(sums.schema, sums.weighted, sums.drops_missing)
-        return _result(powers.up_to(0), ols(nested.moments([sums.sums], 0)), rows, unknown)
+        return _result(powers.up_to(0), ols(nested.moments([sums.sums], ())), rows, solver, unknown)
     if isinstance(basis, Polynomial):
         expansion = basis.learn(first, rows)
         is_read_whole = isinstance(rows, Source) and solver.wants_only_sums
         if is_read_whole and (stored := expansion.sparse(first)) is not None:
-            return _result(expansion, solver(stored), rows, unknown)
+            return _result(expansion, solver(stored), rows, solver, unknown)
         expansion = _suited(expansion, first, rows, solver)
     elif isinstance(basis, Basis):
         expansion = basis.learn(first, rows)
@@ -131,10 +122,7 @@ def fit_basis(basis: Any, rows: Rows, solver: Solver, unknown: Unknown) -> Basis
             return small
         summary = summarise_monomials(expansion, rows) if isinstance(expansion, Powers) else None
     model = solver(summary or _expanded(expansion, rows, solver))
-    if isinstance(expansion, Powers) and _is_swamped(model, expansion) and rows.rereadable:
-        expansion = expansion.spanning(survey(rows).ranges.T)
-        model = solver(_expanded(expansion, rows, solver))
-    return _result(expansion, model, rows, unknown)
+    return _result(expansion, model, rows, solver, unknown)
 
 
 def _highest_degree(n_inputs: int, interaction_only: Any, given: Any) -> int:
@@ -201,14 +189,12 @@ def fit_polynomial(
     if not folds.total.n_obs:
         refuse_no_rows(folds.total.n_dropped, problem.weighted)
     sizes = [count_terms(n_inputs, d, interaction_only) for d in range(1 + highest)]
-    in_parts = are_parts and solver.cross_validates
-    curve = score_degrees(
-        nested, folds, sizes, None if solver.is_least_squares else solver, in_parts
-    )
-    chosen = curve.degree(rule)
+    fit = None if solver.is_least_squares else solver
+    curve = score_degrees(nested, folds, sizes, fit, are_parts, solver.cross_validates)
+    chosen, in_parts = curve.degree(rule), are_parts and solver.cross_validates
     parts = list(map(folds.test, range(folds.n_splits))) if in_parts else [folds.total]
-    model = (solver if chosen else ols)(nested.moments(parts, sizes[chosen]))
-    return _result(powers.up_to(chosen), model, rows, unknown, curve)
+    model = (solver if chosen else ols)(nested.moments(parts, range(sizes[chosen])))
+    return _result(powers.up_to(chosen), model, rows, solver, unknown, curve)
 
 
 @takes_turns(most_values=60_000)

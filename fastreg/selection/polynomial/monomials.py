@@ -82,7 +82,7 @@ def summarise_monomials(powers: Powers, source: Source) -> Moments | None:
     lead, n_rows, n_targets = 1 + len(powers.names), source.table.n_rows, source.schema.n_targets
     if (
         powers.degree not in DEGREES
-        or powers.interaction_only
+        or min(powers.highest) < powers.degree
         or source.table.n_sparse
         or not FEWEST_TERMS <= lead <= MOST_TERMS
         or n_rows * lead * (lead / 2 + n_targets) < LEAST_WORK
@@ -95,7 +95,7 @@ def summarise_monomials(powers: Powers, source: Source) -> Moments | None:
     table = Table(n_rows, [terms], source.targets, source.weights, source.table.drop_missing)
     shift = sample_shift(table, False)
     shift[:lead] = 0
-    groups = _groups(powers.n_inputs, powers.degree, n_targets)
+    groups = _groups(len(powers.highest), powers.degree, n_targets)
 
     def new_products() -> ChosenProducts:
         return ChosenProducts(table, shift, groups.columns, groups.sizes)

@@ -17,6 +17,8 @@ from fastreg.moments.equations import Equations, Factor, row_norms
 # An entry this small beside the terms that were summed to make it is zero.
 CANCELLED = 1e-9
 LARGEST_CANCELLATION = 1e5
+# Of the spread of y: how far the fit could move, if the aliases hold only to rounding.
+LARGEST_DOUBT = 1e-7
 MOST_DECADES = 120
 OUT_OF_RANGE = "the plain powers of X are too large or too small to square; change its units"
 
@@ -113,6 +115,7 @@ def of_least_plain_norm(fit: OLSResult, powers: Powers) -> OLSResult:
     from scipy.linalg import lstsq
 
     change, null = Change(powers), fit.geometry.null
+    noise = fit.geometry.equations.noise[: fit.coefs.shape[1]]
     plain, aliases = change.of_parameters(fit.parameters)[:, 1:], change.of_aliases(null)[:, 1:]
     involved, lengths = plain * aliases.any(axis=0), row_norms(aliases)[:, None]
     if not (np.isfinite(plain).all() and np.isfinite(lengths).all() and lengths.all()):
@@ -122,7 +125,9 @@ def of_least_plain_norm(fit: OLSResult, powers: Powers) -> OLSResult:
         amounts = (amounts / lengths).T
         moves, left = amounts @ null, plain - amounts @ aliases
         effort = row_norms(np.abs(amounts) @ np.abs(null))
+        doubt = np.abs(amounts) @ (np.abs(null[:, 1:]) @ noise)
     is_safe = (effort <= LARGEST_CANCELLATION * row_norms(fit.coefs)) & (
         (row_norms(plain) <= LARGEST_CANCELLATION * row_norms(left)) | (not fit.rank)
     )
+    is_safe &= doubt <= LARGEST_DOUBT * np.sqrt(fit.total_squares)
     return _with_parameters(fit, fit.parameters - moves * is_safe[:, None])
