@@ -1,5 +1,6 @@
 """`lasso` and `lasso_path`, and their choice of route."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from numbers import Integral, Real
@@ -11,9 +12,12 @@ from fastreg.data.arrays import as_numbers
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.threads import each_on_threads
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.packer import read_block
+from fastreg.kernels.table import Table
 from fastreg.kernels.turns import takes_turns
 from fastreg.linear.lasso.gram import Tall
 from fastreg.linear.lasso.penalty import (
+    L1,
     MOST_ITERATIONS,
     TOLERANCE,
     Penalty,
@@ -24,7 +28,7 @@ from fastreg.linear.lasso.results import LassoFit, LassoPath, lasso_fit, path_of
 from fastreg.linear.lasso.small import small_lasso
 from fastreg.linear.lasso.tracer import Stretch, Tracer
 from fastreg.linear.lasso.wide import Wide
-from fastreg.linear.lasso.working_set import PoolFullError
+from fastreg.linear.lasso.working_set import FEW_COLUMNS, PoolFullError
 from fastreg.linear.problem import FEW_FEATURES, Problem
 from fastreg.linear.ridge import check_alphas
 from fastreg.moments.coding import all_levels
@@ -39,6 +43,8 @@ ROWS_A_COLUMN_OF_A_GRAM = 8
 MANY_ROWS, CHEAP_GRAM_COLUMNS = 50_000, 512
 # And here it costs less than choosing a working set.
 CHEAP_GRAM_WORK = 5e7
+# Three columns in four exceed this z-score by chance.
+SAMPLED_ROWS, LOW_Z_SCORE = 16, 0.32
 
 
 def uses_gram(problem: Problem) -> bool:
@@ -118,7 +124,18 @@ class StartShapeError(ValueError):
     """The coefficients to start from belong to other columns or targets."""
 
 
-def _columns_worth_holding(problem: Problem) -> float:
+def _lets_noise_in(table: Table, penalty: Penalty, alpha: float) -> bool:
+    """Whether most columns would enter by chance alone, as judged from a few rows' spreads."""
+    with np.errstate(all="ignore"):
+        spreads = read_block(table, 0, SAMPLED_ROWS).std(axis=0)
+        chance = (
+            spreads[-1] / math.sqrt(table.n_rows) * (1 if penalty.standardize else spreads[1:-1])
+        )
+        entering = alpha * penalty.l1_ratio * penalty.terms[:, L1] < LOW_Z_SCORE * chance
+    return 2 * np.count_nonzero(entering) > len(entering)
+
+
+def _columns_worth_holding(problem: Problem, penalty: Penalty, alpha: float) -> float:
     """One alpha often needs few of many columns, and then a few passes beat their cross-products.
 
     Zero where a working set is not worth trying first, or is the only route.
@@ -126,8 +143,11 @@ def _columns_worth_holding(problem: Problem) -> float:
     p = problem.schema.starts[-1]
     if not (isinstance(problem.data, Source) and p > FEW_FEATURES and uses_gram(problem)):
         return 0
-    n_rows = problem.data.table.n_rows
+    table = problem.data.table
+    n_rows = table.n_rows
     if n_rows * p * p <= CHEAP_GRAM_WORK:
+        return 0
+    if p <= FEW_COLUMNS and not table.n_sparse and _lets_noise_in(table, penalty, alpha):
         return 0
     if n_rows <= ROWS_A_COLUMN_OF_A_GRAM * p:
         return p
@@ -205,7 +225,7 @@ def lasso(
         max_iter,
     )
     fit = None
-    if n_targets == 1 and (most_held := _columns_worth_holding(problem)):
+    if n_targets == 1 and (most_held := _columns_worth_holding(problem, penalty, alphas[0])):
         with suppress(PoolFullError):
             fit = _fit(Tracers(problem, penalty, most_held), alphas, coef_init)
     fit = fit or _fit(Tracers(problem, penalty), alphas, coef_init)
