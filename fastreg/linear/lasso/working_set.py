@@ -246,7 +246,7 @@ class WorkingSetTracer(PoolTracer):
         if len(alphas) < 4:
             return self._run(alphas, residuals)
         assert isinstance(self.columns, SparseColumns)
-        twin, middle = copy(self), len(alphas) // 2 + 1
+        twin, middle = copy(self), round(0.55 * len(alphas))
         twin.columns, twin.coef = self.columns.twin(), self.coef.copy()
         twin.solver = Solver(self.penalty.tol, self.penalty.max_iter)
         halves = [(twin, alphas[:middle], residuals[:middle])]
