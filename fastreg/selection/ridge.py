@@ -15,7 +15,6 @@ from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import Reader
 from fastreg.linear.problem import Problem
 from fastreg.linear.ridge_path import RidgePath
-from fastreg.moments.coding import Coding, all_levels
 from fastreg.moments.moments import Moments
 from fastreg.selection.curve import RULES, CVCurve, Method, Rule, search_grid
 from fastreg.selection.fit import (
@@ -95,7 +94,9 @@ def ridge_cv(
     if store_residuals and method != "loo":
         raise ValueError("residuals can be stored only for leave-one-out")
 
-    model, coding, errors = _prepare(problem, method, standardize, given, cv, X, y, groups)
+    model, errors = _prepare(problem, method, standardize, given, cv, X, y, groups)
+    reader = problem.reader(model.rows)
+    coding = reader.coding
     if not standardize and (given is None or len(given) > 1):
         suggest_standardizing(model.norms, coding)
 
@@ -119,7 +120,7 @@ def ridge_cv(
             )
             curves = search(leaving.curves, grid)
 
-    path = _path(model, curves[0].alphas, problem, coding, standardize)
+    path = _path(model, curves[0].alphas, reader, standardize)
     residuals = leaving.all_residuals() if leaving and store_residuals else None
     chosen = [curve.index(rule) for curve in curves]
     return CVFit.along(path, chosen, rule, curves[0], curves, residuals)
@@ -150,9 +151,9 @@ def _method(problem: Problem, cv: Any, groups: Any, standardize: bool, by_row: b
 
 def _prepare(
     problem: Problem, method: Method, standardize: bool, given: Floats | None, *splitting: Any
-) -> tuple[RidgeModel, Coding, FoldErrors | None]:
+) -> tuple[RidgeModel, FoldErrors | None]:
     """The model of all rows, and with folds, their errors. `splitting` is for `splits_of`."""
-    schema, centre, errors = problem.schema, problem.fit_intercept, None
+    schema, centre = problem.schema, problem.fit_intercept
     smallest_alpha = 0 if given is None else given[-1]
     for_one = method == "loo" and given is not None and len(given) == 1 and not schema.categories
     route = problem.route(direct=method != "k-fold")
@@ -163,29 +164,27 @@ def _prepare(
     if route == "primal":
         folds = fold_sums(problem, *splitting) if method == "k-fold" else None
         sums = folds.total if folds else problem.summary().sums
-        coding = all_levels(schema, sums.means)
+        job = sums, problem.reader(sums).coding, centre, standardize
         tall: SummedRidge | None = None
         with suppress(np.linalg.LinAlgError):
             if for_one:
-                tall = TallForOne(sums, coding, centre, standardize, smallest_alpha)
+                tall = TallForOne(*job, smallest_alpha)
             elif folds and not schema.categories:
-                tall = ReducedRidge(sums, coding, centre, standardize)
-        tall = tall or TallRidge(sums, coding, centre, standardize)
-        return tall, coding, tall_folds(tall, folds, schema, standardize) if folds else None
+                tall = ReducedRidge(*job)
+        tall = tall or TallRidge(*job)
+        return tall, tall_folds(tall, folds, schema, standardize) if folds else None
     source = problem.rows("this solver")
     table = source.table
     if for_one and table.n_features - table.n_sparse < VERY_WIDE * table.n_rows:
         with suppress(np.linalg.LinAlgError):
-            return WideForOne(source, centre, standardize, smallest_alpha), Coding(schema), None
-    splits = splits_of(problem, *splitting) if method == "k-fold" else None
+            return WideForOne(source, centre, standardize, smallest_alpha), None
+    splits = listed(splits_of(problem, *splitting), table.n_rows) if method == "k-fold" else None
     wide = (
         WideRidge(source, centre, standardize, smallest_alpha)
         if route == "dual"
         else IterativeRidge(source, centre, standardize)
     )
-    if splits is not None:
-        errors = wide_folds(wide, listed(splits, table.n_rows), standardize)
-    return wide, all_levels(schema, wide.rows.means), errors
+    return wide, None if splits is None else wide_folds(wide, splits, standardize)
 
 
 def _fold_curves(errors: FoldErrors, pooled: bool, alphas: Floats) -> list[CVCurve]:
@@ -195,21 +194,19 @@ def _fold_curves(errors: FoldErrors, pooled: bool, alphas: Floats) -> list[CVCur
     ]
 
 
-def _path(
-    model: RidgeModel, alphas: Floats, problem: Problem, coding: Coding, standardize: bool
-) -> RidgePath:
-    coefs = model.coefs(alphas)
+def _path(model: RidgeModel, alphas: Floats, reader: Reader, standardize: bool) -> RidgePath:
+    coefs, coding = model.coefs(alphas), reader.coding
     df, rss = model.statistics(alphas, coefs)
     coefs, intercepts = coding.select(coefs), intercepts_about(model.origins[0], coefs)
     units = coding.select(model.units) if isinstance(model, RowRidge) else model.units
-    target = 0 if problem.schema.single_target else slice(None)
+    target = 0 if coding.schema.single_target else slice(None)
     return RidgePath(
         alphas=alphas,
         coefs=coefs[:, target],
         intercepts=intercepts[:, target],
         df=df,
         rss=rss[:, target],
-        reader=Reader(coding, problem.drops_missing, problem.unknown),
+        reader=reader,
         n_obs=model.rows.n_obs,
         n_dropped=model.rows.n_dropped,
         scales=units if standardize else None,

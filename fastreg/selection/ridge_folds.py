@@ -17,7 +17,7 @@ from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.data.splits import Split
 from fastreg.kernels.arrays import Flags, Floats, Integers
-from fastreg.kernels.linear.tridiagonal import Tridiagonal
+from fastreg.kernels.linear.tridiagonal import RidgeSystem, Tridiagonal
 from fastreg.kernels.packer import sample_shift
 from fastreg.linear.problem import Problem
 from fastreg.linear.scaling import deviations
@@ -68,6 +68,13 @@ def _definite_system(
     return matrix, equations.cross * scales * varies[p:, None]
 
 
+def _reduction(matrix: Floats, rights: Floats, lanczos_steps: int) -> Tridiagonal | Krylov:
+    if lanczos_steps:
+        with suppress(np.linalg.LinAlgError):
+            return Krylov(matrix, rights[0], lanczos_steps)
+    return interruptibly(len(matrix), Tridiagonal, matrix, rights)
+
+
 def tall_folds(
     whole: SummedRidge, folds: FoldSums, schema: Schema, standardize: bool
 ) -> FoldErrors:
@@ -78,18 +85,18 @@ def tall_folds(
     def reduce(index: int) -> _Reduced:
         sums = training_sums(folds, index)
         equations = Equations.from_sums(sums, whole.centre)
-        varies, scales = equations.norms > equations.noise, None
-        if standardize or len(aliases) or np.count_nonzero(varies) < len(varies):
-            scales = varies[:p] / (deviations(sums, coding) if standardize else 1.0)
-            arrays = _definite_system(equations, varies, scales, aliases)
+        varies = equations.norms > equations.noise
+        units = deviations(sums, coding) if standardize else None
+        system: Tridiagonal | Krylov
+        if n_steps or len(aliases) or np.count_nonzero(varies) < len(varies):
+            scales = varies[:p] / (1.0 if units is None else units)
+            system = _reduction(*_definite_system(equations, varies, scales, aliases), n_steps)
         else:
-            arrays = equations.gram.copy(), equations.cross.copy()
-        means = sums.means if schema.categories else None
-        if n_steps:
-            with suppress(np.linalg.LinAlgError):
-                system = Krylov(arrays[0], arrays[1][0], n_steps)
-                return _Reduced(system, scales, equations.origins, means)
-        return _Reduced(interruptibly(p, Tridiagonal, *arrays), scales, equations.origins, means)
+            scales = None if units is None else 1 / units
+            system = interruptibly(p, RidgeSystem, equations.system, units)
+        return _Reduced(
+            system, scales, equations.origins, sums.means if schema.categories else None
+        )
 
     def decompose(index: int) -> TallRidge:
         return TallRidge(training_sums(folds, index), coding, whole.centre, standardize)

@@ -10,7 +10,7 @@ import numpy as np
 from fastreg.data.decompositions import dense_step, product
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.linear.tridiagonal import Tridiagonal, hat_traces
+from fastreg.kernels.linear.tridiagonal import RidgeSystem, Tridiagonal, hat_traces
 from fastreg.linear.primal import LARGEST_CONDITION, solve
 from fastreg.linear.spectrum import LARGEST_EIGENVALUE_RATIO, Spectrum, default_alphas
 from fastreg.moments.coding import Coding
@@ -31,12 +31,11 @@ class ReducedRidge(SummedRidge):
 
     def __init__(self, sums: Sums, coding: Coding, centre: bool, standardize: bool) -> None:
         super().__init__(sums, coding, centre, standardize)
-        equations, units, sizes = self.equations, self.units, np.sort(self.norms / self.units)
-        _require(sizes[0] ** 2 * LARGEST_EIGENVALUE_RATIO > sizes[-1] ** 2)
+        equations, sizes = self.equations, self.norms / self.units
+        _require(sizes.min() * math.sqrt(LARGEST_EIGENVALUE_RATIO) > sizes.max())
         _require(equations.is_clear_of_noise)
-        arrays = equations.gram / units / units[:, None], equations.cross / units
-        self.system = dense_step(len(units), Tridiagonal, *arrays)
-        self.values = dense_step(len(units), self.system.eigenvalues)
+        self.system = dense_step(len(sizes), RidgeSystem, equations.system, self.units)
+        self.values = dense_step(len(sizes), self.system.eigenvalues)
         _require(self.values[0] * LARGEST_EIGENVALUE_RATIO > self.values[-1])
 
     @property
