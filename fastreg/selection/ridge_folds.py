@@ -88,6 +88,7 @@ def tall_folds(
         varies = equations.norms > equations.noise
         units = deviations(sums, coding) if standardize else None
         system: Tridiagonal | Krylov
+        scales: Floats | None
         if n_steps or len(aliases) or np.count_nonzero(varies) < len(varies):
             scales = varies[:p] / (1.0 if units is None else units)
             system = _reduction(*_definite_system(equations, varies, scales, aliases), n_steps)

@@ -132,7 +132,7 @@ def _lets_noise_in(table: Table, penalty: Penalty, alpha: float) -> bool:
             spreads[-1] / math.sqrt(table.n_rows) * (1 if penalty.standardize else spreads[1:-1])
         )
         entering = alpha * penalty.l1_ratio * penalty.terms[:, L1] < LOW_Z_SCORE * chance
-    return 2 * np.count_nonzero(entering) > len(entering)
+    return bool(2 * np.count_nonzero(entering) > len(entering))
 
 
 def _columns_worth_holding(problem: Problem, penalty: Penalty, alpha: float) -> float:
