@@ -70,6 +70,11 @@ class Resumed(Wrapped):
         return reduce(merge, (work(b, b.first_row) for b in self.batches(schema, spare=spare)))
 
 
+def as_column(x: Any) -> Any:
+    """A plain vector as a matrix, which needs fewer checks."""
+    return x[:, None] if type(x) is np.ndarray and x.ndim == 1 else x
+
+
 def peek(rows: Rows) -> tuple[Source, Rows]:
     """The first batch, and rows that still begin with it."""
     if isinstance(rows, Source):

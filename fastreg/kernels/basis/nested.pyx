@@ -5,7 +5,9 @@ import numpy as np
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from fastreg.kernels.cholesky cimport factor_scaled, fill_whitener
+from fastreg.kernels.cholesky cimport (
+    Triangle, factor_in_order, fill_whitener, triangle_at, triangle_room,
+)
 from fastreg.kernels.dispatch cimport simd
 from fastreg.kernels.double_double cimport (
     Pairs, dd, dd_divide, dd_multiply, dd_of, pair, pairs_at, pairs_of, set_pair,
@@ -44,14 +46,15 @@ def leading_fits(const double[:, :, ::1] products, const double[::1] shift,
     cdef double[:, ::1] origins = arrays[1]
     cdef Py_ssize_t size = p + k, n_rest = 2 * cells * (held_out is not None)
     cdef double* memory = <double*>zeroed(
-        n_rest + 2 * size * (p + 1) + 11 * size + p * (2 * p + 4) + n_counts, sizeof(double))
+        n_rest + 2 * size * (p + 1) + 11 * size + n_counts
+        + (p >= FEWEST_IN_DOUBLE) * (p * p + triangle_room(p)), sizeof(double))
     cdef Pairs system = pairs_at(memory + n_rest, size, p + 1)
     cdef double* vectors = system.low + size * (p + 1)
     cdef int64_t* columns = <int64_t*>(vectors + 4 * size)
     cdef int64_t* ends = columns + size
     cdef double* coef = vectors + 5 * size + n_counts
     cdef double* work = coef + size
-    cdef double* whitener = work + p * (p + 4)
+    cdef double* whitener = work + 5 * size
     cdef bint is_double = False
     try:
         for j in range(size):
@@ -70,9 +73,9 @@ def leading_fits(const double[:, :, ::1] products, const double[::1] shift,
             fill_equations(sums, &shift[0], True, columns, system, vectors, work)
             for j in range(size):
                 origins[0, columns[j]], origins[1, columns[j]] = vectors[j], vectors[size + j]
-            if p >= FEWEST_IN_DOUBLE and factor_scaled(system, vectors + 3 * size, work) == p:
-                is_double = fill_whitener(p, p, work, whitener) <= LARGEST_INFLATION and (
-                    is_triangular(whitener, p))
+            if p >= FEWEST_IN_DOUBLE:
+                is_double = whiten_in_order(system, vectors + 2 * size, vectors + 3 * size,
+                                            whitener)
             if not is_double:
                 eliminate(system, vectors + 3 * size)
             for t in range(k):
@@ -88,14 +91,15 @@ def leading_fits(const double[:, :, ::1] products, const double[::1] shift,
     return arrays
 
 
-cdef bint is_triangular(const double* whitener, Py_ssize_t p) noexcept nogil:
-    """If so, its leading columns are the whitener of the leading features."""
-    cdef Py_ssize_t i, j
+cdef bint whiten_in_order(Pairs system, const double* norms, const double* noise,
+                          double* whitener) noexcept nogil:
+    """False unless double precision is enough. Room for a triangle follows the whitener."""
+    cdef Py_ssize_t p = system.n_columns - 1, j
+    cdef Triangle triangle = triangle_at(whitener + p * p, p)
     for j in range(p):
-        for i in range(j):
-            if whitener[j * p + i] != 0:
-                return False
-    return True
+        triangle.scales[j] = 1 / norms[j] if norms[j] > noise[j] else 0
+    return factor_in_order(system, triangle, 0) and (
+        fill_whitener(triangle, p, whitener) <= LARGEST_INFLATION)
 
 
 cdef void whiten(const double* cross, const double* whitener, Py_ssize_t p, Py_ssize_t count,

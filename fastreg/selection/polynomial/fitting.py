@@ -6,7 +6,7 @@ from typing import Any, Literal
 from fastreg.basis.custom import Custom, learn_custom
 from fastreg.basis.expansion import Basis, ExpandedRows, Expansion, check_storage
 from fastreg.basis.polynomial import HIGHEST_DEGREE, Polynomial, Powers, count_terms
-from fastreg.basis.rows import Rows, numeric_inputs, peek
+from fastreg.basis.rows import Rows, as_column, numeric_inputs, peek
 from fastreg.data.faults import check_values, refuse_no_rows
 from fastreg.data.options import check_choice, check_count
 from fastreg.data.scan import training_rows
@@ -158,7 +158,7 @@ def fit_polynomial(
         and (small := small_polynomial(X, y, degree)) is not None
     ):
         return small
-    rows = training_rows(X, y, sample_weight, categorical, missing, exclude=groups)
+    rows = training_rows(as_column(X), y, sample_weight, categorical, missing, exclude=groups)
     if not isinstance(degree, str):
         return fit_basis(Polynomial(degree, interaction_only), rows, solver, unknown)
     if degree != "cv":

@@ -5,18 +5,17 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fastreg.basis.rows import as_column
 from fastreg.data.arrays import as_numbers
 from fastreg.data.faults import refuse_no_rows
 from fastreg.data.options import check_choice, check_number
-from fastreg.data.plain import plain_source
 from fastreg.data.source import Missing, training_source
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.local.local_points import WIDEST
 from fastreg.kernels.local.local_rows import units_of
 from fastreg.kernels.local.local_window import count_terms
-from fastreg.linear.fit import Reader, frozen
-from fastreg.linear.small import assemble, plain_reader
-from fastreg.moments.coding import Coding
+from fastreg.linear.fit import frozen, numeric_reader
+from fastreg.linear.small import assemble
 from fastreg.smooth.local.choice import choose_span_or_bandwidth, choose_width
 from fastreg.smooth.local.points import points_of
 from fastreg.smooth.local.result import LocalFit
@@ -73,13 +72,8 @@ def local_regression(
     width = span if is_span else bandwidth
     is_chosen = width is None or (isinstance(width, str) and width == "cv")
 
-    column = X[:, None] if type(X) is np.ndarray and X.ndim == 1 else X
-    if missing == "error" and (source := plain_source(column, y, sample_weight)):
-        reader = plain_reader(column.shape[1], *y.shape[1:])
-    else:
-        check_in_memory(X)
-        source = training_source(X, y, sample_weight, None, missing)
-        reader = Reader(Coding(source.schema), source.drops_missing)
+    check_in_memory(X)
+    source = training_source(as_column(X), y, sample_weight, None, missing)
     schema = source.schema
     if schema.n_targets != 1:
         raise ValueError(f"a local fit takes one target, but y has {schema.n_targets} columns")
@@ -117,7 +111,7 @@ def local_regression(
         widths = widths * units[np.isfinite(units).argmax()]
     return assemble(
         LocalFit,
-        reader=reader,
+        reader=numeric_reader(schema, source.drops_missing, "average"),
         x=x,
         y=targets,
         weights=frozen(points.row_masses if weights is None else weights),

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg.basis.knots import MOST_KNOTS, PLACEMENTS, place_knots, read_knots, survey
 from fastreg.basis.pieces import Pieces, b_splines
-from fastreg.basis.rows import Rows, numeric_inputs, peek
+from fastreg.basis.rows import Rows, as_column, numeric_inputs, peek
 from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.scan import training_rows
 from fastreg.data.schema import Schema
@@ -131,7 +131,7 @@ def spline(
     check_choice("method", method, METHODS)
     check_choice("weight_type", weight_type, ("precision", "frequency"))
     check_choice("unknown", unknown, ("average", "error"))
-    first, rows = peek(training_rows(x, y, sample_weight, categorical, missing))
+    first, rows = peek(training_rows(as_column(x), y, sample_weight, categorical, missing))
     schema, counted = first.schema, weight_type == "frequency"
     del first
     if schema.n_targets != 1:
