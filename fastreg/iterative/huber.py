@@ -120,9 +120,9 @@ class Concomitant(Objective):
         is at scale zero, this follows the path to least absolute deviations (Madsen and Nielsen,
         1993).
         """
-        scale, gradient, root = point.z.item(-1), point.gradient, factor.root
-        own, along = factor.solve(gradient[:-1]), factor.solve(root[:-1, -1], half=True)
-        change = (float(along @ gradient[:-1]) - gradient.item(-1)) / root.item(-1) ** 2
+        scale, gradient, border = point.z.item(-1), point.gradient, factor.last_column
+        own, along = factor.solve(gradient[:-1]), factor.solve(border[:-1], half=True)
+        change = (float(along @ gradient[:-1]) - gradient.item(-1)) / border.item(-1) ** 2
         lowest = max(scale / LARGEST_SCALE_CHANGE, min(LEAST_SCALE * self.size(point.z), scale))
         change = min(max(change, lowest - scale), LARGEST_SCALE_CHANGE * scale)
         if own @ own > (FAR_FROM_PATH * scale) ** 2:

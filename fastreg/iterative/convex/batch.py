@@ -1,11 +1,13 @@
 """Rows in memory, and the fused pass of a loss over them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.data.inputs import Numeric, whole
+from fastreg.data.lazy import cached_property
 from fastreg.data.passes import map_rows, multiply, reading_work, rows_worth_a_result
 from fastreg.data.source import Source
 from fastreg.iterative.losses import Loss
@@ -24,6 +26,9 @@ from fastreg.moments.sums import Sums, merge_sums
 # The work of a row's exponential and logarithm, in the units of `map_rows`.
 LOSS_WORK = 60
 RUN_ROWS = 32
+
+# Of a pass: whether it scatters, the work of a row, the fewest rows a chunk, and the most threads.
+Pace = tuple[bool, float, int, int | None]
 
 
 class Totals(NamedTuple):
@@ -125,6 +130,15 @@ class Batch:
         """Without the offsets. Rows of weight zero may give NaN."""
         return multiply(self.table, coef[None], shift, rows=self.numbers)[0][0]
 
+    @cached_property
+    def _pace(self) -> Pace:
+        return True, reading_work(self.table, 2), rows_worth_a_result(self.table), None
+
+    @cached_property
+    def _curved_pace(self) -> Pace:
+        scatter = prefers_scatter(self.table)
+        return scatter, pass_work(self.table, scatter), 1024, most_threads(self.table)
+
     def sweep(
         self,
         loss: Loss,
@@ -135,15 +149,16 @@ class Batch:
         residuals: Floats | None = None,
     ) -> Totals:
         """The fused pass. `LossSums` describes the arguments."""
-        table, scatter = self.table, not products or prefers_scatter(self.table)
+        table = self.table
+        scatter, work, fewest_rows, threads = self._curved_pace if products else self._pace
         inputs = self.numbers, loss, shift, coef, self.targets, self.offsets, self.weights
         parts = map_rows(
-            len(self),
-            LOSS_WORK + (pass_work(table, scatter) if products else reading_work(table, 2)),
-            lambda: LossSums(table, *inputs, products, scatter, curvatures, residuals),
+            len(self.targets),
+            LOSS_WORK + work,
+            partial(LossSums, table, *inputs, products, scatter, curvatures, residuals),
             LossSums.add,
-            fewest_rows=1024 if products else rows_worth_a_result(table),
-            most_threads=most_threads(table) if products else None,
+            fewest_rows=fewest_rows,
+            most_threads=threads,
             repeatable=True,
         )
         totals = Totals(*parts[0].finish())

@@ -46,9 +46,9 @@ def _by_products(dual: Dual, kept: Integers) -> Axes | None:
     longest = np.sqrt(kernel.diagonal().clip(0) / roots**2).max()
     if not 0 < longest * (row_norms(inverse) * roots[kept]).max() < LARGEST_CONDITION**0.5:
         return None
-    rows = np.empty((len(roots), len(kept)))
-    rows[:] = -np.einsum("ji,i->j", factor.root, roots[kept])  # for the spare one
-    rows[kept] = factor.root.T
+    rows, root = np.empty((len(roots), len(kept))), factor.root
+    rows[:] = -np.einsum("ji,i->j", root, roots[kept])  # for the spare one
+    rows[kept] = root.T
 
     def coefficients(along: Floats) -> Floats:
         duals = np.zeros((1, len(roots)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.data.decompositions import dense_step, product
+from fastreg.data.decompositions import cholesky_step, dense_step, product
 from fastreg.iterative.convex.batch import Batch
 from fastreg.iterative.convex.newton import factorise
 from fastreg.iterative.convex.space import Space
@@ -15,27 +15,30 @@ class Complement(Program):
     """A median's programme, whose steps factor a matrix as small as the spare rows are few.
 
     `null` spans the vectors that are orthogonal to every column, which is where the duals move. The
-    `ridge` only pulls, and its curvature is left out, so it must be weak. The space's `gram` must
-    be that of the batch, and of full rank.
+    diagonal `ridge` only pulls, and its curvature is left out, so it must be weak. The space's
+    `gram` must be that of the batch, and of full rank.
     """
 
     def __init__(self, batch: Batch, space: Space, ridge: Floats) -> None:
         super().__init__(batch, space, 0.5, np.zeros(space.size))
-        n, self.ridge = len(batch), ridge
+        n, self.ridge, self.pulls = len(batch), ridge, ridge.diagonal().copy()
         self.matrix, self.shares = self.rows(np.arange(n)), self.weights / self.weights.sum()
-        self.inverse = dense_step(space.size, factorise(space.gram).inverse_root)
+        self.factor = factorise(space.gram)
+        inverse = cholesky_step(space.size, self.factor.inverse_root)
         trials = np.random.default_rng(0).uniform(-1, 1, (n, n - space.size))
-        fitted = product(self.inverse.T, product(self.matrix.T, trials))
-        trials -= self.shares[:, None] * product(self.matrix, product(self.inverse, fitted))
+        fitted = product(inverse, product(inverse.T, product(self.matrix.T, trials)))
+        trials -= self.shares[:, None] * product(self.matrix, fitted)
         self.null = dense_step(trials.shape[1], np.linalg.qr, trials)[0]
 
     def times(self, z: Floats) -> Floats:
         return self.matrix @ z
 
+    def excess(self, z: Floats, duals: Floats) -> Floats:
+        return (self.weights * (duals - self.start)) @ self.matrix - self.pulls * z
+
     def shortfall(self, z: Floats, duals: Floats) -> Floats:
         """A change of the weighted duals that would leave no excess."""
-        change = self.inverse @ (self.excess(z, duals) @ self.inverse)
-        return -self.shares * (self.matrix @ change)
+        return -self.shares * self.times(self.factor.solve(self.excess(z, duals)))
 
     def fit(self, path: CentralPath, z: Floats) -> tuple[Floats, Fitter]:
         variances = 1 / path.precisions
@@ -48,6 +51,6 @@ class Complement(Program):
             # The second time removes the rounding of the first, which would swamp late steps.
             for _ in range(2):
                 moves -= spread @ factor.solve(moves @ self.null)
-            return self.inverse @ ((self.shares * moves) @ self.matrix @ self.inverse)
+            return self.factor.solve((self.shares * moves) @ self.matrix)
 
         return fitter(path.targets), fitter

@@ -2,6 +2,7 @@ from fastreg.kernels.arrays import Floats
 
 class Cholesky:
     root: Floats
+    last_column: Floats
     least_pivot: float
     def __init__(self, matrix: Floats, damping: float = 0) -> None: ...
     def solve(self, vector: Floats, half: bool = False) -> Floats: ...

@@ -3,14 +3,18 @@
 import numpy as np
 
 from libc.math cimport hypot, sqrt
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastreg.kernels.blas cimport trsv
+from fastreg.kernels.cholesky cimport (
+    Triangle, factor_in_place, fill_whitener, triangle_at, triangle_room,
+)
 from fastreg.kernels.dispatch cimport simd
-from fastreg.kernels.lapack cimport cholesky, invert_triangle
+from fastreg.kernels.fresh cimport values_of
 from fastreg.kernels.scratch cimport release, zeroed
 
 cdef object empty = np.empty
+cdef object zeros = np.zeros
 
 
 cdef class Cholesky:
@@ -19,8 +23,8 @@ cdef class Cholesky:
     If rounding leaves that sum indefinite, the least further damping that mends it is added.
     """
 
-    cdef readonly object root
-    cdef double[:, ::1] cells
+    cdef object memory
+    cdef Triangle triangle
     cdef Py_ssize_t size
 
     def __init__(self, const double[:, :] matrix not None, double damping=0):
@@ -28,32 +32,54 @@ cdef class Cholesky:
         cdef double share = 0, largest = 0
         if matrix.shape[1] != size:
             raise ValueError("the matrix is not square")
-        self.root = empty((size, size))
-        self.cells, self.size = self.root, size
+        self.memory, self.size = zeros(triangle_room(size)), size
+        self.triangle = triangle_at(values_of(self.memory), size)
+        cdef Py_ssize_t ld = self.triangle.ld
         cdef double* row
         with nogil:
             for i in range(size):
                 largest = max(largest, matrix[i, i])
             while size and share < 1:
+                if share:
+                    memset(self.triangle.cells, 0, ld * ld * sizeof(double))
                 for i in range(size):
-                    row = &self.cells[i, 0]
-                    memset(row, 0, i * sizeof(double))
+                    row = self.triangle.cells + i * ld
                     for j in range(i, size):
                         row[j] = matrix[i, j]
                     row[i] += damping
                     if share:
                         row[i] += share * max(row[i], 1e-15 * largest) + 1e-300
-                if not cholesky(b"L", size, &self.cells[0, 0], size):
+                if factor_in_place(self.triangle):
                     break
                 share = max(100 * share, 1e-15)
+
+    @property
+    def root(self):
+        cdef Py_ssize_t i
+        out = zeros((self.size, self.size))
+        cdef double* cells = values_of(out)
+        for i in range(self.size):
+            memcpy(cells + i * (self.size + 1), self.triangle.cells + i * (self.triangle.ld + 1),
+                   (self.size - i) * sizeof(double))
+        return out
+
+    @property
+    def last_column(self):
+        """Of `root`."""
+        cdef Py_ssize_t i
+        out = empty(self.size)
+        cdef double* values = values_of(out)
+        for i in range(self.size):
+            values[i] = self.triangle.cells[i * self.triangle.ld + self.size - 1]
+        return out
 
     @property
     def least_pivot(self):
         """The least curvature along a coordinate, once the earlier ones have adjusted to it."""
         cdef Py_ssize_t j
-        cdef double least = self.cells[0, 0] if self.size else 1e150
+        cdef double least = 1e150
         for j in range(self.size):
-            least = min(least, self.cells[j, j])
+            least = min(least, self.triangle.cells[j * (self.triangle.ld + 1)])
         return least * least
 
     def solve(self, const double[:] vector not None, bint half=False):
@@ -62,22 +88,26 @@ cdef class Cholesky:
         if size > self.size:
             raise ValueError("the vector is too long")
         out = empty(size)
-        cdef double[::1] values = out
+        cdef double* values = values_of(out)
         for j in range(size):
             values[j] = vector[j]
         if size:
             if not half:
-                trsv(b"L", b"N", size, &self.cells[0, 0], self.size, &values[0])
-            trsv(b"L", b"T", size, &self.cells[0, 0], self.size, &values[0])
+                trsv(b"L", b"N", size, self.triangle.cells, self.triangle.ld, values)
+            trsv(b"L", b"T", size, self.triangle.cells, self.triangle.ld, values)
         return out
 
     def inverse_root(self):
         """Return the inverse of `root`."""
-        out = self.root.copy()
-        cdef double[:, ::1] cells = out
-        if self.size:
-            with nogil:
-                invert_triangle(b"L", self.size, &cells[0, 0], self.size)
+        cdef Py_ssize_t j
+        memory, out = zeros(triangle_room(self.size)), zeros((self.size, self.size))
+        cdef Triangle copy = triangle_at(values_of(memory), self.size)
+        cdef double* inverse = values_of(out)
+        with nogil:
+            memcpy(copy.cells, self.triangle.cells, copy.ld * copy.ld * sizeof(double))
+            for j in range(self.size):
+                copy.scales[j], copy.pivots[j] = 1, j + 1
+            fill_whitener(copy, self.size, inverse)
         return out
 
     def update(self, const double[::1] step not None, const double[::1] change not None):
@@ -87,19 +117,19 @@ cdef class Cholesky:
         cdef double* work = <double*>zeroed(2 * self.size + 1, sizeof(double))
         with nogil:
             if self.size:
-                bfgs(self.size, &self.cells[0, 0], &step[0], &change[0], work, work + self.size)
+                bfgs(self.triangle, &step[0], &change[0], work, work + self.size)
         release(work)
 
 
-cdef void bfgs(Py_ssize_t size, double* root, const double* step, const double* change,
-               double* gained, double* lost) noexcept nogil:
+cdef void bfgs(Triangle root, const double* step, const double* change, double* gained,
+               double* lost) noexcept nogil:
     """Add the square of `gained` by plane rotations, and remove that of `lost` by hyperbolic."""
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, j, size = root.size
     cdef double* row
     cdef double found = simd.dot(step, change, size), expected = 0
     cdef double along, pivot, cosine, sine, ratio, shrink, stretch, cell
     for i in range(size):
-        row = root + i * size
+        row = root.cells + i * root.ld
         along = simd.dot(row + i, step + i, size - i)
         expected += along * along
         for j in range(i, size):
@@ -110,7 +140,7 @@ cdef void bfgs(Py_ssize_t size, double* root, const double* step, const double* 
     for j in range(size):
         gained[j], lost[j] = change[j] * found, lost[j] * expected
     for i in range(size):
-        row = root + i * size
+        row = root.cells + i * root.ld
         pivot = hypot(row[i], gained[i])
         cosine, sine, ratio = row[i] / pivot, gained[i] / pivot, lost[i] / pivot
         shrink = sqrt(max((1 - ratio) * (1 + ratio), 1e-16))

@@ -4,6 +4,8 @@ import numpy as np
 
 from libc.stdint cimport int64_t
 
+from fastreg.kernels.fresh cimport values_of
+
 cdef object empty = np.empty
 cdef object zeros = np.zeros
 
@@ -35,7 +37,7 @@ cdef class Scaling:
         if z.shape[0] != self.first + self.count:
             raise ValueError("z does not match the coordinates")
         out = zeros(self.width)
-        cdef double[::1] coef = out
+        cdef double* coef = values_of(out)
         cdef double value, constant = z[0] if self.first else 0
         for j in range(self.count):
             value = z[self.first + j] * self.scales[j]
@@ -56,16 +58,16 @@ cdef class Scaling:
 
     def pull(self, gradients):
         """The transpose of `expand`, applied to a vector or to each row of a matrix."""
-        cdef const double[:, :] rows = gradients if gradients.ndim == 2 else gradients[None]
-        cdef Py_ssize_t i, size = self.first + self.count
-        if rows.shape[1] != self.width:
+        cdef Py_ssize_t size = self.first + self.count, i
+        if gradients.shape[gradients.ndim - 1] != self.width:
             raise ValueError("the gradients do not match the columns")
-        out = empty((rows.shape[0], size))
-        cdef double[:, ::1] cells = out
-        for i in range(rows.shape[0] if size else 0):
+        cdef const double[:, :] rows = gradients if gradients.ndim == 2 else gradients[None]
+        out = empty((rows.shape[0], size)) if gradients.ndim == 2 else empty(size)
+        cdef double* cells = values_of(out)
+        for i in range(rows.shape[0]):
             self.pull_row(&rows[i, 0], rows.strides[1] // <Py_ssize_t>sizeof(double), self.count,
-                          &cells[i, 0])
-        return out if gradients.ndim == 2 else out[0]
+                          cells + i * size)
+        return out
 
     def pull_products(self, const double[:, :] lower not None):
         """From the lower triangle of the products of the columns and one more, return all those of
