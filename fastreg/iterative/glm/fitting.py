@@ -19,9 +19,10 @@ from fastreg.iterative.convex.space import Space
 from fastreg.iterative.convex.survey import Survey
 from fastreg.iterative.glm.families import FAMILIES, Family, FamilyName, shape_terms
 from fastreg.iterative.glm.inference import effective_freedom, loadings, loadings_under_separation
-from fastreg.iterative.glm.result import GLMResult, describe_separation
+from fastreg.iterative.glm.result import GLMResult
 from fastreg.iterative.glm.settled import go_on
 from fastreg.iterative.glm.solver import MOST_NEWTON_STEPS, Deviance, balance_log_odds, minimise
+from fastreg.iterative.glm.summary import describe_separation
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.turns import takes_turns
 from fastreg.linear.ols import WeightType

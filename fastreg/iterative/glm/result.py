@@ -1,4 +1,4 @@
-"""A fitted GLM, and its summary."""
+"""A fitted GLM: its inference and its predictions."""
 
 import math
 from collections.abc import Iterator
@@ -20,24 +20,16 @@ from fastreg.iterative.convex.batch import as_vector
 from fastreg.iterative.convex.rows import check_offsets, read_batch, read_offsets
 from fastreg.iterative.glm import hypotheses
 from fastreg.iterative.glm.families import FAMILIES
+from fastreg.iterative.glm.summary import PENALISED, summary_of
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.linear.second_pass import Intervals
 from fastreg.linear.fit import LinearFit, frozen
 from fastreg.linear.hypotheses import FTest, find_coefficients
 from fastreg.linear.intervals import t_quantile
 from fastreg.linear.ols_result import Prediction
-from fastreg.linear.ols_summary import (
-    alias_note,
-    coefficient_columns,
-    data_notes,
-    listed,
-    penalty_notes,
-)
 from fastreg.linear.rowwise import RowMap
-from fastreg.linear.summary import Section, Summary, number, probability, quantity
+from fastreg.linear.summary import Summary
 from fastreg.moments.equations import row_norms
-
-PENALISED = "normal theory does not apply under a penalty"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -336,57 +328,4 @@ class GLMResult(LinearFit):
 
     def summary(self, level: float = 0.95) -> Summary:
         """A table of the coefficients, with the statistics of the fit. Print it, or display it."""
-        first, family = int(not self.has_intercept), FAMILIES[self.family]
-        target = self.reader.coding.schema.target_labels[0]
-        columns = coefficient_columns(self, level, "t" if family.has_dispersion else "z")
-        shown = ["coef"] if self.alpha else list(columns)
-        section = Section(
-            target,
-            f"{family.name.capitalize()} GLM, {family.link} link, for {target}: "
-            f"{quantity(self.n_obs)} rows",
-            ("(intercept)", *self.names)[first:],
-            {key: (columns[key][0], columns[key][1][0, first:]) for key in shown},
-            list(_statistics(self)),
-        )
-        return Summary([section], list(_notes(self)))
-
-
-def _statistics(fit: GLMResult) -> Iterator[tuple[str, str]]:
-    freedom = "" if math.isnan(fit.df_resid) else f" on {quantity(fit.df_resid)} degrees of freedom"
-    yield "Deviance", number(fit.deviance, 6) + freedom
-    test = "" if math.isnan(fit.model_pvalue) else f", p {probability(fit.model_pvalue)}"
-    yield "Null deviance", f"{number(fit.null_deviance, 6)} (explained {number(fit.d2, 4)}{test})"
-    if FAMILIES[fit.family].has_dispersion:
-        yield "Dispersion", number(fit.dispersion)
-    else:
-        ratio = fit.pearson_chi2 / fit.df_resid if fit.df_resid > 0 else math.nan
-        yield "Dispersion", f"1 (Pearson's estimate {number(ratio, 4)})"
-    criteria = f"AIC {number(fit.aic, 6)}, BIC {number(fit.bic, 6)}"
-    yield "Log-likelihood", f"{number(fit.loglik, 6)} ({criteria})"
-    if fit.alpha:
-        yield "Alpha", number(fit.alpha)
-
-
-def describe_separation(fit: GLMResult) -> str:
-    remedy = "y has only one value" if fit.alpha else "a penalty, alpha > 0, gives finite ones"
-    return (
-        f"Perfect separation: some rows are predicted exactly as {listed(fit.separated)} grow "
-        f"without bound. These estimates are arbitrary and have no standard errors; {remedy}."
-    )
-
-
-def _notes(fit: GLMResult) -> Iterator[str]:
-    yield from data_notes(fit, fit.weight_type)
-    if fit.offset is not None:
-        yield f"Offset: {fit.offset}."
-    if fit.alpha:
-        yield from penalty_notes(fit)
-        yield f"No standard errors: {PENALISED}."
-    elif math.isnan(fit.dispersion):
-        yield "No degrees of freedom are left to estimate errors."
-    if fit.aliased:
-        yield alias_note(fit.aliased)
-    if fit.separated:
-        yield describe_separation(fit)
-    elif not fit.converged:
-        yield f"The fit had not converged after {fit.n_iter:,} iterations."
+        return summary_of(self, level)
