@@ -115,18 +115,20 @@ INLINE void dots_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, double
     if (k < o.rows.count) dots_tile(o, k, 2, start, stop, totals, single);
 }
 
-INLINE void mix_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, double *totals, int single)
+/* direction = factor * base + coef . rows; returns its product with the gradient. */
+INLINE double mix_tile(const fr_operands o, const double *base, ptrdiff_t start, ptrdiff_t stop,
+                       int single)
 {
     vec slopes = {0};
     ptrdiff_t i = start;
     for (; i + 4 * FR_LANES <= stop; i += 4 * FR_LANES) {
         vec sum[4];
-        UNROLLED for (int v = 0; v < 4; v++) sum[v] = o.factor * load(o.gradient + i + v * FR_LANES);
+        UNROLLED for (int v = 0; v < 4; v++) sum[v] = o.factor * load(base + i + v * FR_LANES);
         for (ptrdiff_t k = 0; k < o.rows.count; k++) {
             const char *row = o.rows.data + k * o.rows.stride;
             UNROLLED for (int v = 0; v < 4; v++) {
                 ptrdiff_t at = i + v * FR_LANES;
-                if (single && v * FR_LANES % 16 == 0) __builtin_prefetch(row + 4 * at + AHEAD);
+                if (single && v * FR_LANES % 16 == 0) __builtin_prefetch(row + 4 * at + 2 * AHEAD);
                 sum[v] = multiply_add(cells(row, at, single), splat(o.coef[k]), sum[v]);
             }
         }
@@ -137,13 +139,26 @@ INLINE void mix_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, double 
     }
     double slope = lane_sums(slopes, slopes)[0];
     for (; i < stop; i++) {
-        double sum = o.factor * o.gradient[i];
+        double sum = o.factor * base[i];
         for (ptrdiff_t k = 0; k < o.rows.count; k++)
             sum += o.coef[k] * cell(o.rows.data + k * o.rows.stride, i, single);
         o.direction[i] = sum;
         slope += sum * o.gradient[i];
     }
-    totals[0] += slope;
+    return slope;
+}
+
+/* Rows of floats are long, and memory delivers a few at a time faster than all at once. */
+INLINE void mix_as(fr_operands o, ptrdiff_t start, ptrdiff_t stop, double *totals, int single)
+{
+    const double *base = o.gradient;
+    ptrdiff_t left = o.rows.count;
+    for (o.rows.count = 4; single && left > 4; left -= 4) {
+        mix_tile(o, base, start, stop, single);
+        base = o.direction, o.factor = 1, o.coef += 4, o.rows.data += 4 * o.rows.stride;
+    }
+    o.rows.count = left;
+    totals[0] += mix_tile(o, base, start, stop, single);
 }
 
 static double gaps(const double *above, const double *below, const double *roots, double factor,
