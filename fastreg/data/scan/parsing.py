@@ -9,11 +9,9 @@ import numpy as np
 import polars as pl
 
 from fastreg.data.columns import READERS
-from fastreg.data.inputs import whole
 from fastreg.data.scan import blocks, cells
 from fastreg.data.scan.cells import FLAGS, MISSING, Kind
 from fastreg.data.scan.dialect import Dialect
-from fastreg.data.scan.gathering import FEWEST_ROWS_A_PIECE
 from fastreg.data.scan.roles import Layout, Roles
 from fastreg.data.scan.text_options import TextOptions
 
@@ -75,14 +73,14 @@ class Parser:
             self._check_quotes(block)
             block = re.sub(rb'"[^"]*"', lambda cell: cell[0].replace(b"\n", b" "), block)
         table = self._without_blank_rows(table, block)
-        if table.n_chunks() > max(table.height / FEWEST_ROWS_A_PIECE, 1):
+        if max(table.n_chunks("all")) > 1:
+            # One copy while the block is in the cache costs less than reading columns in pieces.
             table = table.rechunk()
         columns: dict[int, Any] = {
             at: READERS["polars"](table.get_column(str(at))) for at in self.kinds
         }
         for at in map(int, self.keys["number"] if self.missing_numbers else ()):
-            numbers = whole(columns[at])
-            columns[at] = np.where(np.isin(numbers, self.missing_numbers), np.nan, numbers)
+            columns[at] = np.where(np.isin(columns[at], self.missing_numbers), np.nan, columns[at])
         return n_lines, table.height, columns
 
     def _read(

@@ -10,7 +10,6 @@ from typing import Any
 from fastreg.data.categories import Coded
 from fastreg.data.columns import Column
 from fastreg.data.frames import Frame
-from fastreg.data.inputs import whole
 from fastreg.data.scan import blocks, cells, footers, forked
 from fastreg.data.scan.cells import Kind
 from fastreg.data.scan.dialect import Dialect, detect
@@ -64,7 +63,7 @@ class TextReader:
                 for block, n_lines, n_rows, columns in parsed:
                     line += n_lines
                     if is_watched:
-                        watch.add(block, whole(columns[watch.target]))
+                        watch.add(block, columns[watch.target])
                     found = [self._levelled(at, kinds[at], columns[at], parser) for at in kinds]
                     done = (size if file.closed else file.tell()) / size if size else None
                     yield layout.split(Frame("numpy", names, n_rows, found.__getitem__), done)
