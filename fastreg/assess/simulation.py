@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.linalg.blas import dnrm2
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastreg.assess.candidates import Candidates, Planes
@@ -34,9 +35,9 @@ def _draw(
             f"and a truth of shape {truth.shape}"
         )
     noise = (data.y - truth).ravel()
-    if not math.isfinite(squares := np.einsum("n,n", noise, noise)):
+    if not math.isfinite(length := dnrm2(noise)):
         raise ValueError("generator returned NaN or infinity in y or truth")
-    return data, truth.ravel(), squares
+    return data, truth.ravel(), length * length
 
 
 def _refit(candidates: Candidates, test: Rows, train: Rows) -> Floats:
