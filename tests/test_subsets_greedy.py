@@ -65,6 +65,18 @@ def test_no_single_move_improves_on_stepwise(kind):
             assert oracle.fit(other)[0] >= found.rss[len(other)] * (1 - 1e-7) - 1e-20
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("method", ["backward", "stepwise"])
+def test_smooth_spectra_of_low_rank_are_not_fitted_exactly(method, seed):
+    rng, grid = np.random.default_rng(seed), np.linspace(0, 1, 90)
+    X = rng.random((300, 12)) @ np.exp(-(((grid - rng.random((12, 1))) / 0.1) ** 2))
+    y = X[:, 45] + X[:, -3] + 0.05 * rng.standard_normal(300)
+    found = fr.best_subset(X, y, method=method)
+    least = Enumeration(X, y).fit(range(90))[0]
+    assert_allclose([found.rss[size] for size in range(12, 91)], least, rtol=1e-3)
+    assert found.size <= 12
+
+
 def test_runners_up_are_the_other_moves():
     X, y = subset_problem("correlated", 8, seed=4)
     oracle, found = Enumeration(X, y), fr.best_subset(X, y, method="forward", n_best=3)

@@ -23,14 +23,18 @@ from fastreg.kernels.arrays import Floats, Integers, Numbers
 from fastreg.linear.fit import LinearFit, Path, Reader
 from fastreg.linear.lasso.fitting import lasso_path
 from fastreg.linear.ridge_path import ridge_path
+from fastreg.linear.small import plain_solution
 from fastreg.linear.subsets.columns import features_of
 from fastreg.linear.subsets.result import SubsetResult
 from fastreg.moments.coding import all_levels
+from fastreg.moments.sums import Sums
 from fastreg.selection.fit import UnequalScalesWarning
 from fastreg.selection.lasso import lasso_cv
 from fastreg.selection.subsets import best_subset
 
 GRID_SIZE = 50
+# Beyond this many penalties, one decomposition costs less than a factor for each.
+MOST_PLAIN_FITS = 8
 # By exact type, since a subclass may fit something else.
 PATHS: dict[type, Callable[..., Path]] = {
     Ridge: ridge_path,
@@ -255,6 +259,26 @@ class Candidates:
             return None
         alphas = self.values if self.parameter else _as_array([getattr(self.estimator, "alpha", 0)])
         return None if alphas.dtype == object else alphas.astype(np.float64)
+
+    @cached_property
+    def few_alphas(self) -> list[float]:
+        """The `ridge_alphas`, or none unless it pays to solve for each."""
+        alphas = self.ridge_alphas()
+        if alphas is None or len(alphas) > MOST_PLAIN_FITS:
+            return []
+        return alphas.tolist() if ((alphas >= 0) & (alphas < np.inf)).all() else []
+
+    def fill_plainly(self, planes: Floats, sums: Sums) -> bool:
+        """With each candidate's `[intercept, coef]` for each target, from sums without categories.
+
+        False unless they are a few plain ridges, and well conditioned.
+        """
+        centre = self.estimator.fit_intercept
+        for at, alpha in enumerate(self.few_alphas):
+            if (fit := plain_solution(sums, centre, None, alpha, False, sums.weight)) is None:
+                return False
+            planes[at] = fit[0][:, : planes.shape[2]]
+        return bool(self.few_alphas)
 
     @cached_property
     def _path_options(self) -> dict[str, Any]:

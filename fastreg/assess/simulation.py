@@ -1,7 +1,7 @@
 """Squared bias, variance and noise, from a generator whose truth is known."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby, islice
 from operator import attrgetter
@@ -14,11 +14,15 @@ from sklearn.utils.parallel import Parallel, delayed
 from fastreg.assess.candidates import Candidates, Planes
 from fastreg.assess.refits import fit_any, ignoring_unseen_levels, predict_any
 from fastreg.assess.rows import Rows
+from fastreg.data.source import plain_source
 from fastreg.kernels.arrays import Floats
+from fastreg.linear.small import plain_reader
+from fastreg.moments.accumulate import summarise
 
 Generator: TypeAlias = Callable[[np.random.Generator, int], tuple[Any, Any, Any]]
 
 MOST_PREDICTIONS = 1 << 15
+MOST_PLAIN_COLUMNS = 64
 
 
 def _draw(
@@ -45,12 +49,24 @@ def _refit(candidates: Candidates, test: Rows, train: Rows) -> Floats:
     return predict_any(models, test.X, test.targets.shape)
 
 
+def _fit(candidates: Candidates, train: Rows) -> Sequence[Planes]:
+    """Narrow arrays skip the estimator, whose own checks would take as long as a small fit."""
+    own = candidates.estimator
+    is_plain = candidates.few_alphas and own.categorical is None and own.missing == "error"
+    source = plain_source(train.X, train.y, None) if is_plain else None
+    if source is not None and (p := source.schema.n_inputs) <= MOST_PLAIN_COLUMNS:
+        planes = np.empty((len(candidates), source.schema.n_targets, 1 + p))
+        if candidates.fill_plainly(planes, summarise(source).sums):
+            return [Planes(plain_reader(p, *train.y.shape[1:]), planes[..., 0], planes[..., 1:])]
+    return candidates.fit_linear(train.X, train.y).models
+
+
 def _fit_in_batches(candidates: Candidates, test: Rows, sets: Iterator[Rows]) -> Iterator[Floats]:
     """Linear models that read rows alike predict in one product."""
     size = max(1, MOST_PREDICTIONS // (len(candidates) * test.y.size))
-    while fits := [candidates.fit_linear(train.X, train.y) for train in islice(sets, size)]:
+    while fits := [planes for train in islice(sets, size) for planes in _fit(candidates, train)]:
         each = []
-        for reader, alike in groupby((p for fit in fits for p in fit.models), attrgetter("reader")):
+        for reader, alike in groupby(fits, attrgetter("reader")):
             _, intercepts, coefs = zip(*alike, strict=True)
             planes = Planes(reader, np.concatenate(intercepts), np.concatenate(coefs))
             each.append(planes.predict(reader.source(test.X)))

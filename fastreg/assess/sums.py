@@ -12,10 +12,8 @@ from fastreg.data.faults import refuse_no_rows
 from fastreg.data.lazy import cached_property
 from fastreg.data.schema import Schema
 from fastreg.kernels.arrays import Floats, Integers
-from fastreg.kernels.linear.plain_fit import fit_plainly
 from fastreg.kernels.selection.resampling import add_chosen
 from fastreg.kernels.sums import add_shifted
-from fastreg.moments.equations import LARGEST_DOUBLE_INFLATION
 from fastreg.moments.folds import FoldSums, fill_unseen
 from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums, merge_sums
@@ -24,8 +22,6 @@ from fastreg.selection.fit import each_fold, mean_squares
 # The folds of two training sets and a test set.
 Draw: TypeAlias = tuple[Integers, Integers, Integers]
 
-# Beyond this many penalties, one decomposition costs less than a factor for each.
-MOST_PLAIN_FITS = 8
 MOST_COEFFICIENTS, FEWEST_DRAWS_AT_ONCE = 1 << 18, 16
 
 
@@ -103,6 +99,10 @@ class StoredFolds(SumsTrials):
             add_shifted(total, self.folds.total.shift, part.products, part.shift)
         return products
 
+    def _total(self, chosen: Integers) -> Sums:
+        """Quicker than `_merged`, but without the counts of rows."""
+        return Sums(self.folds.total.shift, add_chosen(self._stacked, chosen), 0, 0, 0.0)
+
     def _merged(self, chosen: Integers) -> Sums:
         return merge_sums([self.parts[index] for index in chosen])
 
@@ -122,32 +122,18 @@ class StoredFolds(SumsTrials):
 
         return Errors.of_folds(self.map(self.count, score))
 
-    @cached_property
-    def _plain_alphas(self) -> list[float]:
-        alphas = None if self.schema.categories else self.candidates.ridge_alphas()
-        if alphas is None or len(alphas) > MOST_PLAIN_FITS:
-            return []
-        return alphas.tolist() if ((alphas >= 0) & (alphas < np.inf)).all() else []
-
     def _fill_planes(self, planes: Floats, chosen: Integers) -> bool:
         """With each candidate's `[intercept, coef]` for each target. False if no row is usable."""
-        if alphas := self._plain_alphas:
-            products, shift = add_chosen(self._stacked, chosen), self.folds.total.shift
-            centre = self.candidates.estimator.fit_intercept
-            for at, alpha in enumerate(alphas if products.item(0) else ()):
-                fit = fit_plainly(products, shift, centre, None, alpha, 0, LARGEST_DOUBLE_INFLATION)
-                if fit is None:
-                    break
-                planes[at] = fit[0][:, : planes.shape[2]]
-                if at == len(alphas) - 1:
-                    return True
+        is_plain = self.candidates.few_alphas and not self.schema.categories
+        if is_plain and self.candidates.fill_plainly(planes, self._total(chosen)):
+            return True
         if (general := self._fit(chosen)) is not None:
             planes[..., 0], planes[..., 1:] = general.intercepts, general.coefs
         return general is not None
 
     def _pair_squares(self, draws: Sequence[Draw]) -> tuple[Floats, float]:
         """The test sets' total squared errors, of the two fits and of their average; and weight."""
-        shift, p, k = self.folds.total.shift, self.schema.starts[-1], self.schema.n_targets
+        p, k = self.schema.starts[-1], self.schema.n_targets
         planes = np.zeros((len(draws), 3, len(self.candidates), k, 1 + p))
 
         def fit(at: int) -> bool:
@@ -160,7 +146,7 @@ class StoredFolds(SumsTrials):
         coefs, intercepts = flat[..., 1:].copy(), flat[..., 0].copy()
         means, weights = np.zeros(intercepts.shape), np.zeros(len(draws))
         for at in fitted.tolist():
-            tested = Sums(shift, add_chosen(self._stacked, draws[at][2]), 0, 0, 0.0)
+            tested = self._total(draws[at][2])
             if weight := tested.weight:
                 means[at], weights[at] = mean_squares(tested, coefs[at], intercepts[at]), weight
         return np.einsum("d,dmk->m", weights, means).reshape(3, -1) / k, weights.sum()

@@ -18,6 +18,7 @@ from fastreg.kernels.arrays import Integers
 from fastreg.kernels.subsets.criteria import best_by
 from fastreg.kernels.subsets.tree import MOST_COLUMNS
 from fastreg.kernels.turns import takes_turns
+from fastreg.linear.fit import with_fields
 from fastreg.linear.ols import WeightType
 from fastreg.linear.problem import Problem
 from fastreg.linear.subsets.clock import Clock
@@ -151,18 +152,18 @@ def best_subset(
             outcome = run_refits(candidates, plan, holdout, clock, estimator, scoring)
         else:
             outcome = run_least_squares(candidates, plan, holdout, clock)
-    shortlist = Shortlist(
-        schema,
-        candidates.columns[outcome.columns],
-        outcome.sums,
-        problem.fit_intercept,
-        problem.weighted,
-        weight_type,
-        problem.drops_missing,
-        unknown,
-        levels,
-    )
-    result = _conclude(outcome, shortlist, plan, name, rule, size, clock.ran_out)
+    kept = {
+        "whole": schema,
+        "columns": candidates.columns[outcome.columns],
+        "sums": outcome.sums,
+        "fit_intercept": problem.fit_intercept,
+        "weighted": problem.weighted,
+        "weight_type": weight_type,
+        "drops_missing": problem.drops_missing,
+        "unknown": unknown,
+        "reference": levels,
+    }
+    result = _conclude(outcome, with_fields(Shortlist, kept), plan, name, rule, size, clock.ran_out)
     if clock.ran_out and not result.optimal:
         warnings.warn(_describe_stop(result, seconds), ConvergenceWarning, stacklevel=2)
     return result
@@ -292,18 +293,19 @@ def _conclude(
     if findings.floors is not None:
         bounds = {k: subsets[0].rss for k, subsets in ranked.items()}
         bounds |= {k: min(floor, bounds[k]) for k, floor in findings.floors.items() if k in bounds}
-    return SubsetResult(
-        ranked=ranked,
-        chosen=chosen,
-        method=plan.method,
-        criterion="rss" if size is not None and held_out is None else criterion,
-        optimal=findings.gap == 0 and not (ran_out and held_out is not None),
-        gap=findings.gap,
-        rss_bounds=bounds,
-        held_out=held_out,
-        criteria=criteria,
-        shortlist=shortlist,
-    )
+    fields = {
+        "ranked": ranked,
+        "chosen": chosen,
+        "method": plan.method,
+        "criterion": "rss" if size is not None and held_out is None else criterion,
+        "optimal": findings.gap == 0 and not (ran_out and held_out is not None),
+        "gap": findings.gap,
+        "rss_bounds": bounds,
+        "held_out": held_out,
+        "criteria": criteria,
+        "shortlist": shortlist,
+    }
+    return with_fields(SubsetResult, fields)
 
 
 def _describe_stop(result: SubsetResult, seconds: float | None) -> str:

@@ -13,13 +13,13 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.tuple cimport PyTuple_New
 from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
 from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport memset
+from libc.string cimport memmove, memset
 
 from fastreg.kernels.dispatch cimport lanes
 from fastreg.kernels.double_double cimport Pairs, pairs_at
 from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
-from fastreg.kernels.subsets.board cimport exact_fit
+from fastreg.kernels.subsets.board cimport exact_fit, tie
 from fastreg.kernels.subsets.loops cimport FR_RUN_STEP, fr_subset_loops, fr_subset_loops_for
 from fastreg.kernels.subsets.walk cimport Measure, place
 
@@ -32,6 +32,10 @@ cdef double MOST_INFLATION_UNDONE = 1e8
 cdef double MOST_NOISE = 1e-4
 # What is left of an alias counts as rounding up to this multiple of its squared noise.
 cdef double MOST_EXCESS = 1e3
+# Columns are swept in order, but those with far smaller pivots wait, or coefficients would explode.
+cdef double LEAST_PIVOT_SHARE = 1e-3
+# As a share of y'y, a larger residual sum is real, however large the coefficients are.
+cdef double MOST_DOUBT = 1e-12
 # In a trial, which is in double, a pivot that shrinks to this share is rounding error.
 cdef double SMALLEST_TRIAL_PIVOT = 1e-11
 # A smaller sweep takes less time than getting the GIL back can.
@@ -147,19 +151,31 @@ cdef class Tableau(Measure):
 
     cdef int settle(self) except -1:
         """Activate the members' columns that are no aliases, and list the others."""
-        cdef Py_ssize_t term, j
-        self.n_dormant = 0
+        cdef Py_ssize_t p = self.p, count = 0, term, i, j
+        cdef int64_t* waiting = self.dormant
+        cdef double largest
         for term in range(self.n_terms):
             for j in range(self.starts[term], self.starts[term + 1] if self.member[term] else 0):
-                if self.active[j]:
-                    continue
-                if self.at(j, j) > self.doubt(j):
-                    self.sweep(j)
-                else:
-                    self.dormant[self.n_dormant] = j
-                    self.n_dormant += 1
-        loops.doubts(self.cells.high, self.cells.n_columns, self.p, self.active, self.noise,
-                     self.doubts)
+                waiting[count] = j
+                count += not self.active[j]
+        self.n_dormant = 0
+        while count:
+            largest, i = 0, 0
+            for j in range(count):
+                largest = max(largest, self.at(waiting[j], waiting[j]))
+            while i < count - 1 and self.at(waiting[i], waiting[i]) < LEAST_PIVOT_SHARE * largest:
+                i += 1
+            j = waiting[i]
+            memmove(waiting + 1, waiting, i * sizeof(int64_t))
+            waiting += 1
+            count -= 1
+            if self.at(j, j) > self.doubt(j):
+                self.sweep(j)
+            else:
+                self.dormant[self.n_dormant] = j
+                self.n_dormant += 1
+        loops.doubts(self.cells.high, self.cells.n_columns, p, self.active, self.noise, self.doubts)
+        self.doubts[p] = min(self.doubts[p], max(MOST_DOUBT, MOST_EXCESS * self.noise[p] ** 2))
         return 0
 
     cpdef move_to(self, tuple terms):
@@ -320,7 +336,12 @@ cdef class Tableau(Measure):
         cdef double rss = self.at(p, p), share = 0, pivot, product
         if (leaving >= 0 and (self.n_dormant or self.width(leaving) > 1)
                 or entering >= 0 and self.width(entering) > 1):
-            rss = self.trial(leaving, entering, &df)
+            # An alias that is swapped in cannot lower the residual sum.
+            if self.is_ranked or min(leaving, entering) < 0 or not self.is_idle(entering):
+                rss = self.trial(leaving, entering, &df)
+            # Of equal removals an idle term's comes first, which keeps the well-conditioned basis.
+            if entering < 0 and self.n_dormant and not self.is_idle(leaving):
+                return self.ranked(max(rss, self.at(p, p), self.doubts[p]), df) * (1 + 4 * tie())
             return self.ranked(max(rss, self.doubts[p]), df)
         i = self.starts[leaving] if leaving >= 0 else p
         if leaving >= 0:
@@ -336,6 +357,14 @@ cdef class Tableau(Measure):
                 rss -= product * product / pivot
                 df += 1
         return self.ranked(max(rss, self.doubts[p]), df)
+
+    cdef bint is_idle(self, Py_ssize_t term) noexcept:
+        """Whether all its columns are aliases of the active ones."""
+        cdef Py_ssize_t j
+        for j in range(self.starts[term], self.starts[term + 1]):
+            if self.active[j] or self.at(j, j) > self.doubts[j]:
+                return False
+        return True
 
     cdef inline Py_ssize_t width(self, Py_ssize_t term) noexcept:
         return self.starts[term + 1] - self.starts[term]
