@@ -1,7 +1,8 @@
 """Coordinate descent finds the support, and conjugate gradients on it speed up the sweeps."""
 
-from libc.math cimport fabs, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from fastreg.kernels.dispatch cimport simd
 from fastreg.kernels.lasso.penalty_terms cimport (
@@ -10,6 +11,8 @@ from fastreg.kernels.lasso.penalty_terms cimport (
 cdef Py_ssize_t MOST_GRADIENT_STEPS = 100
 # While each sweep moves less than this share of the last, conjugate gradients would do no better.
 cdef double QUICK = 0.65
+# And while it moves less than this share, a guess at the support will pay for itself.
+cdef double QUICK_TO_GUESS = 0.75
 
 
 cdef int descend(Iterate point, double share, double most_sweeps) except -1 nogil:
@@ -40,6 +43,23 @@ cdef int descend(Iterate point, double share, double most_sweeps) except -1 nogi
         conjugate_gradients(point, max(0.1 if 400 * n_changed > point.n_candidates else 1e-4,
                                        min(2 * point.tol / error, 0.3)))
         stride = 0
+
+
+cdef int guess_support(Iterate point, double share) except -1 nogil:
+    """Sweep until the support settles. If that is slow, go back: a poor guess costs removals."""
+    cdef Py_ssize_t n_changed = point.n_usable, size = point.columns.count * sizeof(double)
+    cdef double stride = INFINITY, previous
+    memcpy(point.spare, point.coef, size)
+    point.choose_candidates(0)
+    while n_changed > 1 and point.n_iter + 1 < point.max_iter:
+        previous, stride = stride, sweep(point, &n_changed)
+        if not stride < QUICK_TO_GUESS * previous:
+            memcpy(point.coef, point.spare, size)
+            point.refresh()
+            break
+    point.find_slopes(point.order, point.n_usable)
+    point.choose_candidates(min(share, 0.9))
+    return 0
 
 
 cdef double missed_force(Iterate point) except -1 nogil:

@@ -12,11 +12,13 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from fastreg.kernels.lasso.active_set cimport drop_stuck_members, pivot
-from fastreg.kernels.lasso.descent cimport descend, missed_force
+from fastreg.kernels.lasso.descent cimport descend, guess_support, missed_force
 from fastreg.kernels.lasso.penalty_terms cimport clipped, segment
 
 # An exact solve is tried first if it costs fewer sweeps than descent could hope to need.
 cdef double FEWEST_SWEEPS = 40
+# From this cost on, it starts from the support that a few sweeps find.
+cdef double SWEEPS_WORTH_A_GUESS = 15
 cdef Py_ssize_t LARGEST_FACTOR = 8192
 cdef Py_ssize_t MOST_STALLS = 3
 # Above any slope, yet finite, so that a penalty factor of zero still cancels it.
@@ -102,6 +104,8 @@ cdef class Solver:
         cdef bint exact = sweeps < max(FEWEST_SWEEPS, 4 * self.wasted_sweeps)
         if not exact and earlier:
             extrapolate(point, earlier, stride)
+        elif exact and not self.factor.size and sweeps > SWEEPS_WORTH_A_GUESS:
+            guess_support(point, share)
         return self.converge(point, share, exact, sweeps) + point.hidden_gap()
 
     cdef double converge(self, Iterate point, double share, bint exact,

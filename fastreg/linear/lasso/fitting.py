@@ -32,6 +32,7 @@ from fastreg.linear.lasso.working_set import FEW_COLUMNS, PoolFullError
 from fastreg.linear.problem import FEW_FEATURES, Problem
 from fastreg.linear.ridge import check_alphas
 from fastreg.moments.coding import all_levels
+from fastreg.moments.equations import row_norms
 from fastreg.moments.sums import Sums
 
 Answer = TypeVar("Answer")
@@ -44,7 +45,7 @@ MANY_ROWS, CHEAP_GRAM_COLUMNS = 50_000, 512
 # And here it costs less than choosing a working set.
 CHEAP_GRAM_WORK = 5e7
 # Three columns in four exceed this z-score by chance.
-SAMPLED_ROWS, LOW_Z_SCORE = 16, 0.32
+LOW_Z_SCORE, SAMPLED_PAIRS = 0.32, 8
 
 
 def uses_gram(problem: Problem) -> bool:
@@ -126,12 +127,12 @@ class StartShapeError(ValueError):
 
 def _lets_noise_in(table: Table, penalty: Penalty, alpha: float) -> bool:
     """Whether most columns would enter by chance alone, as judged from a few rows' spreads."""
+    sample = read_block(table, 0, 2 * SAMPLED_PAIRS).T
     with np.errstate(all="ignore"):
-        spreads = read_block(table, 0, SAMPLED_ROWS).std(axis=0)
-        chance = (
-            spreads[-1] / math.sqrt(table.n_rows) * (1 if penalty.standardize else spreads[1:-1])
-        )
-        entering = alpha * penalty.l1_ratio * penalty.terms[:, L1] < LOW_Z_SCORE * chance
+        spreads = row_norms(sample[:, ::2] - sample[:, 1::2]) / math.sqrt(2 * SAMPLED_PAIRS)
+        chance = LOW_Z_SCORE * spreads[-1] / math.sqrt(table.n_rows)
+        chance *= 1 if penalty.standardize else spreads[1:-1]
+        entering = alpha * penalty.l1_ratio * penalty.terms[:, L1] < chance
     return bool(2 * np.count_nonzero(entering) > len(entering))
 
 
