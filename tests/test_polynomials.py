@@ -267,6 +267,20 @@ def test_degrees_are_scored_as_by_refits(estimator, cv):
     assert_allclose(model.coef_, best.coef_)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize(("p", "highest", "n_values"), [(1, 10, 999), (5, 3, 999), (5, 3, 3)])
+def test_many_or_dependent_terms_are_scored_as_by_numpy(p, highest, n_values):
+    X, y, _ = curved(600, p)
+    X[:, 0], Y = np.round(100 * X[:, 0]) % n_values / n_values, np.c_[y, np.sin(y)]
+    X = (X - X.mean(axis=0)) / np.ptp(X, axis=0) * 2
+    found = fr.polynomial(X, Y, "cv", max_degree=highest, cv=3).degrees.fold_errors
+    for fold, (train, test) in enumerate(fr.Folds(3).split(X)):
+        for degree in range(highest + 1):
+            terms = PolynomialFeatures(degree).fit_transform(X)
+            errors = Y[test] - terms[test] @ np.linalg.lstsq(terms[train], Y[train], 1e-11)[0]
+            assert found[degree, fold] == pytest.approx(np.mean(errors**2), rel=1e-6)
+
+
 def test_degree_with_an_estimator_that_cross_validates_too():
     X, y, _ = curved()
     for estimator in fr.LassoCV(alphas=10), fr.SubsetRegression():
