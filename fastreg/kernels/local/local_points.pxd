@@ -15,7 +15,7 @@ cdef class PointTable:
     cdef double row_mass
     cdef bint is_even  # whether the rows' masses are all equal
     cdef const int64_t[::1] sorting
-    cdef double[::1] fixed, weighed  # own what follows
+    cdef object fixed, weighed  # arrays that hold what follows
     cdef double* targets
     cdef double* masses_by_row
     cdef int64_t* places

@@ -6,6 +6,7 @@ from libc.math cimport INFINITY, floor
 from libc.string cimport memcpy
 
 from fastreg.kernels.dispatch cimport FR_ROW_STEP
+from fastreg.kernels.fresh cimport values_of
 
 # The fourth power of a scaled coordinate must not overflow.
 cdef double FARTHEST = 1e30
@@ -39,9 +40,10 @@ cdef class PointTable:
             raise ValueError("the targets, masses or units do not match the rows")
         self.n_rows, self.n_dims, self.ld, self.sorting = n_rows, p, n_rows + FR_ROW_STEP, order
         self.fixed = empty(4 * n_rows + 1 + 2 * p)
-        self.targets, self.masses_by_row = &self.fixed[0], &self.fixed[n_rows]
-        self.places, self.mass_before = <int64_t*>&self.fixed[2 * n_rows], &self.fixed[3 * n_rows]
-        self.origin, self.units = &self.fixed[4 * n_rows + 1], &self.fixed[4 * n_rows + 1 + p]
+        self.targets = values_of(self.fixed)
+        self.masses_by_row, self.mass_before = self.targets + n_rows, self.targets + 3 * n_rows
+        self.places = <int64_t*>self.targets + 2 * n_rows
+        self.origin, self.units = self.mass_before + n_rows + 1, self.mass_before + n_rows + 1 + p
         memcpy(self.units, &units[0], p * sizeof(double))
         self.new_table()
         cdef double[LEVEL_ROWS] some
@@ -65,7 +67,7 @@ cdef class PointTable:
 
     cdef void new_table(self) except *:
         self.weighed = empty((COORDINATES + self.n_dims) * self.ld + self.n_rows)
-        self.cells = &self.weighed[0]
+        self.cells = values_of(self.weighed)
         self.weights_by_row = self.cells + (COORDINATES + self.n_dims) * self.ld
 
     cdef void merge_rows(self, const double[:, :] x) noexcept nogil:
@@ -149,12 +151,13 @@ cdef class PointTable:
         """For each row in the order given, its own value or its point's."""
         if values.shape[0] != (self.n if by_point else self.n_rows):
             raise ValueError("the values do not match the rows")
-        cdef double[::1] out = empty(self.n_rows)
+        array = empty(self.n_rows)
+        cdef double* out = values_of(array)
         cdef Py_ssize_t i
         with nogil:
             for i in range(self.n_rows):
                 out[self.sorting[i]] = values[self.places[i] if by_point else i]
-        return out.base
+        return array
 
     def mass_of(self, double span):
         """The mass of `floor(span * n)` rows, a shade less so that rounding cannot miss it."""
@@ -168,29 +171,29 @@ cdef class PointTable:
 
     @property
     def y(self):
-        return self.fixed.base[: self.n_rows]
+        return self.fixed[: self.n_rows]
 
     @property
     def row_masses(self):
-        return self.fixed.base[self.n_rows : 2 * self.n_rows]
+        return self.fixed[self.n_rows : 2 * self.n_rows]
 
     @property
     def place(self):
-        return self.fixed.base[2 * self.n_rows : 3 * self.n_rows].view(np.int64)
+        return self.fixed[2 * self.n_rows : 3 * self.n_rows].view(np.int64)
 
     @property
     def row_weights(self):
-        return self.weighed.base[-self.n_rows :]
+        return self.weighed[-self.n_rows :]
 
     @property
     def masses(self):
-        return self.weighed.base[MASSES * self.ld :][: self.n]
+        return self.weighed[MASSES * self.ld :][: self.n]
 
     @property
     def weights(self):
-        return self.weighed.base[WEIGHTS * self.ld :][: self.n]
+        return self.weighed[WEIGHTS * self.ld :][: self.n]
 
     @property
     def coordinates(self):
-        return np.ndarray((self.n, self.n_dims), float, self.weighed.base,
+        return np.ndarray((self.n, self.n_dims), float, self.weighed,
                           8 * COORDINATES * self.ld, (8, 8 * self.ld))

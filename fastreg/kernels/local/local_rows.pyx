@@ -110,30 +110,43 @@ def taper(PointTable points not None, double[::1] sizes not None, double scale):
             sizes[i] = 1 - share * share
 
 
-def held_out_errors(const double[:, ::1] found, const int64_t[::1] slots, const double[::1] y,
-                    const double[::1] left_out, const unsigned char[::1] is_whole,
-                    double[::1] errors):
-    """Set each row's error if so much weight were left out of the fit at its slot of `found`.
+cdef class HeldOut:
+    """Rows that each leave so much weight out of the fit at their slot, or their whole point."""
 
-    Returns the rows that leave with their whole point, and for which that is too inexact.
-    """
-    cdef const Estimate* estimate
-    cdef double leverage
-    cdef Py_ssize_t i
-    alone = []
-    for i in range(slots.shape[0]):
-        estimate = <const Estimate*>&found[slots[i], 0]
-        leverage = estimate.leverage * left_out[i]
-        errors[i] = (y[i] - estimate.value) / max(1 - leverage, 1e-12)
-        if leverage > LARGEST_LEVERAGE and is_whole[i]:
-            alone.append(i)
-    return alone
+    cdef const int64_t[::1] slots
+    cdef const double[::1] y, weights, left_out
+    cdef const unsigned char[::1] is_whole
+    cdef int64_t[::1] alone
+    cdef double cap
 
+    def __init__(self, slots, y, weights, left_out, is_whole, cap):
+        self.slots, self.y, self.weights, self.left_out = slots, y, weights, left_out
+        self.is_whole, self.cap, self.alone = is_whole, cap, empty(len(slots), np.int64)
 
-def capped_mean_square(const double[::1] errors, const double[::1] weights, double cap):
-    cdef double total = 0, weight = 0
-    cdef Py_ssize_t i
-    for i in range(errors.shape[0]):
-        total += weights[i] * min(fabs(errors[i]), cap) ** 2
-        weight += weights[i]
-    return total / weight
+    def squares(self, const double[:, ::1] found not None):
+        """The weighted sum of the capped squared errors; and the rows that it omits, or None.
+
+        Those leave with their whole point, and their leverage is too near one.
+        """
+        cdef const Estimate* estimate
+        cdef double leverage, error, total = 0
+        cdef Py_ssize_t i, count = 0
+        with nogil:
+            for i in range(self.slots.shape[0]):
+                estimate = <const Estimate*>&found[self.slots[i], 0]
+                leverage = estimate.leverage * self.left_out[i]
+                if leverage > LARGEST_LEVERAGE and self.is_whole[i]:
+                    self.alone[count] = i
+                    count += 1
+                else:
+                    error = fabs(self.y[i] - estimate.value) / max(1 - leverage, 1e-12)
+                    total += self.weights[i] * min(error, self.cap) ** 2
+        return total, self.alone.base[:count] if count else None
+
+    def refitted(self, const int64_t[::1] rows not None, const double[:, ::1] found not None):
+        """The same sum over these rows, from fits that left them out."""
+        cdef double total = 0
+        cdef Py_ssize_t i
+        for i in range(rows.shape[0]):
+            total += self.weights[rows[i]] * min(fabs(self.y[rows[i]] - found[i, 0]), self.cap) ** 2
+        return total

@@ -7,16 +7,20 @@ exp(-t² / 2) times a series in t, and needs one sum. The anchor moves on every 
 which bounds the cancellation; a fit that would still lose digits is solved directly.
 """
 
+import numpy as np
+
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
+from fastreg.kernels.fresh cimport values_of
 from fastreg.kernels.local.local_points cimport COORDINATES, PointTable
 from fastreg.kernels.local.local_window cimport (
     FR_BATCH, FR_EDGE, FR_GAUSSIAN_END, FR_GAUSSIAN_TERMS, FR_RUN, Estimate, Window, fr_batch,
     fr_power_sums, fr_sweep, loops,
 )
-from fastreg.kernels.scratch cimport release, zeroed
+
+cdef object empty = np.empty
 
 cdef enum:
     # Smaller windows are faster solved directly.
@@ -49,6 +53,7 @@ cdef inline Py_ssize_t seek(const double* values, Py_ssize_t n, Py_ssize_t at,
 cdef class Stretches:
     """The middle and the last x of the shortest stretch from each point that has this mass."""
 
+    cdef object memory
     cdef double* middles
     cdef double* lasts
     cdef Py_ssize_t count
@@ -57,7 +62,8 @@ cdef class Stretches:
         cdef Py_ssize_t n = points.n, first = 0, last = 0
         cdef const double* x = points.cells + COORDINATES * points.ld
         cdef const double* before = points.mass_before
-        self.middles = <double*>zeroed(2 * n, sizeof(double))
+        self.memory = empty(2 * n)
+        self.middles = values_of(self.memory)
         self.lasts = self.middles + n
         with nogil:
             while first < n:
@@ -69,9 +75,6 @@ cdef class Stretches:
                 self.middles[first] = (x[first] + self.lasts[first]) / 2
                 first += 1
         self.count = first
-
-    def __dealloc__(self):
-        release(self.middles)
 
 
 cdef class Sweep(Window):
@@ -96,7 +99,7 @@ cdef class Sweep(Window):
             if self.shape.inner else FR_GAUSSIAN_TERMS)
 
     def fit(self, Py_ssize_t start, Py_ssize_t stop):
-        if not 0 <= start <= stop <= self.queries.shape[0]:
+        if not 0 <= start <= stop <= self.n_queries:
             raise IndexError("queries out of range")
         self.sweep.scale = 0  # no anchor, so that rounding does not depend on earlier calls
         while start < stop:
@@ -123,7 +126,7 @@ cdef class Sweep(Window):
         cdef const double* x = self.sweep.x
         cdef Py_ssize_t* ends = self.ends
         cdef Py_ssize_t n = self.n, slot = self.n_waiting, skip = self.leaves_out
-        cdef double query = self.queries[q, 0], radius = self.radius_at(q, query), reach, gap = 0
+        cdef double query = self.coordinate(q, 0), radius = self.radius_at(q, query), reach, gap = 0
         cdef bint is_compact = self.shape.inner
         ends[1] = seek(x, n, ends[1], query)
         if is_compact:
@@ -203,5 +206,5 @@ cdef class Sweep(Window):
         self.runs.count = (stop - start + FR_RUN - 1) // FR_RUN
         for run in range(self.runs.count):
             self.runs.starts[run] = start + run * FR_RUN
-        self.keep(q, self.estimate(&self.queries[q, 0], radius))
+        self.keep(q, self.estimate(self.queries + q, radius))
         self.work += stop - start

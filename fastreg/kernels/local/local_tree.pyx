@@ -192,7 +192,7 @@ cdef class Neighbourhood(Window):
 
     def fit(self, Py_ssize_t start, Py_ssize_t stop):
         """The clusters `start:stop`."""
-        cdef Py_ssize_t n = self.queries.shape[0], q
+        cdef Py_ssize_t n = self.n_queries, q
         if not 0 <= start <= stop <= padded(n, CLUSTER) // CLUSTER:
             raise IndexError("clusters out of range")
         self.held, self.bound = INFINITY, 0  # so that rounding does not depend on earlier calls
@@ -228,9 +228,9 @@ cdef class Neighbourhood(Window):
         cdef double spread = 0, radius = 0, low, high, reach
         cdef Py_ssize_t q, j
         for j in range(self.n_dims):
-            low = high = self.queries[start, j]
+            low = high = self.coordinate(start, j)
             for q in range(start, stop):
-                low, high = min(low, self.queries[q, j]), max(high, self.queries[q, j])
+                low, high = min(low, self.coordinate(q, j)), max(high, self.coordinate(q, j))
             self.centre[j] = (low + high) / 2
         for q in range(start, stop):
             spread = max(spread, self.distance(q, self.centre))
@@ -254,7 +254,7 @@ cdef class Neighbourhood(Window):
         cdef double square = 0
         cdef Py_ssize_t j
         for j in range(self.n_dims):
-            square += (self.queries[q, j] - place[j]) ** 2
+            square += (self.coordinate(q, j) - place[j]) ** 2
         return sqrt(square)
 
     cdef void fit_one(self, Py_ssize_t q) noexcept nogil:
@@ -265,7 +265,7 @@ cdef class Neighbourhood(Window):
         cdef fr_runs shell = self.runs
         cdef Py_ssize_t j
         for j in range(self.n_dims):
-            self.query[j] = self.queries[q, j]
+            self.query[j] = self.coordinate(q, j)
         if self.mass > 0:
             # The distance that holds the mass changes by no more than the query moves.
             step += 8 * FR_EDGE * (step + self.held)

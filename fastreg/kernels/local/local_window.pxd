@@ -102,7 +102,9 @@ cdef class Window:
     cdef Py_ssize_t n_dims, degree, n_terms, ld
     cdef double width, mass
     cdef bint leaves_out, wants_variance, has_radii, has_places
-    cdef const double[:, :] queries
+    cdef const double[:, ::1] given
+    cdef const double* queries
+    cdef Py_ssize_t n_queries, query_step, dimension_step
     cdef const double[::1] radii
     cdef const int64_t[::1] places
     cdef double[:, ::1] out
@@ -119,6 +121,9 @@ cdef class Window:
     cdef Estimate estimate(self, const double* query, double radius) noexcept nogil
     cdef Estimate estimate_stably(self, const double* query, fr_kernel kernel) noexcept nogil
     cdef void expand(self, Py_ssize_t start, Py_ssize_t n) noexcept nogil
+
+    cdef inline double coordinate(self, Py_ssize_t q, Py_ssize_t j) noexcept nogil:
+        return self.queries[q * self.query_step + j * self.dimension_step]
 
     cdef inline void keep(self, Py_ssize_t q, Estimate estimate) noexcept nogil:
         (<Estimate*>&self.out[self.places[q] if self.has_places else q, 0])[0] = estimate

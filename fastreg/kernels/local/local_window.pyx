@@ -26,6 +26,8 @@ cpdef Py_ssize_t count_terms(Py_ssize_t n_dims, Py_ssize_t degree):
 cdef class Window:
     """One thread's fits to the points. Query q sets row q of `out`, or else row `places[q]`.
 
+    Without `queries`, they are the points themselves.
+
     A radius is `width`; or that times the query's entry of `radii`; or, with a positive `mass`,
     that times the distance which holds it. With `leaves_out`, a point at the query itself is
     ignored. A window with no weight gives NaN, and is counted in `n_empty`.
@@ -36,16 +38,23 @@ cdef class Window:
 
     def __init__(self, PointTable points not None, shape, Py_ssize_t degree, double width,
                  double mass, bint leaves_out, bint wants_variance,
-                 const double[:, :] queries not None, const double[::1] radii,
+                 const double[:, ::1] queries, const double[::1] radii,
                  const int64_t[::1] places, double[:, ::1] out not None):
         cdef Py_ssize_t n_dims = points.n_dims
-        if queries.shape[1] != n_dims or out.shape[0] != queries.shape[0] or out.shape[1] != 3:
+        self.n_queries = out.shape[0]
+        if queries is None:
+            self.queries = points.cells + COORDINATES * points.ld
+            self.query_step, self.dimension_step = 1, points.ld
+        else:
+            self.queries, self.query_step, self.dimension_step = &queries[0, 0], n_dims, 1
+        if (self.n_queries != points.n if queries is None else (
+                queries.shape[0] != self.n_queries or queries.shape[1] != n_dims)):
             raise ValueError("the queries do not match the points or the estimates")
         self.points, self.shape = points, fr_shape(shape[0], shape[1])
         self.n_dims, self.degree, self.n_terms = n_dims, degree, count_terms(n_dims, degree)
         self.width, self.mass = width, mass
         self.leaves_out, self.wants_variance = leaves_out, wants_variance
-        self.queries, self.radii, self.places, self.out = queries, radii, places, out
+        self.given, self.radii, self.places, self.out = queries, radii, places, out
         self.has_radii, self.has_places = radii is not None, places is not None
         self.ld = padded(points.n, FR_ROW_STEP) + FR_ROW_STEP + FR_RUN
         cdef Py_ssize_t size = self.n_terms + 1 + FR_COLUMN_SLACK

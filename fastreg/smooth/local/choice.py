@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from fastreg.kernels.arrays import Flags, Floats
-from fastreg.kernels.local.local_rows import capped_mean_square, held_out_errors
+from fastreg.kernels.local.local_rows import HeldOut
 from fastreg.kernels.local.local_window import count_terms
 from fastreg.smooth.local.points import Points, scipy_tree
-from fastreg.smooth.local.smoother import VALUE, Smoother
+from fastreg.smooth.local.smoother import Smoother
 
 # In several columns a wide window costs n a point, so only this many points are predicted.
 MOST_HELD_OUT = 2000
@@ -39,37 +39,39 @@ def _copies(points: Points) -> Flags:
 
 
 class LeaveOneOut:
-    """A row is left out together with its `_copies`."""
+    """A row is left out together with its `_copies`.
+
+    No error counts for more than the range of y. Otherwise the extrapolation to one far-off row
+    would decide the width for all the others.
+    """
 
     def __init__(self, points: Points) -> None:
-        self.points, slots = points, points.place
-        self.queries: Floats | None = None
+        self.points, self.queries, slots = points, points.coordinates, points.place
         is_held = points.row_weights > 0
-        self.largest_error = float(np.ptp(points.y[is_held]))
-        if points.n_dims > 1 and points.n > MOST_HELD_OUT:
+        y = points.y[is_held]
+        cap, self.is_sampled = y.max() - y.min(), points.n_dims > 1 and points.n > MOST_HELD_OUT
+        if self.is_sampled:
             held = np.sort(np.random.default_rng(0).choice(points.n, MOST_HELD_OUT, replace=False))
-            self.queries, slots = points.coordinates[held], np.searchsorted(held, points.place)
+            self.queries, slots = self.queries[held], np.searchsorted(held, points.place)
             is_held &= held.take(slots, mode="clip") == points.place
-        place = points.place[is_held]
-        self.slots, self.y = slots[is_held], points.y[is_held]
-        self.weights, self.whole_point = points.row_weights[is_held], _copies(points)[place]
-        self.left_weights = np.where(self.whole_point, points.weights[place], self.weights)
+        place, self.y, weights = (
+            each[is_held] for each in (points.place, points.y, points.row_weights)
+        )
+        self.slots, self.weight = slots[is_held], float(weights.sum())
+        self.whole_point = _copies(points)[place]
+        left_out = np.where(self.whole_point, points.weights[place], weights)
+        self.rows = HeldOut(self.slots, self.y, weights, left_out, self.whole_point, cap)
 
     def error(self, smoother: Smoother) -> float:
-        """The weighted mean squared error, with no error counted as more than the range of y.
-
-        Otherwise the extrapolation to one far-off row would decide the width for all the others.
-        """
-        found = smoother.estimate(self.points, self.queries)
-        errors = np.empty(len(self.y))
-        alone = held_out_errors(
-            found, self.slots, self.y, self.left_weights, self.whole_point, errors
+        """The weighted mean squared error."""
+        points, queries = self.points, self.queries
+        total, alone = self.rows.squares(
+            smoother.estimate(points, queries if self.is_sampled else None)
         )
-        if alone and self.points.n > 1:
-            held = self.points.coordinates if self.queries is None else self.queries
-            others = smoother.estimate(self.points, held[self.slots[alone]], leave_out=True)
-            errors[alone] = self.y[alone] - others[:, VALUE]
-        return capped_mean_square(errors, self.weights, self.largest_error)
+        if alone is not None and points.n > 1:
+            others = smoother.estimate(points, queries[self.slots[alone]], leave_out=True)
+            total += self.rows.refitted(alone, others)
+        return total / self.weight
 
 
 def _range_of_widths(smoother: Smoother, points: Points, replicated: bool) -> tuple[float, float]:

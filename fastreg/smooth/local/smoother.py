@@ -54,17 +54,17 @@ class Smoother:
         `leave_out` ignores the point at the query, and `radii` multiply the width. A window with no
         weight in it gives the mean of the nearest points.
         """
-        n_dims, is_own = points.n_dims, queries is None
-        queries = arranged = points.coordinates if queries is None else queries
-        out, order = np.empty((n := len(queries), 3)), None
+        n_dims, n = points.n_dims, points.n if queries is None else len(queries)
+        out, arranged, order = np.empty((n, 3)), queries, None
         if not n:
             return out
-        if n_dims == 1:
-            order = None if is_own else queries[:, 0].argsort()
-        elif points.tree.is_useful:
-            order = points.tree.order if is_own else tree_order(queries)
+        if n_dims > 1 and points.tree.is_useful:
+            order = points.tree.order if queries is None else tree_order(queries)
+        elif queries is not None:
+            order = queries[:, 0].argsort()
         if order is not None:
-            arranged, radii = queries.take(order, 0), radii if radii is None else radii[order]
+            arranged = (points.coordinates if queries is None else queries).take(order, 0)
+            radii = radii if radii is None else radii[order]
         width, mass = self.width, 0.0
         if self.is_span:
             # Past a span of 1, the volume grows on.
@@ -83,8 +83,9 @@ class Smoother:
         for lane in lanes:
             if lane.n_empty and radii is None:
                 empty = np.isnan(out[:, VALUE])
-                radii = _nearest_distances(points, queries[empty], leave_out)
-                out[empty] = NEAREST.estimate(points, queries[empty], variance, leave_out, radii)
+                stray = (points.coordinates if queries is None else queries)[empty]
+                radii = _nearest_distances(points, stray, leave_out)
+                out[empty] = NEAREST.estimate(points, stray, variance, leave_out, radii)
         return out
 
     def _work_a_query(self, points: Points) -> float:
