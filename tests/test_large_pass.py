@@ -12,7 +12,7 @@ from oracles import (
     least_norm,
     problem,
 )
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear
 
 import fastreg as fr
 
@@ -67,7 +67,10 @@ def test_aliases_keep_their_part_in_everything_that_reads_the_factor(data, n_row
     assert_solution(path[0], least_norm(X, y, weights, alpha=1e3))
     for sign in (1, -1):
         positive = fr.ols(X, sign * y, weights, positive=True)
-        assert positive.rss == pytest.approx(nnls(A, sign * b)[1] ** 2, rel=1e-9)
+        # Their aliases leave the first three of these free to take either sign.
+        columns, lowest = A[:, np.r_[0, 3, 4, 6:P]], [-np.inf] * 3 + [0] * (P - 6)
+        best = lsq_linear(columns, sign * b, (lowest, np.inf), "bvls")
+        assert positive.rss == pytest.approx(2 * best.cost, rel=1e-9)
 
 
 def test_more_duplicates_than_are_worth_replacing(data):

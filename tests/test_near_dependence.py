@@ -41,3 +41,16 @@ def test_a_rounded_multiple_of_one_of_many_similar_columns():
     fit = fr.ols(X, np.sin(9 * x))
     assert fit.aliased == ("x2", "x7")
     assert_close(fit.predict(X), fr.ols(X[:, :-1], np.sin(9 * x)).predict(X[:, :-1]), 1e-7)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-13])
+@pytest.mark.parametrize("p", [30, 90])
+def test_smooth_columns_of_lower_rank_than_their_number(p, noise):
+    random = np.random.default_rng(0)
+    X = spectra(700, p, random) + noise * random.standard_normal((700, p))
+    y = X[:, 3] - X[:, 20] + 0.01 * random.standard_normal(700)
+    best = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), 1e-11)[0]
+    assert np.var(y - fr.ols(X, y).predict(X)) < 1.001 * np.var(y - X @ best)
+    coef, intercept = least_norm(X, y, alpha=1)
+    for fit in (fr.ridge_cv(X, y, [1]), fr.ridge_path(X, y, [1, 0])[0]):
+        assert_close(fit.predict(X), intercept + X @ coef, 1e-9)

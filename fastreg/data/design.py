@@ -1,6 +1,8 @@
 """The centred, weighted X as a linear operator, for problems too wide for its cross-products."""
 
 import math
+import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,21 +22,14 @@ from fastreg.data.passes import (
 )
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Numbers
-from fastreg.kernels.linear.in_place import add_products, strides_in_place
+from fastreg.kernels.linear.in_place import set_products, strides_in_place
 from fastreg.kernels.packer import read_block, sample_shift
 from fastreg.kernels.products import centred_squares, row_roots
-from fastreg.kernels.sums import MAGNITUDE_NOISE, SPREAD_NOISE
+from fastreg.kernels.sums import MAGNITUDE_NOISE, SPREAD_NOISE, intercepts_about
 from fastreg.kernels.table import CompressedRows, Table
 
 # With fewer columns, or so many more rows, blocks of whole rows are as fast.
 FEWEST_COLUMNS_IN_PLACE, MOST_ROWS_A_COLUMN = 256, 8
-
-
-def intercepts_about(origins: Floats, coef: Floats) -> Floats:
-    """The intercepts of planes through `origins`, which lists the features, then the targets."""
-    p = coef.shape[-1]
-    values: Floats = origins[p:] - np.einsum("...j,j->...", coef, origins[:p])
-    return values
 
 
 def _matrix_in_place(source: Source) -> Numbers | None:
@@ -54,12 +49,8 @@ def _products(
     """`vectors @ (matrix - by_row[:, None] - by_column)`, with threads across the columns."""
     n, p = matrix.shape
     out, vectors = np.empty((len(vectors), p)), np.ascontiguousarray(vectors)
-
-    def add(_: None, start: int, stop: int) -> None:
-        out[:, start:stop] = 0
-        add_products(matrix, by_row, by_column, squared, vectors, out, start, stop)
-
-    map_rows(p, n * (READ_WORK / 2 + len(vectors)), lambda: None, add, fewest_rows=512)
+    fill = partial(set_products, matrix, by_row, by_column, squared, vectors, out)
+    map_rows(p, n * (READ_WORK / 2 + len(vectors)), lambda: fill, operator.call, fewest_rows=512)
     return out
 
 
@@ -74,7 +65,7 @@ class Design:
         table = self.table = source.table
         self.n_rows, self.n_features = table.n_rows, table.n_features
         self.roots, self.n_obs, self.n_dropped, self.log_weights = row_roots(table)
-        self.weight = float(np.square(self.roots).sum())
+        self.weight = float(np.square(self.roots).sum() if table.weighted else self.n_obs)
         if not math.isfinite(self.weight):
             refuse_values(source, 0)
         if not self.n_obs:
@@ -88,10 +79,13 @@ class Design:
             heaviest = self.roots.argmax()
             shift = np.concatenate([[0], self.matrix[heaviest], self._raw_targets[heaviest]])
             totals = self._column_sums(self.matrix, shift, False)
-        if not np.isfinite(totals).all():
-            refuse_values(source, int(np.isfinite(totals).argmin()))
-        self.means = (shift + totals / self.weight)[1:]  # of the features, then the targets
-        self.origins = np.concatenate([[0], self.means * centre])  # as the kernels' shift
+        is_finite = np.isfinite(totals)
+        if not is_finite[first := is_finite.argmin()]:
+            refuse_values(source, int(first))
+        means = shift + totals / self.weight
+        means[0] = 0
+        self.means = means[1:]  # of the features, then the targets
+        self.origins = means if centre else np.zeros(len(means))  # as the kernels' shift
         # The kernels shift dense columns only; the constant column takes care of the others.
         self._unshifted = np.zeros(len(self.origins))
         starts = source.schema.starts
@@ -108,8 +102,9 @@ class Design:
 
     @cached_property
     def _row_offsets(self) -> Floats:
-        """NaN for the rows that `add_products` is to leave out."""
-        return np.where(self.roots > 0, 0.0, np.nan)
+        """NaN for the rows that `set_products` is to leave out."""
+        is_whole = self.n_obs == self.n_rows
+        return np.zeros(self.n_rows) if is_whole else np.where(self.roots > 0, 0.0, np.nan)
 
     def _column_sums(self, matrix: Numbers, shift: Floats, squared: bool) -> Floats:
         """Weighted, of `[1, features, targets] - shift` or of its squares."""
@@ -137,19 +132,21 @@ class Design:
     def norms(self) -> Floats:
         """The norm of each feature, then each target; zero where rounding could explain it."""
         norms, origins = np.sqrt(self._squares()), self.origins
-        if not norms.max() < 1e145:
+        if not norms[norms.argmax()] < 1e145:
             refuse_values(self.source, int((norms < 1e145).argmin()))
-        noise = math.sqrt(self.weight) * (
-            MAGNITUDE_NOISE * np.abs(origins) + SPREAD_NOISE * np.abs(self._unshifted)
-        )
+        noise = math.sqrt(self.weight) * MAGNITUDE_NOISE * np.abs(origins)
+        if self.table.n_sparse:
+            noise += math.sqrt(self.weight) * SPREAD_NOISE * np.abs(self._unshifted)
         return (norms * (norms > noise))[1:]
 
     @cached_property
     def targets(self) -> Floats:
         """The centred, weighted targets, of shape (k, n)."""
         values = (self._raw_targets - self.origins[1 + self.n_features :]).T
-        used = (self.roots > 0) & (self.norms[self.n_features :, None] > 0)
-        return np.ascontiguousarray(np.where(used, values, 0) * self.roots)
+        varies = self.norms[self.n_features :, None] > 0
+        if self.n_obs < self.n_rows:
+            values = np.where(self.roots > 0, values, 0)
+        return np.multiply(values, varies * self.roots, order="C")
 
     def times(self, coef: Floats) -> Floats:
         if self.matrix is not None:

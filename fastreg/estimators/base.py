@@ -121,12 +121,15 @@ class LinearEstimator(MultiOutputMixin, Estimator):
     """An estimator whose result is a `LinearFit`."""
 
     result_: LinearFit
+    _flattens_one_target = False
 
     def _keep(self, result: LinearFit) -> Self:
         schema = result.reader.coding.schema
         self.result_ = result
-        self.coef_ = result.coef.copy()
-        self.intercept_ = result.intercept if schema.single_target else result.intercepts.copy()
+        is_flat = schema.single_target or (self._flattens_one_target and schema.n_targets == 1)
+        self.coef_ = (result.coefs[0] if is_flat else result.coefs).copy()
+        intercepts = result.intercepts
+        self.intercept_ = intercepts.item() if schema.single_target else intercepts.copy()
         self._keep_schema(schema)
         return self
 
@@ -161,9 +164,3 @@ class FlatEstimator(LinearEstimator):
     """Given y as one column, scikit-learn's penalised models still predict a vector."""
 
     _flattens_one_target = True
-
-    def _keep(self, result: LinearFit) -> Self:
-        super()._keep(result)
-        if self._flattens_one_target and len(result.coefs) == 1:
-            self.coef_ = self.coef_.ravel()
-        return self

@@ -34,15 +34,16 @@ class IncrementalEstimator(FlatEstimator):
         """
         running = self._running or self._resume()
         self._reading(running.add, X, y, sample_weight, forgetting, self.categorical, self.missing)
+        if self._is_stale:
+            return self
         if self._running is None:
             if running.training is None:
                 return self
             self._keep_schema(running.training.schema)
             self._running = running
-        if not self._is_stale:
-            for name in list(filter(_is_solved_attribute, vars(self))):
-                delattr(self, name)
-            self._is_stale = True
+        for name in list(filter(_is_solved_attribute, vars(self))):
+            delattr(self, name)
+        self._is_stale = True
         return self
 
     def _resume(self) -> Running:

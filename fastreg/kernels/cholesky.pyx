@@ -14,7 +14,8 @@ from libc.string cimport memcpy, memset
 from fastreg.kernels.blas cimport trsv
 from fastreg.kernels.dispatch cimport lanes, simd
 from fastreg.kernels.double_double cimport (
-    Pairs, dd, dd_accumulate, dd_add, dd_divide, dd_multiply, dd_of, dd_sqrt, pair, pairs_of,
+    Pairs, dd, dd_accumulate, dd_add, dd_divide, dd_multiply, dd_negative, dd_of, dd_sqrt, pair,
+    pairs_of,
 )
 from fastreg.kernels.fresh cimport values_of
 from fastreg.kernels.lapack cimport cholesky, invert_triangle, pivoted_cholesky
@@ -178,48 +179,95 @@ def is_independent(const double[:, :, ::1] sums, double feature_margin, double t
 
 
 def factor_extended(const double[:, :, ::1] system, const double[::1] noise):
-    """Cholesky in double-double. A column is left out if noise could explain all it adds."""
-    cdef Py_ssize_t p = system.shape[2] - 1, rank = 0, band, stop, i, j, k
-    factor_array = np.triu(system[:, :p, :p])
-    kept_array = np.empty(p, np.int64)
-    cdef double[:, :, ::1] factor = factor_array
-    cdef double[:, ::1] inverse = np.zeros((p, p))  # the kept columns' directions
-    cdef int64_t[::1] kept = kept_array
-    cdef double doubt, coef
-    cdef double* direction
-    cdef dd pivot
-    for band in range(0, p, BAND):
+    """Pivoted Cholesky in double-double. A column is left out if noise could explain all it adds.
+
+    Also returns the targets' coordinates along the rows of the root, of shape (k, rank).
+    """
+    cdef Py_ssize_t size = system.shape[1], p = system.shape[2] - 1, rank = 0, first, i, j
+    rows_array = np.triu(np.swapaxes(system[:, :, :p], 1, 2).copy())
+    order_array = np.arange(size)
+    cdef double[:, :, ::1] rows = rows_array
+    cdef int64_t[::1] order = order_array
+    # Row k: the combination of the first k + 1 columns that is orthogonal to those before.
+    cdef double[:, ::1] directions = np.zeros((p, p))
+    # What the kept columns leave of each square; zero once a column is given up.
+    cdef double[:, ::1] left = np.array(system[:, :p, p])
+    cdef bint more = p > 0
+    while more:
         PyErr_CheckSignals()
-        stop = min(band + BAND, p)
+        first = rank
         with nogil:
-            for k in range(rank):
-                for j in range(band, stop):
-                    eliminate(factor, kept[k], j)
-            for j in range(band, stop):
-                # The combination of this column and the kept ones that is orthogonal to those.
-                direction = &inverse[rank, 0]
-                memset(direction, 0, p * sizeof(double))
-                for k in range(rank):
-                    coef = factor[0, kept[k], j]
-                    for i in range(kept[k] + 1):
-                        direction[i] -= coef * inverse[k, i]
-                direction[j] = 1
-                doubt = 0
-                for i in range(j + 1):
-                    doubt += fabs(direction[i]) * noise[i]
-                if not (factor[0, j, j] > 0 and sqrt(factor[0, j, j]) > doubt):
-                    continue
-                pivot = dd_divide(dd_of(1, 0), dd_sqrt(dd_of(factor[0, j, j], factor[1, j, j])))
-                for i in range(j + 1):
-                    direction[i] *= pivot.high
-                scale_row(&factor[0, j, j], &factor[1, j, j], p - j, pivot)
-                kept[rank] = j
-                rank += 1
-                for i in range(j + 1, stop):
-                    eliminate(factor, j, i)
-    kept_array = kept_array[:rank]
-    root, factor, factor_array, inverse = factor_array[0, kept_array], None, None, None
-    return kept_array, root, substituted(root, kept_array)
+            while more and rank < first + BAND:
+                j = next_pivot(rows, left, directions, &noise[0], &order[0], rank)
+                more = j >= 0
+                if more:
+                    exchange(rows, left, rank, j)
+                    order[rank], order[j] = order[j], order[rank]
+                    finish_row(rows, left, first, rank)
+                    rank += 1
+            for j in range(rank, p):
+                for i in range(first, rank):
+                    eliminate(rows, i, j)
+    kept, placed = order_array[:rank], rows_array[0, :rank].take(np.argsort(order_array), 1)
+    root = placed[:, :p].copy()
+    return kept, root, substituted(root, kept), placed[:, p:].T
+
+
+cdef Py_ssize_t next_pivot(double[:, :, ::1] rows, double[:, ::1] left, double[:, ::1] directions,
+                           const double* noise, const int64_t* order,
+                           Py_ssize_t rank) noexcept nogil:
+    """The column that adds the most for its noise, or -1. Its direction is filled in."""
+    cdef Py_ssize_t best, i, k
+    cdef double most, length, doubt, coef
+    while True:
+        best, most = -1, 1
+        for i in range(rank, left.shape[1]):
+            if left[0, i] > 0 and sqrt(left[0, i]) > most * noise[order[i]]:
+                best, most = i, sqrt(left[0, i]) / noise[order[i]]
+        if best < 0:
+            return -1
+        length, doubt = sqrt(left[0, best]), noise[order[best]]
+        memset(&directions[rank, 0], 0, rank * sizeof(double))
+        for k in range(rank):
+            coef = rows[0, k, best]
+            for i in range(k + 1):
+                directions[rank, i] -= coef * directions[k, i]
+        for i in range(rank):
+            doubt += fabs(directions[rank, i]) * noise[order[i]]
+            directions[rank, i] /= length
+        directions[rank, rank] = 1 / length
+        if length > doubt:
+            return best
+        left[0, best] = left[1, best] = 0
+
+
+cdef void exchange(double[:, :, ::1] rows, double[:, ::1] left, Py_ssize_t a,
+                   Py_ssize_t b) noexcept nogil:
+    """Swap column a with a later column b, in the upper triangle."""
+    cdef Py_ssize_t part, i
+    for part in range(2):
+        left[part, a], left[part, b] = left[part, b], left[part, a]
+        rows[part, a, a], rows[part, b, b] = rows[part, b, b], rows[part, a, a]
+        for i in range(a):
+            rows[part, i, a], rows[part, i, b] = rows[part, i, b], rows[part, i, a]
+        for i in range(a + 1, b):
+            rows[part, a, i], rows[part, i, b] = rows[part, i, b], rows[part, a, i]
+        for i in range(b + 1, rows.shape[2]):
+            rows[part, a, i], rows[part, b, i] = rows[part, b, i], rows[part, a, i]
+
+
+cdef void finish_row(double[:, :, ::1] rows, double[:, ::1] left, Py_ssize_t first,
+                     Py_ssize_t j) noexcept nogil:
+    """Make row j one of the factor; the rows from `first` on are not yet eliminated from it."""
+    cdef Py_ssize_t i
+    cdef dd value, scale = dd_divide(dd_of(1, 0), dd_sqrt(dd_of(left[0, j], left[1, j])))
+    for i in range(first, j):
+        eliminate(rows, i, j)
+    for i in range(j, rows.shape[2]):
+        value = dd_add(dd_multiply(dd_of(rows[0, j, i], rows[1, j, i]), scale), dd_of(0, 0))
+        rows[0, j, i], rows[1, j, i] = value.high, value.low
+        if i < left.shape[1]:
+            dd_accumulate(&left[0, i], &left[1, i], dd_negative(dd_multiply(value, value)))
 
 
 cdef substituted(const double[:, ::1] root, const int64_t[::1] kept):
@@ -247,13 +295,6 @@ cdef inline void eliminate(double[:, :, ::1] factor, Py_ssize_t k, Py_ssize_t j)
     if factor[0, k, j] != 0:
         simd.axpy_extended(factor.shape[2] - j, -factor[0, k, j], -factor[1, k, j],
                            &factor[0, k, j], &factor[1, k, j], &factor[0, j, j], &factor[1, j, j])
-
-
-cdef inline void scale_row(double* high, double* low, Py_ssize_t n, dd factor) noexcept nogil:
-    cdef dd value
-    for i in range(n):
-        value = dd_add(dd_multiply(dd_of(high[i], low[i]), factor), dd_of(0, 0))
-        high[i], low[i] = value.high, value.low
 
 
 def regress(const double[:, :, ::1] system, const double[:, ::1] whitener,

@@ -386,11 +386,15 @@ def sample_shift(Table table, bint exact, const int64_t[::1] rows=None):
             if weights[r] > 0 and isfinite(column[r]):
                 if origin != origin or weights[r] > weights[heaviest]:
                     origin, heaviest = column[r], r
+                if not table.weighted:
+                    break
         for r in range(size):
             if weights[r] > 0 and isfinite(column[r]):
                 total += weights[r] * (column[r] - origin)
                 weight += weights[r]
                 spread = max(spread, fabs(column[r] - origin))
+                if exact and not 4 * spread < fabs(origin):
+                    break
         if exact and 4 * spread < fabs(origin):
             shift[packer.place[j]] = origin
         elif not exact and isfinite(total / weight):

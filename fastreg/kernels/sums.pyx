@@ -254,3 +254,19 @@ def intercepts(origins, const double[:, :, ::1] coef):
     for t in range(coef.shape[1]):
         values[t] = intercept_of(pairs_of(points), t, pairs_of(coef), t)
     return out
+
+
+def intercepts_about(point, coef):
+    """Of planes through `point`, which lists features, then targets; `coef` is (..., k, p)."""
+    coef = np.array(coef, np.float64, copy=None, order="C", ndmin=2)
+    shape = coef.shape
+    cdef const double[::1] origins = np.ascontiguousarray(point)
+    cdef Py_ssize_t k = shape[len(shape) - 2], p = shape[len(shape) - 1], at
+    if origins.shape[0] != p + k:
+        raise ValueError("the origins do not match the coefficients")
+    out = empty(shape[:len(shape) - 1])
+    cdef const double[:, ::1] rows = coef.reshape(out.size, p)
+    cdef double* values = values_of(out)
+    for at in range(rows.shape[0]):
+        values[at] = origins[p + at % k] - (simd.dot(&rows[at, 0], &origins[0], p) if p else 0)
+    return out

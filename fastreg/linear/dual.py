@@ -180,7 +180,7 @@ class Dual:
             spread = np.zeros((len(duals), self.design.n_rows))
             spread[:, self.used] = duals
         coefs = np.ascontiguousarray(self.design.transposed_times(spread))
-        if (self.scales != 1).any():
+        if np.count_nonzero(self.scales != 1):
             coefs *= self.scales**2
         return coefs
 

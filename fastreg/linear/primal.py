@@ -84,9 +84,8 @@ def factor_by_svd(equations: Equations) -> Factor:
 
 def positive_supports(equations: Equations) -> list[Integers]:
     """For each target, the features with a positive coefficient when none may be negative."""
-    factor = equations.factor
-    projected = np.einsum("rj,tj->tr", factor.root, solve(equations, factor).coefs)
-    return [np.flatnonzero(solve_positive(factor.root, target)) for target in projected]
+    root = equations.factor.root
+    return [np.flatnonzero(solve_positive(root, target)) for target in equations.along_root()[0]]
 
 
 def solve_positive(matrix: Floats, target: Floats) -> Floats:

@@ -72,7 +72,8 @@ def ridge(
     check_choice("solver", solver, SOLVERS)
     standardize = standardize is not False and check_flag("standardize", standardize)
     positive = positive is not False and check_flag("positive", positive)
-    alphas = check_alphas("alpha", alpha).tolist()
+    is_one = type(alpha) is float and 0 <= alpha < np.inf
+    alphas = [alpha] if is_one else check_alphas("alpha", alpha).tolist()
     problem = Problem(X, y, sample_weight, fit_intercept, categorical, missing, unknown)
     n_targets = problem.schema.n_targets
     if len(alphas) not in (1, n_targets):

@@ -8,7 +8,6 @@ import numpy as np
 from fastreg.data.decompositions import eigh, product, svd
 from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.cholesky import regress
 from fastreg.linear.primal import part_along
 from fastreg.moments.equations import Equations, row_norms
 
@@ -38,7 +37,7 @@ class Spectrum:
         p = equations.n_features
         units = np.ones(p) if units is None else units
         factor = equations.factor
-        coefs, rss = regress(equations.system, factor.whitener, None, equations.noise)
+        along, rss = equations.along_root()
         root = factor.root / units
         lengths, left, right = decompose(root)
         # Where a column dwarfs a direction, rounding in their entry would swamp the fit. Each round
@@ -51,7 +50,7 @@ class Spectrum:
             misfit = (left * lengths).T - product(right, root.T)
             is_finer = lengths[:, None] * row_norms(whitener) < 1 / LARGEST_COLUMN_RATIO
             right = right + is_finer * product(misfit, whitener.T)
-        projected = product(product(coefs[0], factor.root.T), left)
+        projected = product(along, left)
         # The mask keeps a constant column's coefficient at exactly zero.
         return cls(lengths**2, right * root.any(axis=0) / units, projected, rss)
 

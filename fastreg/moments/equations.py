@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.data.decompositions import cholesky_step, product
-from fastreg.data.design import intercepts_about
 from fastreg.data.lazy import cached_property
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import factor_double, factor_extended, regress
-from fastreg.kernels.sums import add_to_diagonal, normal_equations
+from fastreg.kernels.sums import add_to_diagonal, intercepts_about, normal_equations
 from fastreg.moments.sums import Sums
 
 # Double precision loses about as many digits as the largest variance inflation factor has.
@@ -117,10 +116,22 @@ class Equations:
                 return Factor(root, whitener, np.empty((0, p)))
             if (null := self._aliases(kept, root, whitener, False)) is not None:
                 return Factor(root, whitener, null)
-        kept, root, whitener = factor_extended(self.system, self.noise)
+        kept, root, whitener, _ = self._extended_factor
         null = self._aliases(kept, root, whitener, True)
         assert null is not None
         return Factor(root, whitener, null)
+
+    @cached_property
+    def _extended_factor(self) -> tuple[Integers, Floats, Floats, Floats]:
+        return factor_extended(self.system, self.noise)
+
+    def along_root(self) -> tuple[Floats, Floats]:
+        """Each target's coordinates along the rows of the factor's root, and the residual sum."""
+        coefs, rss = regress(self.system, self.factor.whitener, None, self.noise)
+        if "_extended_factor" not in vars(self):
+            return product(coefs[0], self.factor.root.T), rss
+        # The coefficients may be so large that their product would cancel.
+        return self._extended_factor[3] * (self.target_squares > 0)[:, None], rss
 
     def _aliases(
         self, kept: Integers, root: Floats, whitener: Floats, is_final: bool

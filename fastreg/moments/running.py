@@ -11,8 +11,7 @@ from fastreg.data.passes import multiply
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, plain_source, training_source
-from fastreg.kernels.arrays import Floats
-from fastreg.kernels.linear.batches import copy_rows
+from fastreg.kernels.linear.batches import Waiting
 from fastreg.kernels.sums import discount
 from fastreg.kernels.table import Table
 from fastreg.moments.accumulate import summarise
@@ -21,7 +20,6 @@ from fastreg.moments.sums import Sums, merge_sums
 
 # Sums of more features than this would dwarf the model that kept them.
 MOST_KEPT_FEATURES = 512
-BUFFER_VALUES = 1 << 17
 FORGOTTEN = 1e-40
 # Rows whose shares differ by more than this are summed apart.
 WIDEST_FADE = 1e-10
@@ -50,8 +48,7 @@ class Running:
 
     def __init__(self, training: Training | None = None) -> None:
         self._training = training
-        self._buffer: Floats | None = None  # a row each for the weight, features and targets
-        self._n_waiting = 0
+        self._waiting: Waiting | None = None
         self._waiting_options = (False, 1.0)  # weighted, forgetting
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,14 +58,13 @@ class Running:
     @property
     def training(self) -> Training | None:
         """Of every row so far; None if there has been none."""
-        if self._n_waiting:
-            assert self._buffer is not None and self._training is not None
-            schema, rows = self._training.schema, self._buffer[:, : self._n_waiting].T
+        if self._waiting and self._waiting.n_rows and self._training:
+            schema, rows = self._training.schema, self._waiting.rows
             weighted, forgetting = self._waiting_options
             X, y = rows[:, 1 : 1 + schema.n_inputs], rows[:, 1 + schema.n_inputs :]
             weights = rows[:, 0] if weighted else None
             self._add_source(Source(schema, len(rows), [X], [y], weights), forgetting)
-            self._n_waiting = 0
+            self._waiting = None
         return self._training
 
     def add(
@@ -111,21 +107,13 @@ class Running:
 
     def _hold(self, table: Table, forgetting: float) -> bool:
         """Buffer the rows, unless they are many or need the checks of a pass."""
-        width = 1 + table.n_features + table.n_targets
-        # Odd cache lines keep the columns out of each other's sets.
-        capacity = max(BUFFER_VALUES // width, 512) // 16 * 16 + 8
-        if table.n_rows > capacity // 8 or table.n_sparse:
-            return False
-        options = (table.weighted, forgetting)
-        if self._n_waiting + table.n_rows > capacity or options != self._waiting_options:
-            self._training = self.training
-        if self._buffer is None or len(self._buffer) != width:
-            self._buffer = np.empty((width, capacity))
-        if not copy_rows(table, self._buffer, self._n_waiting):
-            return False
-        self._n_waiting += table.n_rows
+        waiting, options = self._waiting, (table.weighted, forgetting)
+        if waiting and options == self._waiting_options and waiting.add(table):
+            return True
+        self._training = self.training
+        self._waiting = Waiting(1 + table.n_features + table.n_targets)
         self._waiting_options = options
-        return True
+        return self._waiting.add(table)
 
     def _add_source(self, source: Source, forgetting: float) -> None:
         earlier = self._training

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.data.design import intercepts_about
 from fastreg.data.options import check_choice, check_flag
 from fastreg.data.source import ColumnNames, Missing, Unknown
 from fastreg.data.splits import is_leave_one_out, listed
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.sums import intercepts_about
 from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import Reader
 from fastreg.linear.problem import Problem

@@ -1,33 +1,58 @@
 """Gathers small batches of numbers, since a pass has a fixed cost."""
 
+import numpy as np
+
 from fastreg.kernels.dispatch cimport lanes, simd
 from fastreg.kernels.linear.loops cimport fr_linear_loops, fr_linear_loops_for
-from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.table cimport NUMBERS, Panel, Table
 
 cdef const fr_linear_loops* loops = fr_linear_loops_for(lanes)
 
+cdef enum:
+    BUFFER_VALUES = 1 << 17
+    # The most values that a vector holds.
+    OVERHANG = 8
 
-def copy_rows(Table table not None, double[:, ::1] columns, Py_ssize_t start):
-    """Copy `[weight, features, targets]` into `columns[:, start:]`; no weights leave theirs be.
 
-    Returns False if the table is not plain numbers of moderate size, with no negative weight.
-    """
-    cdef Py_ssize_t n = table.n_rows, ld = columns.shape[1], index, j
-    cdef const Panel* panel
-    if (columns.shape[0] != 1 + table.n_features + table.n_targets
-            or not 0 <= start < start + n <= ld):
-        raise ValueError("the rows do not fit")
-    cdef double* no_shift = <double*>zeroed(columns.shape[0], sizeof(double))
-    cdef bint plain = True
-    for index in range(table.n_panels + table.weighted):
-        panel = table.panels + index if index < table.n_panels else &table.weights
-        plain &= panel.kind == NUMBERS and not panel.n_chunks and not panel.is_derived
-        if plain:
-            simd.pack(&panel.matrix, 0, NULL, n, no_shift, &columns[panel.first, start], ld)
-    release(no_shift)
-    for j in range(not table.weighted, columns.shape[0]):
-        plain = plain and loops.is_moderate(&columns[j, start], n)
-    for j in range(n * table.weighted):
-        plain = plain and columns[0, start + j] >= 0
-    return plain
+cdef class Waiting:
+    """Rows of `[weight, features, targets]`, all of one width."""
+
+    cdef double[:, ::1] columns
+    cdef double[::1] no_shift
+    cdef Py_ssize_t capacity
+    cdef readonly Py_ssize_t n_rows
+
+    def __init__(self, Py_ssize_t width):
+        self.capacity = max(BUFFER_VALUES // width, 512) // 16 * 16
+        self.no_shift = np.zeros(width)
+
+    @property
+    def rows(self):
+        return np.asarray(self.columns)[:, :self.n_rows].T
+
+    def add(self, Table table not None):
+        """False if there is no room, or the rows are many, or not plain numbers of moderate size."""
+        cdef Py_ssize_t n = table.n_rows, start = self.n_rows, width = self.no_shift.shape[0]
+        cdef Py_ssize_t ld = self.capacity + OVERHANG, first = not table.weighted, index, j
+        cdef const Panel* panel
+        if (width != 1 + table.n_features + table.n_targets or table.n_sparse
+                or not 0 < 8 * n <= self.capacity or start + n > self.capacity):
+            return False
+        if not start:
+            self.columns = np.empty((width, ld))
+        for j in range(width):
+            for index in range(start + n, start + n + OVERHANG):
+                self.columns[j, index] = 0
+        for index in range(table.n_panels + table.weighted):
+            panel = table.panels + index if index < table.n_panels else &table.weights
+            if panel.kind != NUMBERS or panel.n_chunks or panel.is_derived:
+                return False
+            simd.pack(&panel.matrix, 0, NULL, n, &self.no_shift[0],
+                      &self.columns[panel.first, start], ld)
+        for j in range(n * table.weighted):
+            if not self.columns[0, start + j] >= 0:
+                return False
+        if not loops.is_moderate(&self.columns[first, start], ld, n, width - first):
+            return False
+        self.n_rows += n
+        return True

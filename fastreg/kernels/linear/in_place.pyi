@@ -2,7 +2,7 @@ from fastreg.kernels.arrays import Floats, Numbers
 from fastreg.kernels.table import Table
 
 def strides_in_place(table: Table) -> tuple[int, int] | None: ...
-def add_products(
+def set_products(
     matrix: Numbers,
     row_offsets: Floats,
     column_offsets: Floats,

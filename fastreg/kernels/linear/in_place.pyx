@@ -1,5 +1,7 @@
 """Products with a wide matrix of floats, whose rows or columns are read where they lie."""
 
+from libc.string cimport memset
+
 from fastreg.kernels.dispatch cimport FR_FLOAT32, FR_FLOAT64, fr_matrix, lanes
 from fastreg.kernels.linear.loops cimport fr_linear_loops, fr_linear_loops_for, fr_runs
 from fastreg.kernels.table cimport NUMBERS, Table
@@ -16,7 +18,7 @@ cdef enum:
 
 
 def strides_in_place(Table table not None):
-    """The strides of the features, if they are one matrix that `add_products` reads; else None."""
+    """The strides of the features, if they are one matrix that `set_products` reads; else None."""
     cdef fr_matrix matrix = table.panels.matrix
     cdef Py_ssize_t size = 8 if matrix.dtype == FR_FLOAT64 else 4
     if (table.panels.kind == NUMBERS and table.panels.width == table.n_features
@@ -28,10 +30,15 @@ def strides_in_place(Table table not None):
     return None
 
 
-def add_products(matrix, const double[::1] row_offsets, const double[::1] column_offsets,
+cdef inline void clear(double[:, ::1] out, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    for t in range(out.shape[0]):
+        memset(&out[t, start], 0, count * sizeof(double))
+
+
+def set_products(matrix, const double[::1] row_offsets, const double[::1] column_offsets,
                  bint squared, const double[:, ::1] vectors, double[:, ::1] out,
                  Py_ssize_t start, Py_ssize_t stop):
-    """Add `vectors @ cells[:, start:stop]` to those columns of `out`.
+    """Set those columns of `out` to `vectors @ cells[:, start:stop]`.
 
     The cells are the matrix less both offsets, or the squares of that. A row whose offset is NaN
     is left out, whatever it holds.
@@ -57,11 +64,13 @@ def add_products(matrix, const double[::1] row_offsets, const double[::1] column
             while start < stop:
                 runs.length, runs.data = min(stretch, stop - start), cells.data + start * size
                 runs.along, runs.out = &column_offsets[start], &out[0, start]
+                clear(out, start, runs.length)
                 loops.combine_runs(&runs)
                 start += stretch
         else:
             runs.stride, runs.n_runs, runs.across = cells.column_stride, stop - start, runs.along
             stretch = max(STRETCH_VALUES // k, 256)
+            clear(out, start, stop - start)
             while done < n:
                 runs.length = stretch if n - done >= 2 * stretch else n - done
                 runs.data, runs.along = data + done * size, &row_offsets[done]

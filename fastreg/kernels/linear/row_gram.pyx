@@ -27,7 +27,8 @@ cdef class RowGram:
     def __init__(self, Py_ssize_t n):
         self.n = n
         # Written now, since a fresh page that is first read is faulted in twice.
-        self.sums = np.full((n + FR_COLUMN_SLACK, n + FR_COLUMN_SLACK), 0.0)
+        self.sums = np.empty((n + FR_COLUMN_SLACK, n + FR_COLUMN_SLACK))
+        memset(&self.sums[0, 0], 0, self.sums.shape[0] * self.sums.strides[0])
 
     def add(self, band, const double[::1] origins, const double[::1] scales, shift=None):
         """Take in the columns of `(band - shift[1:, None] - origins) * scales`."""

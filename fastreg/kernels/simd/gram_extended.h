@@ -22,6 +22,14 @@ INLINE vec product_remainder(vec a, vec b, vec c)
 #endif
 }
 
+/* dd_accumulate, on two values that stay in their registers. */
+INLINE void add_pairs(pair *high, pair *low, pair value, pair error)
+{
+    pair sum = *high + value, part = sum - *high;
+    pair rest = ((*high - (sum - part)) + (value - part)) + (*low + error), total = sum + rest;
+    *high = total, *low = rest - (total - sum);
+}
+
 INLINE void extended_tile(const double *left, const double *right, ptrdiff_t ld, ptrdiff_t n_rows,
                           const double *left_bounds, const double *right_bounds,
                           double *high, double *low, ptrdiff_t ld_out)
@@ -41,15 +49,13 @@ INLINE void extended_tile(const double *left, const double *right, ptrdiff_t ld,
             }
         }
     UNROLLED for (int j = 0; j < EXTENDED_J; j++) {
-        double sums[EXTENDED_I], errors[EXTENDED_I];
         UNROLLED for (int i = 0; i < EXTENDED_I; i++) sum[j][i] -= left_bounds[j] * right_bounds[i];
         UNROLLED for (int i = 0; i < EXTENDED_I; i += 2) {
             /* Exact: the lanes are small multiples of one unit in the anchor's last place. */
-            *(pair *)(sums + i) = lane_sums(sum[j][i], sum[j][i + 1]);
-            *(pair *)(errors + i) = lane_sums(error[j][i], error[j][i + 1]);
+            pair sums = lane_sums(sum[j][i], sum[j][i + 1]);
+            add_pairs((pair *)(high + j * ld_out + i), (pair *)(low + j * ld_out + i), sums,
+                      lane_sums(error[j][i], error[j][i + 1]));
         }
-        _Pragma("omp simd") for (int i = 0; i < EXTENDED_I; i++)
-            dd_accumulate(high + j * ld_out + i, low + j * ld_out + i, dd_of(sums[i], errors[i]));
     }
 }
 

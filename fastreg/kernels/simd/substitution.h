@@ -19,6 +19,8 @@ INLINE void substitute_tile(const double *factors, ptrdiff_t by_term, ptrdiff_t 
             excess[r][v] = -load(rows + (done + r) * step + v * FR_LANES);
     for (ptrdiff_t k = 0; k < done; k++, rows += step, factors += by_term) {
         vec solved[TILE_VECTORS];
+        /* Processors do not foresee the next tile's factors when they lie along the rows. */
+        if (by_term == -1) __builtin_prefetch((void *)((uintptr_t)factors + 8 * (TILE_ROWS + k % TILE_ROWS) * by_row));
         UNROLLED for (int v = 0; v < n_vectors; v++) solved[v] = load(rows + v * FR_LANES);
         UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
             vec factor = splat(factors[r * by_row]);

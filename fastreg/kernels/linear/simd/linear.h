@@ -31,8 +31,8 @@ typedef struct {
     void (*scale_rows)(const double *from, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width,
                        const double *offsets, const double *factors, double *to);
 
-    /* Whether each of n values is zero or of a size that no pass would refuse. */
-    int (*is_moderate)(const double *values, ptrdiff_t n);
+    /* Whether each value is zero or of a size that no pass would refuse. Reads whole vectors. */
+    int (*is_moderate)(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width);
 } fr_linear_loops;
 
 FR_DECLARE_LOOPS(fr_linear_loops)

@@ -1,6 +1,4 @@
 /* Compiled once per instruction set, with FR_LANES and FR_REGISTERS defined. */
-#include <math.h>
-
 #include "in_place.h"
 
 enum { STEP_VECTORS = FR_ROW_STEP / FR_LANES };
@@ -30,14 +28,16 @@ static void scale_rows(const double *from, ptrdiff_t ld, ptrdiff_t n_rows, ptrdi
         }
 }
 
-static int is_moderate(const double *values, ptrdiff_t n)
+static int is_moderate(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width)
 {
-    int64_t odd = 0;
-    _Pragma("omp simd reduction(| : odd)") for (ptrdiff_t i = 0; i < n; i++) {
-        double size = fabs(values[i]);
-        odd |= !((size < 1e50) & ((size > 1e-50) | (size == 0)));
-    }
-    return !odd;
+    ivec all = ~(ivec){0};
+    for (ptrdiff_t j = 0; j < width; j++)
+        for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) {
+            vec size = (vec)((ivec)load(block + j * ld + r) & INT64_MAX);
+            all &= (size < 1e50) & ((size > 1e-50) | (size == 0));
+        }
+    UNROLLED for (int lane = 1; lane < FR_LANES; lane++) all[0] &= all[lane];
+    return all[0] != 0;
 }
 
 FR_DEFINE_LOOPS(fr_linear_loops) = {
