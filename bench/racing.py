@@ -72,7 +72,8 @@ class Race:
             return *timed(call), 1
         time.sleep(self.pace.pause)
         seconds, answer = timed(call)
-        if seconds < self.pace.each and not isinstance(answer, SelfTimed):
+        # The first call may have paid for imports.
+        if seconds < self.pace.slow and not isinstance(answer, SelfTimed):
             seconds, answer = timed(call)
         rounds = max(int(self.pace.each / seconds), self.pace.fewest_rounds)
         return seconds, answer, min(rounds, MOST_ROUNDS)
@@ -82,7 +83,7 @@ class Race:
         if isinstance(answer, SelfTimed):
             return answer
         if seconds < self.pace.slow:
-            seconds = min(timed(call)[0] for _ in range(rounds))
+            seconds = min([seconds, *(timed(call)[0] for _ in range(rounds - 1))])
         return seconds, answer
 
     def __call__(self, job, ours, rivals, check, target=None, limit=None):
