@@ -164,6 +164,7 @@ def penalised_reference(family, alpha, n):
     }[family]
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # from scikit-learn 1.10
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("shape", [(300, 4), (30, 60), (100, 1100)])
 @pytest.mark.parametrize("standardize", [False, True])

@@ -123,7 +123,7 @@ def test_a_partitioned_folder_has_its_keys_as_columns(tmp_path):
 
 def test_dates_in_parquet(tmp_path):
     offsets, path = np.arange(400) % 9, tmp_path / "a.parquet"
-    days = np.datetime64("2024-01-01") + offsets
+    days = np.datetime64("2024-01-01") + offsets.astype("m8[D]")
     pq.write_table(pa.table({"day": days, "text": days.astype(str), "y": 3.0 * offsets}), path)
     assert_close(fr.ols(fr.scan(path, "y", columns="day")).coef, [3])
     with pytest.raises(ValueError, match="'text' holds dates"):
