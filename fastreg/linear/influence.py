@@ -61,7 +61,7 @@ def influence(fit: "OLSResult", rows: Source | Scan) -> Influence:
         raise ValueError("influence needs the X, y and sample_weight that the model was fitted on")
     values = np.hstack(parts) if len(parts) > 1 else parts[0]
     columns = values if schema.single_target else [values[0], *values[1:].reshape(5, k, -1).mT]
-    return with_fields(Influence, {name: columns[at] for at, name in enumerate(_FIELDS)})
+    return with_fields(Influence, dict(zip(_FIELDS, columns, strict=False)))
 
 
 def _differ(fit: "OLSResult", found: list[float], expected: list[float]) -> bool:

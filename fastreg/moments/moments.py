@@ -249,7 +249,7 @@ def summarise_scan(scan: Scan, folds: Folds | None, first_row: int = 0) -> Momen
 def read_scan(
     scan: Scan, folds: Folds | None, first_row: int = 0, most_features: float = math.inf
 ) -> Moments | Source:
-    """One pass. Past `most_features`, rows that fit in one batch come back instead."""
+    """One pass. Past `most_features`, rows that are smaller than their sums come back instead."""
     work = partial(_summarise_batch, folds, first_row, most_features)
     summary, missing = scan.reduce(work, _merge_batches, numbered=folds is not None)
     scan.note_missing(missing)
@@ -262,7 +262,7 @@ def _summarise_batch(
     folds: Folds | None, offset: int, most_features: float, source: Source, first_row: int
 ) -> tuple[Any, Counter[str]]:
     table = source.table
-    if source.is_everything and table.n_features > most_features:
+    if source.is_everything and table.n_features > max(table.n_rows, most_features):
         return source, count_missing(source)
     check_room(source.schema, folds)
     moments = Moments(folds, offset + first_row)._take(source)

@@ -19,8 +19,6 @@ INLINE void substitute_tile(const double *factors, ptrdiff_t by_term, ptrdiff_t 
             excess[r][v] = -load(rows + (done + r) * step + v * FR_LANES);
     for (ptrdiff_t k = 0; k < done; k++, rows += step, factors += by_term) {
         vec solved[TILE_VECTORS];
-        /* Processors do not foresee the next tile's factors when they lie along the rows. */
-        if (by_term == -1) __builtin_prefetch((void *)((uintptr_t)factors + 8 * (TILE_ROWS + k % TILE_ROWS) * by_row));
         UNROLLED for (int v = 0; v < n_vectors; v++) solved[v] = load(rows + v * FR_LANES);
         UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
             vec factor = splat(factors[r * by_row]);
@@ -76,6 +74,13 @@ static int factor(double *triangle, ptrdiff_t ld, ptrdiff_t n)
     return 1;
 }
 
+/* Inlined into the loops below, it would lose its registers to their invariants. */
+static __attribute__((noinline)) void invert_tile(const double *last_pivot, ptrdiff_t ld,
+                                                  double *last_row, ptrdiff_t done)
+{
+    substitute_tile(last_pivot, -1, -ld, last_row, -FR_STRIP, done, TILE_VECTORS, 1);
+}
+
 static void invert_strip(const double *triangle, ptrdiff_t ld, ptrdiff_t first, double *strip)
 {
     ptrdiff_t height = smaller(first + FR_STRIP, ld), last = height - 1;
@@ -83,8 +88,7 @@ static void invert_strip(const double *triangle, ptrdiff_t ld, ptrdiff_t first, 
     for (ptrdiff_t j = first; j < height; j++) strip[j * FR_STRIP + j - first] = 1;
     for (ptrdiff_t done = 0; done < height; done += TILE_ROWS)
         for (ptrdiff_t i = 0; i < height - first; i += TILE_VECTORS * FR_LANES)
-            substitute_tile(triangle + last * (ld + 1), -1, -ld, strip + last * FR_STRIP + i,
-                            -FR_STRIP, done, TILE_VECTORS, 1);
+            invert_tile(triangle + last * (ld + 1), ld, strip + last * FR_STRIP + i, done);
 }
 
 static void combine_rows(const double *vector, const double *matrix, ptrdiff_t n_rows,
