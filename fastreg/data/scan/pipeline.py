@@ -1,12 +1,10 @@
 """Overlaps the stages of a pass, and shows how far it has come."""
 
-import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, partial
-from threading import BoundedSemaphore
+from itertools import repeat, takewhile
 from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
@@ -14,12 +12,6 @@ Result = TypeVar("Result")
 
 QUIET_SECONDS = 1.0
 SHARE_FORMAT = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """It grows as needed, since one stage may wait for another. A forked process gets its own."""
-    return ThreadPoolExecutor(sys.maxsize, thread_name_prefix="fastreg-scan")
 
 
 def in_order(
@@ -32,33 +24,24 @@ def in_order(
     if not threads:
         yield from map(function, items)
         return
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="fastreg-scan")
     pending: deque[Future[Result]] = deque()
-    turns = BoundedSemaphore(threads)
-
-    def run(item: Item) -> Result:
-        with turns:
-            return function(item)
-
     try:
         for item in items:
-            pending.append(_pool(os.getpid()).submit(run, item))
+            pending.append(pool.submit(function, item))
             del item
             while pending and (len(pending) > threads or pending[0].done()):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        for future in pending:
-            future.cancel()
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
     """Draw each item on another thread while the one before is in use."""
-    draw = partial(_pool(os.getpid()).submit, next, items, None)
-    drawn = draw()
-    while (item := drawn.result()) is not None:
-        drawn = draw()
-        yield item
+    drawn: Iterator[Any] = in_order(lambda each: next(each, None), repeat(items), 1)
+    return takewhile(lambda item: item is not None, drawn)
 
 
 class Progress:

@@ -23,9 +23,9 @@ BYTES_A_COLUMN, LARGEST_BLOCK_BYTES = 1 << 14, 64 << 20
 GLANCE_CELLS, SAMPLE_VALUES, MOST_CELLS = 200, 1000, 2_000_000
 
 
-def _blocks_at_once(first: bytes, dialect: Dialect) -> int:
-    """None for a small file, and fewer if cells are short: as text, each takes some 50 bytes."""
-    if 8 * len(first) < blocks.BLOCK_BYTES:
+def _blocks_at_once(first: bytes, dialect: Dialect, size: int) -> int:
+    """None for a lone block, and fewer if cells are short: as text, each takes some 50 bytes."""
+    if 8 * len(first) < blocks.BLOCK_BYTES or 0.99 * size < len(first) <= size:
         return 0
     start = first[:4096]
     n_cells = (1 + start.count(dialect.separator.encode())) * len(first) // len(start)
@@ -56,7 +56,7 @@ class TextReader:
             parsed = in_order(
                 lambda block: (block, *call(parser.parse, block)),
                 chain(iter([first]), lines),
-                _blocks_at_once(first, dialect),
+                _blocks_at_once(first, dialect, size),
             )
             del first
             try:
