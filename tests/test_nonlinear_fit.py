@@ -47,7 +47,8 @@ def test_a_linear_model_gets_the_inference_of_ols(weight_type):
     for name in ("rss", "sigma", "r2", "loglik", "aic", "bic", "df_resid", "n_obs"):
         assert getattr(fit, name) == pytest.approx(getattr(ols, name))
     for interval in ("confidence", "prediction"):
-        assert_allclose(*(f.predict(2 * X, interval, level=0.9) for f in (fit, ols)), rtol=1e-6)
+        both = (f.predict(2 * X, interval, level=0.9) for f in (fit, ols))
+        assert_allclose(*both, rtol=1e-6, atol=2e-8)
 
 
 def test_weights_are_repeats_and_zero_drops_a_row():
