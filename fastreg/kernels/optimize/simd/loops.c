@@ -221,7 +221,10 @@ INLINE void normal_tile(fr_rows all, const ptrdiff_t *held, int count, ptrdiff_t
     for (ptrdiff_t j = 0; j < last; j += FR_LANES) {
         vec total = load(totals + j), origin = load(origins + j);
         UNROLLED for (int k = 0; k < count; k++) {
-            __builtin_prefetch(rows[k] + ahead + j * (single ? 4 : 8), 0, 2);
+            const char *next = rows[k] + ahead + j * (single ? 4 : 8);
+            /* Long rows would push these out of the first cache. */
+            if (all.stride < 2048) __builtin_prefetch(next);
+            else __builtin_prefetch(next, 0, 2);
             total = multiply_add(cells(rows[k], j, single) - origin, splat(factor[k]), total);
         }
         store(totals + j, total);
