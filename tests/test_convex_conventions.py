@@ -60,8 +60,11 @@ def test_a_gradient_of_rows_that_are_read_in_place(p, dtype):
     shift, coef = np.r_[0, X[0].astype(float)], random.normal(0, 0.2, 1 + p)
     design = np.c_[np.ones(203), X] - shift
     X[70], weights[70] = np.nan, 0
-    totals = Rows.read(X, y, weights, None, "error").batch.sweep(Loss("logistic"), shift, coef)
-    assert_allclose(totals.gradient, weights * (expit(design @ coef) - y) @ design, atol=1e-10)
+    batch = Rows.read(X, y, weights, None, "error").batch
+    slopes = weights * (expit(design @ coef) - y)
+    for part, rows in ((batch, slice(None)), (batch.take(np.arange(1, 203, 3)), slice(1, None, 3))):
+        gradient = part.sweep(Loss("logistic"), shift, coef).gradient
+        assert_allclose(gradient, slopes[rows] @ design[rows], atol=1e-10)
 
 
 @every_model

@@ -27,7 +27,7 @@ LEAST_SHARE = 0.15
 SKETCH_ROWS, FEWEST_SKETCH_ROWS = 256, 16
 SKETCH_CELLS = 1_000_000
 SKETCH_RANK = 32
-SMALLEST_EIGENVALUE = 1e-6
+SMALLEST_EIGENVALUE, ABSENT_SHARE = 1e-6, 1e-12
 # The BLAS factors smaller matrices on one thread anyway.
 SMALLEST_THREADED_CHOLESKY = 64
 
@@ -153,14 +153,17 @@ class Curvature:
         mix = np.random.default_rng(0).standard_normal((len(finder), SKETCH_RANK))
         with serial_blas():
             mix = np.linalg.qr(finder @ (finder.T @ mix[:, : len(judge) // 4]))[0]
-            basis = np.linalg.qr(finder.T @ mix)[0]
-            projected = judge @ basis
+            # `span @ unmix` is orthonormal, but for directions that the sample lacks.
+            span = finder.T @ mix
+            squares, unmix = np.linalg.eigh(span.T @ span)
+            unmix /= np.sqrt(np.where(squares > ABSENT_SHARE * abs(squares[-1]), squares, np.inf))
+            projected = judge @ span @ unmix
             values, turns = np.linalg.eigh(projected.T @ projected)
             outside = np.einsum("ij,ij->", judge, judge) - values.sum()
             n_varying = int(np.count_nonzero(spreads)) or 1
             remainder = max(float(outside) / n_varying, SMALLEST_EIGENVALUE)
             level = max(float(values[0]), remainder)
-            root = basis @ (turns * np.sqrt(np.maximum(values - level, 0)))
+            root = span @ (unmix @ turns * np.sqrt(np.maximum(values - level, 0)))
         return Sketch(root, level, remainder, self.weight)
 
     def __getstate__(self) -> dict[str, object]:

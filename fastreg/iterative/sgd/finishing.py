@@ -95,7 +95,7 @@ def _descend(
         np.divide(origin[1:], scales[1:], out=first[1:], where=scales[1:] > 0)
         origin[1:] = 0
     best, best_model, lowest = start, origin + scales * first, list[float]()
-    promise = 0.0
+    promise, per_unit = 0.0, scales / unit
 
     def objective(point: Floats) -> tuple[float, Floats]:
         nonlocal best, best_model, promise
@@ -108,12 +108,12 @@ def _descend(
         exact, rounded, gradient = totals.mean_loss(model, loss, rounding * size)
         penalty = settings.penalty(model[1:])
         if exact + penalty < best.value:
-            best, best_model = Finish(model[1:], totals.intercept(model), 0, exact + penalty), model
+            best, best_model = Finish(model[1:], math.nan, 0, exact + penalty), model
         lowest.append(min([rounded + penalty, *lowest[-1:]]))
         gradient[1:] += settings.l2 * model[1:]
         if settings.l1 and rounded + penalty == lowest[-1]:
             promise = _promise(model[1:], gradient[1:], settings)
-        return (rounded + penalty) / unit, gradient * (scales / unit)
+        return (rounded + penalty) / unit, gradient * per_unit
 
     with suppress(_Stop):
         if settings.l1:
@@ -126,6 +126,7 @@ def _descend(
             )
     window = lowest[-1 - WINDOW :]
     return best._replace(
+        intercept=start.intercept if best is start else totals.intercept(best_model),
         n_passes=start.n_passes + len(lowest),
         error_size=totals.error_size(best_model),
         last_change=(window[0] - window[-1]) / (best.value or 1),

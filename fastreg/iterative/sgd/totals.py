@@ -87,7 +87,8 @@ class Totals:
             weights = np.ones(len(batch)) if batch.weights is None else batch.weights
             used = np.flatnonzero(weights)
             rows = used[spread_rows(len(used), max(MEDIAN_ROWS * len(used) // self._n_obs, 1))]
-            errors = batch.take(rows).predict(self._shift, factors) - batch.targets[rows]
+            errors = np.empty(len(rows))
+            batch.take(rows).sweep(Loss("squared"), self._shift, factors, residuals=errors)
             samples.append(np.stack([errors, weights[rows]]))
         return typical_size(*np.concatenate(samples, axis=1))
 

@@ -8,10 +8,11 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport (
-    FR_COLUMN_SLACK, FR_FLOAT64, fr_matrix, fr_upcoming, lanes, simd,
+    FR_COLUMN_SLACK, FR_FLOAT64, fr_dtype, fr_matrix, fr_upcoming, lanes, simd,
 )
 from fastreg.kernels.losses.pointwise cimport FR_LOGISTIC, FR_POISSON, compiled, evaluate, fr_loss
 from fastreg.kernels.packer cimport Entry, Packer, Rows
+from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.table cimport Table
 
@@ -20,14 +21,19 @@ cdef extern from "glm.h" nogil:
     enum:
         FR_PARTIALS
 
+    ctypedef struct fr_rows:
+        const char** starts
+        Py_ssize_t width
+        fr_dtype dtype
+
     ctypedef struct fr_glm_loops:
         void predict(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double*, double*,
                      fr_upcoming*, Py_ssize_t) nogil
         void project(double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double*, double*, double*,
                      fr_upcoming*, Py_ssize_t) nogil
-        void predict_rows(const fr_matrix*, Py_ssize_t, const double*, const double*, double*,
+        void predict_rows(const fr_rows*, Py_ssize_t, const double*, const double*, double*,
                           fr_upcoming*, Py_ssize_t) nogil
-        void project_rows(const fr_matrix*, Py_ssize_t, const double*, const double*, double*,
+        void project_rows(const fr_rows*, Py_ssize_t, const double*, const double*, double*,
                           fr_upcoming*, Py_ssize_t) nogil
         double scaled_squares(const double*, const double*, Py_ssize_t) nogil
 
@@ -38,15 +44,17 @@ cdef const fr_glm_loops* loops = fr_glm_loops_for(lanes)
 
 cdef enum:
     FEWEST_COLUMNS_IN_PLACE = 20  # fewer are faster to pack
-    IN_PLACE_ROW_STEP = 8
+    MOST_ROWS_IN_PLACE = 64
 
 
 cdef Py_ssize_t block_rows(Table table, bint products, bint scatter, bint in_place) noexcept:
     cdef Py_ssize_t width = 1 + table.n_features - scatter * table.n_sparse
     if products and width > 24:
         return 384 if width > 200 else 256 if width > 100 else 128
+    if in_place:
+        return min(1024 // width, MOST_ROWS_IN_PLACE)
     # Columns that lie apart are read in runs of several cache lines.
-    return max(16 if table.row_major else 64, min(128, (1024 if in_place else 3072) // width))
+    return max(16 if table.row_major else 64, min(128, 3072 // width))
 
 
 cdef bint has_long_runs(Table table):
@@ -98,7 +106,7 @@ cdef class LossSums:
         if not (fits(targets, n_rows) and fits(offsets, n_rows) and fits(weights, n_rows)
                 and fits(curvatures, n_rows) and fits(residuals, n_rows)):
             raise ValueError("a vector does not match the rows")
-        self.in_place = not products and numbers is None and has_long_runs(table)
+        self.in_place = not products and has_long_runs(table)
         self.packer = Packer(table, shift, scatter,
                              min(n_rows, block_rows(table, products, scatter, self.in_place)))
         self.loss, self.coef, self.numbers = compiled(loss), coef, numbers
@@ -114,13 +122,14 @@ cdef class LossSums:
         if products and self.packer.scatter:
             self.mixed = np.zeros((coef.shape[0], width + 1))
             self.pairs = np.zeros((coef.shape[0] + 1,) * 2)
-        self.memory = <double*>zeroed(4 * ld + (1 + FR_PARTIALS) * width + 8, sizeof(double))
-        self.predictions = <double*>((<size_t>self.memory + 63) // 64 * 64)
+        cdef Py_ssize_t n_partials = 0 if self.in_place else FR_PARTIALS * width
+        self.memory = <double*>zeroed(4 * ld + n_partials + width + 8, sizeof(double))
+        self.predictions = aligned(self.memory)
         self.slopes = self.predictions + ld
         self.bends = self.slopes + ld
         self.block_weights = self.bends + ld
         self.partials = self.block_weights + ld
-        self.dense_coef = self.partials + FR_PARTIALS * width
+        self.dense_coef = self.partials + n_partials
         for j in range(width):
             self.dense_coef[j] = coef[self.packer.place[j]]
         for j in range(ld):
@@ -132,26 +141,29 @@ cdef class LossSums:
     def add(self, Py_ssize_t start, Py_ssize_t stop):
         cdef Packer packer = self.packer
         cdef Rows selected = packer.select(start, stop, self.numbers)
-        cdef bint is_whole
-        cdef Py_ssize_t odd
         with nogil:
             while packer.take(&selected):
-                is_whole = self.weights is None or self.take_weights()
-                if self.in_place and is_whole and packer.n_rows >= IN_PLACE_ROW_STEP:
-                    odd = packer.n_rows % IN_PLACE_ROW_STEP
-                    packer.n_rows -= odd
-                    selected.start -= odd
+                if self.weights is not None:
+                    memcpy(self.block_weights, &self.weights[packer.first_row],
+                           packer.n_rows * sizeof(double))
+                if self.in_place:
                     self.absorb_in_place(packer.plan_fetch(&selected))
-                    continue
-                packer.fill(True)
-                if not is_whole:
-                    self.clear_unused()
-                self.absorb(packer.plan_fetch(&selected))
+                else:
+                    packer.fill(True)
+                    self.absorb(packer.plan_fetch(&selected))
 
     cdef void absorb_in_place(self, fr_upcoming* upcoming) noexcept nogil:
-        cdef fr_matrix rows = self.packer.table.panels.matrix
-        cdef Py_ssize_t n_rows = self.packer.n_rows, share = upcoming.bytes // 2
-        rows.data += self.packer.first_row * rows.row_stride
+        """The packer's block stays zero, and stands in for rows that are absent or unused."""
+        cdef fr_matrix matrix = self.packer.table.panels.matrix
+        cdef const int64_t* numbers = self.packer.row_numbers
+        cdef const char* starts[MOST_ROWS_IN_PLACE]
+        cdef fr_rows rows = fr_rows(&starts[0], matrix.width, matrix.dtype)
+        cdef Py_ssize_t r, n_rows = padded(self.packer.n_rows, 8), share = upcoming.bytes // 2
+        for r in range(n_rows):
+            starts[r] = <const char*>self.packer.block
+            if r < self.packer.n_rows and self.block_weights[r] != 0:
+                starts[r] = matrix.data + matrix.row_stride * (
+                    numbers[r] if numbers else self.packer.first_row + r)
         loops.predict_rows(&rows, n_rows, self.packer.shift, self.dense_coef, self.predictions,
                            upcoming, share)
         self.evaluate_rows()
@@ -164,6 +176,8 @@ cdef class LossSums:
         cdef Py_ssize_t share = 0 if self.multiplies else upcoming.bytes // (
             4 if self.packer.table.row_major else 2)
         cdef double* block = self.packer.block
+        if self.weights is not None:
+            self.clear_unused()
         loops.predict(block, ld, n_padded, width, self.dense_coef, self.predictions, upcoming,
                       share)
         if self.packer.scatter:
@@ -176,20 +190,15 @@ cdef class LossSums:
         if self.multiplies:
             self.add_products(upcoming)
 
-    cdef bint take_weights(self) noexcept nogil:
-        """Copy the block's weights, and tell whether every row has some."""
-        cdef Py_ssize_t r, n_rows = self.packer.n_rows, n_unused = 0
-        cdef const double* weights = &self.weights[self.packer.first_row]
-        memcpy(self.block_weights, weights, n_rows * sizeof(double))
-        for r in range(n_rows):
-            n_unused += weights[r] == 0
-        return not n_unused
-
     cdef void clear_unused(self) noexcept nogil:
-        cdef Py_ssize_t r
-        for r in range(self.packer.n_rows):
-            self.packer.block[r] = self.block_weights[r] != 0
-        simd.weigh(self.packer.block, self.packer.ld, self.packer.n_padded, self.packer.width)
+        cdef Py_ssize_t r, n_rows = self.packer.n_rows, n_unused = 0
+        cdef double* block = self.packer.block
+        for r in range(n_rows):
+            n_unused += self.block_weights[r] == 0
+        if n_unused:
+            for r in range(n_rows):
+                block[r] = self.block_weights[r] != 0
+            simd.weigh(block, self.packer.ld, self.packer.n_padded, self.packer.width)
 
     cdef void evaluate_rows(self) noexcept nogil:
         cdef Py_ssize_t r, n_rows = self.packer.n_rows, first = self.packer.first_row
@@ -256,7 +265,7 @@ cdef class LossSums:
         losses, over its weight.
         """
         cdef Py_ssize_t i, j, column, size = self.coef.shape[0] + 1
-        for j in range(self.packer.width):
+        for j in range(0 if self.in_place else self.packer.width):
             for i in range(FR_PARTIALS):
                 self.gradient[self.packer.place[j]] += self.partials[j * FR_PARTIALS + i]
         if not self.multiplies:

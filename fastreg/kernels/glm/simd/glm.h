@@ -7,6 +7,13 @@
 /* The partial sums that `project` keeps for each column. */
 #define FR_PARTIALS 8
 
+/* Rows where the user keeps them. Each is a run of at least 8 floats or doubles. */
+typedef struct {
+    const char **starts;
+    ptrdiff_t width;
+    fr_dtype dtype;
+} fr_rows;
+
 typedef struct {
     /* out = block . coef, while fetching `bytes` of the upcoming memory. */
     void (*predict)(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width,
@@ -18,11 +25,10 @@ typedef struct {
                     const double *vector, double *weights, double *partials, fr_upcoming *upcoming,
                     ptrdiff_t bytes);
 
-    /* The same two for `[1, rows] - shift`, where the rows are a multiple of 8, and each is a run
-     * of at least 8 floats or doubles. The second adds to one sum for each column. */
-    void (*predict_rows)(const fr_matrix *rows, ptrdiff_t n_rows, const double *shift,
+    /* The same two for `[1, rows] - shift`. The second adds to one sum for each column. */
+    void (*predict_rows)(const fr_rows *rows, ptrdiff_t n_rows, const double *shift,
                          const double *coef, double *out, fr_upcoming *upcoming, ptrdiff_t bytes);
-    void (*project_rows)(const fr_matrix *rows, ptrdiff_t n_rows, const double *shift,
+    void (*project_rows)(const fr_rows *rows, ptrdiff_t n_rows, const double *shift,
                          const double *vector, double *out, fr_upcoming *upcoming, ptrdiff_t bytes);
 
     /* The sum of values² / divisors, over the positive divisors. */

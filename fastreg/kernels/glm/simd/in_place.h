@@ -17,12 +17,12 @@ INLINE ptrdiff_t bytes_per_fetch(ptrdiff_t bytes, ptrdiff_t n_rows, ptrdiff_t wi
     return bytes / (n_rows / ROWS_AT_ONCE * ((width - 1) / (VECTORS_PER_FETCH * FR_LANES) + 1));
 }
 
-INLINE vec centred(fr_matrix rows, ptrdiff_t r, ptrdiff_t j, vec origin, ptrdiff_t size)
+INLINE vec centred(const char *row, ptrdiff_t j, vec origin, ptrdiff_t size)
 {
-    return read_vector(rows.data + r * rows.row_stride + j * size, size) - origin;
+    return read_vector(row + j * size, size) - origin;
 }
 
-INLINE void predict_rows_as(fr_matrix rows, ptrdiff_t n_rows, const double *shift,
+INLINE void predict_rows_as(fr_rows rows, ptrdiff_t n_rows, const double *shift,
                             const double *coef, double *out, fr_upcoming *upcoming,
                             ptrdiff_t bytes, ptrdiff_t size)
 {
@@ -31,28 +31,28 @@ INLINE void predict_rows_as(fr_matrix rows, ptrdiff_t n_rows, const double *shif
     for (ptrdiff_t r = 0; r < n_rows; r += ROWS_AT_ONCE) {
         vec sum[ROWS_AT_ONCE];
         UNROLLED for (int k = 0; k < ROWS_AT_ONCE; k++)
-            sum[k] = centred(rows, r + k, last, load(shift + last), size) * last_coef;
+            sum[k] = centred(rows.starts[r + k], last, load(shift + last), size) * last_coef;
         for (ptrdiff_t j = 0; j < last; j += FR_LANES) {
             if (j % (VECTORS_PER_FETCH * FR_LANES) == 0) fetch(upcoming, share);
             vec origin = load(shift + j), factor = load(coef + j);
             UNROLLED for (int k = 0; k < ROWS_AT_ONCE; k++)
-                sum[k] = multiply_add(centred(rows, r + k, j, origin, size), factor, sum[k]);
+                sum[k] = multiply_add(centred(rows.starts[r + k], j, origin, size), factor, sum[k]);
         }
         UNROLLED for (int k = 0; k < ROWS_AT_ONCE; k += 2)
             *(pair *)(out + r + k) = lane_sums(sum[k], sum[k + 1]) + coef[-1];
     }
 }
 
-INLINE vec combination(fr_matrix rows, ptrdiff_t r, ptrdiff_t j, vec origin, const vec *factors,
+INLINE vec combination(const char *const *group, ptrdiff_t j, vec origin, const vec *factors,
                        ptrdiff_t size)
 {
     vec sum[2] = {{0}};
     UNROLLED for (int k = 0; k < ROWS_AT_ONCE; k++)
-        sum[k % 2] = multiply_add(centred(rows, r + k, j, origin, size), factors[k], sum[k % 2]);
+        sum[k % 2] = multiply_add(centred(group[k], j, origin, size), factors[k], sum[k % 2]);
     return sum[0] + sum[1];
 }
 
-INLINE void project_rows_as(fr_matrix rows, ptrdiff_t n_rows, const double *shift,
+INLINE void project_rows_as(fr_rows rows, ptrdiff_t n_rows, const double *shift,
                             const double *vector, double *out, fr_upcoming *upcoming,
                             ptrdiff_t bytes, ptrdiff_t size)
 {
@@ -60,19 +60,21 @@ INLINE void project_rows_as(fr_matrix rows, ptrdiff_t n_rows, const double *shif
     vec tail = {0}, constant = {0};
     for (ptrdiff_t r = 0; r < n_rows; r += ROWS_AT_ONCE) {
         vec factors[ROWS_AT_ONCE];
-        UNROLLED for (int k = 0; k < ROWS_AT_ONCE; k++) factors[k] = splat(vector[r + k]);
+        const char *group[ROWS_AT_ONCE];
+        UNROLLED for (int k = 0; k < ROWS_AT_ONCE; k++)
+            factors[k] = splat(vector[r + k]), group[k] = rows.starts[r + k];
         for (ptrdiff_t j = 0; j < last; j += FR_LANES) {
             if (j % (VECTORS_PER_FETCH * FR_LANES) == 0) fetch(upcoming, share);
-            store(out + j, load(out + j) + combination(rows, r, j, load(shift + j), factors, size));
+            store(out + j, load(out + j) + combination(group, j, load(shift + j), factors, size));
         }
-        tail += combination(rows, r, last, load(shift + last), factors, size);
+        tail += combination(group, last, load(shift + last), factors, size);
     }
     store(out + last, load(out + last) + keep_where(fresh_lanes(rows.width), tail));
     for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) constant += load(vector + r);
     out[-1] += lane_sums(constant, constant)[0];
 }
 
-static void predict_rows(const fr_matrix *rows, ptrdiff_t n_rows, const double *shift,
+static void predict_rows(const fr_rows *rows, ptrdiff_t n_rows, const double *shift,
                          const double *coef, double *out, fr_upcoming *upcoming, ptrdiff_t bytes)
 {
     if (rows->dtype == FR_FLOAT64)
@@ -80,7 +82,7 @@ static void predict_rows(const fr_matrix *rows, ptrdiff_t n_rows, const double *
     else predict_rows_as(*rows, n_rows, shift + 1, coef + 1, out, upcoming, bytes, 4);
 }
 
-static void project_rows(const fr_matrix *rows, ptrdiff_t n_rows, const double *shift,
+static void project_rows(const fr_rows *rows, ptrdiff_t n_rows, const double *shift,
                          const double *vector, double *out, fr_upcoming *upcoming, ptrdiff_t bytes)
 {
     if (rows->dtype == FR_FLOAT64)
