@@ -286,8 +286,8 @@ class GLMResult(LinearFit):
             np.empty((3, 1, source.table.n_rows)),
             np.zeros(len(rows.coef) - rows.size - 1),
         )
-        variances = np.array([self.dispersion])
-        rows.run(Intervals, source, quantile, variances, None, doubts, 1.0, None, None, out)
+        sigmas = np.sqrt([self.dispersion])
+        rows.run(Intervals, source, quantile, sigmas, None, doubts, 1.0, None, None, out)
         return self.add_offsets(out[:, 0], X, offset)
 
     @cached_property

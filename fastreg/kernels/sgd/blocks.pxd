@@ -20,6 +20,7 @@ cdef class Blocks(Packer):
     cdef Py_ssize_t n_dense, n_promoted
     cdef const int16_t[::1] slots
     cdef const double[::1] origins
+    cdef void* wider          # holds the block, if it has promoted columns
     cdef fr_row* sparse_rows
     cdef double* values       # NULL where the table's own compressed rows serve
     cdef int32_t* columns

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
 from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, FR_INT64, FR_ROW_STEP, simd
 from fastreg.kernels.packer cimport Entry
+from fastreg.kernels.padding cimport aligned
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.table cimport COMPRESSED_ROWS, Panel, Table
 
@@ -97,11 +97,9 @@ cdef class Blocks(Packer):
         memcpy(self.shift, &origins[0], self.lead * sizeof(double))
         self.shift[self.lead] = origins[self.n_dense]
         if self.n_promoted:
-            release(self.memory)
-            self.memory = NULL
-            self.memory = zeroed(
+            self.wider = zeroed(
                 (self.n_dense + 1 + FR_COLUMN_SLACK + table.n_panels) * self.ld + 8, sizeof(double))
-            self.block = <double*>((<uintptr_t>self.memory + 63) // 64 * 64)
+            self.block = aligned(self.wider)
             self.codes = self.block + (self.n_dense + 1 + FR_COLUMN_SLACK) * self.ld
         if self.scatter:
             self.sparse_rows = <fr_row*>zeroed(self.capacity, sizeof(fr_row))
@@ -112,6 +110,7 @@ cdef class Blocks(Packer):
             self.columns = <int32_t*>zeroed(n_entries, sizeof(int32_t))
 
     def __dealloc__(self):
+        release(self.wider)
         release(self.sparse_rows)
         release(self.values)
         release(self.columns)
