@@ -11,17 +11,20 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.time cimport monotonic
 
 
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
-
-
 cdef extern from * nogil:
     """
+    #ifdef _WIN32
+    __declspec(dllimport) int __stdcall SwitchToThread(void);
+    #define sched_yield SwitchToThread
+    #else
+    #include <sched.h>
+    #endif
     #define fr_read(at) __atomic_load_n(at, __ATOMIC_ACQUIRE)
     #define fr_write(at, value) __atomic_store_n(at, value, __ATOMIC_RELEASE)
     #define fr_add(at, value) __atomic_fetch_add(at, value, __ATOMIC_RELEASE)
     #define fr_replace(at, old, value) __sync_bool_compare_and_swap(at, old, value)
     """
+    int sched_yield()
     int64_t fr_read(int64_t* at)
     void fr_write(int64_t* at, int64_t value)
     void fr_add(int64_t* at, int64_t value)
