@@ -6,6 +6,9 @@ from fastreg.kernels.lapack cimport qr_update
 from fastreg.kernels.packer cimport Packer, Rows
 from fastreg.kernels.table cimport Table
 
+cdef enum:
+    BLOCK_VALUES = 80_000
+
 
 cdef inline Py_ssize_t panel_for(Py_ssize_t width) noexcept:
     return min(width, 4 if width <= 64 else 8 if width <= 200 else 24)
@@ -31,7 +34,10 @@ cdef class Triangle:
 
     def __init__(self, Table table, const double[::1] shift):
         cdef Py_ssize_t width = 1 + table.n_features + table.n_targets
-        self.packer = Packer(table, shift, False, min(table.n_rows, 512))
+        # Threads queue for OpenBLAS's one lock in most of its calls, so make few and long ones.
+        cdef Py_ssize_t n_rows = min(max(BLOCK_VALUES // width, 512), 4096)
+        self.packer = Packer(table, shift, False, min(table.n_rows, n_rows))
+        self.packer.reads_ahead = True
         self.panel = panel_for(width)
         self.factor = np.zeros((width, width), order="F")
         self.work = np.empty(2 * self.panel * width)

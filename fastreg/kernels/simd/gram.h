@@ -29,6 +29,13 @@ INLINE void dot_tile(const double *left, const double *right, ptrdiff_t ld, ptrd
             *(pair *)(out + j * ld_out + i) += lane_sums(sum[j][i], sum[j][i + 1]);
 }
 
+/* Inlined among the others, a tile that fills every register has a sum spilt to memory. */
+static __attribute__((noinline)) void full_tile(const double *left, const double *right, ptrdiff_t ld,
+                                                ptrdiff_t n_rows, double *out, ptrdiff_t ld_out)
+{
+    dot_tile(left, right, ld, n_rows, out, ld_out, TILE_J, TILE_I);
+}
+
 /* The products of `count` columns with each other, each pair once. */
 INLINE void diagonal_tile(const double *columns, ptrdiff_t ld, ptrdiff_t n_rows, double *out,
                           ptrdiff_t ld_out, int count)
@@ -75,7 +82,7 @@ static void gram(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t 
             for (; last - j == TILE_J || last - j > TILE_J + 1; j += TILE_J) {
                 fetch(upcoming, share);
                 double *out = sums + j * ld_sums + i;
-                if (lead - i > 2) dot_tile(block + j * ld, right, ld, n_rows, out, ld_sums, TILE_J, TILE_I);
+                if (lead - i > 2) full_tile(block + j * ld, right, ld, n_rows, out, ld_sums);
                 else dot_tile(block + j * ld, right, ld, n_rows, out, ld_sums, TILE_J, 2);
             }
             for (; j < last; j += 2) {

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.data.arrays import READABLE
-from fastreg.data.plain import is_plain
+from fastreg.data.arrays import READABLE, is_plain
 from fastreg.kernels.lasso.small_net import fit_small
 from fastreg.kernels.table import Table
 from fastreg.linear.lasso.penalty import SMALLEST_GAP

@@ -13,8 +13,7 @@ from fastreg.basis.custom import Custom
 from fastreg.basis.direct import no_rows
 from fastreg.basis.expansion import Expansion
 from fastreg.basis.polynomial import SAMPLE_ROWS, Polynomial, Powers, count_terms
-from fastreg.data.plain import plain_schema
-from fastreg.data.source import Source, Unknown
+from fastreg.data.source import Source, Unknown, plain_schema
 from fastreg.kernels.basis.chebyshev import intervals
 from fastreg.kernels.basis.direct import evaluate
 from fastreg.linear.fit import Reader
