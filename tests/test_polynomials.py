@@ -142,6 +142,17 @@ def test_a_wild_row_leaves_the_others_their_exact_fit(degree, wild):
     assert fit.r2 == pytest.approx(1 - np.mean((y - expected) ** 2) / y.var())
 
 
+def test_a_wild_row_beside_a_flag_a_category_and_a_gap(tmp_path):
+    frame = mixed_frame().assign(flag=np.arange(400) % 2, w=1.0 + np.arange(400) % 3)
+    frame.loc[0, ["a", "b"]], frame.loc[1, "b"] = 1e7, np.nan
+    fr.polynomial(frame, "y", 3, "w", missing="drop").save(tmp_path / "fit")
+    fit, rest = fr.load(tmp_path / "fit"), frame[2:]
+    assert (fit.n_obs, fit.n_dropped, "flag^2" in fit.names) == (399, 1, False)
+    assert np.isfinite(fit.stderr).all()
+    assert fit.rss == pytest.approx(rest.w @ (rest.y - fit.predict(rest)) ** 2)
+    assert fit.rss < 1.05 * fr.polynomial(rest, "y", 3, "w").rss
+
+
 def test_a_wild_row_in_a_one_shot_stream_is_refused():
     X, y, _ = curved(200_000, 2)
     X[-1] = 1e6

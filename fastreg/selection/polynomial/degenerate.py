@@ -1,4 +1,4 @@
-"""Refits a least-squares polynomial whose terms turn out to be collinear, where that can be cured."""
+"""Refits a least-squares polynomial whose terms are collinear, where that can be cured."""
 
 import math
 from collections.abc import Iterator
@@ -19,7 +19,10 @@ from fastreg.selection.polynomial.ordinary import of_least_plain_norm
 
 # Beside terms much larger than this, those of the other rows pass for rounding.
 LARGEST_TERM = 1e10
-TEMPERED = "Rows far from the others have less weight, so that their powers do not swamp the rest."
+TEMPERED = (
+    "Some rows lie so far out that they were weighed down, lest their powers swamp the rest. The "
+    "terms cancel at those rows, so predictions there are not reliable."
+)
 
 
 class _Tempered(Powers):
@@ -29,6 +32,7 @@ class _Tempered(Powers):
     """
 
     def parts(self, source: Source) -> Iterator[Source]:
+        assert self.centres is not None and self.radii is not None
         n_rows = source.table.n_rows
         for start in range(0, max(n_rows, 1), ROWS_AT_ONCE):
             part = cut_rows(source, start, min(start + ROWS_AT_ONCE, n_rows))
@@ -55,9 +59,9 @@ def _highest_seen(powers: Powers, fit: OLSResult) -> tuple[int, ...]:
     for at, term in enumerate(powers.terms, equations.n_features - len(powers.names)):
         if len(term) == 1:
             own[term[0][0]].append(at)
-    is_aliased = fit.geometry.factor.null.any(axis=0)
+    null = fit.geometry.factor.null
     return tuple(
-        len(equations.select(np.array(each)).factor.root) if is_aliased[each].any() else len(each)
+        len(equations.select(np.array(each)).factor.root) if null[:, each].any() else len(each)
         for each in own
     )
 

@@ -215,7 +215,8 @@ def polynomial(
 ) -> BasisFit:
     """The least-squares polynomial, with inference for its ordinary coefficients.
 
-    It is solved in Chebyshev's polynomials, which are computed a block of rows at a time.
+    It is solved in Chebyshev's polynomials, which are computed a block of rows at a time. Powers
+    that repeat lower ones, such as the square of a 0/1 column, are left out.
 
     Parameters
     ----------

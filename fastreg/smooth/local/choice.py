@@ -54,9 +54,8 @@ class LeaveOneOut:
             held = np.sort(np.random.default_rng(0).choice(points.n, MOST_HELD_OUT, replace=False))
             self.queries, slots = self.queries[held], np.searchsorted(held, points.place)
             is_held &= held.take(slots, mode="clip") == points.place
-        place, self.y, weights = (
-            each[is_held] for each in (points.place, points.y, points.row_weights)
-        )
+        place, weights = points.place[is_held], points.row_weights[is_held]
+        self.y = points.y[is_held]
         self.slots, self.weight = slots[is_held], float(weights.sum())
         self.whole_point = _copies(points)[place]
         left_out = np.where(self.whole_point, points.weights[place], weights)
