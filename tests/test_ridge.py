@@ -200,3 +200,17 @@ def test_wide_and_sparse_enough_to_iterate(spread):
     X = random.standard_normal((650, 2000)) * (random.random((650, 2000)) < 0.01)
     X, y = X * np.geomspace(1, spread, 2000), random.standard_normal(650)
     assert_solution(fr.ridge(sparse.csr_array(X), y, 2), least_norm(X, y, alpha=2), 1e-8)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_long_wide_path_with_a_dropped_row(order, kind):
+    X, y, weights = problem(21, 301)
+    X, weights[3] = X.astype(kind), 0
+    spoilt = X.copy(order)
+    spoilt[3] = np.inf
+    path = fr.ridge_path(spoilt, y, 70, sample_weight=weights)
+    for index in (0, 33, 69):
+        expected = least_norm(X.astype(float), y, weights, alpha=path.alphas[index])
+        assert_solution(path[index], expected)

@@ -11,11 +11,15 @@ from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport FR_COLUMN_SLACK, FR_FLOAT32, FR_FLOAT64, simd
 from fastreg.kernels.packer cimport Packer, Rows
+from fastreg.kernels.padding cimport aligned
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.table cimport NUMBERS, Table
 
+cdef enum:
+    OUTPUTS_AT_ONCE = 24
 
-cdef Packer packer_for(Table table, const double[::1] shift, Py_ssize_t n_rows):
+
+cdef Packer packer_for(Table table, shift, Py_ssize_t n_rows):
     cdef Py_ssize_t width = 1 + table.n_features - table.n_sparse + table.n_targets
     # Columns that lie apart are read faster in long runs than a block in L1 would allow.
     cdef Py_ssize_t cells = 3072 if table.row_major else 32768
@@ -32,7 +36,7 @@ cdef bint is_one_matrix(Table table) noexcept:
 
 
 def multiply(Table table, Py_ssize_t start, Py_ssize_t stop, const double[:, ::1] coef,
-             double[:, :] out, const double[::1] shift=None, const int64_t[::1] rows=None,
+             double[:, :] out, shift=None, const int64_t[::1] rows=None,
              bint weigh=False):
     """Set `out[t, r]` to row `start + r` times `coef[t]`. Return whether all of it is finite."""
     cdef Py_ssize_t n_out = coef.shape[0], t, j
@@ -50,8 +54,9 @@ def multiply(Table table, Py_ssize_t start, Py_ssize_t stop, const double[:, ::1
     cdef Packer packer = packer_for(table, shift, stop - start)
     cdef Rows selected = packer.select(start, stop, rows)
     cdef Py_ssize_t width = packer.width, ld = packer.ld
-    cdef double* dense = <double*>zeroed(n_out * (width + ld), sizeof(double))
-    cdef double* result = dense + n_out * width
+    cdef double* dense = <double*>zeroed(n_out * width + OUTPUTS_AT_ONCE * ld + 8, sizeof(double))
+    cdef double* result = aligned(dense + n_out * width)
+    cdef double* run
     with nogil:
         for t in range(n_out):
             for j in range(width):
@@ -59,18 +64,20 @@ def multiply(Table table, Py_ssize_t start, Py_ssize_t stop, const double[:, ::1
         while packer.advance(&selected):
             if weigh:
                 packer.apply_weights()
-            simd.combine(packer.block, ld, packer.n_padded, width, dense, width, n_out, result, ld)
             for t in range(n_out):
+                run = result + t % OUTPUTS_AT_ONCE * ld
+                if run == result:
+                    simd.combine(packer.block, ld, packer.n_padded, width, dense + t * width, width,
+                                 min(OUTPUTS_AT_ONCE, n_out - t), result, ld)
                 if packer.scatter:
-                    packer.multiply_entries(&coef[t, 0], result + t * ld)
-                finite &= simd.copy_finite(result + t * ld, packer.n_rows,
-                                           &out[t, packer.first_row - start])
+                    packer.multiply_entries(&coef[t, 0], run)
+                finite &= simd.copy_finite(run, packer.n_rows, &out[t, packer.first_row - start])
     release(dense)
     return finite
 
 
 def multiply_transposed(Table table, Py_ssize_t start, Py_ssize_t stop,
-                        const double[:, ::1] vectors, const double[::1] shift=None,
+                        const double[:, ::1] vectors, shift=None,
                         bint weigh=False):
     """Return `vectors[:, start:stop]` times those rows of the table."""
     cdef Packer packer = packer_for(table, shift, stop - start)

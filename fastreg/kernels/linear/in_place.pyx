@@ -2,8 +2,10 @@
 
 from libc.string cimport memset
 
-from fastreg.kernels.dispatch cimport FR_FLOAT32, FR_FLOAT64, fr_matrix, lanes
+from fastreg.kernels.dispatch cimport FR_FLOAT32, FR_FLOAT64, fr_matrix, lanes, simd
 from fastreg.kernels.linear.loops cimport fr_linear_loops, fr_linear_loops_for, fr_runs
+from fastreg.kernels.padding cimport aligned
+from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.table cimport NUMBERS, Table
 
 cdef const fr_linear_loops* loops = fr_linear_loops_for(lanes)
@@ -12,9 +14,9 @@ cdef enum:
     SHORTEST_RUN = 8
     # Of the vectors, in a stretch of the dot products; so that they stay in L1 or L2.
     STRETCH_VALUES = 1 << 15
-    # With more vectors, a narrow stretch of columns keeps their products in L1.
+    # More vectors are worth a copy of each band of columns, from which a product is stored once.
     FEW_VECTORS = 24
-    NARROW_STRETCH = 48
+    BAND = 48
 
 
 def strides_in_place(Table table not None):
@@ -30,9 +32,28 @@ def strides_in_place(Table table not None):
     return None
 
 
-cdef inline void clear(double[:, ::1] out, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-    for t in range(out.shape[0]):
-        memset(&out[t, start], 0, count * sizeof(double))
+cdef Py_ssize_t set_bands(fr_matrix cells, fr_runs job, Py_ssize_t start) except -1:
+    """Do the whole bands of a job whose runs are rows, and return the number of columns done."""
+    cdef Py_ssize_t n = job.n_runs, done = 0, r
+    cdef fr_matrix columns = fr_matrix(cells.data, cells.column_stride, cells.row_stride, n,
+                                       cells.dtype, 0)
+    cdef void* memory = zeroed((n + 1) * BAND + 8, sizeof(double))
+    cdef double* block = aligned(memory)
+    cdef double* ones = block + n * BAND
+    with nogil:
+        for r in range(BAND):
+            ones[r] = 1
+        while done + BAND <= job.length:
+            simd.pack(&columns, start + done, NULL, BAND, job.across, block, BAND)
+            loops.scale_rows(block, BAND, BAND, n, job.along + done, ones, block)
+            for r in range(n):
+                if job.across[r] != job.across[r]:
+                    memset(block + r * BAND, 0, BAND * sizeof(double))
+            simd.combine(block, BAND, BAND, n, job.vectors, n, job.n_vectors, job.out + done,
+                         job.ld_out)
+            done += BAND
+    release(memory)
+    return done
 
 
 def set_products(matrix, const double[::1] row_offsets, const double[::1] column_offsets,
@@ -45,7 +66,7 @@ def set_products(matrix, const double[::1] row_offsets, const double[::1] column
     """
     cdef Table table = Table(row_offsets.shape[0], (matrix,))
     cdef fr_matrix cells = table.panels.matrix
-    cdef Py_ssize_t n = table.n_rows, k = vectors.shape[0], done = 0, stretch
+    cdef Py_ssize_t n = table.n_rows, k = vectors.shape[0], done = 0, stretch, t
     cdef Py_ssize_t size = 8 if cells.dtype == FR_FLOAT64 else 4
     if (cells.dtype not in (FR_FLOAT64, FR_FLOAT32) or n < SHORTEST_RUN
             or size not in (cells.row_stride, cells.column_stride) or vectors.shape[1] != n
@@ -54,23 +75,21 @@ def set_products(matrix, const double[::1] row_offsets, const double[::1] column
         raise ValueError("the arrays do not match the matrix")
     if start == stop or not k:
         return
-    cdef const char* data = cells.data + start * cells.column_stride
     cdef fr_runs runs = fr_runs(
-        data, cells.row_stride, size, n, stop - start, &row_offsets[0], &column_offsets[start],
+        NULL, cells.row_stride, size, n, stop - start, &row_offsets[0], &column_offsets[start],
         squared, &vectors[0, 0], &out[0, start], k, n, cells.width)
+    cdef Py_ssize_t banded = set_bands(cells, runs, start) if k > FEW_VECTORS and not squared else 0
+    start, runs.length = start + banded, runs.length - banded
+    cdef const char* data = cells.data + start * cells.column_stride
+    runs.data, runs.along, runs.out = data, runs.along + banded, runs.out + banded
     with nogil:
+        for t in range(k):
+            memset(runs.out + t * cells.width, 0, runs.length * sizeof(double))
         if cells.row_stride != size:
-            stretch = stop - start if k <= FEW_VECTORS else NARROW_STRETCH
-            while start < stop:
-                runs.length, runs.data = min(stretch, stop - start), cells.data + start * size
-                runs.along, runs.out = &column_offsets[start], &out[0, start]
-                clear(out, start, runs.length)
-                loops.combine_runs(&runs)
-                start += stretch
+            loops.combine_runs(&runs)
         else:
             runs.stride, runs.n_runs, runs.across = cells.column_stride, stop - start, runs.along
             stretch = max(STRETCH_VALUES // k, 256)
-            clear(out, start, stop - start)
             while done < n:
                 runs.length = stretch if n - done >= 2 * stretch else n - done
                 runs.data, runs.along = data + done * size, &row_offsets[done]

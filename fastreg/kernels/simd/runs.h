@@ -18,12 +18,17 @@ static double dot(const double *a, const double *b, ptrdiff_t n)
 
 static int copy_finite(const double *from, ptrdiff_t n, double *to)
 {
+    vec zeros = {0};
     double zero = 0;
-    _Pragma("omp simd reduction(+ : zero)") for (ptrdiff_t i = 0; i < n; i++) {
-        to[i] = from[i];
-        zero += from[i] * 0;
+    ptrdiff_t i = 0;
+    for (; i < n && n >= FR_LANES; i += FR_LANES) {
+        ptrdiff_t at = smaller(i, n - FR_LANES); /* the last vector may repeat some values */
+        vec values = load(from + at);
+        store(to + at, values);
+        zeros += values * 0;
     }
-    return zero == 0;
+    for (; i < n; i++) zero += (to[i] = from[i]) * 0;
+    return zero + lane_sums(zeros, zeros)[0] == 0;
 }
 
 static void axpy_extended(ptrdiff_t n, double a_high, double a_low,
