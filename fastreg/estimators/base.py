@@ -129,7 +129,7 @@ class LinearEstimator(MultiOutputMixin, Estimator):
         is_flat = schema.single_target or (self._flattens_one_target and schema.n_targets == 1)
         self.coef_ = (result.coefs[0] if is_flat else result.coefs).copy()
         intercepts = result.intercepts
-        self.intercept_ = intercepts.item() if schema.single_target else intercepts.copy()
+        self.intercept_: Any = intercepts.item() if schema.single_target else intercepts.copy()
         self._keep_schema(schema)
         return self
 

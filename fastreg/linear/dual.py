@@ -166,12 +166,31 @@ class Dual:
     def solve(self, alpha: float, stable: bool = False) -> tuple[Floats, int]:
         """Coefficients of shape (k, p), and the rank of X if `alpha` is zero."""
         if not stable:
-            n, lift = len(self.used), math.sqrt(self.mean_eigenvalue) * self.constant
-            duals = solve_system(self.kernel.T, np.full(n, float(alpha)), self.targets, lift)
-            if duals is not None:
+            if (duals := self._inverse(alpha, self.targets)) is not None:
                 return self.coefficients(duals), self.full_rank
+            if self._is_heavy.any() and (coefs := self._solve_apart(alpha)) is not None:
+                return coefs, self.full_rank
         path, values, _ = self.path(np.array([alpha]), stable=True)
         return path[0], len(values)
+
+    def _inverse(self, alpha: float, rights: Floats) -> Floats | None:
+        """By Cholesky's method; None if that would lose too many digits."""
+        lift = math.sqrt(self.mean_eigenvalue) * self.constant
+        return solve_system(self.kernel.T, np.full(len(self.used), float(alpha)), rights, lift)
+
+    def _solve_apart(self, alpha: float) -> Floats | None:
+        """Eliminate the light columns, which leaves a small system in the heavy ones."""
+        (spectrum, columns), k = self._heavy, len(self.targets)
+        light = Dual(self.design, self.scales * ~self._is_heavy)
+        if (solved := light._inverse(alpha, np.vstack([self.targets, columns.T]))) is None:
+            return None
+        products = product(solved, columns)
+        along = solve_system(products[k:], np.ones(columns.shape[1]), products[:k])
+        if along is None:
+            return None
+        coefs = light.coefficients(solved[:k] - product(along, solved[k:]))
+        coefs[:, self._is_heavy] = product(along, spectrum.vectors) * self.scales[self._is_heavy]
+        return coefs
 
     def coefficients(self, duals: Floats) -> Floats:
         """From rows of a to rows of coefficients."""

@@ -31,7 +31,7 @@ cdef class Waiting:
         return np.asarray(self.columns)[:, :self.n_rows].T
 
     def add(self, Table table not None):
-        """False if there is no room, or the rows are many, or not plain numbers of moderate size."""
+        """False unless the rows are few, have room, and are plain numbers of moderate size."""
         cdef Py_ssize_t n = table.n_rows, start = self.n_rows, width = self.no_shift.shape[0]
         cdef Py_ssize_t ld = self.capacity + OVERHANG, first = not table.weighted, index, j
         cdef const Panel* panel
