@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 
 from fastreg.data.faults import refuse_values
-from fastreg.data.passes import reading_work, sum_rows
+from fastreg.data.passes import READ_WORK, reading_work, sum_rows
 from fastreg.data.source import Source
 from fastreg.data.threads import serial_blas
 from fastreg.iterative.sgd.layout import Layout, spread_rows
@@ -99,9 +99,11 @@ class Curvature:
 
     def _products(self, source: Source, layout: Layout, rows: Integers | None) -> Floats:
         table, width = source.table, layout.width
+        # Sparse entries are looked at only if some are promoted.
+        reading = reading_work(table) if layout.n_promoted else (READ_WORK + 1) * (width + 1)
         products = sum_rows(
             table.n_rows if rows is None else len(rows),
-            reading_work(table) + self.is_full * width**2 / 2,
+            reading + self.is_full * width**2 / 2,
             lambda start, stop: layout.blocks(table, stop - start, 32 + 96 * self.is_full).moments(
                 start, stop, rows, self.is_full
             ),
