@@ -15,7 +15,8 @@ cdef class PointTable:
     cdef double row_mass
     cdef bint is_even  # whether the rows' masses are all equal
     cdef const int64_t[::1] sorting
-    cdef object fixed, weighed  # arrays that hold what follows
+    cdef readonly object row_weights
+    cdef object by_row, by_place, table  # arrays that hold what follows
     cdef double* targets
     cdef double* masses_by_row
     cdef int64_t* places
@@ -23,11 +24,9 @@ cdef class PointTable:
     cdef double* origin
     cdef double* units
     cdef double* cells
-    cdef double* weights_by_row
 
-    cdef void new_table(self) except *
     cdef void merge_rows(self, const double[:, :] x) noexcept nogil
-    cdef void weigh(self) noexcept nogil
+    cdef void weigh(self, const double* weights) noexcept nogil
 
 
 cdef inline void split_at(double* keys, int64_t* labels, Py_ssize_t n,

@@ -39,13 +39,14 @@ cdef class PointTable:
                 is_weighted and masses.shape[0] != n_rows):
             raise ValueError("the targets, masses or units do not match the rows")
         self.n_rows, self.n_dims, self.ld, self.sorting = n_rows, p, n_rows + FR_ROW_STEP, order
-        self.fixed = empty(4 * n_rows + 1 + 2 * p)
-        self.targets = values_of(self.fixed)
-        self.masses_by_row, self.mass_before = self.targets + n_rows, self.targets + 3 * n_rows
-        self.places = <int64_t*>self.targets + 2 * n_rows
+        # Apart, since the allocator hands out much larger blocks as fresh pages.
+        self.by_row, self.by_place = empty(2 * n_rows), empty(2 * n_rows + 1 + 2 * p)
+        self.targets, self.places = values_of(self.by_row), <int64_t*>values_of(self.by_place)
+        self.masses_by_row, self.mass_before = self.targets + n_rows, <double*>self.places + n_rows
         self.origin, self.units = self.mass_before + n_rows + 1, self.mass_before + n_rows + 1 + p
         memcpy(self.units, &units[0], p * sizeof(double))
-        self.new_table()
+        self.table = empty((COORDINATES + p) * self.ld)
+        self.cells, self.row_weights = values_of(self.table), self.row_masses
         cdef double[LEVEL_ROWS] some
         cdef double mass = 1, lightest = INFINITY, heaviest = 0
         cdef Py_ssize_t count = min(n_rows, <Py_ssize_t>LEVEL_ROWS)
@@ -56,19 +57,14 @@ cdef class PointTable:
                     are_whole &= mass == floor(mass)
                     lightest, heaviest = min(mass, lightest), max(mass, heaviest)
                 self.targets[i] = y[order[i]]
-                self.masses_by_row[i] = self.weights_by_row[i] = mass
+                self.masses_by_row[i] = mass
             self.row_mass, self.is_even = 1 if are_whole else lightest, heaviest <= lightest
             for i in range(count):
                 some[i] = self.targets[i * n_rows // count]
             split_at(some, NULL, count, count // 2)
             self.level = some[count // 2]
             self.merge_rows(x)
-            self.weigh()
-
-    cdef void new_table(self) except *:
-        self.weighed = empty((COORDINATES + self.n_dims) * self.ld + self.n_rows)
-        self.cells = values_of(self.weighed)
-        self.weights_by_row = self.cells + (COORDINATES + self.n_dims) * self.ld
+            self.weigh(self.masses_by_row)
 
     cdef void merge_rows(self, const double[:, :] x) noexcept nogil:
         """Find the points, with their coordinates and masses."""
@@ -101,15 +97,15 @@ cdef class PointTable:
             for i in range(self.n, self.n + FR_ROW_STEP):
                 self.cells[j * ld + i] = self.cells[j * ld + last] if j >= COORDINATES else 0
 
-    cdef void weigh(self) noexcept nogil:
+    cdef void weigh(self, const double* weights) noexcept nogil:
         """Give each point its rows' total weight, and their mean target."""
         cdef Py_ssize_t i = 0, point
         cdef double weight, total
         for point in range(self.n):
             weight = total = 0
             while i < self.n_rows and self.places[i] == point:
-                weight += self.weights_by_row[i]
-                total += self.weights_by_row[i] * (self.targets[i] - self.level)
+                weight += weights[i]
+                total += weights[i] * (self.targets[i] - self.level)
                 i += 1
             self.cells[WEIGHTS * self.ld + point] = weight
             self.cells[TARGETS * self.ld + point] = total / weight if weight > 0 else 0
@@ -122,17 +118,17 @@ cdef class PointTable:
         cdef Py_ssize_t i
         other.n, other.n_rows, other.n_dims, other.ld = self.n, self.n_rows, self.n_dims, self.ld
         other.level, other.row_mass, other.is_even = self.level, self.row_mass, self.is_even
-        other.sorting, other.fixed, other.places = self.sorting, self.fixed, self.places
+        other.sorting, other.by_row, other.by_place = self.sorting, self.by_row, self.by_place
         other.targets, other.masses_by_row = self.targets, self.masses_by_row
+        other.places = self.places
         other.mass_before, other.origin, other.units = self.mass_before, self.origin, self.units
-        other.new_table()
+        other.table, other.row_weights = self.table.copy(), empty(self.n_rows)
+        other.cells = values_of(other.table)
+        cdef double* weights = values_of(other.row_weights)
         with nogil:
-            for i in range(COORDINATES + self.n_dims):
-                memcpy(other.cells + i * self.ld, self.cells + i * self.ld,
-                       (self.n + FR_ROW_STEP) * sizeof(double))
             for i in range(self.n_rows):
-                other.weights_by_row[i] = self.masses_by_row[i] * factors[i]
-            other.weigh()
+                weights[i] = self.masses_by_row[i] * factors[i]
+            other.weigh(weights)
         return other
 
     def scaled(self, const double[:, :] x not None):
@@ -171,29 +167,25 @@ cdef class PointTable:
 
     @property
     def y(self):
-        return self.fixed[: self.n_rows]
+        return self.by_row[: self.n_rows]
 
     @property
     def row_masses(self):
-        return self.fixed[self.n_rows : 2 * self.n_rows]
+        return self.by_row[self.n_rows :]
 
     @property
     def place(self):
-        return self.fixed[2 * self.n_rows : 3 * self.n_rows].view(np.int64)
-
-    @property
-    def row_weights(self):
-        return self.weighed[-self.n_rows :]
+        return self.by_place[: self.n_rows].view(np.int64)
 
     @property
     def masses(self):
-        return self.weighed[MASSES * self.ld :][: self.n]
+        return self.table[MASSES * self.ld :][: self.n]
 
     @property
     def weights(self):
-        return self.weighed[WEIGHTS * self.ld :][: self.n]
+        return self.table[WEIGHTS * self.ld :][: self.n]
 
     @property
     def coordinates(self):
-        return np.ndarray((self.n, self.n_dims), float, self.weighed,
+        return np.ndarray((self.n, self.n_dims), float, self.table,
                           8 * COORDINATES * self.ld, (8, 8 * self.ld))
