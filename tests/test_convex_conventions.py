@@ -6,6 +6,7 @@ from functools import partial
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from convex_data import FAMILIES, claims, parameters, problem, sampling  # noqa: F401
 from numpy.testing import assert_allclose
@@ -145,6 +146,29 @@ def test_scans_and_dask_equal_memory(name, alpha, tmp_path):
             assert_allclose(fit.stderr, expected.stderr, rtol=1e-6)
             for statistic in ("deviance", "null_deviance", "loglik"):
                 assert getattr(fit, statistic) == pytest.approx(getattr(expected, statistic))
+
+
+@pytest.mark.parametrize("name", [*MODELS, "partial_fit"])
+@pytest.mark.parametrize("has_category", [False, True])
+@pytest.mark.usefixtures("tiny_batches")
+def test_batches_may_order_their_columns_differently(name, has_category):
+    X, y = problem(name, p=3)
+
+    def batch(start, order):
+        rows = slice(start, start + 100)
+        frame = pd.DataFrame(X[rows][:, order].copy(), columns=["abc"[j] for j in order])
+        if has_category:
+            frame.insert(order[0], "group", ["u", "v", "u", f"w{start}", "v"] * 20)
+        return frame, y[rows]
+
+    def fit(*orders):
+        batches = [batch(100 * at, order) for at, order in enumerate(orders)]
+        if name in MODELS:
+            return MODELS[name](fr.scan(batches))
+        model = fr.SGDRegressor()
+        return [model.partial_fit(*each) for each in batches][-1].result_
+
+    assert_same(fit([0, 1, 2], [2, 0, 1], [1, 2, 0]), fit(*[[0, 1, 2]] * 3))
 
 
 def test_command_line_fits_and_predicts_with_an_offset(tmp_path, capfd):

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fastreg.data.faults import check_values, check_weights
 from fastreg.data.frames import as_frame
-from fastreg.data.inputs import read_weights, whole
+from fastreg.data.inputs import Panel, read_weights, whole
 from fastreg.data.scan import Scan, as_scan, is_streamed
 from fastreg.data.scan.cluster import is_dask
 from fastreg.data.scan.gathering import join
@@ -74,6 +74,33 @@ def read_batch(source: Source, offsets: Floats | None = None, offset_in_y: bool 
     return Batch(source, features, targets, offsets, weights, None, n_dropped)
 
 
+def columns_in_order(source: Source, schema: Schema) -> list[Panel]:
+    """A panel for each column of a frame, in the order of a schema with the same names."""
+    panels = source.features
+    if isinstance(matrix := panels[0], np.ndarray) and matrix.ndim == 2:
+        panels = list(matrix.T)
+    return [panels[position] for position in schema.positions_in(source.schema)]
+
+
+def _alike(sources: list[Source]) -> list[Source]:
+    """Batches of frames may each hold their columns in another order, or as one matrix."""
+    forms = {(source.schema.names, len(source.features)) for source in sources}
+    if len(forms) < 2 or not all(names for names, _ in forms):
+        return sources
+    schema = reduce(Schema.union, [source.schema for source in sources])
+    return [
+        Source(
+            schema,
+            source.table.n_rows,
+            columns_in_order(source, schema),
+            source.targets,
+            source.weights,
+            source.drops_missing,
+        )
+        for source in sources
+    ]
+
+
 def _on_source(
     work: Callable[[Batch], T], offset_in_y: bool, centre: float, source: Source, first_row: int
 ) -> T:
@@ -135,7 +162,7 @@ class Rows:
     def in_memory(self) -> "Rows":
         if isinstance(self.data, Batch):
             return self
-        return Rows(read_batch(join(list(self.data.batches()))))
+        return Rows(read_batch(join(_alike(list(self.data.batches())))))
 
     def know_levels(self, schema: Schema) -> None:
         """From now on, lay a scan's batches out alike."""
