@@ -19,6 +19,7 @@ TUNED_ON_THE_ROWS = (
     *("RidgeCV", "LassoCV", "ElasticNetCV", "SubsetRegression", "SplineRegression"),
     *("NeuralRegressor", "ProjectionPursuit", "KernelRegression", "LocalRegression"),
 )
+IN_MEMORY_ONLY = ("NeuralRegressor", "ProjectionPursuit", "KernelRegression", "LocalRegression")
 DENSE_ONLY = (OWN_FORMULA, "KernelRegression", "LocalRegression")
 
 
@@ -81,11 +82,30 @@ def test_sparse_with_int64_indices_and_unequal_scales(name):
     assert_same_predictions(name, found, expected)
 
 
+FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
+# pandas may hold columns apart, or as one matrix.
+REORDERED = {
+    "apart": FRAME.astype({"a": np.float32}).assign(a=X[:, 0])[["c", "a", "b"]],
+    "together": pd.DataFrame(X[:, [2, 0, 1]], columns=["c", "a", "b"]),
+}
+
+
 @each_fit(but=[OWN_FORMULA])
 def test_columns_are_matched_by_name(name):
-    frame = pd.DataFrame(X, columns=["a", "b", "c"])
-    model = FITS[name](frame, Y)
-    assert_close(model.predict(frame.assign(z=1)[["z", "c", "a", "b"]]), model.predict(frame))
+    model = FITS[name](FRAME, Y)
+    for frame in (*REORDERED.values(), FRAME.assign(z=1)[["z", "c", "a", "b"]]):
+        assert_close(model.predict(frame), model.predict(FRAME))
+
+
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name not in IN_MEMORY_ONLY])
+@pytest.mark.parametrize("held", REORDERED)
+@pytest.mark.usefixtures("tiny_batches")
+def test_columns_of_batches_are_matched_by_name(name, held):
+    found, expected = (
+        getattr(fr, name)().fit(fr.scan([(FRAME[:70], Y[:70]), (frame[70:], Y[70:])]))
+        for frame in (REORDERED[held], FRAME)
+    )
+    assert_same_predictions(name, found.predict(FRAME), expected.predict(FRAME))
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

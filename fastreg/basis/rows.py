@@ -92,11 +92,12 @@ def numeric_inputs(schema: Schema) -> list[int]:
 
 
 def _features_in_order(source: Source, schema: Schema) -> list[Panel]:
-    panels = source.features
-    if source.schema is schema:
-        return panels
-    schema.union(source.schema)  # says how they differ, if they do
-    return [panels[at] for at in schema.positions_in(source.schema)] if panels[1:] else panels
+    own = source.schema
+    if own is schema:
+        return source.features
+    schema.union(own)  # says how they differ, if they do
+    is_reordered = own.names and schema.names and own.names != schema.names
+    return source.columns_in_order(schema) if is_reordered else source.features
 
 
 def _rearranged(source: Source, schema: Schema, spare: bool) -> Source:

@@ -94,6 +94,13 @@ class Source:
     def drops_missing(self) -> bool:
         return self.table.drop_missing
 
+    def columns_in_order(self, schema: Schema) -> list[Panel]:
+        """A panel for each column of a frame, in the order of a schema with the same names."""
+        panels = self.features
+        if isinstance(matrix := panels[0], np.ndarray) and matrix.ndim == 2:
+            panels = list(matrix.T)
+        return [panels[position] for position in schema.positions_in(self.schema)]
+
     def with_spare_levels(self, schema: Schema) -> "Source":
         """The same rows, laid out as a fitted model with this schema reads them."""
         return self._laid_out(schema, True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.data.faults import check_values, check_weights
 from fastreg.data.frames import as_frame
-from fastreg.data.inputs import Panel, read_weights, whole
+from fastreg.data.inputs import read_weights, whole
 from fastreg.data.scan import Scan, as_scan, is_streamed
 from fastreg.data.scan.cluster import is_dask
 from fastreg.data.scan.gathering import join
@@ -74,14 +74,6 @@ def read_batch(source: Source, offsets: Floats | None = None, offset_in_y: bool 
     return Batch(source, features, targets, offsets, weights, None, n_dropped)
 
 
-def columns_in_order(source: Source, schema: Schema) -> list[Panel]:
-    """A panel for each column of a frame, in the order of a schema with the same names."""
-    panels = source.features
-    if isinstance(matrix := panels[0], np.ndarray) and matrix.ndim == 2:
-        panels = list(matrix.T)
-    return [panels[position] for position in schema.positions_in(source.schema)]
-
-
 def _alike(sources: list[Source]) -> list[Source]:
     """Batches of frames may each hold their columns in another order, or as one matrix."""
     forms = {(source.schema.names, len(source.features)) for source in sources}
@@ -92,7 +84,7 @@ def _alike(sources: list[Source]) -> list[Source]:
         Source(
             schema,
             source.table.n_rows,
-            columns_in_order(source, schema),
+            source.columns_in_order(schema),
             source.targets,
             source.weights,
             source.drops_missing,

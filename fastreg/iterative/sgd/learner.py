@@ -10,7 +10,6 @@ from fastreg.data.arrays import as_compressed_rows, as_scipy
 from fastreg.data.faults import check_values, refuse_values
 from fastreg.data.inputs import ColumnCountError, Panel, whole
 from fastreg.data.source import Source
-from fastreg.iterative.convex.rows import columns_in_order
 from fastreg.iterative.losses import Loss
 from fastreg.iterative.sgd.curvature import Curvature
 from fastreg.iterative.sgd.layout import Layout, first_layout, spread_rows
@@ -313,7 +312,7 @@ class Learner:
             raise ColumnCountError(source.schema.n_inputs, layout.schema.n_inputs, "the model")
         schema, features = layout.schema.union(source.schema), source.features
         if schema.names and source.schema.names and schema.names != source.schema.names:
-            features = columns_in_order(source, schema)
+            features = source.columns_in_order(schema)
         if is_compressed != layout.is_compressed:
             features = [_stored_otherwise(features)]
         if schema.categories != layout.schema.categories:
