@@ -17,3 +17,9 @@ def pytest_runtest_makereport(item):
     if absent and item.config.getoption("--no-skips"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture
+def tiny_batches(monkeypatch):
+    monkeypatch.setattr("fastreg.data.scan.gathering.FEWEST_CELLS", 1)
+    monkeypatch.setattr("fastreg.data.scan.gathering.ROWS_TO_JUDGE_TEXT", 1)

@@ -34,12 +34,6 @@ def assert_same(fit, expected):
     assert_allclose(parameters(fit), parameters(expected), rtol=1e-7, atol=1e-8)
 
 
-@pytest.fixture
-def tiny_batches(monkeypatch):
-    monkeypatch.setattr("fastreg.data.scan.gathering.FEWEST_CELLS", 1)
-    monkeypatch.setattr("fastreg.data.scan.gathering.ROWS_TO_JUDGE_TEXT", 1)
-
-
 @every_model
 def test_storage_and_order_do_not_matter(name):
     X, y = problem(name, 500, 12)
