@@ -54,3 +54,19 @@ def test_smooth_columns_of_lower_rank_than_their_number(p, noise):
     coef, intercept = least_norm(X, y, alpha=1)
     for fit in (fr.ridge_cv(X, y, [1]), fr.ridge_path(X, y, [1, 0])[0]):
         assert_close(fit.predict(X), intercept + X @ coef, 1e-9)
+
+
+def test_leaving_one_out_of_smooth_columns_and_a_timestamp():
+    random = np.random.default_rng(0)
+    X = spectra(200, 40, random) + 1e-13 * random.standard_normal((200, 40))
+    y = X[:, 3] + 0.1 * random.standard_normal(200)
+    X[:, 7] = 3e16 * (50 + random.random(200))
+    found = fr.ridge_cv(X, y, [1], store_residuals=True).residuals[0, 0]
+    assert found == pytest.approx(y[0] - fr.ridge(X[1:], y[1:], 1).predict(X[:1])[0], abs=1e-8)
+
+
+def test_wide_and_smooth_but_for_the_eleventh_digit():
+    random = np.random.default_rng(0)
+    X = spectra(30, 300, random) + 1e-11 * random.standard_normal((30, 300))
+    y = X[:, 3] + 0.01 * random.standard_normal(30)
+    assert_close(fr.ols(X, y).predict(X), y, 1e-4)

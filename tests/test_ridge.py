@@ -46,7 +46,7 @@ def test_badly_scaled_columns(shape, scales):
             assert_close(fit.predict(X), intercept + X @ coef, 1e-8)
 
 
-@pytest.mark.parametrize("shape", [(30, 5), (8, 300)], ids=str)
+@pytest.mark.parametrize("shape", [(30, 5), (8, 12), (8, 300)], ids=str)
 @pytest.mark.parametrize("spread", [3e13, 1e30])
 @pytest.mark.parametrize("copies", [1, 2])
 def test_a_timestamp_among_ordinary_columns(shape, spread, copies):

@@ -178,9 +178,10 @@ def is_independent(const double[:, :, ::1] sums, double feature_margin, double t
     return independent
 
 
-def factor_extended(const double[:, :, ::1] system, const double[::1] noise):
+def factor_extended(const double[:, :, ::1] system, const double[::1] noise, bint by_length):
     """Pivoted Cholesky in double-double. A column is left out if noise could explain all it adds.
 
+    Each pivot is the column that adds the most: `by_length`, or else for its noise.
     Also returns the targets' coordinates along the rows of the root, of shape (k, rank).
     """
     cdef Py_ssize_t size = system.shape[1], p = system.shape[2] - 1, rank = 0, first, i, j
@@ -198,7 +199,7 @@ def factor_extended(const double[:, :, ::1] system, const double[::1] noise):
         first = rank
         with nogil:
             while more and rank < first + BAND:
-                j = next_pivot(rows, left, directions, &noise[0], &order[0], rank)
+                j = next_pivot(rows, left, directions, &noise[0], &order[0], rank, by_length)
                 more = j >= 0
                 if more:
                     exchange(rows, left, rank, j)
@@ -214,16 +215,17 @@ def factor_extended(const double[:, :, ::1] system, const double[::1] noise):
 
 
 cdef Py_ssize_t next_pivot(double[:, :, ::1] rows, double[:, ::1] left, double[:, ::1] directions,
-                           const double* noise, const int64_t* order,
-                           Py_ssize_t rank) noexcept nogil:
-    """The column that adds the most for its noise, or -1. Its direction is filled in."""
+                           const double* noise, const int64_t* order, Py_ssize_t rank,
+                           bint by_length) noexcept nogil:
+    """-1 if none is left. Its direction is filled in."""
     cdef Py_ssize_t best, i, k
     cdef double most, length, doubt, coef
     while True:
-        best, most = -1, 1
+        best, most = -1, 0
         for i in range(rank, left.shape[1]):
-            if left[0, i] > 0 and sqrt(left[0, i]) > most * noise[order[i]]:
-                best, most = i, sqrt(left[0, i]) / noise[order[i]]
+            length, doubt = sqrt(max(left[0, i], 0)), noise[order[i]]
+            if length > doubt and (length if by_length else length / doubt) > most:
+                best, most = i, length if by_length else length / doubt
         if best < 0:
             return -1
         length, doubt = sqrt(left[0, best]), noise[order[best]]

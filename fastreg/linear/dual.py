@@ -173,6 +173,15 @@ class Dual:
         path, values, _ = self.path(np.array([alpha]), stable=True)
         return path[0], len(values)
 
+    @property
+    def is_nearly_singular(self) -> bool:
+        """Whether `solve` met a spread of singular values that X'a cannot bear."""
+        if "singular" not in vars(self):
+            return False
+        values = self.singular[0][np.count_nonzero(self._is_heavy) :]
+        is_short = len(self.singular[0]) < self.full_rank
+        return is_short or bool(len(values) and values[-1] * LARGEST_CONDITION**2 < values[0])
+
     def _inverse(self, alpha: float, rights: Floats) -> Floats | None:
         """By Cholesky's method; None if that would lose too many digits."""
         lift = math.sqrt(self.mean_eigenvalue) * self.constant

@@ -208,7 +208,7 @@ def _fit_without_cross_products(
     reference: References,
     is_wide: bool,
 ) -> OLSResult | None:
-    """None if X turns out to have repeated rows and few enough columns for the usual route."""
+    """None if the rows are nearly dependent, and the columns few enough for the usual route."""
     from fastreg.linear.dual import Dual
 
     design = Design(problem.rows("this solver"), problem.fit_intercept)
@@ -231,7 +231,7 @@ def _fit_without_cross_products(
     else:
         dual = Dual(design, scales)
         coefs, rank = dual.solve(0, stable=solver in ("qr", "svd"))
-        if rank < dual.full_rank and design.n_features <= LARGEST_EASY_FACTOR:
+        if design.n_features <= LARGEST_EASY_FACTOR and dual.is_nearly_singular:
             return None
         reason = TOO_WIDE
     interpolates = rank == design.n_obs - design.centre

@@ -7,9 +7,8 @@ import numpy as np
 
 from fastreg.data.decompositions import eigh, product, svd
 from fastreg.data.threads import blas_for
-from fastreg.kernels.arrays import Floats
-from fastreg.linear.primal import part_along
-from fastreg.moments.equations import Equations, row_norms
+from fastreg.kernels.arrays import Floats, Integers
+from fastreg.moments.equations import MOST_REFITTED, Equations, row_norms
 
 # The usual routines err by 1e-16 of the largest value; this is the spread that each can bear.
 LARGEST_EIGENVALUE_RATIO = 1e5
@@ -36,23 +35,28 @@ class Spectrum:
         """Decompose for the penalty `|units * coef|²`."""
         p = equations.n_features
         units = np.ones(p) if units is None else units
-        factor = equations.factor
-        along, rss = equations.along_root()
-        root = factor.root / units
+        sizes = row_norms(equations.factor.root.T) / units
+        is_uneven = sizes.max(initial=0) > LARGEST_COLUMN_RATIO * sizes[sizes > 0].min(
+            initial=np.inf
+        )
+        if is_uneven and len(equations.factor.root) < np.count_nonzero(sizes):
+            equations = equations.longest_first()
+        factor, (along, rss) = equations.factor, equations.along_root()
+        root, whitener = factor.root / units, factor.whitener * units[:, None]
+        mirrors = _merge_aliases(factor.null * units, root, whitener) if is_uneven else []
         lengths, left, right = decompose(root)
         # Where a column dwarfs a direction, rounding in their entry would swamp the fit. Each round
         # recovers at least twelve digits of such entries.
-        whitener, sizes = factor.whitener * units[:, None], row_norms(root.T)
         spread = sizes.max(initial=0) / lengths.min(initial=np.inf)
         for _ in range(math.ceil(math.log10(spread) / 12) if spread > LARGEST_COLUMN_RATIO else 0):
-            if len(factor.null):
-                right = right - part_along(factor.null * units, right)
             misfit = (left * lengths).T - product(right, root.T)
             is_finer = lengths[:, None] * row_norms(whitener) < 1 / LARGEST_COLUMN_RATIO
             right = right + is_finer * product(misfit, whitener.T)
+        right = right * root.any(axis=0)  # keeps a constant column's coefficient at exactly zero
+        for columns, normal in reversed(mirrors):
+            _reflect(right, columns, normal)
         projected = product(along, left)
-        # The mask keeps a constant column's coefficient at exactly zero.
-        return cls(lengths**2, right * root.any(axis=0) / units, projected, rss)
+        return cls(lengths**2, right / units, projected, rss)
 
     def coefs(self, alphas: Floats) -> Floats:
         """Of shape (n_alphas, k, p)."""
@@ -63,6 +67,30 @@ class Spectrum:
     def rss(self, alphas: Floats) -> Floats:
         """Of shape (n_alphas, k)."""
         return ridge_rss(self.values, self.projected, self.floor, alphas)
+
+
+def _reflect(matrix: Floats, columns: Integers, normal: Floats) -> None:
+    matrix[:, columns] -= np.outer(np.einsum("ij,j->i", matrix[:, columns], normal), normal)
+
+
+def _merge_aliases(null: Floats, root: Floats, whitener: Floats) -> list[tuple[Integers, Floats]]:
+    """Reflect each simple alias onto one column, and clear that; return the reflections.
+
+    Otherwise the rounding between two copies of a long column would pass for a direction.
+    """
+    mirrors, terms = [], np.count_nonzero(null, axis=1)
+    null = null[(terms > 1) & (terms <= MOST_REFITTED + 1)]
+    for alias in null:
+        columns = np.flatnonzero(alias)
+        normal = alias[columns] / row_norms(alias)
+        own = np.abs(normal).argmax()
+        normal[own] += np.sign(normal[own])
+        normal /= math.sqrt(abs(normal[own]))
+        for matrix in (root, whitener.T, null):
+            _reflect(matrix, columns, normal)
+            matrix[:, columns[own]] = 0
+        mirrors.append((columns, normal))
+    return mirrors
 
 
 def default_alphas(eigenvalues: Floats, count: int) -> Floats:

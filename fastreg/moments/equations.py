@@ -42,6 +42,8 @@ class Equations:
     features and then its own square; the targets' rows follow the features'.
     """
 
+    _by_length = False
+
     def __init__(self, system: Floats, origins: Floats, norms: Floats, noise: Floats) -> None:
         self.system, self.origins, self.norms, self.noise = system, origins, norms, noise
         self.n_features: int = system.shape[2] - 1
@@ -80,6 +82,12 @@ class Equations:
         system = self.system.take(rows, 1).take(rows[: len(features) + 1], 2)
         return Equations(system, self.origins.take(rows, 1), self.norms[rows], self.noise[rows])
 
+    def longest_first(self) -> "Equations":
+        """The same, but with a factor that leaves out the shortest members of each alias."""
+        other = Equations(self.system, self.origins, self.norms, self.noise)
+        other._by_length, other.rough_factor = True, self.rough_factor
+        return other
+
     def penalised(self, penalties: Floats) -> "Equations":
         """With `penalties` added to the diagonal of X'X."""
         system = self.system.copy()
@@ -111,7 +119,7 @@ class Equations:
         """From double precision where that is enough, otherwise from double-double."""
         p = self.n_features
         kept, root, whitener, inflation = self.rough_factor
-        if inflation <= largest_inflation(p):
+        if inflation <= largest_inflation(p) and not self._by_length:
             if len(kept) == p:
                 return Factor(root, whitener, np.empty((0, p)))
             if (null := self._aliases(kept, root, whitener, False)) is not None:
@@ -123,7 +131,7 @@ class Equations:
 
     @cached_property
     def _extended_factor(self) -> tuple[Integers, Floats, Floats, Floats]:
-        return factor_extended(self.system, self.noise)
+        return factor_extended(self.system, self.noise, self._by_length)
 
     def along_root(self) -> tuple[Floats, Floats]:
         """Each target's coordinates along the rows of the factor's root, and the residual sum."""
