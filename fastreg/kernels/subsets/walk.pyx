@@ -209,6 +209,8 @@ cdef class Walk:
                 return False
             self.go(measure.moved(best_leaving, best_entering))
             if not is_better(self.value, value):
+                # Among near aliases a return may give a higher value, and the search would cycle.
                 self.go(before)
+                self.value = value
                 return False
         return True
