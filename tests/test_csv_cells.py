@@ -76,6 +76,20 @@ def test_decimal_commas_after_many_whole_numbers(monkeypatch):
     assert fr.ols(rows_of(text, "y")).coef == pytest.approx([2])
 
 
+@pytest.mark.parametrize("block_bytes", [1 << 14, 1 << 23])
+@pytest.mark.parametrize("separator", ",;")
+def test_columns_that_show_their_kind_only_after_thirty_rows(separator, block_bytes, monkeypatch):
+    monkeypatch.setattr("fastreg.data.scan.blocks.BLOCK_BYTES", block_bytes)
+    rng, is_late = np.random.default_rng(0), np.arange(120) >= 30
+    table = pd.DataFrame(rng.integers(0, 50, (120, 12)), columns=list("abcdefghijky"))
+    table["who"] = rng.choice(["Lee, K", "Roe, J"], 120)
+    table["grade"] = np.where(is_late, rng.choice(list("ABC"), 120), "1")
+    written = table.assign(a=table.a.astype(str) + np.where(is_late, ",5", ""))
+    fit = fr.ols(rows_of(written.to_csv(sep=separator, index=False), "y"))
+    expected = fr.ols(table.assign(a=table.a + is_late / 2), "y")
+    assert fit.coef == pytest.approx(expected.coef)
+
+
 def test_one_fraction_after_many_integers():
     table = TABLE.astype({"rooms": object})
     table.loc[390, "rooms"] = 1.5

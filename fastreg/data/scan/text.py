@@ -3,7 +3,7 @@
 import codecs
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from itertools import chain, filterfalse, islice, zip_longest
 from typing import Any
 
@@ -20,7 +20,7 @@ from fastreg.data.scan.text_options import TextOptions
 # polars spreads each block over its threads; several at once keep those busy between blocks.
 BLOCKS_AT_ONCE, CELLS_AT_ONCE = 3, 4_000_000
 BYTES_A_COLUMN, LARGEST_BLOCK_BYTES = 1 << 14, 64 << 20
-GLANCE_CELLS, SAMPLE_VALUES, MOST_CELLS = 200, 1000, 2_000_000
+GLANCE_CELLS, LOOK_CELLS, SAMPLE_VALUES, MOST_CELLS = 200, 2000, 1000, 2_000_000
 
 
 def _blocks_at_once(first: bytes, dialect: Dialect, size: int) -> int:
@@ -47,20 +47,32 @@ class TextReader:
             dialect, layout, lines = self._open(file)
             if (first := next(lines, None)) is None:
                 return
-            kinds, numbers = self._learn(first, dialect, layout)
-            parser = Parser(dialect, layout, kinds, numbers, self.roles, self.options)
+
+            def parser_from(block: bytes, n_cells: int) -> Parser:
+                learned = self._learn(block, dialect, layout, n_cells)
+                return Parser(dialect, layout, *learned, self.roles, self.options)
+
+            def parse(block: bytes) -> tuple[bytes, int, int, dict[int, Any]]:
+                return (block, *call(parser.parse, block))
+
+            n_threads, known, alone = _blocks_at_once(first, dialect, size), dict(self.kinds), []
+            if not n_threads:
+                # The full look would slow a small file, and a glance that errs fails to parse.
+                with suppress(ValueError):
+                    parser = parser_from(first, GLANCE_CELLS)
+                    alone.append(parse(first))
+            if not alone:
+                self.kinds = known
+                parser, lines = parser_from(first, LOOK_CELLS), chain(iter([first]), lines)
+            kinds = parser.kinds
             names, line = [dialect.names[at] for at in kinds], dialect.n_lines + 1
             target = next(iter(layout.targets), None)
             is_watched = target is not None and self.options.skip_footer is None
             watch = footers.Watch(dialect, target or 0)
-            parsed = in_order(
-                lambda block: (block, *call(parser.parse, block)),
-                chain(iter([first]), lines),
-                _blocks_at_once(first, dialect, size),
-            )
+            parsed = in_order(parse, lines, n_threads)
             del first
             try:
-                for block, n_lines, n_rows, columns in parsed:
+                for block, n_lines, n_rows, columns in chain(alone, parsed):
                     line += n_lines
                     if is_watched:
                         watch.add(block, columns[watch.target])
@@ -91,17 +103,13 @@ class TextReader:
         return dialect, layout, lines
 
     def _learn(
-        self, block: bytes, dialect: Dialect, layout: Layout
+        self, block: bytes, dialect: Dialect, layout: Layout, n_cells: int
     ) -> tuple[dict[int, Kind], dict[int, Sequence[str]]]:
         """Each needed column's kind, and some cells of those that hold numbers."""
         missing, fitted = {*cells.MISSING, *self.options.na_values}, self.roles.fitted
         rows = dialect.rows(block)
-        n_rows = max(GLANCE_CELLS // len(dialect.names), 10)
+        n_rows, n_sampled = (max(n // len(dialect.names), 10) for n in (n_cells, LOOK_CELLS))
         head = list(islice(rows, n_rows))
-        if dialect.separator != "," and "," not in "".join(chain.from_iterable(head)):
-            # Whole numbers may yet give way to decimal commas.
-            head += islice(rows, 9 * n_rows)
-            n_rows *= 10
         glance = list(zip_longest(dialect.names, *head, fillvalue=""))
 
         def present(at: int, last: int) -> Iterator[str]:
@@ -117,7 +125,7 @@ class TextReader:
             values = list(filterfalse(missing.__contains__, map(str.strip, first)))
             is_plain = cells.are_plain(values)
             if not is_plain or at in layout.categorical:
-                values += present(at, min(SAMPLE_VALUES, 50 * n_rows))
+                values += present(at, min(SAMPLE_VALUES, 50 * n_sampled))
                 values = values or list(
                     islice(present(at, MOST_CELLS // len(dialect.names)), SAMPLE_VALUES)
                 )
