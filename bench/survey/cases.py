@@ -112,6 +112,11 @@ class Case:
         self.frame.assign(y=self.y).to_parquet(path)
         return path
 
+    def trimmed(self, multiple):
+        """A case of this kind with the next lower multiple of rows."""
+        (folder := self.folder / "trimmed").mkdir(exist_ok=True)
+        return type(self)(replace(self.shape, n=self.shape.n // multiple * multiple), folder)
+
     def ours(self, interface):
         """The arguments of our fit. Call it inside the timed call: opening a scan counts."""
         if interface == "scan":

@@ -155,7 +155,11 @@ def test_complexity_of_subsets(survey, interface, case):
 
 @over(("function", SMALL), ("function", LARGE), ("scan", FILE))
 def test_learning_curve(survey, interface, case):
-    """Each side draws its own subsets, and only the whole training sets are the same."""
+    """Each side draws its own subsets, and only the whole training sets are the same.
+
+    Both cut every training set to one size, so those are whole only if the folds are equal.
+    """
+    case = case.trimmed(FOLDS.n_splits)
     sizes = [0.1, 0.3, 1.0]
 
     def theirs():
@@ -168,7 +172,7 @@ def test_learning_curve(survey, interface, case):
         case,
         lambda: fr.learning_curve(fr.Ridge(), *case.ours(interface), sizes=sizes, cv=FOLDS),
         {"scikit-learn": theirs},
-        lambda ours, theirs: within(1e-3)(ours.test_error[-1], theirs[-1].mean()),
+        lambda ours, theirs: within(1e-8)(ours.test_error[-1], theirs[-1].mean()),
     )
 
 
