@@ -65,16 +65,29 @@ def test_no_single_move_improves_on_stepwise(kind):
             assert oracle.fit(other)[0] >= found.rss[len(other)] * (1 - 1e-7) - 1e-20
 
 
+def smooth_spectra(seed):
+    rng, grid = np.random.default_rng(seed), np.linspace(0, 1, 90)
+    X = rng.random((300, 12)) @ np.exp(-(((grid - rng.random((12, 1))) / 0.1) ** 2))
+    return X, X[:, 45] + X[:, -3] + 0.05 * rng.standard_normal(300)
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("method", ["backward", "stepwise"])
 def test_smooth_spectra_of_low_rank_are_not_fitted_exactly(method, seed):
-    rng, grid = np.random.default_rng(seed), np.linspace(0, 1, 90)
-    X = rng.random((300, 12)) @ np.exp(-(((grid - rng.random((12, 1))) / 0.1) ** 2))
-    y = X[:, 45] + X[:, -3] + 0.05 * rng.standard_normal(300)
+    X, y = smooth_spectra(seed)
     found = fr.best_subset(X, y, method=method)
     least = Enumeration(X, y).fit(range(90))[0]
     assert_allclose([found.rss[size] for size in range(12, 91)], least, rtol=1e-3)
     assert found.size <= 12
+
+
+@pytest.mark.parametrize("seed", [1, 3, 7])
+@pytest.mark.parametrize("criterion", [None, "bic"])
+def test_stepwise_ends_among_columns_that_are_barely_aliases(criterion, seed):
+    X, y = smooth_spectra(seed)
+    found = fr.best_subset(X.round(12), y, method="stepwise", criterion=criterion)
+    assert found.size <= 12
+    assert found.chosen.rss == pytest.approx(Enumeration(X, y).fit(found.chosen.columns)[0])
 
 
 def test_runners_up_are_the_other_moves():
@@ -132,8 +145,23 @@ def test_cp_fits_every_column_when_asked_if_their_sums_were_kept():
     found = fr.best_subset(fr.Moments.from_data(X, y), method="forward", max_size=2)
     variance = np.linalg.lstsq(np.c_[np.ones(330), X], y)[1][0] / (330 - 301)
     assert found.scores("cp")[2] == pytest.approx(found.rss[2] / variance - 330 + 2 * 3)
+    for options in ({"max_size": 2, "criterion": "cp"}, {"max_size": 75}):
+        scores = fr.best_subset(X, y, method="forward", **options).scores("cp")
+        assert scores[2] == pytest.approx(found.scores("cp")[2])
+
+
+@pytest.mark.parametrize("cost", [0, 1e9], ids=["rows", "sums"])
+@pytest.mark.parametrize("options", [{}, {"cv": 3}, {"n_best": 2}, {"categorical": [9]}], ids=str)
+def test_what_a_short_search_keeps_does_not_depend_on_its_route(cost, options, monkeypatch):
+    X, y = wide_problem("plain", 330, 300)
+    X[:, 9] = np.digitize(y, [-4, 4])
+    monkeypatch.setattr(subset_runs, "PASS_COST", cost)
+    found = fr.best_subset(X, y, method="forward", max_size=4, **options)
+    used = {j for subsets in found.ranked.values() for each in subsets for j in each.columns}
+    assert set(found.shortlist.columns) == used
+    assert np.sum((found.model(4).predict(X) - y) ** 2) == pytest.approx(found.rss[4])
     with pytest.raises(ValueError, match="was not fitted"):
-        fr.best_subset(X, y, method="forward", max_size=2).scores("cp")
+        found.scores("cp")
 
 
 def test_wide_forward_tells_apart_columns_that_all_nearly_fit(monkeypatch):

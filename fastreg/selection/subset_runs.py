@@ -41,6 +41,7 @@ from fastreg.selection.fit import (
 PASS_COST, PASS_STEP_COST, SWEEP_COST, SWEEP_STEP_COST, PRODUCT_COST = 1, 0.1, 10, 0.5, 1 / 70
 # The work on a pool is like that of reading this many more columns.
 POOL_WIDTH = 400
+COLUMNS_A_SHORT_STEP = 4
 
 
 class Candidates:
@@ -55,6 +56,7 @@ class Candidates:
             self.problem.data, self.problem.schema = take_source(problem.data, columns), self.schema
         self.data = self.problem.data
         self.n_coefficients = count_coefficients(self.schema, problem.fit_intercept)
+        self.n_numeric = len(columns) - len(self.schema.categories)
 
     def narrowed(self, sums: Sums) -> Sums:
         """Sums made from `problem` are already narrow, unless they come from a Moments."""
@@ -169,18 +171,28 @@ class Searched(NamedTuple):
         return mean_squares(test, fill_unseen(coefs, both, means)[:, None], None, origins)[:, 0]
 
 
+def _may_read_rows(candidates: Candidates, plan: Plan) -> bool:
+    is_forward = plan.method == "forward" and isinstance(candidates.data, Source)
+    return is_forward and candidates.n_numeric > FEW_FEATURES
+
+
+def _is_short(candidates: Candidates, plan: Plan) -> bool:
+    """Whether the search may take either route, and so must keep no more than the rows' would."""
+    is_short = candidates.n_numeric > COLUMNS_A_SHORT_STEP * plan.sizes[-1]
+    return is_short and plan.formula != "cp" and _may_read_rows(candidates, plan)
+
+
 def is_wide(candidates: Candidates, plan: Plan, n_searches: int = 1) -> bool:
     """Whether to go forward on the rows, without the cross-products of all the columns."""
-    if plan.method != "forward" or not isinstance(candidates.data, Source):
+    if not _may_read_rows(candidates, plan):
         return False
-    n_numeric = len(candidates.columns) - len(candidates.schema.categories)
-    if n_numeric <= FEW_FEATURES:
-        return False
-    table, p, n_steps = candidates.data.table, plan.n_candidates, plan.sizes[-1]
+    table, n_numeric = candidates.problem.rows("this search").table, candidates.n_numeric
+    p, n_steps = plan.n_candidates, plan.sizes[-1]
     if n_numeric >= table.n_rows or p > MOST_TABLEAU_COLUMNS:
         return True
     # The search on rows holds levels as dense columns, so it suits only a few.
-    if plan.formula == "cp" or 8 * (p - n_numeric) > min(p, MOST_LEVEL_CELLS / table.n_rows):
+    has_many_levels = 8 * (p - n_numeric) > min(p, MOST_LEVEL_CELLS / table.n_rows)
+    if has_many_levels or not _is_short(candidates, plan):
         return False
     n_values = table.n_rows * (POOL_WIDTH + reading_work(table) / READ_WORK)
     by_passes = n_values * (PASS_COST + PASS_STEP_COST * n_steps * min(plan.n_best, 4))
@@ -190,12 +202,23 @@ def is_wide(candidates: Candidates, plan: Plan, n_searches: int = 1) -> bool:
 
 
 def fit_subsets(
-    candidates: Candidates, plan: Plan, subsets: list[Terms], weights: Floats | None = None
+    candidates: Candidates,
+    plan: Plan,
+    subsets: list[Terms],
+    weights: Floats | None = None,
+    known: Sums | None = None,
 ) -> tuple[Searched, list[Terms]]:
-    """Sum only the columns that these subsets use, and restate the subsets over those."""
+    """Sum only the columns that these subsets use, and restate the subsets over those.
+
+    `known` are the sums of all the candidates, which spare a pass over the rows.
+    """
     used = sorted(set[int]().union(*subsets)) or [0]
     columns, place = np.array(used), {term: at for at, term in enumerate(used)}.__getitem__
-    schema, sums = take_schema(candidates.schema, columns), candidates.sums_of(columns, weights)
+    schema = take_schema(candidates.schema, columns)
+    if known is None:
+        sums = candidates.sums_of(columns, weights)
+    else:
+        sums = take_sums(known, candidates.schema, columns)
     searched = Searched(columns, schema, sums, Search(schema, sums, plan), Findings({}))
     return searched, [tuple(map(place, terms)) for terms in subsets]
 
@@ -230,6 +253,10 @@ def run_least_squares(
         searched = _search_rows(candidates, plan, clock)
     else:
         searched = _search_sums(candidates, plan, clock, candidates.sums(), not holdout.criterion)
+    if not wide and _is_short(candidates, plan):
+        found = [terms for each in searched.findings.ranked.values() for terms in each]
+        searched, found = fit_subsets(candidates, plan, found, known=searched.sums)
+        searched = searched._replace(findings=Findings(searched.search.rank(found)))
     if holdout.criterion == "validation":
         with holdout.validation_rows(candidates, searched.columns) as rows:
             errors = searched.errors(rows.sums(), rows.schema)[:, None]

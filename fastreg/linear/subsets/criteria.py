@@ -43,7 +43,8 @@ class Criteria:
         if math.isnan(self.variance):
             raise ValueError(
                 'criterion="cp" takes the noise variance from the model with every column, which '
-                'was not fitted or fits every row; use "bic", "ebic" or cv='
+                'was not fitted or fits every row; use "bic", "ebic" or cv=, or if there are more '
+                'rows than columns, search with criterion="cp"'
             )
         return self.variance
 
