@@ -70,7 +70,9 @@ def _passes_for_a_factor(table: Table) -> float:
     one_pass = n * dense * cell_work + (table.n_stored + n + p) * entry_work
     if n < p:
         products = n * n * dense / 2
-    return (products + min(n, p) ** 3 / 4) / (one_pass * table.n_targets + 5e5)
+    # Sparse sums are kept in double-double, whose square matrices cost more to fill and merge.
+    factor = min(n, p) ** 2 * (min(n, p) / 4 + 600 * bool(table.n_sparse))
+    return (products + factor) / (one_pass * table.n_targets + 5e5)
 
 
 def _looks_slower(table: Table, passes: float) -> bool:
