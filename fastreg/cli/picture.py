@@ -52,9 +52,7 @@ def _residuals(figure: Any, rows: Scan, fit: Any) -> None:
         ]
     )
     weights = None if sample.weights is None else whole(sample.weights)
-    X = Frame(
-        "numpy", list(schema.input_names), sample.table.n_rows, sample.features.__getitem__
-    )
+    X = Frame("numpy", list(schema.input_names), sample.table.n_rows, sample.features.__getitem__)
     labels = 3 if share >= 1 else 0
     plot.residual_diagnostics(
         fit, X, whole(sample.targets[0]), weights, labels=labels, figure=figure
