@@ -156,6 +156,8 @@ def test_a_very_long_cell(monkeypatch, word):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 20)
     notes = [word * 50_000 * (row == 0) for row in range(400)]
     assert_fits(fr.ols(rows_of(saved(TABLE.assign(note=notes)), exclude="note")), TABLE)
+    fit = fr.ols(rows_of(saved(TABLE[:30].assign(note=notes[0])), exclude="note"))
+    assert_close(fit.coef, fr.ols(TABLE[:30], "price").coef)
 
 
 SUMS = TABLE.sum(numeric_only=True).round(1)

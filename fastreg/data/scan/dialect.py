@@ -40,8 +40,15 @@ class Dialect(NamedTuple):
         return block.replace(f'{self.separator} "'.encode(), f'{self.separator}"'.encode())
 
     def rows(self, block: bytes) -> Iterator[list[str]]:
-        """For a look at a few cells."""
-        return (row.cells for row in _rows(_lines(block, None), self.separator, self.is_padded))
+        """For a look at a few cells. Those too long for the csv module are replaced."""
+        lines = map(self._shortened, _lines(block, None))
+        return (row.cells for row in _rows(lines, self.separator, self.is_padded))
+
+    def _shortened(self, line: str) -> str:
+        if len(line) < (limit := csv.field_size_limit()):
+            return line
+        cell = rf'"(?:[^"]|"")*+"|[^"\n{re.escape(self.separator)}]+'
+        return re.sub(cell, lambda found: found[0] if len(found[0]) < limit else "long", line)
 
 
 class Row(NamedTuple):
