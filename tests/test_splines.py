@@ -373,3 +373,12 @@ def test_small_arrays_get_the_answers_of_frames(p):
         fit = pickle.loads(pickle.dumps(fit))
     with pytest.raises(ValueError, match="infinity"):
         fit.predict(X + np.inf)
+
+
+@pytest.mark.parametrize("far", [99999, 9999999])
+def test_the_residual_sum_is_that_of_the_predictions_beside_a_far_row(far):
+    random = np.random.default_rng(0)
+    x = np.r_[random.random(34), far]
+    y = np.sin(5 * np.minimum(x, 1)) + 0.03 * random.standard_normal(35)
+    fit = fr.spline(x, y)
+    assert fit.rss == pytest.approx(np.square(fit.predict(x) - y).sum(), rel=2e-5)

@@ -2,6 +2,8 @@ from collections.abc import Callable
 
 from fastreg.kernels.arrays import Floats
 
+ADDED_SHARE: float
+
 def centre_sums(
     with_bands: Floats, with_table: Floats, totals: Floats
 ) -> tuple[Floats, Floats]: ...

@@ -10,6 +10,7 @@ from fastreg.kernels.lapack cimport cholesky, invert_triangle
 
 # What rounding may have taken from a sum of squares, as a share of it.
 cdef double JITTER = 2e-13
+ADDED_SHARE = JITTER
 # A direction is seen by the data if they hold this share of data and typical roughness together.
 cdef double FAINTEST_SEEN = 1e-9
 # The penalties range from interpolating every direction that is seen to leaving a straight line.

@@ -16,7 +16,7 @@ from fastreg.basis.pieces import Pieces
 from fastreg.data.decompositions import svd
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.basis.b_splines import roughness_root
-from fastreg.kernels.splines.bends import centre_sums, diagonalise
+from fastreg.kernels.splines.bends import ADDED_SHARE, centre_sums, diagonalise
 from fastreg.kernels.splines.penalties import Ridges
 from fastreg.linear.primal import part_along, solve
 from fastreg.moments.coding import Coding
@@ -77,7 +77,9 @@ def _fit_bends(
         alphas.get(index, math.exp(rho + log_cube) if rho + log_cube < 709 else math.inf)
         for index, rho, log_cube in zip(splines, rhos, log_cubes, strict=True)
     ]
-    return Bends(fit.rss, edf, edf_wide, chosen)
+    # What `diagonalise` added is a faint ridge, which is no part of the residuals.
+    added = ADDED_SHARE * float(typical @ np.square(out[:, 0]))
+    return Bends(max(fit.rss - added, 0), edf, edf_wide, chosen)
 
 
 class Solution(NamedTuple):
