@@ -72,10 +72,10 @@ def _highest_seen(powers: Powers, fit: OLSResult, doubtful: Flags | None = None)
     for at, term in enumerate(powers.terms, equations.n_features - len(powers.names)):
         if len(term) == 1:
             own[term[0][0]].append(at)
-    is_aliased = fit.geometry.factor.null.any(axis=0)
+    null = fit.geometry.factor.null
     return tuple(
         len(equations.select(np.array(each)).factor.root)
-        if is_aliased[each].any() and (doubtful is None or not doubtful[each].any())
+        if null[:, each].any() and (doubtful is None or not doubtful[each].any())
         else len(each)
         for each in own
     )
