@@ -178,6 +178,17 @@ def test_a_singular_kernel_gives_the_same_errors_by_either_decomposition(cv):
     assert_allclose(quick.path.rss, careful.path.rss[:3], rtol=1e-8)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_leave_one_out_with_an_extreme_row_among_nearly_dependent_ones(seed):
+    random = np.random.default_rng(seed)
+    X = (random.standard_normal((17, 8)) @ random.standard_normal((8, 50))).astype(np.float32)
+    X, y = X.astype(float), random.standard_normal(17)
+    X[9, 1] = 9999999
+    with pytest.warns(fr.UnequalScalesWarning):
+        found = fr.ridge_cv(X, y, ALPHAS[:3], store_residuals=True)
+    assert_allclose(found.residuals, loo_by_refits(X, y, np.ones(17), ALPHAS[:3]), rtol=1e-4)
+
+
 def test_leave_one_out_with_an_extreme_row():
     X, y, _ = correlated(50, 4)
     X[9, 1] = 1e9

@@ -111,7 +111,10 @@ class Dual:
             order, top = np.argsort(-values), row_norms(triangle.ravel())
             values, vectors = values[order], vectors[:, order]
         rank = min(self.full_rank, np.count_nonzero(values > SMALLEST_SINGULAR_VALUE * top))
-        return values[:rank] ** 2, vectors[:, :rank]
+        # Rounding mixes the constant into small directions, and a far row would magnify that.
+        vectors = vectors[:, :rank]
+        vectors = vectors - np.outer(self.constant, np.einsum("n,nr->r", self.constant, vectors))
+        return values[:rank] ** 2, vectors
 
     @cached_property
     def _sharpened(self) -> tuple[Floats, Floats, bool]:
