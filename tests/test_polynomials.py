@@ -184,6 +184,8 @@ def test_a_wild_row_beside_a_flag_a_category_and_a_gap(tmp_path):
     fit, rest = fr.load(tmp_path / "fit"), frame[2:]
     assert (fit.n_obs, fit.n_dropped, "flag^2" in fit.names) == (399, 1, False)
     assert np.isfinite(fit.stderr).all()
+    with pytest.raises(ValueError, match="no measures of influence"):
+        fit.influence(frame, "y", "w")
     assert fit.rss == pytest.approx(rest.w @ (rest.y - fit.predict(rest)) ** 2)
     assert fit.rss < 1.05 * fr.polynomial(rest, "y", 3, "w").rss
     assert fit.predict(frame[:1]) == pytest.approx(frame.y[0], abs=0.2)

@@ -22,6 +22,7 @@ from fastreg.linear.influence import Influence, influence
 from fastreg.linear.intervals import t_quantile
 from fastreg.linear.ols_result import OLSResult, Prediction
 from fastreg.linear.subsets.columns import SubsetReader, take_source
+from fastreg.selection.polynomial.degenerate import TEMPERED
 from fastreg.selection.polynomial.degrees import DegreeCurve
 from fastreg.selection.polynomial.ordinary import Change, in_plain_powers
 from fastreg.storage import Saveable
@@ -182,6 +183,8 @@ class BasisFit(Saveable):
         """Leverage, residuals and Cook's distance of a least-squares fit."""
         if y is None:
             raise ValueError("influence needs y")
+        if TEMPERED in getattr(self.model, "notes", ()):
+            raise ValueError(TEMPERED)
         source = self._narrowed(self.expansion.stored(self._source(X, y, sample_weight)))
         laid_out = source.with_spare_levels(self.model.reader.coding.schema)
         return influence(self.model, laid_out)
