@@ -137,6 +137,20 @@ def test_wide_l1_quantiles_equal_the_simplex_method(storage, alpha, fit_intercep
     assert (fit.gap, np.count_nonzero(fit.coef)) == (0, np.count_nonzero(rival.coef_))
 
 
+@pytest.mark.parametrize("small", [None, 1e-16, 1e-8, 1e-3])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_huber_fits_repeated_rows_exactly_when_it_can(small, storage):
+    """Whether the columns of mere rounding error are the user's, or those of the row space."""
+    for seed in range(25):
+        random = np.random.default_rng(seed)
+        X, y = random.random((12, 12 if small else 40)), random.integers(0, 3, 12)
+        repeats = random.integers(1, 5, 12)
+        X, y = X.repeat(repeats, 0), y.repeat(repeats)
+        if small:
+            X = np.c_[X, small * random.random((len(y), 3)), X[:, 0] + X[:, 1]]
+        assert_allclose(fr.huber(storage(X), y).predict(X), y, atol=1e-6)
+
+
 def test_huber_with_few_spare_rows_is_least_absolute_deviations_in_few_steps():
     X, y = problem("heavy tails", 90, 75)
     fit, expected = fr.huber(X, y, alpha=0), linear_model.QuantileRegressor(alpha=0).fit(X, y)

@@ -44,7 +44,7 @@ LARGEST_SCALE_CHANGE = 10
 # The scale shrinks only once the fit is within this many scales of its best.
 FAR_FROM_PATH = 0.3
 SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 50
-FEW_COORDINATES = 8
+FEW_COORDINATES, NEARLY_EXACT = 8, 1e-7
 # A penalty that changes no dual by more than this hardly bends the fit.
 WEAK_PULL = 2e-3
 # Duality gaps: the share of the first to aim for; and as shares of the objective, one that is only
@@ -219,7 +219,7 @@ def _solve_deviations(program: Program, z: Floats) -> Solution:
     found = approach(program, z, LAST_GAP)
     losses = program.weights @ np.abs(program.residuals(found.z))
     value = float(losses + found.z @ program.ridge @ found.z) / 2
-    return found._replace(gap=found.gap / value if value else math.inf)
+    return found._replace(gap=found.gap / value if value > 0 else math.inf)
 
 
 def _least_deviations(objective: Concomitant, batch: Batch, z: Floats) -> Solution:
@@ -245,6 +245,9 @@ def _at_scale_zero(objective: Concomitant, batch: Batch, z: Floats) -> Outcome |
     space, epsilon, n_obs = objective.space, objective.epsilon, batch.n_obs
     # The rows that are fitted exactly have slopes that spread evenly up to epsilon.
     if not FEW_COORDINATES < space.size < n_obs or epsilon**2 * (n_obs - 0.75 * space.size) > n_obs:
+        return None
+    # If least squares already fits every row, the path would start in rounding error.
+    if space.spread <= NEARLY_EXACT * math.sqrt(z @ z):
         return None
     if batch.weights is not None:
         batch = batch.take(np.flatnonzero(batch.weights))

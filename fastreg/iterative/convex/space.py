@@ -26,6 +26,8 @@ from fastreg.moments.sums import Sums
 LARGEST_DOUBLE_INFLATION = 1e6
 # Up to these, scaling the columns serves as well as whitening them, which costs p³ a step.
 LARGEST_SCALED_INFLATION, MOST_SCALED_ALIASES = 1e3, 32
+# Pinning aliases multiplies their rounding error by the ratio of the columns' penalties.
+LARGEST_PINNED_RATIO = 1e8
 NO_PINS = np.empty((0, 0))
 
 
@@ -304,6 +306,8 @@ def newton_space(found: Survey, fit: FirstFit) -> Space:
         space = Scaled(found, fit.has_intercept, fit.units is not None, fit)
         leverages = row_norms(fit.factor.whitener)[space.varies] * math.sqrt(fit.weight)
         sizes = np.hypot(1 / space.scales, space.unshifted)
-        if (sizes * leverages).max(initial=0) ** 2 <= LARGEST_SCALED_INFLATION:
+        ridge = space.ridge[space.first :]
+        can_pin = not len(space.pins) or ridge.max() <= LARGEST_PINNED_RATIO * ridge.min()
+        if can_pin and (sizes * leverages).max(initial=0) ** 2 <= LARGEST_SCALED_INFLATION:
             return space
     return Whitened(found, fit)
