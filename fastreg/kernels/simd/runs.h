@@ -28,7 +28,7 @@ static int copy_finite(const double *from, ptrdiff_t n, double *to)
         zeros += values * 0;
     }
     for (; i < n; i++) zero += (to[i] = from[i]) * 0;
-    return zero + lane_sums(zeros, zeros)[0] == 0;
+    return zero + lane_sum(zeros) == 0;
 }
 
 static void axpy_extended(ptrdiff_t n, double a_high, double a_low,

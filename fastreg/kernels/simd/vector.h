@@ -37,7 +37,27 @@ INLINE vec load(const double *from) { return *(const vec *)from; }
 INLINE void store(double *to, vec value) { *(vec *)to = value; }
 INLINE vec splat(double value) { return value - (vec){0}; }
 INLINE vec keep_where(ivec mask, vec value) { return (vec)(mask & (ivec)value); }
+INLINE vec choose(ivec mask, vec a, vec b) { return (vec)((mask & (ivec)a) | (~mask & (ivec)b)); }
 INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
+INLINE ivec lane_numbers(void)
+{
+    ivec numbers;
+    UNROLLED for (int lane = 0; lane < FR_LANES; lane++) numbers[lane] = lane;
+    return numbers;
+}
+
+/* Where either is NaN, both give b. */
+#if FR_LANES == 8 && defined(__AVX512F__)
+INLINE vec lesser(vec a, vec b) { return _mm512_min_pd(a, b); }
+INLINE vec greater(vec a, vec b) { return _mm512_max_pd(a, b); }
+#elif FR_LANES == 4 && defined(__AVX__)
+INLINE vec lesser(vec a, vec b) { return _mm256_min_pd(a, b); }
+INLINE vec greater(vec a, vec b) { return _mm256_max_pd(a, b); }
+#else
+INLINE vec lesser(vec a, vec b) { return choose(a < b, a, b); }
+INLINE vec greater(vec a, vec b) { return choose(a > b, a, b); }
+#endif
 
 /* a * b + c, rounded once where the processor can. */
 INLINE vec multiply_add(vec a, vec b, vec c)
@@ -98,6 +118,20 @@ INLINE pair lane_sums(vec a, vec b)
     UNROLLED for (int lane = 2; lane < FR_LANES; lane += 2) total += (pair){v[lane], v[lane + 1]};
     return total;
 }
+
+INLINE double lane_sum(vec v) { return lane_sums(v, v)[0]; }
+
+INLINE double greatest_lane(vec v)
+{
+    UNROLLED for (int step = FR_LANES / 2; step; step /= 2) {
+        vec other;
+        UNROLLED for (int lane = 0; lane < FR_LANES; lane++) other[lane] = v[lane ^ step];
+        v = greater(v, other);
+    }
+    return v[0];
+}
+
+INLINE double least_lane(vec v) { return -greatest_lane(-v); }
 
 /* Requests about `bytes` more of the upcoming memory. */
 INLINE void fetch(fr_upcoming *upcoming, ptrdiff_t bytes)

@@ -164,7 +164,7 @@ static int widen(const double *x, const double *roots, ptrdiff_t n_rows, double 
         range[0] = low[lane] < range[0] ? low[lane] : range[0];
         range[1] = high[lane] > range[1] ? high[lane] : range[1];
     }
-    return lane_sums(spoilt, spoilt)[0] == 0;
+    return lane_sum(spoilt) == 0;
 }
 
 /* Cells widen as the root of the distance from low, since most skewed columns lean that way. The

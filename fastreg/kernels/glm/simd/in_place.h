@@ -7,9 +7,7 @@ enum { ROWS_AT_ONCE = FR_REGISTERS >= 32 ? 8 : 4, VECTORS_PER_FETCH = 8 };
 
 INLINE ivec fresh_lanes(ptrdiff_t width)
 {
-    ivec lanes;
-    UNROLLED for (int lane = 0; lane < FR_LANES; lane++) lanes[lane] = lane;
-    return lanes >= FR_LANES - 1 - (width - 1) % FR_LANES;
+    return lane_numbers() >= FR_LANES - 1 - (width - 1) % FR_LANES;
 }
 
 INLINE ptrdiff_t bytes_per_fetch(ptrdiff_t bytes, ptrdiff_t n_rows, ptrdiff_t width)
@@ -71,7 +69,7 @@ INLINE void project_rows_as(fr_rows rows, ptrdiff_t n_rows, const double *shift,
     }
     store(out + last, load(out + last) + keep_where(fresh_lanes(rows.width), tail));
     for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) constant += load(vector + r);
-    out[-1] += lane_sums(constant, constant)[0];
+    out[-1] += lane_sum(constant);
 }
 
 static void predict_rows(const fr_rows *rows, ptrdiff_t n_rows, const double *shift,

@@ -79,7 +79,7 @@ static double scaled_squares(const double *values, const double *divisors, ptrdi
         vec value = load(values + r), divisor = load(divisors + r);
         sum += keep_where(divisor > 0, value / divisor * value);
     }
-    return lane_sums(sum, sum)[0];
+    return lane_sum(sum);
 }
 
 FR_DEFINE_LOOPS(fr_glm_loops) = {

@@ -86,9 +86,8 @@ static void combine_runs(const fr_runs *job)
 INLINE void dot_tile(fr_runs job, ptrdiff_t first, ptrdiff_t t, ptrdiff_t size, int count)
 {
     vec sum[DOT_VECTORS][DOT_RUNS] = {{{0}}};
-    ivec lanes;
+    ivec lanes = lane_numbers();
     ptrdiff_t runs[DOT_RUNS];
-    UNROLLED for (int lane = 0; lane < FR_LANES; lane++) lanes[lane] = lane;
     UNROLLED for (int r = 0; r < DOT_RUNS; r++) runs[r] = smaller(first + r, job.n_runs - 1);
     for (ptrdiff_t next = 0; next < job.length; next += FR_LANES) {
         /* The last vector ends with the run, and leaves out the values that it repeats. */

@@ -116,7 +116,7 @@ INLINE void products_of(fr_runs runs, const double *place, const double *squares
                 *core = core_of_run(runs, run + AHEAD, v, query, squares, kernel, scale, n_dims);
         }
     UNROLLED for (int j = 0; j <= m; j++)
-        UNROLLED for (int k = 0; k <= j && k < m; k++) sums[j * ld + k] = total(totals[j][k]);
+        UNROLLED for (int k = 0; k <= j && k < m; k++) sums[j * ld + k] = lane_sum(totals[j][k]);
 }
 
 /* Each degree's default kernel gets code of its own. */

@@ -3,19 +3,13 @@
 #define EACH_IN_RUN(v) UNROLLED for (int v = 0; v < FR_RUN; v += FR_LANES)
 
 #if FR_LANES == 8 && defined(__AVX512F__)
-INLINE vec lesser(vec a, vec b) { return _mm512_min_pd(a, b); }
-INLINE vec greater(vec a, vec b) { return _mm512_max_pd(a, b); }
 INLINE unsigned lanes_within(vec x, double limit)
 {
     return _mm512_cmp_pd_mask(x, splat(limit), _CMP_LE_OQ);
 }
 #elif FR_LANES == 4 && defined(__AVX__)
-INLINE vec lesser(vec a, vec b) { return _mm256_min_pd(a, b); }
-INLINE vec greater(vec a, vec b) { return _mm256_max_pd(a, b); }
 INLINE unsigned lanes_within(vec x, double limit) { return _mm256_movemask_pd((vec)(x <= limit)); }
 #else
-INLINE vec lesser(vec a, vec b) { return choose(a < b, a, b); }
-INLINE vec greater(vec a, vec b) { return choose(a > b, a, b); }
 INLINE unsigned lanes_within(vec x, double limit)
 {
     unsigned bits = 0;
@@ -24,18 +18,6 @@ INLINE unsigned lanes_within(vec x, double limit)
     return bits;
 }
 #endif
-
-INLINE double total(vec x) { return lane_sums(x, x)[0]; }
-
-INLINE double least_lane(vec x)
-{
-    UNROLLED for (int half = FR_LANES / 2; half; half /= 2) {
-        vec other;
-        UNROLLED for (int lane = 0; lane < FR_LANES; lane++) other[lane] = x[lane ^ half];
-        x = lesser(x, other);
-    }
-    return x[0];
-}
 
 INLINE unsigned run_within(const double *squares, double limit)
 {
@@ -137,7 +119,7 @@ INLINE void sort_boxes_in(ptrdiff_t n_dims, fr_boxes *given, const double *restr
             }
             if (high < 0) store(boxes.near + run + v, near), store(boxes.far + run + v, far);
             if (present != (1u << FR_RUN) - 1)
-                far = choose(lane_numbers() + (double)(run + v) < (double)boxes.count, far,
+                far = choose(lane_numbers() + (run + v) < boxes.count, far,
                              splat(INFINITY));
             mass += keep_where(far <= low, load(boxes.masses + run + v));
             inner |= lanes_within(far, low) << v, touched |= lanes_within(near, high) << v;
@@ -146,7 +128,7 @@ INLINE void sort_boxes_in(ptrdiff_t n_dims, fr_boxes *given, const double *restr
         boxes.n_shell += copy_chosen(touched & ~inner & present, boxes.starts + run,
                                      boxes.shell + boxes.n_shell);
     }
-    given->n_inner = boxes.n_inner, given->n_shell = boxes.n_shell, given->inner_mass = total(mass);
+    given->n_inner = boxes.n_inner, given->n_shell = boxes.n_shell, given->inner_mass = lane_sum(mass);
 }
 
 static void sort_boxes(fr_boxes *boxes, const double *query, double low, double high)
@@ -179,10 +161,10 @@ static fr_bracket bracket(const double *squares, const double *masses, ptrdiff_t
             add_to_bracket(load(squares + i + half * FR_LANES), load(masses + i + half * FR_LANES),
                            limit, mass + half, largest + half, next + half);
     UNROLLED for (int half = 0; half < 2; half++, i += FR_LANES) {
-        vec square = choose(lane_numbers() < (double)(n - i), load(squares + i), splat(INFINITY));
+        vec square = choose(lane_numbers() < n - i, load(squares + i), splat(INFINITY));
         add_to_bracket(square, load(masses + i), limit, mass + half, largest + half, next + half);
     }
-    return (fr_bracket){total(mass[0] + mass[1]), -least_lane(-greater(largest[0], largest[1])),
+    return (fr_bracket){lane_sum(mass[0] + mass[1]), greatest_lane(greater(largest[0], largest[1])),
                         least_lane(lesser(next[0], next[1]))};
 }
 

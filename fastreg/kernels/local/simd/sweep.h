@@ -5,13 +5,6 @@
 
 enum { MOST_ADDED_SINGLY = 12, MOST_TERMS = 3, MOST_PRODUCTS = 2 * MOST_TERMS - 1 };
 
-INLINE vec lane_numbers(void)
-{
-    vec numbers;
-    UNROLLED for (int lane = 0; lane < FR_LANES; lane++) numbers[lane] = lane;
-    return numbers;
-}
-
 static void add_powers(const fr_sweep *sweep, ptrdiff_t start, ptrdiff_t stop, int damping,
                        fr_power_sums *sums)
 {
@@ -24,7 +17,7 @@ static void add_powers(const fr_sweep *sweep, ptrdiff_t start, ptrdiff_t stop, i
         vec t[CHAINS], term[CHAINS], target[CHAINS];
         UNROLLED for (int c = 0; c < CHAINS; c++) {
             ptrdiff_t i = smaller(first + c * FR_LANES, stop);
-            ivec present = lane_numbers() < (double)(stop - i);
+            ivec present = lane_numbers() < stop - i;
             t[c] = keep_where(present, (load(sweep->x + i) - sweep->centre) * sweep->scale);
             term[c] = keep_where(present, load(sweep->w + i));
             if (damping) term[c] *= vec_exp(t[c] * t[c] * (-0.5 * damping));
@@ -43,14 +36,14 @@ static void add_powers(const fr_sweep *sweep, ptrdiff_t start, ptrdiff_t stop, i
     }
     for (int k = 0; k < n_powers; k++)
         *(pair *)(sums->powers + 2 * k) += lane_sums(of_w[k], of_y[k]);
-    sums->magnitude += lane_sums(size, size)[0];
+    sums->magnitude += lane_sum(size);
 }
 
 /* Point i, if it lies before `stop`, with a power in each pair of lanes. */
 INLINE void add_point(const fr_sweep *sweep, ptrdiff_t i, ptrdiff_t stop, int n_vectors, vec *sums,
                       double *size)
 {
-    ivec lanes = __builtin_convertvector(lane_numbers(), ivec), present = (ivec){0} - (i < stop);
+    ivec lanes = lane_numbers(), present = (ivec){0} - (i < stop);
     vec step = keep_where(present, (splat(sweep->x[i]) - sweep->centre) * sweep->scale);
     vec term = keep_where(present, splat(sweep->w[i]));
     term *= choose((lanes & 1) != 0, splat(sweep->y[i]), splat(1));

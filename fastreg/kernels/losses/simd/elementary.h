@@ -16,20 +16,10 @@
 #define ROUNDER 0x1.8p52
 #define SIGN_BIT INT64_MIN
 
-INLINE vec choose(ivec mask, vec a, vec b) { return (vec)((mask & (ivec)a) | (~mask & (ivec)b)); }
 INLINE vec magnitude(vec x) { return (vec)((ivec)x & ~SIGN_BIT); }
 
 /* x limited to [low, high]. NaN stays NaN. */
-INLINE vec clamp(vec x, double low, double high)
-{
-#if FR_LANES == 8 && defined(__AVX512F__)
-    return _mm512_min_pd(splat(high), _mm512_max_pd(splat(low), x));
-#elif FR_LANES == 4 && defined(__AVX__)
-    return _mm256_min_pd(splat(high), _mm256_max_pd(splat(low), x));
-#else
-    return choose(x < low, splat(low), choose(x > high, splat(high), x));
-#endif
-}
+INLINE vec clamp(vec x, double low, double high) { return lesser(splat(high), greater(splat(low), x)); }
 
 INLINE int any_lane(ivec mask)
 {

@@ -35,7 +35,7 @@ INLINE double evaluate_as(fr_loss loss, ptrdiff_t n, run rows)
         vec rest = evaluate_some(loss, rows, at, n - at);
         for (ptrdiff_t lane = 0; lane < n - at; lane++) sum[lane] += rest[lane];
     }
-    return lane_sums(sum, sum)[0];
+    return lane_sum(sum);
 }
 
 static double evaluate(fr_loss loss, ptrdiff_t n, const double *predictions, const double *targets,

@@ -137,7 +137,7 @@ INLINE double mix_tile(const fr_operands o, const double *base, ptrdiff_t start,
             store(o.direction + i + v * FR_LANES, sum[v]);
         }
     }
-    double slope = lane_sums(slopes, slopes)[0];
+    double slope = lane_sum(slopes);
     for (; i < stop; i++) {
         double sum = o.factor * base[i];
         for (ptrdiff_t k = 0; k < o.rows.count; k++)
@@ -174,7 +174,7 @@ static double gaps(const double *above, const double *below, const double *roots
         sums += gap * gap;
         store(out + i, gap);
     }
-    double sum = lane_sums(sums, sums)[0];
+    double sum = lane_sum(sums);
     for (; i < n; i++) {
         double gap = factor * (below ? above[i] - below[i] : above[i]);
         out[i] = gap = !roots ? gap : roots[i] != 0 ? gap * roots[i] : 0;
@@ -205,7 +205,7 @@ INLINE void normal_tile(fr_rows all, const ptrdiff_t *held, int count, ptrdiff_t
                                   sum[k]);
     double squares = 0;
     UNROLLED for (int k = 0; k < count; k++) {
-        double fitted = count == 1 ? lane_sums(sum[0], sum[0])[0]
+        double fitted = count == 1 ? lane_sum(sum[0])
                                    : lane_sums(sum[k & 2], sum[k | 1])[k & 1];
         for (ptrdiff_t j = 0; last < 0 && j < width; j++)
             fitted += (cell(rows[k], j, single) - origins[j]) * coef[j];

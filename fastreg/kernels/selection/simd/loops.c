@@ -25,7 +25,7 @@ static void drain_losses(double *losses, const double *weights, ptrdiff_t n_rows
             store(losses + r, splat(0));
         }
         *(pair *)totals += lane_sums(plain, weighted);
-        totals[2] += lane_sums(squared, squared)[0];
+        totals[2] += lane_sum(squared);
     }
 }
 

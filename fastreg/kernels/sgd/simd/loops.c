@@ -80,7 +80,7 @@ static void score(fr_loss loss, ptrdiff_t n_rows, const double *roots, double *e
     pair first = lane_sums(weights, values), second = lane_sums(clipped, small);
     scores->weight += first[0], scores->loss += first[1];
     scores->clipped_errors += second[0], scores->small_errors += second[1];
-    scores->squared_slopes += lane_sums(squares, squares)[0];
+    scores->squared_slopes += lane_sum(squares);
 }
 
 static void add_multiple(ptrdiff_t n, double a, const double *x, double *y)

@@ -47,13 +47,11 @@ INLINE void scatter(fr_record *const *records, int which, vec first, vec second)
     }
 }
 
-INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
-
 /* The part of a position that the L1 penalty takes away. */
 INLINE vec shrinkage(const fr_sparse_step *step, vec position, vec squares)
 {
     vec most = keep_where(squares > 0, step->l1 / (squares + step->l2));
-    return choose(position > most, most, larger(position, -most));
+    return choose(position > most, most, greater(position, -most));
 }
 
 /* A coefficient learnt from values smaller than this one is mostly noise, and is scaled down to
@@ -91,12 +89,12 @@ INLINE void step_on(const fr_sparse_step *step, entries some, double root, doubl
     vec values = some.values * root, square = values * values;
     vec position = head.first, squares = head.second, peak = tail.first;
     if (step->rescales) position = trusted(position, squares, square);
-    if (step->is_new) squares += square, peak = larger(peak, square * length);
+    if (step->is_new) squares += square, peak = greater(peak, square * length);
     vec decay = step->l2 * (square / squares), gradient = slope * values + decay * position;
     if (step->l1 > 0) gradient += square * shrinkage(step, position, squares);
     vec crowding = peak * (double)step->together;
     if (step->together > 1 && !step->is_new) /* no minibatch holds more than the whole column */
-        crowding = -larger(-crowding, -larger(peak, squares * usual_length));
+        crowding = lesser(crowding, greater(peak, squares * usual_length));
     vec stiffness =
         ((squares + step->l2) * (1 / step->sweep) + crowding) * (1 / step->scale) + decay;
     position -= keep_where(square > 0, gradient / stiffness);
@@ -145,7 +143,7 @@ INLINE void walk_as(const fr_sparse_step step, fr_record *records, const fr_row 
             __builtin_prefetch(row.values + at + ENTRIES_AHEAD);
             if (at < row.length) sum += products(&step, read_entries(records, row, at, 1), roots[r]);
             for (; at < later.length; at += FR_LANES) request_records(records, later, at, FR_LANES);
-            errors[r] += lane_sums(sum, sum)[0];
+            errors[r] += lane_sum(sum);
         }
         for (ptrdiff_t r = first; r < last && step.scale; r++) {
             fr_row row = rows[r], later = rows[smaller(r + ahead, n_rows - 1)];

@@ -8,26 +8,6 @@
 
 enum { WIDEST_TILE = 8, INDEX_MASK = 1023 };
 
-INLINE ivec lane_numbers(void)
-{
-    ivec numbers;
-    UNROLLED for (int lane = 0; lane < FR_LANES; lane++) numbers[lane] = lane;
-    return numbers;
-}
-
-INLINE vec either(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
-INLINE vec larger(vec a, vec b) { return either(a > b, a, b); }
-
-INLINE double largest_lane(vec v)
-{
-    UNROLLED for (int step = FR_LANES / 2; step; step /= 2) {
-        vec other;
-        UNROLLED for (int lane = 0; lane < FR_LANES; lane++) other[lane] = v[lane ^ step];
-        v = larger(v, other);
-    }
-    return v[0];
-}
-
 static void sweep(double *high, double *low, ptrdiff_t ld, ptrdiff_t n, ptrdiff_t k, double sign,
                   double *work)
 {
@@ -181,13 +161,13 @@ static void single_moves(const fr_columns *columns, fr_extremes *extremes)
         vec key = (vec)(((ivec)(loss + 1e-290) >> 30 << 30) | places);
         store(c.gains + j, gain);
         store(c.losses + j, loss);
-        most_gain = larger(gain, most_gain);
-        least_loss = larger(either(is_free, -loss, least_loss), least_loss);
-        strongest = larger(keep_where(is_free, key), strongest);
+        most_gain = greater(gain, most_gain);
+        least_loss = greater(choose(is_free, -loss, least_loss), least_loss);
+        strongest = greater(keep_where(is_free, key), strongest);
     }
-    extremes->most_gain = largest_lane(most_gain);
-    extremes->least_loss = -largest_lane(least_loss);
-    extremes->strongest = INDEX_MASK - (((ivec)splat(largest_lane(strongest)))[0] & INDEX_MASK);
+    extremes->most_gain = greatest_lane(most_gain);
+    extremes->least_loss = -greatest_lane(least_loss);
+    extremes->strongest = INDEX_MASK - (((ivec)splat(greatest_lane(strongest)))[0] & INDEX_MASK);
 }
 
 static double appraise(const fr_columns *columns, double mix)
@@ -202,7 +182,7 @@ static double appraise(const fr_columns *columns, double mix)
         store(c.worths + j, slope * slope * load(c.spare_inverse + j));
         separable = multiply_add(own, coef, separable);
     }
-    return lane_sums(separable, separable)[0];
+    return lane_sum(separable);
 }
 
 static double best_mix(const fr_columns *columns, double least, double coupled)
