@@ -53,13 +53,14 @@ def name_the_source(request):
 
 
 @pytest.fixture
-def survey(quick_race):
+def survey(quick_race, pytestconfig):
     """A quicker race, of one feature through one interface on one `survey.cases.Case`."""
 
     def run(feature, interface, case, ours, rivals, check):
         job = f"{feature}, {interface}, {case.shape}"
         row = quick_race(job, ours, rivals, check)
         row.feature, row.interface, row.n_rows = feature, interface, case.shape.n
+        row.reshaped = pytestconfig.getoption("--reshape") is not None
 
     return run
 

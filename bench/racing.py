@@ -42,6 +42,7 @@ class Row:
     feature: str = ""
     interface: str = ""
     n_rows: int = 0
+    reshaped: bool = False
 
     @property
     def ratio(self):

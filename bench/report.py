@@ -3,7 +3,8 @@
     ci/bench --save-rows rows.json
     PYTHONPATH=bench .venv/bin/python -P bench/report.py rows.json
 
-A row replaces that of the same job. The survey's tables are replaced whole.
+A row replaces that of the same job. The survey's tables are replaced whole, and the
+figures that its text and the README quote are printed.
 """
 
 import json
@@ -11,6 +12,7 @@ import re
 import sys
 from collections import defaultdict
 from pathlib import Path
+from statistics import median
 
 from chart import draw
 from headlines import HEADLINES
@@ -64,11 +66,20 @@ def by_feature(rows):
         yield [feature, str(len(same)), *least, f"{where}, against {worst.rival}"]
 
 
-def write_survey(rows):
+def write_losers(heading, rows):
     losers = sorted((row for row in rows if row.ratio < 1), key=lambda row: row.ratio)
     lines = [[r.job, duration(r.ours), r.rival, duration(r.theirs), times(r.ratio)] for r in losers]
-    rewrite("survey.md", "Slower than the rival", lambda _: lines)
-    rewrite("survey.md", "Every feature", lambda _: by_feature(rows))
+    rewrite("survey.md", heading, lambda _: lines)
+    typical = times(median(row.ratio for row in rows))
+    print(f"{heading}: {len(losers)} of {len(rows)} jobs; the median of all is {typical}")
+
+
+def write_survey(rows):
+    if tuned := [row for row in rows if not row.reshaped]:
+        write_losers("Slower than the rival", tuned)
+        rewrite("survey.md", "Every feature", lambda _: by_feature(tuned))
+    if untuned := [row for row in rows if row.reshaped]:
+        write_losers("On untuned shapes", untuned)
 
 
 def write_scaling(rows):
@@ -93,15 +104,14 @@ def write_headlines(settings):
 
 def main(path):
     rows = [Row(**json.loads(line)) for line in Path(path).read_text("utf-8").splitlines()]
-    rows = list({(r.job, r.target, r.variant, r.threads): r for r in rows}.values())
+    rows = list({(r.job, r.target, r.variant, r.threads, r.reshaped): r for r in rows}.values())
     settings = grouped(rows, lambda row: (row.variant, row.threads))
     variant, threads = full = max(settings, key=lambda setting: len(settings[setting]))
     files = grouped(settings[full], lambda row: row.source.removeprefix("test_"))
     for heading, names in SECTIONS.items():
         fresh = [row for name in names for row in files[name]]
         rewrite("benchmarks.md", heading, lambda old, fresh=fresh: merged(old, fresh))
-    if surveyed := [row for row in settings[full] if row.feature]:
-        write_survey(surveyed)
+    write_survey([row for row in settings[full] if row.feature])
     if files["scaling"]:
         write_scaling(files["scaling"])
     write_headlines([settings[full], settings["avx2", threads], settings[variant, 1]])
