@@ -289,3 +289,23 @@ def test_bad_arguments():
     ]:
         with pytest.raises(ValueError, match=message):
             function(ridge, *arguments, **options)
+
+
+@pytest.mark.parametrize("estimator", [fr.Ridge(), fr.Lasso(0.1), linear_model.Ridge()], ids=str)
+def test_resampling_takes_zero_weights_as_dropped_rows(estimator):
+    X, y, weights = problem(50, 3)
+    weights[::4] = 0
+    found, expected = (
+        fr.bias_variance(estimator, X[rows], y[rows], weights[rows], repeats=4, noise=0)
+        for rows in (slice(None), weights > 0)
+    )
+    assert_allclose(found.to_frame().iloc[:, 1:], expected.to_frame().iloc[:, 1:], rtol=1e-7)
+
+
+def test_sizes_by_default_when_columns_are_excluded():
+    X, y, _ = problem(40, 4)
+    options = {"parameter": "size", "cv": 3}
+    found = fr.complexity_curve(fr.SubsetRegression(exclude=[3]), X, y, **options)
+    expected = fr.complexity_curve(fr.SubsetRegression(), X[:, :3], y, **options)
+    assert found.values.tolist() == [0, 1, 2, 3]
+    assert_allclose(found.test_error, expected.test_error)

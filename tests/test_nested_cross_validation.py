@@ -7,12 +7,14 @@ from numpy.testing import assert_allclose
 from oracles import problem
 from sklearn import linear_model
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
     LeaveOneGroupOut,
     TimeSeriesSplit,
+    cross_val_predict,
 )
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -136,3 +138,60 @@ def test_groups_do_not_change_how_a_subset_is_chosen(wrap):
     model, groups = fr.SubsetRegression(criterion="aic"), np.arange(60) // 4
     found = fr.cross_validate(wrap(model), X, y, groups=groups, cv=GroupKFold(3))
     assert_matches(found, by_refits(model, X, y, GroupKFold(3).split(X, y, groups)))
+
+
+@pytest.mark.parametrize("scoring", ["neg_max_error", "neg_median_absolute_error"])
+def test_a_scorer_sees_only_its_own_rows(scoring):
+    X, y, _ = problem(40, 8)
+    model, cv = fr.RidgeCV([0.1, 3, 100], scoring=scoring), KFold(3)
+    expected = [clone(model).fit(X[train], y[train]).alpha_ for train, _ in cv.split(X)]
+    assert [each["alpha"] for each in fr.cross_validate(model, X, y, cv=cv).chosen] == expected
+
+
+def test_one_standard_error_of_a_leave_one_out_score():
+    X, y, _ = problem(60, 8)
+    alphas, labels = np.geomspace(30, 0.1, 6), fr.Folds(10).labels(60)
+    refits = (cross_val_predict(linear_model.Ridge(a), X, y, cv=60) for a in alphas)
+    errors = np.abs(np.array(list(refits)) - y)
+    means = errors.mean(axis=1)
+    by_part = np.bincount(labels, errors[means.argmin()]) / 6
+    first = np.argmax(means <= means.min() + by_part.std(ddof=1) / np.sqrt(10))
+    model = fr.RidgeCV(alphas, scoring="neg_mean_absolute_error", rule="1se").fit(X, y)
+    assert first < means.argmin() and model.alpha_ == alphas[first]
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        fr.BasisRegression(estimator=fr.RidgeCV(cv=GroupKFold(3))),
+        fr.PolynomialRegression(2, fr.RidgeCV(cv=3)),
+        fr.PolynomialRegression(2, fr.LinearRegression(cov_type="cluster")),
+        TransformedTargetRegressor(fr.RidgeCV(cv=3)),
+    ],
+    ids=str,
+)
+def test_groups_reach_a_wrapped_estimator(estimator):
+    X, y, _ = problem(90, 2)
+    groups, cv = np.arange(90) // 6, GroupKFold(2)
+    expected = [
+        np.mean((clone(estimator).fit(X[a], y[a], groups=groups[a]).predict(X[b]) - y[b]) ** 2)
+        for a, b in cv.split(X, y, groups)
+    ]
+    assert_allclose(fr.cross_validate(estimator, X, y, cv=cv, groups=groups).fold_errors, expected)
+
+
+def test_a_pipeline_does_not_select_on_the_repeats_of_a_row():
+    X, y, _ = problem(40, 30)
+    train, test = np.arange(30), np.arange(30, 40)
+    cv = [(train.repeat(3), test)]
+    found = fr.cross_validate(make_pipeline(fr.RidgeCV()), X, y, cv=cv)
+    expected = fr.RidgeCV().fit(X[train], y[train], np.full(30, 3.0))
+    assert_allclose(found.chosen[0]["alpha"], expected.alpha_)
+
+
+def test_options_that_need_rows_or_no_groups():
+    X, y, _ = problem(60, 3)
+    groups = np.arange(60) // 3
+    expected = fr.cross_validate(linear_model.Ridge(), X, y, groups=groups).fold_errors
+    for estimator in fr.Ridge(solver="cg"), fr.PolynomialRegression(1, fr.Ridge()):
+        assert_allclose(fr.cross_validate(estimator, X, y, groups=groups).fold_errors, expected)

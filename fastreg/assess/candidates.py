@@ -21,6 +21,7 @@ from fastreg.estimators.least_squares import LinearRegression, Ridge
 from fastreg.estimators.subsets import SubsetRegression
 from fastreg.kernels.arrays import Floats, Integers, Numbers
 from fastreg.linear.fit import LinearFit, Path, Reader
+from fastreg.linear.iterative import ITERATIVE_SOLVERS
 from fastreg.linear.lasso.fitting import lasso_path
 from fastreg.linear.ridge_path import ridge_path
 from fastreg.linear.small import plain_solution
@@ -44,7 +45,7 @@ PATHS: dict[type, Callable[..., Path]] = {
 SELECTING = (RidgeCV, LassoCV, ElasticNetCV)
 LINEAR = (LinearRegression, *PATHS, *SELECTING, SubsetRegression)
 # Parameters that decide how the rows are read or split, which all candidates must share.
-READING = ("categorical", "missing")
+READING = ("categorical", "missing", "solver")
 SPLITTING = ("cv", "standardize", "scoring")
 SEARCHING = ("cv", "criterion", "exclude", "estimator", "scoring")
 # Values that change no prediction of a fold, but could stop its fit.
@@ -165,11 +166,16 @@ class Candidates:
         if self.searches:
             self.fits_sums &= estimator.estimator is estimator.scoring is None
             self.selects = not chooses_by_formula(estimator)
+        elif self.fits_sums:
+            # A scorer is given rows, and may not take the weights that would stand for a fold.
+            self.fits_sums = settings.get("scoring") in (None, "neg_mean_squared_error")
         self.selects &= self.fits_sums
         # Rows that every candidate reads in full can be read once. Excluded columns are not read.
         self.is_linear = self.fits_sums and settings.get("exclude") is None
         if self.fits_sums:
             vars(self.estimator).update({k: v for k, v in LENIENT.items() if k in settings})
+            if settings.get("solver") in ITERATIVE_SOLVERS:  # which approach what "auto" computes
+                self.estimator.solver = "auto"
         self.given = values
         self.path = PATHS.get(type(estimator)) if parameter == "alpha" else None
         self.shares_path = not (type(estimator) is Ridge and estimator.positive)

@@ -11,7 +11,7 @@ from fastreg.assess.linear import Summaries
 from fastreg.assess.noise import noise_ceiling, residual_variance
 from fastreg.assess.results import BiasVariance, Route
 from fastreg.assess.routes import stored_folds, trials_for
-from fastreg.assess.rows import Rows, holds_only_sums
+from fastreg.assess.rows import Rows, holds_only_sums, take
 from fastreg.assess.simulation import Generator, simulate
 from fastreg.assess.splits import part_labels, seeded
 from fastreg.assess.sums import Draw, StoredFolds
@@ -28,6 +28,7 @@ MOST_BLOCKS = 100
 STREAMED_BLOCKS = 50
 # Otherwise the sums of all the blocks would be large, and outweigh X.
 FEW_FEATURES, ROWS_A_FEATURE = 64, 2 * MOST_BLOCKS
+TOO_FEW = "too few rows have a positive weight to resample"
 
 
 @advising_the_estimator()
@@ -98,15 +99,14 @@ def bias_variance(
             ceiling = residual_variance(folds.moments([folds.folds.total]))[0]
         else:
             data = Rows.read(X, y, sample_weight, groups)
-            n_units = data.n_rows if data.groups is None else len(np.unique(data.groups))
-            n_blocks = max(3, min(MOST_BLOCKS, n_units))
-            labels = part_labels(data.n_rows, [1 / n_blocks] * n_blocks, data.groups, random)
-            trials, draws = trials_for(candidates, data, "squared", n_jobs), draw(n_blocks)
+            trials = trials_for(candidates, data, "squared", n_jobs)
+            used = np.flatnonzero(trials.used_rows())
+            labels = _deal_blocks(data, used, random)
+            draws = draw(len(counts := np.bincount(labels[used])))
             (totals, weight), route = _on_rows(trials, labels, draws), trials.route
-            counts = np.bincount(labels, trials.used_rows())
             ceiling = np.inf if is_known else noise_ceiling(data, random)
         if not weight:
-            raise ValueError("too few rows have a positive weight to resample")
+            raise ValueError(TOO_FEW)
         steady, variance = totals / weight
         noise = max(0.0, min(ceiling, float(steady.min()))) if noise is None else noise
         size = round(counts[np.array([each[:2] for each in draws])].sum() / (2 * repeats))
@@ -124,6 +124,16 @@ def bias_variance(
         scheme=f"{scheme}, {repeats:,} repeats",
         route=route,
     )
+
+
+def _deal_blocks(data: Rows, used: Integers, random: np.random.Generator) -> Integers:
+    """The block of each row. Those that are not `used` count for nothing, and go in the first."""
+    groups, labels = take(data.groups, used), np.zeros(data.n_rows, np.int64)
+    n_blocks = max(3, min(MOST_BLOCKS, len(used if groups is None else np.unique(groups))))
+    if len(used) < min(n_blocks, data.n_rows):
+        raise ValueError(TOO_FEW)
+    labels[used] = part_labels(len(used), [1 / n_blocks] * n_blocks, groups, random)
+    return labels
 
 
 def _draw_blocks(

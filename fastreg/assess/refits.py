@@ -25,6 +25,7 @@ from fastreg.assess.rows import Rows, take
 from fastreg.assess.trials import Answer, Task, Trials
 from fastreg.data.source import UnseenLevelWarning
 from fastreg.data.splits import Splits
+from fastreg.estimators.basis import BasisRegression, PolynomialRegression
 from fastreg.kernels.arrays import Floats, Integers
 
 
@@ -48,10 +49,17 @@ def weight_arguments(estimator: Any, required: bool = True) -> list[str]:
 
 
 def group_arguments(estimator: Any) -> list[str]:
-    """The arguments of `fit` that carry groups to an estimator's own cross-validation."""
+    """The arguments of `fit` that carry groups to an estimator's own folds or clustered errors."""
     if hasattr(estimator, "steps"):
         name, last = estimator.steps[-1]
         return [f"{name}__{argument}" for argument in group_arguments(last)]
+    if hasattr(estimator, "regressor"):
+        return group_arguments(estimator.regressor)
+    is_basis = isinstance(estimator, BasisRegression | PolynomialRegression)
+    if is_basis and getattr(estimator, "degree", None) != "cv":
+        return group_arguments(estimator.estimator)
+    if getattr(estimator, "cov_type", None) == "cluster":
+        return ["groups"]
     if not hasattr(estimator, "cv") or chooses_by_formula(estimator):
         return []
     if has_fit_parameter(estimator, "groups"):
@@ -105,14 +113,20 @@ class Refits(Trials):
             raise ValueError("estimator must take rows of features, not a precomputed kernel")
 
     def take_grid(self, splits: Splits | None) -> None:
-        """Only a path can choose its own values."""
+        self.candidates.take_grid_from(self.data.X, self.data.y, self.data.weights, splits)
 
     def fit(self, train: Integers) -> Fitted | None:
         if self.data.weights is not None:
             train = train[self.data.weights[train] != 0]
         if not len(train):
             return None
-        data = self.data.take(train)
+        counts, weights = np.bincount(train), take(self.data.weights, train)
+        may_leak = self.data.groups is None and counts.max() > 1
+        if may_leak and group_arguments(self.candidates.estimator):
+            # The estimator's own folds would test a row on its repeats.
+            train = np.flatnonzero(counts)
+            weights = counts[train] * self.data.weights_of(train)
+        data = replace(self.data.take(train), weights=weights)
         with numbering_rows_as(train):
             models = [fit_any(estimator, data) for estimator in self.candidates]
         return Fitted(models, selection_of(models[0]))

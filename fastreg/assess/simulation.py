@@ -84,7 +84,7 @@ def simulate(
 ) -> tuple[Floats, Floats, float]:
     """Squared bias, variance and noise."""
     test, truth, *noise_squares = _draw(generator, random, n_test)
-    if candidates.is_linear and candidates.needs_grid:
+    if candidates.needs_grid:
         sample = _draw(generator, random.spawn(1)[0], n_train)[0]
         candidates.take_grid_from(sample.X, sample.y)
 

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from fastreg.data.splits import listed
+from fastreg.data.splits import Folds, listed
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.packer import read_block
 from fastreg.kernels.products import row_roots
 from fastreg.kernels.table import Table
 from fastreg.linear.problem import Problem
 from fastreg.selection.curve import choose, mean_and_error
-from fastreg.selection.fit import splits_of
+from fastreg.selection.fit import DEFAULT_FOLDS, splits_of
 from fastreg.selection.result import CVFit
 from fastreg.selection.ridge_folds import held_out_residuals
 
@@ -59,12 +59,18 @@ def rescore(
 
     if result.residuals is not None:
         rows = np.flatnonzero(roots)
-        found = [losses(rows, np.atleast_3d(result.residuals[rows]).transpose(1, 2, 0))]
+        left_out = np.atleast_3d(result.residuals[rows]).transpose(1, 2, 0)
+        found = parts = [losses(rows, left_out)]
+        if result.rule == "1se" and (count := min(DEFAULT_FOLDS, len(rows) // 2)) > 1:
+            # One score of all the rows has no spread, but those of parts of them do.
+            dealt = Folds(count).of_rows(len(rows))
+            parts = [losses(rows[test], left_out[..., test]) for _, test in dealt]
     else:
         splits = listed(splits_of(problem, cv, X, y, groups), n_rows)
         held_out = held_out_residuals(problem, roots, splits, alphas, options["standardize"])
-        found = [losses(rows, residuals) for rows, residuals in held_out if len(rows)]
-    means, errors = mean_and_error(np.stack(found, axis=-1))
+        found = parts = [losses(rows, residuals) for rows, residuals in held_out if len(rows)]
+    means = mean_and_error(np.stack(found, axis=-1))[0]
+    errors = mean_and_error(np.stack(parts, axis=-1))[1]
     chosen = [choose(*each)[result.rule == "1se"] for each in zip(means, errors, strict=True)]
     curves = result.curve, result.curves
     moved = CVFit.along(result.path, chosen, result.rule, *curves, result.residuals)
