@@ -11,6 +11,7 @@ from oracles import problem
 from scipy import stats
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 from statsmodels.api import GLM, OLS, add_constant, families
 
 import fastreg as fr
@@ -162,6 +163,25 @@ def test_a_glm_shows_pearson_residuals(family):
     figure = fr.plot.residual_diagnostics(fr.glm(X, y, family.lower()), X, y, figure=Figure())
     drawn = figure.axes[0].lines[0].get_ydata()
     assert_allclose(drawn, expected.resid_pearson, atol=1e-5)
+
+
+def test_offsets_bases_and_pipelines_keep_their_residuals():
+    def drawn(model, y, panel, **options):
+        figure = fr.plot.residual_diagnostics(model, X, y, figure=Figure(), **options)
+        return figure.axes[panel].lines[0].get_data()
+
+    X, y, _ = problem(80, 2)
+    counts, offset = np.random.default_rng(0).poisson(3, 80), np.linspace(0, 2, 80)
+    expected = GLM(counts, add_constant(X), families.Poisson(), offset).fit().resid_pearson
+    model = fr.glm(X, counts, "poisson", offset=offset)
+    assert_allclose(drawn(model, counts, 0, offset=offset)[1], expected, atol=1e-5)
+    expected = GLM(counts, add_constant(X), families.Poisson()).fit().resid_pearson
+    model = fr.PolynomialRegression(1, fr.GLM("poisson")).fit(X, counts)
+    assert_allclose(drawn(model, counts, 0)[1], expected, atol=1e-5)
+    terms = PolynomialFeatures(include_bias=False)
+    leverage = OLS(y, add_constant(terms.fit_transform(X))).fit().get_influence().hat_matrix_diag
+    for model in fr.polynomial(X, y), make_pipeline(terms, fr.LinearRegression()).fit(X, y):
+        assert_allclose(drawn(model, y, 3)[0], leverage)
 
 
 def test_many_rows_are_shaded_and_the_outlier_still_shows():

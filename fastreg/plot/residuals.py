@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from scipy.special import ndtri
+from sklearn.pipeline import Pipeline
 
 from fastreg.assess.rows import Rows
 from fastreg.data.options import check_number
@@ -17,6 +18,7 @@ from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.ols_result import OLSResult
 from fastreg.linear.subsets.result import SubsetResult
 from fastreg.plot.canvas import BLUE, GREY, RED, axes, few_ticks, label_heights, pointer
+from fastreg.selection.polynomial import BasisFit
 
 MOST_POINTS = 5000
 CELLS = 120  # along each side, where density stands in for points
@@ -36,6 +38,7 @@ def residual_diagnostics(
     y: Any,
     sample_weight: Any = None,
     *,
+    offset: Any = None,
     target: int = 0,
     labels: int = 3,
     figure: Figure | None = None,
@@ -45,7 +48,7 @@ def residual_diagnostics(
     `model` is anything fitted that can `predict`. The last panel needs least squares and its own
     training rows; otherwise it is a histogram. The `labels` most extreme rows are numbered, from
     zero. Beyond 5,000 rows, crowded regions are shaded by density and only lone points are drawn.
-    A GLM shows Pearson residuals.
+    A GLM shows Pearson residuals; if it was fitted with an array as `offset`, pass that again.
     """
     if not hasattr(model, "predict"):
         raise TypeError(f"model must be fitted and have predict, unlike {type(model).__name__}")
@@ -56,7 +59,7 @@ def residual_diagnostics(
     def column(values: Any) -> Floats:
         return np.asarray(values, np.float64).reshape(data.n_rows, -1)[:, target]
 
-    predictions = model.predict(data.X)
+    predictions = model.predict(data.X, **({} if offset is None else {"offset": offset}))
     if np.size(predictions) != data.y.size:
         raise ValueError(
             f"model predicts an array of shape {np.shape(predictions)}, but y has {data.y.shape}"
@@ -64,7 +67,11 @@ def residual_diagnostics(
     fitted = column(predictions)
     weights = data.weights_of(slice(None))
     residuals = (column(data.y) - fitted) * np.sqrt(weights)
-    fit, influence = getattr(model, "result_", model), None
+    last_step = model.steps[-1][1] if isinstance(model, Pipeline) else model
+    result, influence = getattr(last_step, "result_", last_step), None
+    if isinstance(result, SubsetResult) and not hasattr(last_step, "estimator_"):
+        result = result.best
+    fit = result.model if isinstance(result, BasisFit) else result
     name = "residual" if data.weights is None else "weighted residual"
     if isinstance(fit, GLMResult) and fit.family in VARIANCES:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -72,12 +79,11 @@ def residual_diagnostics(
     used = np.flatnonzero(np.isfinite(residuals) & (weights > 0))
     if not len(used):
         raise ValueError("no row has both a finite residual and a positive weight")
-    if isinstance(fit, SubsetResult) and not hasattr(model, "estimator_"):
-        fit = fit.best
     if isinstance(fit, OLSResult) and fit.geometry is not None and fit.sigmas[target] > 0:
         # It refuses rows other than those it was fitted on.
         with suppress(ValueError):
-            influence = fit.influence(data.X, data.y, data.weights)
+            read = data.X if last_step is model or len(model) == 1 else model[:-1].transform(data.X)
+            influence = result.influence(read, data.y, data.weights)
     if influence is not None:
         scores = column(influence.standardized_residuals)
     else:
