@@ -86,7 +86,8 @@ class Shortlist:
             if absent := set(columns).difference(self.columns.tolist()):
                 raise ValueError(
                     f"column {self.whole.input_names[min(absent)]!r} is in none of the subsets "
-                    "that were found, so its sums were not kept; fit it with ols"
+                    "that were found, and this search kept the sums of no other columns; fit it "
+                    "with ols, or search a Moments, which has them all"
                 )
             places = np.searchsorted(self.columns, places)
         schema = take_schema(self.whole, self.columns)
