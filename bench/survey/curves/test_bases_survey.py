@@ -1,5 +1,7 @@
 """Polynomials and other bases."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
@@ -23,9 +25,16 @@ def powers(X, degree):
     return PolynomialFeatures(degree, include_bias=False, order="F").fit_transform(X)
 
 
+def has_too_few_rows(shape):
+    """For the terms of degree 2 to leave any residual."""
+    return shape.n <= math.comb(shape.p + 2, 2) + shape.levels
+
+
 def least_squares(terms, y):
-    """The slopes, by the centred normal equations. `terms` is overwritten."""
+    """The slopes of least norm, by the centred normal equations. `terms` is overwritten."""
     terms -= terms.mean(axis=0)
+    if len(terms) <= terms.shape[1]:
+        return (terms.T @ np.linalg.solve(terms @ terms.T + 1, y)).T
     return np.linalg.solve(terms.T @ terms, terms.T @ y).T
 
 
@@ -59,6 +68,8 @@ def test_polynomial(survey, interface, case):
         return solve(powers(X, 2), np.asarray(y))
 
     rival = linear_model.Ridge(1e-12, copy_X=False)
+    if has_too_few_rows(case.shape):  # Ridge's system would be singular
+        rival = linear_model.LinearRegression(copy_X=False)
     rivals = {"scikit-learn": lambda: by(rival.fit).coef_, "NumPy": lambda: by(least_squares)}
     survey("polynomial", interface, case, ours, rivals, within(1e-6))
 
@@ -148,15 +159,19 @@ def test_polynomial_intervals(survey, interface, case):
 @over(("frame", SMALL))
 def test_polynomial_summary(survey, interface, case):
     def summarised(fit):
-        return str(fit.summary()) and fit.pvalues[-5:]
+        return str(fit.summary()) and fit.pvalues[-min(5, case.shape.p) :]
 
-    X, y = case.frame, case.y
+    X, y, degree = case.frame, case.y, 1 if has_too_few_rows(case.shape) else 2
+
+    def theirs():
+        return summarised(sm.OLS(y, PolynomialFeatures(degree).fit_transform(X)).fit())
+
     survey(
         "polynomial summary",
         interface,
         case,
-        lambda: summarised(fr.polynomial(X, y)),
-        {"statsmodels": lambda: summarised(sm.OLS(y, PolynomialFeatures().fit_transform(X)).fit())},
+        lambda: summarised(fr.polynomial(X, y, degree)),
+        {"statsmodels": theirs},
         within(1e-6),
     )
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from rivals_r import require_r, run_r
+from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsRegressor
 from survey.cases import Shape, over, within
@@ -10,11 +11,35 @@ from survey.curves.curved import FEW, MANY, SOME, alike
 
 import fastreg as fr
 
+# On fewer rows fastlowess's bands are rough and its five folds noisy, so direct solves judge ours.
+FEWEST_APPROXIMATED = 500
+
 
 def lowess(span, **options):
     """By default it fits a hundred points, and interpolates between them."""
     fastlowess = pytest.importorskip("fastlowess")
     return fastlowess.Lowess(span, **{"iterations": 0, "boundary_policy": "noboundary"} | options)
+
+
+def smoother_rows(X, queries, span):
+    """For each query, the weights on y of its local line, from a solve of its own."""
+    for query in queries:
+        offsets = X - query
+        distances = np.linalg.norm(offsets, axis=1)
+        radius = np.sort(distances)[int(span * len(X) + 1e-9) - 1]
+        terms = np.c_[np.ones(len(X)), offsets]
+        weighted = terms.T * (1 - np.minimum(distances / radius, 1) ** 3) ** 3
+        yield np.linalg.pinv(weighted @ terms)[0] @ weighted
+
+
+def exactly(expected):
+    """For a rival that approximates. It is we who must reach the first values of the true fit."""
+
+    def check(ours, theirs):
+        within(1e-9)(ours[: len(expected)], expected)
+        return alike(1)(ours, theirs)
+
+    return check
 
 
 @pytest.mark.parametrize(
@@ -47,6 +72,7 @@ def test_local_surface(survey, interface, case):
     X, y = case.ours(interface)
     rows = np.c_[case.X / case.X.std(axis=0), y]
     surface = "direct" if len(y) < 200 else "interpolate"  # whichever is faster
+    scaled = rows[:, :-1]
     survey(
         "local regression",
         interface,
@@ -57,7 +83,7 @@ def test_local_surface(survey, interface, case):
                 "loess.R", rows, X.shape[1], 0.3, surface
             )
         },
-        alike(0.5),
+        exactly([row @ y for row in smoother_rows(scaled, scaled[:100], 0.3)]),
     )
 
 
@@ -73,7 +99,13 @@ def test_local_band(survey, interface, case):
     def ours():
         return fr.local_regression(x, y, 0.3).predict(grid, "confidence").upper
 
-    survey("local band", interface, case, ours, {"fastlowess": theirs}, alike(0.3))
+    check = alike(0.3)
+    if len(x) < FEWEST_APPROXIMATED:
+        own, new = (np.array([*smoother_rows(case.X, at, 0.3)]) for at in (x, grid))
+        freedom = np.square(np.eye(len(x)) - own).sum()
+        errors = np.sqrt(np.square(new).sum(axis=1) * np.square(y - own @ y).sum() / freedom)
+        check = exactly(new @ y + stats.t.ppf(0.975, freedom) * errors)
+    survey("local band", interface, case, ours, {"fastlowess": theirs}, check)
 
 
 @over(("function", FEW), ("function", SOME))
@@ -81,13 +113,23 @@ def test_span(survey, interface, case):
     x, y = case.x, case.y
     spans = np.geomspace(0.05, 1, 8).tolist()
     rival = lowess(0.3, cv={"method": "kfold", "k": 5, "fractions": spans}, seed=0)
+
+    def left_out(span):
+        own = np.array([*smoother_rows(case.X, x, span)])
+        return own @ y, np.square((y - own @ y) / (1 - own.diagonal())).sum()
+
+    check = alike(0.4)
+    if len(x) < FEWEST_APPROXIMATED:
+        fitted, error = left_out(fr.local_regression(x, y).span)
+        assert error <= 1.01 * left_out(rival.fit(x, y).fraction_used)[1]
+        check = exactly(fitted)
     survey(
         "span by CV",
         interface,
         case,
         lambda: fr.local_regression(x, y).fitted,
         {"fastlowess, 8 spans and 5 folds": lambda: rival.fit(x, y).y},
-        alike(0.4),
+        check,
     )
 
 
