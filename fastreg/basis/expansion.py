@@ -48,14 +48,14 @@ def size_in_words(n_bytes: int) -> str:
     return "over 1,000 PB"
 
 
-def check_size(n_terms: int, rows: Rows, basis: object) -> None:
+def check_size(n_terms: int, rows: Rows, basis: object, sparse_bytes: int | None = None) -> None:
     """Refuse an expansion for which neither the cross-products nor the rows would fit."""
     if n_terms <= MOST_TERMS:
         return
     count = f"{n_terms:,}" if n_terms < 10**18 else "over 10^18"
     needs = f"their cross-products would take {size_in_words(16 * n_terms**2)}"
     if isinstance(rows, Source):
-        stored = 8 * n_terms * rows.table.n_rows
+        stored = 8 * n_terms * rows.table.n_rows if sparse_bytes is None else sparse_bytes
         if stored <= STORED_BYTES and n_terms <= MOST_STORED_TERMS:
             return
         needs += f", and the expanded rows {size_in_words(stored)}"
@@ -90,8 +90,12 @@ class Expansion:
     def columns(self, inputs: Table, origin: Source | None) -> Derived:
         raise NotImplementedError
 
+    def sparse_bytes(self, source: Source) -> int | None:
+        """The size of the terms, if they are best stored as a sparse matrix."""
+        return None
+
     def expand(self, source: Source) -> Source:
-        """The terms are computed whenever they are read."""
+        """Unless they are sparse, the terms are computed whenever they are read."""
         return self.with_terms(source, self.columns(numeric_table(source, self.schema), source))
 
     def parts(self, source: Source) -> Iterator[Source]:

@@ -1,30 +1,34 @@
 """Polynomials with interactions, as plain powers or as products of Chebyshev's polynomials."""
 
 import math
-from bisect import bisect_right
-from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain, combinations, combinations_with_replacement, product
-from typing import NamedTuple
+from itertools import chain, pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.basis.expansion import Basis, Expansion, check_size, numeric_names
-from fastreg.basis.rows import Rows, quick_sample
-from fastreg.data.arrays import as_compressed_rows
+from fastreg.basis.expansion import STORED_BYTES, Basis, Expansion, check_size, numeric_names
+from fastreg.basis.rows import Rows, cut_rows, quick_sample
 from fastreg.data.faults import check_values
 from fastreg.data.options import check_count, check_flag
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.basis.chebyshev import Substitution, intervals
-from fastreg.kernels.basis.expansions import PowerColumns
+from fastreg.kernels.basis.expansions import PowerColumns, sparse_powers
 from fastreg.kernels.table import CompressedRows, Derived, Table
 
 HIGHEST_DEGREE = 100
 SAMPLE_ROWS = 512
-# Where a sparse X keeps its powers sparse; the last bounds the memory that this takes.
-SPARSE_DEGREES, DENSEST, MOST_SPARSE_CELLS = (2, 3), 0.15, 1 << 22
+# A sparse X keeps its terms sparse up to this share of non-zeros. Many terms allow more, since a
+# row's products then cost far more than reading it, and iterations may avoid them.
+DENSEST, TERMS_ALWAYS_SPARSE = 0.15, 1000
+NONZERO_BYTES, NONZEROS_A_PART = 12, 1 << 24
+# Least squares stays on sparse plain powers while offsets and the degree worsen their condition by
+# no more than this, and no row's terms are so large that those of the others pass for rounding.
+LARGEST_LOSS, LARGEST_TERM = 1e6, 1e10
+MOST_DECADES = 120
 
 
 def count_terms(n_inputs: int, degree: int, interaction_only: bool) -> int:
@@ -34,45 +38,84 @@ def count_terms(n_inputs: int, degree: int, interaction_only: bool) -> int:
     return math.comb(n_inputs + degree, degree) - 1
 
 
-class Terms(NamedTuple):
-    """Each term as (input, power) pairs, by rising degree; and how `PowerColumns` makes it."""
+def _count_nonzeros(source: Source, degree: int, interaction_only: bool) -> Integers | None:
+    """At most so many terms precede each row, and the end; None if they are better off dense."""
+    rows = source.features[0]
+    if not (degree and isinstance(rows, CompressedRows) and len(source.features) == 1):
+        return None
+    lengths, n_terms = np.diff(rows.row_starts), count_terms(rows.width, degree, interaction_only)
+    if n_terms > 2**31:
+        return None
+    sizes = [count_terms(k, degree, interaction_only) for k in range(1 + lengths.max(initial=0))]
+    before = np.concatenate([[0], np.take(sizes, lengths).cumsum()])
+    densest = max(DENSEST, n_terms / TERMS_ALWAYS_SPARSE)
+    return before if before[-1] <= densest * n_terms * len(lengths) else None
 
-    factors: list[tuple[tuple[int, int], ...]]
+
+def _farthest(rows: Any) -> float:
+    """The most by which a stored value exceeds the geometric mean of its column's."""
+    is_used = np.isfinite(rows.values) & (rows.values != 0)
+    columns, logs = rows.columns[is_used], np.log(np.abs(rows.values[is_used]))
+    logs -= np.bincount(columns, logs)[columns] / np.bincount(columns)[columns]
+    return math.exp(min(logs.max(initial=0), 700))
+
+
+class Terms(NamedTuple):
+    """By rising degree: the first `ends[d]` have up to degree d. Term -1 is the constant.
+
+    Each row of `factors` is an earlier term, and the later input and power that multiply it.
+    `recipe` is for `PowerColumns`, and `offsets` for `sparse_powers`.
+    """
+
+    factors: Integers
+    ends: list[int]
     recipe: Integers
+    offsets: Integers
 
 
 @lru_cache(maxsize=4)
 def list_terms(highest: tuple[int, ...], degree: int) -> Terms:
     """Those in which no input has more than its `highest` power."""
-    choose = combinations if max(highest) <= 1 else combinations_with_replacement
-    inputs = [j for j, power in enumerate(highest) if power]
-    terms = [term for size in range(1, degree + 1) for term in choose(inputs, size)]
-    if min(highest) < degree:
-        terms = [term for term in terms if all(term.count(j) <= highest[j] for j in term)]
-    place = {term: index for index, term in enumerate([(), *terms], -1)}
-    recipe = []
-    for term in terms:
-        run = term.count(term[0])
-        if run == len(term):
-            recipe.append((term[0], run, place[term[:-1]], place[term[:-2]]))
-        else:
-            recipe.append((0, 0, place[term[:run]], place[term[run:]]))
-    factors = [tuple(Counter(term).items()) for term in terms]
-    return Terms(factors, np.array(recipe, np.int64).reshape(-1, 4))
+    used, limits = np.flatnonzero(highest), np.array([*filter(None, highest), 0])
+    levels, offsets, ends = [np.array([[-1], [-1], [0]])], [np.zeros(0, np.int64)], [0]
+    for _ in range(degree):
+        stem, rank, power = levels[-1]
+        counts = len(used) - rank - (power >= limits[rank])
+        offsets.append(ends[-1] + counts.cumsum() - len(used))
+        parent = np.arange(len(counts)).repeat(counts)
+        last = ends[-1] + np.arange(len(parent)) - offsets[-1][parent]
+        is_same = last == rank[parent]
+        stem = np.where(is_same, stem[parent], ends[-1] - len(counts) + parent)
+        levels.append(np.array([stem, last, 1 + is_same * power[parent]]))
+        ends.append(ends[-1] + len(parent))
+    stem, rank, power = np.hstack(levels)[:, 1:]
+    own, is_own = np.full((len(used), degree + 2), -1), stem < 0
+    own[rank[is_own], power[is_own]] = np.flatnonzero(is_own)
+    as_power = used[rank], power, own[rank, power - 1], own[rank, power - 2]
+    recipe = np.where(is_own, as_power, (0 * rank, 0 * rank, stem, own[rank, power]))
+    return Terms(np.c_[stem, used[rank], power], ends, recipe.T.copy(), np.concatenate(offsets))
 
 
 @lru_cache(maxsize=4)
 def _name_terms(inputs: tuple[str, ...], highest: tuple[int, ...], degree: int) -> tuple[str, ...]:
-    return tuple(
-        "*".join([inputs[j] if power == 1 else f"{inputs[j]}^{power}" for j, power in term])
-        for term in list_terms(highest, degree).factors
-    )
+    names: list[str] = []
+    for stem, j, power in zip(*list_terms(highest, degree).factors.T.tolist(), strict=True):
+        own = inputs[j] if power == 1 else f"{inputs[j]}^{power}"
+        names.append(own if stem < 0 else f"{names[stem]}*{own}")
+    return tuple(names)
+
+
+def _pairs(highest: tuple[int, ...], degree: int) -> list[tuple[tuple[int, int], ...]]:
+    terms: list[tuple[tuple[int, int], ...]] = [()]
+    for stem, j, power in list_terms(highest, degree).factors.tolist():
+        terms.append((*terms[1 + stem], (j, power)))
+    return terms[1:]
 
 
 @lru_cache(maxsize=4)
 def _divisors(highest: tuple[int, ...], degree: int) -> Integers:
     """The pattern of a `Substitution`: each term, counting the constant, with each divisor."""
-    terms = [(), *list_terms(highest, degree).factors]
+    terms = [(), *_pairs(highest, degree)]
     place = {term: index for index, term in enumerate(terms)}
     pattern = []
     for index, term in enumerate(terms):
@@ -102,11 +145,7 @@ class Powers(Expansion):
     @property
     def terms(self) -> list[tuple[tuple[int, int], ...]]:
         """Each as (input, power) pairs."""
-        return list_terms(*self._shape).factors
-
-    def count_terms(self, degree: int) -> int:
-        """Of up to this degree."""
-        return bisect_right(self.terms, degree, key=lambda term: sum(dict(term).values()))
+        return _pairs(*self._shape)
 
     def limited_to(self, highest: tuple[int, ...]) -> "Powers":
         names = _name_terms(tuple(numeric_names(self.schema)), highest, self.degree)
@@ -123,17 +162,34 @@ class Powers(Expansion):
     def up_to(self, degree: int) -> "Powers":
         if degree == self.degree:
             return self
-        n_terms = self.count_terms(degree)
+        n_terms = list_terms(*self._shape).ends[degree]
         return replace(self if degree else self.plain(), degree=degree, names=self.names[:n_terms])
 
     def plain(self) -> "Powers":
         return replace(self, centres=None, radii=None)
 
-    def orthogonal(self, source: Source) -> "Powers":
-        """The same space in a better basis, on intervals that hold the bulk of these rows."""
-        values = np.sort(quick_sample(source, SAMPLE_ROWS), axis=0)
-        centres, radii = intervals(values) if len(values) else (None, None)
-        return replace(self, centres=centres, radii=radii)
+    def orthogonal(self, first: Source, rows: Rows) -> "Powers":
+        """The same space in a better basis, on intervals that hold the bulk of the first rows.
+
+        Sparse terms of rows in memory stay plain, unless that would cost many digits.
+        """
+        values = np.sort(quick_sample(first, SAMPLE_ROWS), axis=0)
+        if not len(values):
+            return self
+        centres, radii = intervals(values)
+        better = replace(self, centres=centres, radii=radii)
+        if rows is not first or self._nonzeros(first) is None or not better.is_in_range:
+            return better
+        loss, root = 3 + 3 * np.abs(centres / radii).max(), 1 / self.degree
+        is_safe = loss <= LARGEST_LOSS**root and _farthest(first.features[0]) <= LARGEST_TERM**root
+        return self if is_safe or self.degree == 1 else better
+
+    @property
+    def is_in_range(self) -> bool:
+        """Whether the plain powers can be squared."""
+        assert self.centres is not None and self.radii is not None
+        sizes = np.concatenate([self.radii, np.abs(self.centres) + self.radii])
+        return bool(np.abs(np.log10(sizes)).max() * self.degree <= MOST_DECADES)
 
     def change_of_basis(self, to_powers: bool) -> Substitution:
         """Its rows make `[1, terms]` from `[1, powers]`, or the reverse."""
@@ -146,25 +202,30 @@ class Powers(Expansion):
         centres = point if self.centres is None else self.centres - point
         return Substitution(_divisors(*self._shape), self.degree, centres, self.radii)
 
-    def sparse(self, source: Source) -> Source | None:
-        """With plain powers stored as a sparse matrix, if X is one and few of them are not zero."""
-        rows, (n_rows, n_inputs) = source.features[0], source.shape
-        if not isinstance(rows, CompressedRows) or self.degree not in SPARSE_DEGREES:
+    def _nonzeros(self, source: Source) -> Integers | None:
+        if self.centres is not None:
             return None
-        share = len(rows.values) / max(n_rows * n_inputs, 1)
-        if share > DENSEST or share * n_rows * len(self.names) > MOST_SPARSE_CELLS:
-            return None
-        from scipy.sparse import csr_array, hstack
+        return _count_nonzeros(source, self.degree, max(self.highest) <= 1)
 
-        check_values(source)
-        inputs = csr_array((rows.values, rows.columns, rows.row_starts), source.shape).tocsc()
-        terms, recipe = inputs, list_terms(*self._shape).recipe
-        for degree in range(2, self.degree + 1):
-            stop = self.count_terms(degree)
-            column, power, left, right = recipe[terms.shape[1] : stop].T
-            higher = terms[:, left].multiply(terms[:, np.where(power > 0, column, right)])
-            terms = hstack([terms, higher], "csc")
-        return self.plain().with_terms(source, as_compressed_rows(terms))
+    def sparse_bytes(self, source: Source) -> int | None:
+        before = self._nonzeros(source)
+        return None if before is None else NONZERO_BYTES * int(before[-1])
+
+    def expand(self, source: Source) -> Source:
+        size = self.sparse_bytes(source)
+        if size is None or size > STORED_BYTES:
+            return super().expand(source)
+        check_values(source, fitting=bool(source.targets))
+        shape = np.array(self.highest), self.degree, list_terms(*self._shape).offsets
+        terms = sparse_powers(source.features[0], *shape, len(self.names), size // NONZERO_BYTES)
+        return self.with_terms(source, terms)
+
+    def parts(self, source: Source) -> Iterator[Source]:
+        before, cuts = self._nonzeros(source), [0, source.table.n_rows]
+        if before is not None:
+            cuts[1:1] = (1 + np.flatnonzero(np.diff(before[:-1] // NONZEROS_A_PART))).tolist()
+        for start, stop in pairwise(cuts):
+            yield self.expand(cut_rows(source, start, stop))
 
 
 @dataclass
@@ -181,7 +242,10 @@ class Polynomial(Basis):
         degree = check_count("degree", self.degree, 0, HIGHEST_DEGREE)
         interaction_only = check_flag("interaction_only", self.interaction_only)
         inputs = numeric_names(first.schema)
-        check_size(count_terms(len(inputs), degree, interaction_only), rows, f"degree {degree}")
+        n_terms = count_terms(len(inputs), degree, interaction_only)
+        before = _count_nonzeros(first, degree, interaction_only)
+        size = None if before is None else NONZERO_BYTES * int(before[-1])
+        check_size(n_terms, rows, f"degree {degree}", size)
         highest = (1 if interaction_only else degree,) * len(inputs)
         names = _name_terms(tuple(inputs), highest, degree)
         return Powers(schema=first.schema, names=names, highest=highest, degree=degree)

@@ -16,7 +16,7 @@ from fastreg.data.schema import Schema
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.packer import read_block
-from fastreg.kernels.table import Table
+from fastreg.kernels.table import CompressedRows, Table
 
 T = TypeVar("T")
 Rows: TypeAlias = Source | Scan
@@ -187,6 +187,12 @@ def cut_rows(source: Source, start: int, stop: int) -> Source:
             return replace(panel, codes=panel.codes[start:stop])
         if isinstance(panel, np.ndarray):
             return panel[start:stop]
+        if isinstance(panel, CompressedRows):
+            starts = panel.row_starts[start : stop + 1]
+            own = slice(starts[0], starts[-1])
+            return CompressedRows(
+                panel.values[own], panel.columns[own], starts - starts[0], panel.width
+            )
         block = read_block(Table(table.n_rows, [panel]), start, stop)
         return block[:, 1] if isinstance(panel, list) else block[:, 1:]
 

@@ -10,7 +10,7 @@ from fastreg.basis.rows import Rows
 from fastreg.data.faults import refuse_no_rows
 from fastreg.data.scan import training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
-from fastreg.data.splits import Folds
+from fastreg.data.splits import Folds, listed, read_splits
 from fastreg.estimators.base import Estimator, LinearEstimator, two_dimensional
 from fastreg.estimators.robust import HuberRegressor, QuantileRegressor
 from fastreg.estimators.subsets import SubsetRegression
@@ -28,6 +28,7 @@ from fastreg.selection.polynomial import BasisFit, Solver, fit_basis, fit_polyno
 # These fit from sums, so a scan serves them as well as the rows do.
 SQUARED_LOSS_MODULES = ("least_squares", "lasso", "cross_validated", "subsets")
 ROWS_CHECKED = 64
+OTHERS_FOLDS = 5  # scikit-learn's default
 
 
 class _OwnEstimator(Solver):
@@ -47,7 +48,9 @@ class _OwnEstimator(Solver):
             refits = estimator.estimator is not None or estimator.scoring is not None
             self.cross_validates = self.cv is not None or estimator.criterion == "cv"
             self.takes_sums &= not refits
-        self.needs_rows = not self.takes_sums or groups is not None
+        if not (hasattr(estimator, "cv") or getattr(estimator, "cov_type", None) == "cluster"):
+            self.groups = None
+        self.needs_rows = not self.takes_sums or self.groups is not None
         plain = {"solver": "auto", "cov_type": "classical"}
         self.rereads = any(
             getattr(estimator, name, usual) != usual for name, usual in plain.items()
@@ -78,8 +81,8 @@ class _OtherEstimator(Solver):
     is_least_squares = takes_sums = False
     needs_matrix = True
 
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
+    def __init__(self, estimator: Any, X: Any, groups: Any) -> None:
+        self.estimator, self.X, self.groups = estimator, X, groups
         self.fitted: Any = None
 
     def __call__(self, rows: Rows | Moments) -> LinearFit:
@@ -94,7 +97,12 @@ class _OtherEstimator(Solver):
         coding = all_levels(schema, np.einsum("n,nj->j", weights, terms) / weights.sum())
         terms = coding.select(terms)
         extra = {"sample_weight": weights} if rows.weighted else {}
-        fitted = self.fitted = clone(self.estimator).fit(terms, targets, **extra)
+        fitted = self.fitted = clone(self.estimator)
+        if self.groups is not None and hasattr(fitted, "cv"):
+            groups = read_groups(self.groups, self.X, len(roots))[used]
+            cv = OTHERS_FOLDS if fitted.cv is None else fitted.cv
+            fitted.cv = list(listed(read_splits(cv, n_obs, terms, targets, groups), n_obs))
+        fitted.fit(terms, targets, **extra)
         if hasattr(fitted, "coef_"):
             coefs = np.array(fitted.coef_, np.float64).reshape(schema.n_targets, -1)
             intercepts = np.full(len(coefs), getattr(fitted, "intercept_", 0), np.float64)
@@ -130,7 +138,7 @@ class _BasisEstimator(MultiOutputMixin, Estimator):
             if not isinstance(self.estimator, LinearEstimator | SubsetRegression):
                 raise TypeError(f"estimator must be linear, not a {type(self.estimator).__name__}")
             return _OwnEstimator(self.estimator, X, y, groups)
-        return _OtherEstimator(self.estimator)
+        return _OtherEstimator(self.estimator, X, groups)
 
     def _keep(self, result: BasisFit, solver: Solver) -> Self:
         self.result_, self.estimator_ = result, getattr(solver, "fitted", None)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
 from fastreg.kernels.scratch cimport release, zeroed
@@ -18,13 +18,16 @@ def intervals(const double[:, :] values):
 
     Outliers stay outside, where the polynomials grow like powers, so the bulk keeps its digits.
     """
-    cdef Py_ssize_t n = values.shape[0], j
+    cdef Py_ssize_t n = values.shape[0], j, tail
     out = empty((2, values.shape[1]))
     cdef double[:, ::1] found = out
     cdef double lower, upper, low, high, reach
     for j in range(values.shape[1]):
-        lower, upper = values[n // 4, j], values[n - 1 - n // 4, j]
-        reach = upper - lower if upper > lower else INFINITY
+        tail = n // 4
+        while tail and values[tail, j] == values[n - 1 - tail, j]:  # one value fills the middle
+            tail //= 2
+        lower, upper = values[tail, j], values[n - 1 - tail, j]
+        reach = upper - lower
         low, high = max(values[0, j], lower - reach), min(values[n - 1, j], upper + reach)
         reach = high / 2 - low / 2
         found[0, j] = low + reach * (1 + LOPSIDEDNESS)

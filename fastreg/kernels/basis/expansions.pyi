@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastreg.kernels.arrays import Floats, Integers
-from fastreg.kernels.table import Derived, Table
+from fastreg.kernels.table import CompressedRows, Derived, Table
 
 class PowerColumns(Derived):
     def __init__(
@@ -13,6 +13,10 @@ class PowerColumns(Derived):
         centres: Floats | None = None,
         radii: Floats | None = None,
     ) -> None: ...
+
+def sparse_powers(
+    rows: Any, highest: Integers, degree: int, offsets: Integers, width: int, room: int
+) -> CompressedRows: ...
 
 class PieceColumns(Derived):
     def __init__(

@@ -1,12 +1,17 @@
-"""Columns that a packer computes in its block, so that they are never stored."""
+"""Columns that a packer computes in its block, so that they are never stored; and sparse powers."""
 
-from libc.stdint cimport int64_t
+import numpy as np
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int32_t, int64_t
 
 from fastreg.kernels.basis.loops cimport fr_basis_loops, fr_basis_loops_for, fr_step
 from fastreg.kernels.basis.pieces cimport describe_pieces, fr_pieces
 from fastreg.kernels.dispatch cimport lanes
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.table cimport Derived, Table
+
+from fastreg.kernels.table import CompressedRows
 
 cdef const fr_basis_loops* loops = fr_basis_loops_for(lanes)
 
@@ -48,6 +53,52 @@ cdef class PowerColumns(Derived):
     cdef void fill(self, const double* inputs, Py_ssize_t n_rows, const double* shift,
                    double* out, Py_ssize_t ld) noexcept nogil:
         loops.powers(self.steps, self.width, self.n_parents, inputs, n_rows, shift, out, ld)
+
+
+def sparse_powers(rows, highest, int degree, const int64_t[::1] offsets, Py_ssize_t width,
+                  Py_ssize_t room):
+    """The plain powers of these `CompressedRows`, of which at most `room` are not zero.
+
+    Inputs whose `highest` power is zero are not counted. Term t times the input of rank r among the
+    others is term `offsets[1 + t] + r`.
+    """
+    if rows.width != len(highest):
+        raise ValueError("the powers do not match the inputs")
+    cdef const double[::1] x = rows.values
+    cdef const int64_t[::1] starts = rows.row_starts.astype(np.int64)
+    cdef const int64_t[::1] ranks = np.where(highest, np.cumsum(highest > 0) - 1, -1)[rows.columns]
+    cdef const int64_t[::1] limits = highest[highest > 0]
+    arrays = np.empty(room), np.empty(room, np.int32), np.zeros(len(starts), np.int32)
+    cdef double[::1] values = arrays[0]
+    cdef int32_t[::1] columns = arrays[1], ends = arrays[2]
+    # For each of a row's terms: which of the row's inputs comes last in it, and to what power.
+    cdef int32_t[:, ::1] tails = np.empty((width, 2), np.int32)
+    cdef Py_ssize_t count = 0, row, first, n_inputs, parent, stop, last, power, e
+    with nogil:
+        for row in range(starts.shape[0] - 1):
+            first = parent = count
+            for e in range(starts[row], starts[row + 1]):
+                if ranks[e] >= 0:
+                    values[count], columns[count] = x[e], ranks[e]
+                    tails[count - first, 0], tails[count - first, 1] = count - first, 1
+                    count += 1
+            n_inputs = count - first
+            for _ in range(1, degree):
+                stop = count
+                while parent < stop:
+                    last, power = tails[parent - first, 0], tails[parent - first, 1]
+                    for e in range(last + (power >= limits[columns[first + last]]), n_inputs):
+                        values[count] = values[parent] * values[first + e]
+                        columns[count] = offsets[1 + columns[parent]] + columns[first + e]
+                        tails[count - first, 0] = e
+                        tails[count - first, 1] = 1 + power * (e == last)
+                        count += 1
+                    parent += 1
+            ends[row + 1] = count
+            if count >> 22 != first >> 22:
+                with gil:
+                    PyErr_CheckSignals()
+    return CompressedRows(arrays[0][:count], arrays[1][:count], arrays[2], width)
 
 
 cdef class PieceColumns(Derived):

@@ -10,7 +10,7 @@ from typing import NoReturn
 import numpy as np
 
 from fastreg.basis.expansion import ExpandedRows, numeric_names
-from fastreg.basis.polynomial import Powers
+from fastreg.basis.polynomial import LARGEST_TERM, Powers
 from fastreg.basis.rows import ROWS_AT_ONCE, Rows, cut_rows, numeric_table, used_values
 from fastreg.data.inputs import whole
 from fastreg.data.source import Source
@@ -22,8 +22,6 @@ from fastreg.linear.ols_result import OLSResult
 from fastreg.selection.polynomial.degrees import Nested
 from fastreg.selection.polynomial.ordinary import of_least_plain_norm
 
-# Beside terms much larger than this, those of the other rows pass for rounding.
-LARGEST_TERM = 1e10
 # How far above the least the residual sum of the predictions may lie, as shares of it and of y's.
 EXCESS, ROUNDING = 1e-4, 1e-12
 TEMPERED = (

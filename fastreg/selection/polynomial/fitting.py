@@ -4,7 +4,14 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from fastreg.basis.custom import Custom, learn_custom
-from fastreg.basis.expansion import Basis, ExpandedRows, Expansion, check_storage
+from fastreg.basis.expansion import (
+    MOST_TERMS,
+    STORED_BYTES,
+    Basis,
+    ExpandedRows,
+    Expansion,
+    check_storage,
+)
 from fastreg.basis.polynomial import HIGHEST_DEGREE, Polynomial, Powers, count_terms
 from fastreg.basis.rows import Rows, as_column, numeric_inputs, peek
 from fastreg.data.faults import check_values, refuse_no_rows
@@ -60,6 +67,9 @@ def _expanded(expansion: Expansion, rows: Rows, solver: Solver) -> Rows:
         return ExpandedRows(rows, expansion)
     n_rows, n_terms = rows.table.n_rows, len(expansion.names)
     by_blocks = isinstance(expansion, Custom) or solver.picks_columns
+    if not (by_blocks or solver.needs_matrix) and (size := expansion.sparse_bytes(rows)):
+        is_whole = size <= STORED_BYTES or solver.needs_rows
+        return expansion.expand(rows) if is_whole else ExpandedRows(rows, expansion)
     if (
         solver.needs_matrix
         or n_rows <= n_terms + rows.table.n_features  # solvers of wide problems read by column
@@ -92,8 +102,10 @@ def _result(
 
 def _suited(powers: Powers, first: Source, rows: Rows, solver: Solver) -> Powers:
     """A penalty acts on the plain powers; so does the least norm of a very wide fit."""
-    is_wide = isinstance(rows, Source) and len(powers.names) > max(rows.shape[0], FEW_FEATURES)
-    return powers.orthogonal(first) if solver.is_least_squares and not is_wide else powers
+    is_wide = isinstance(rows, Source) and len(powers.names) > min(
+        max(rows.shape[0], FEW_FEATURES), MOST_TERMS
+    )
+    return powers.orthogonal(first, rows) if solver.is_least_squares and not is_wide else powers
 
 
 def fit_basis(basis: Any, rows: Rows, solver: Solver, unknown: Unknown) -> BasisFit:
@@ -107,11 +119,7 @@ def fit_basis(basis: Any, rows: Rows, solver: Solver, unknown: Unknown) -> Basis
         nested = Nested(sums.schema, sums.weighted, sums.drops_missing)
         return _result(powers.up_to(0), ols(nested.moments([sums.sums], ())), rows, solver, unknown)
     if isinstance(basis, Polynomial):
-        expansion = basis.learn(first, rows)
-        is_read_whole = isinstance(rows, Source) and solver.wants_only_sums
-        if is_read_whole and (stored := expansion.sparse(first)) is not None:
-            return _result(expansion, solver(stored), rows, solver, unknown)
-        expansion = _suited(expansion, first, rows, solver)
+        expansion = _suited(basis.learn(first, rows), first, rows, solver)
     elif isinstance(basis, Basis):
         expansion = basis.learn(first, rows)
     else:
@@ -173,7 +181,7 @@ def fit_polynomial(
     n_inputs = len(numeric_inputs(first.schema))
     highest = _highest_degree(n_inputs, interaction_only, max_degree)
     powers = Polynomial(highest, interaction_only).learn(first, rows)
-    powers = powers.orthogonal(first) if solver.is_least_squares else powers
+    powers = powers.orthogonal(first, rows) if solver.is_least_squares else powers
     if is_scan:
         dealt = DEFAULT_FOLDS if cv is None else cv
         scan = ExpandedRows(rows, powers)

@@ -19,7 +19,6 @@ CANCELLED = 1e-9
 LARGEST_CANCELLATION = 1e5
 # Of the spread of y: how far the fit could move, if the aliases hold only to rounding.
 LARGEST_DOUBT = 1e-7
-MOST_DECADES = 120
 OUT_OF_RANGE = "the plain powers of X are too large or too small to square; change its units"
 
 
@@ -90,16 +89,10 @@ def _with_parameters(fit: OLSResult, parameters: Floats, **changes: object) -> O
     return replace(fit, intercepts=intercepts, coefs=coefs, training=None, **changes)  # type: ignore[arg-type]
 
 
-def _is_in_range(powers: Powers) -> bool:
-    assert powers.centres is not None and powers.radii is not None
-    sizes = np.concatenate([powers.radii, np.abs(powers.centres) + powers.radii])
-    return bool(np.abs(np.log10(sizes)).max() * powers.degree <= MOST_DECADES)
-
-
 def in_plain_powers(fit: OLSResult, powers: Powers) -> OLSResult:
     change = Change(powers)
     parameters = change.of_parameters(fit.parameters)
-    if not _is_in_range(powers):
+    if not powers.is_in_range:
         return _with_parameters(fit, parameters, geometry=None, no_inference=OUT_OF_RANGE)
     geometry = fit.geometry and OrdinaryGeometry(fit, fit.geometry, change)
     return _with_parameters(fit, parameters, geometry=geometry)
@@ -110,7 +103,7 @@ def of_least_plain_norm(fit: OLSResult, powers: Powers) -> OLSResult:
 
     Far from the origin that choice is lost in rounding, and this fit is kept.
     """
-    if fit.geometry is None or fit.rank == fit.coefs.shape[1] or not _is_in_range(powers):
+    if fit.geometry is None or fit.rank == fit.coefs.shape[1] or not powers.is_in_range:
         return fit
     from scipy.linalg import lstsq
 

@@ -173,6 +173,10 @@ class BasisFit(Saveable):
 
         return self._by_part(X, sample_weight, answer)
 
+    def compare(self, other: Any) -> Any:
+        """As `compare` of the `linear` fit; `other` may be a polynomial or basis fit too."""
+        return self.linear.compare(other.linear if isinstance(other, BasisFit) else other)
+
     def transform(self, X: Any) -> Floats:
         """The matrix of the terms, which a fit never builds. Categories are left out."""
         expansion = self.expansion.plain() if isinstance(self.expansion, Powers) else self.expansion
