@@ -100,14 +100,21 @@ class SubsetRegression(TransformerMixin, Estimator):
         return self
 
     def _keep(self, result: SubsetResult) -> Self:
-        schema, best = result.shortlist.whole, result.best
+        schema = result.shortlist.whole
         self.result_, self.size_ = result, result.size
         self.support_ = np.zeros(schema.n_inputs, bool)
         self.support_[list(result.chosen.columns)] = True
-        self.coef_ = result.shortlist.spread(best)
-        self.intercept_ = float(best.intercepts[0])
         self._keep_schema(schema)
         return self
+
+    @property
+    def coef_(self) -> Floats:
+        result: SubsetResult = self._fitted()
+        return result._plane[1:]
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._fitted()._plane[0])
 
     def _reader(self) -> Reader:
         return Reader(Coding(self._fitted().shortlist.whole))
@@ -125,8 +132,8 @@ class SubsetRegression(TransformerMixin, Estimator):
         if self.missing != "error" or self.exclude is not None or schema.categories:
             return X, None
         # As in scikit-learn, a NaN is refused even in a column that is not used.
-        reader, plane = self._reader(), np.append(self.intercept_, self.coef_)
-        return X, reader.predict(reader.source(X), plane[None])[0]
+        reader = self._reader()
+        return X, reader.predict(reader.source(X), self.result_._plane[None])[0]
 
     def predict(self, X: Any) -> Floats:
         """Frames are matched by column name, and need only the chosen columns."""

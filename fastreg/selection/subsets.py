@@ -17,6 +17,7 @@ from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Integers
 from fastreg.kernels.subsets.criteria import best_by
 from fastreg.kernels.subsets.tree import MOST_COLUMNS
+from fastreg.kernels.subsets.walk import describe
 from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import with_fields
 from fastreg.linear.ols import WeightType
@@ -271,11 +272,11 @@ def _conclude(
     size: int | None,
     ran_out: bool,
 ) -> SubsetResult:
-    findings, tableau, criteria = outcome.findings, outcome.search.tableau, outcome.search.criteria
+    findings, fit, criteria = outcome.findings, outcome.search.tableau.fit, outcome.search.criteria
     whole, positions = shortlist.whole, shortlist.columns.tolist()
     names = [whole.names[j] for j in positions] if whole.names else [f"x{j}" for j in positions]
 
-    ranked = tableau.describe(Subset, findings.ranked, positions, names)
+    ranked = describe(Subset, findings.ranked, positions, names, fit)
     criterion, held_out = name or criteria.default, None
     if (errors := outcome.fold_errors) is not None:
         sizes: Integers = np.array(list(ranked))
@@ -285,7 +286,7 @@ def _conclude(
     if size is not None:
         chosen = ranked[min(ranked, key=lambda k: abs(k - size))][0]
     elif findings.winner is not None:
-        chosen = tableau.describe(Subset, {0: [findings.winner]}, positions, names)[0][0]
+        chosen = describe(Subset, {0: [findings.winner]}, positions, names, fit)[0][0]
     else:
         listed = [subset for subsets in ranked.values() for subset in subsets]
         chosen = best_by(criteria, criterion, listed)

@@ -1,10 +1,7 @@
 from collections.abc import Sequence
-from typing import Any, TypeVar
 
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.subsets.walk import Measure
-
-_Subset = TypeVar("_Subset", bound=tuple[Any, ...])
 
 class Tableau(Measure):
     df: int
@@ -15,13 +12,6 @@ class Tableau(Measure):
     def fit(self, terms: tuple[int, ...]) -> tuple[float, int]: ...
     @property
     def floor(self) -> float: ...
-    def describe(
-        self,
-        kind: type[_Subset],
-        lists: dict[int, list[tuple[int, ...]]],
-        columns: list[int],
-        names: list[str],
-    ) -> dict[int, tuple[_Subset, ...]]: ...
     def coefficients(self, subsets: Sequence[tuple[int, ...]]) -> Floats: ...
     def inflations(self) -> list[float]: ...
     def by_promise(self, terms: list[int], seeds: list[tuple[int, ...]]) -> list[int]: ...

@@ -10,7 +10,6 @@ cimport cython
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.tuple cimport PyTuple_New
 from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memmove, memset
@@ -21,7 +20,7 @@ from fastreg.kernels.padding cimport aligned, padded
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.subsets.board cimport exact_fit, tie
 from fastreg.kernels.subsets.loops cimport FR_RUN_STEP, fr_subset_loops, fr_subset_loops_for
-from fastreg.kernels.subsets.walk cimport Measure, place
+from fastreg.kernels.subsets.walk cimport Measure
 
 cdef const fr_subset_loops* loops = fr_subset_loops_for(lanes)
 
@@ -40,13 +39,6 @@ cdef double MOST_DOUBT = 1e-12
 cdef double SMALLEST_TRIAL_PIVOT = 1e-11
 # A smaller sweep takes less time than getting the GIL back can.
 cdef Py_ssize_t FEWEST_WITHOUT_GIL = 256
-
-
-cdef tuple picked(list values, tuple places):
-    cdef tuple chosen = PyTuple_New(len(places))
-    for at in range(len(places)):
-        place(chosen, at, values[<Py_ssize_t>places[at]])
-    return chosen
 
 
 @cython.final
@@ -229,17 +221,6 @@ cdef class Tableau(Measure):
     def value(self, tuple terms):
         rss, df = self.fit(terms)
         return self.ranked(rss / self.unit, df)
-
-    def describe(self, kind, dict lists, list columns, list names):
-        """Turn each list into a tuple of the named tuples `kind(columns, names, rss, df)`."""
-        cdef bint is_renumbered = columns != list(range(len(columns)))
-        new, described = tuple.__new__, {}
-        for key, subsets in lists.items():
-            described[key] = tuple([
-                new(kind, (picked(columns, terms) if is_renumbered else terms, picked(names, terms))
-                    + self.fit(terms))
-                for terms in subsets])
-        return described
 
     def coefficients(self, subsets):
         """A row for each subset, in the data's units. Zero for the columns that are not active."""

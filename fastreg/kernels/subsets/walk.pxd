@@ -1,5 +1,3 @@
-from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_SET_ITEM
 from libc.math cimport fabs
 from libc.stdint cimport uint8_t
 
@@ -9,12 +7,6 @@ from fastreg.kernels.subsets.board cimport tie
 cdef inline bint is_better(double value, double other) noexcept:
     """By more than rounding."""
     return value + tie() * fabs(value) < other
-
-
-cdef inline void place(tuple fresh, Py_ssize_t at, item) noexcept:
-    """Fill an empty place of a tuple from `PyTuple_New`."""
-    Py_INCREF(item)
-    PyTuple_SET_ITEM(fresh, at, item)
 
 
 cdef class Measure:

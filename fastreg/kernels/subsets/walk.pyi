@@ -1,5 +1,7 @@
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+_Subset = TypeVar("_Subset", bound=tuple[Any, ...])
 
 class Measure:
     def __init__(self, n_terms: int) -> None: ...
@@ -15,3 +17,11 @@ class Walk:
         self, measure: Measure, forced: tuple[int, ...], max_size: int, n_best: int, clock: Any
     ) -> None: ...
     def run(self, method: str) -> list[tuple[int, ...]]: ...
+
+def describe(
+    kind: type[_Subset],
+    lists: dict[int, list[tuple[int, ...]]],
+    columns: list[int],
+    names: list[str],
+    fit: Callable[[tuple[int, ...]], tuple[float, int]],
+) -> dict[int, tuple[_Subset, ...]]: ...

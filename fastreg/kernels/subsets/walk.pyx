@@ -5,7 +5,8 @@ A subset is a rising tuple of terms. A move names the terms that leave and enter
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.tuple cimport PyTuple_New
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
@@ -15,6 +16,12 @@ from fastreg.kernels.subsets.board cimport tie
 
 # A neighbour's value may be found by subtraction from the present one, and carry its rounding.
 cdef double CANCELLATION = 1e-14
+
+
+cdef inline void place(tuple fresh, Py_ssize_t at, item) noexcept:
+    """Fill an empty place of a tuple from `PyTuple_New`."""
+    Py_INCREF(item)
+    PyTuple_SET_ITEM(fresh, at, item)
 
 
 cdef class Measure:
@@ -214,3 +221,22 @@ cdef class Walk:
                 self.value = value
                 return False
         return True
+
+
+cdef tuple picked(list values, tuple places):
+    cdef tuple chosen = PyTuple_New(len(places))
+    for at in range(len(places)):
+        place(chosen, at, values[<Py_ssize_t>places[at]])
+    return chosen
+
+
+def describe(kind, dict lists, list columns, list names, fit):
+    """Turn each list into a tuple of the named tuples `kind(columns, names, *fit(terms))`."""
+    cdef bint is_renumbered = columns != list(range(len(columns)))
+    new, described = tuple.__new__, {}
+    for key, subsets in lists.items():
+        described[key] = tuple([
+            new(kind, (picked(columns, terms) if is_renumbered else terms, picked(names, terms))
+                + fit(terms))
+            for terms in subsets])
+    return described

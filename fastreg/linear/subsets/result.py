@@ -12,7 +12,7 @@ from fastreg.data.schema import Schema
 from fastreg.data.source import Unknown
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.subsets.criteria import best_by
-from fastreg.linear.fit import LinearFit
+from fastreg.linear.fit import LinearFit, frozen
 from fastreg.linear.ols import WeightType, ols
 from fastreg.linear.ols_result import OLSResult
 from fastreg.linear.subsets.columns import (
@@ -162,6 +162,11 @@ class SubsetResult(Saveable):
     def best(self) -> OLSResult:
         """The fit of the chosen columns. It predicts from all the columns, or from only those."""
         return self.shortlist.fit(self.chosen.columns)
+
+    @cached_property
+    def _plane(self) -> Floats:
+        """The intercept of `best`, then its coefficients over every feature of X."""
+        return frozen(np.append(self.best.intercepts, self.shortlist.spread(self.best)))
 
     def predict(self, X: Any, *args: Any, **options: Any) -> Any:
         """The predictions of `best`, with the arguments of `OLSResult.predict`."""
