@@ -189,6 +189,22 @@ def test_leave_one_out_with_an_extreme_row_among_nearly_dependent_ones(seed):
     assert_allclose(found.residuals, loo_by_refits(X, y, np.ones(17), ALPHAS[:3]), rtol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_leave_one_out_is_not_moved_by_directions_near_rounding(seed):
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((40, 4)) @ random.standard_normal((4, 9))
+    X += 1e-12 * random.standard_normal(X.shape)
+    y, weights = X[:, 0] + random.standard_normal(40), np.exp(3 * random.standard_normal(40))
+    found = fr.ridge_cv(X, y, ALPHAS[:3], sample_weight=weights, store_residuals=True)
+    assert_allclose(found.residuals, loo_by_refits(X, y, weights, ALPHAS[:3]), atol=1e-8)
+
+
+def test_stored_results_do_not_outlive_their_fit():
+    X, y, _ = correlated(30, 3)
+    model = fr.RidgeCV(store_cv_results=True).fit(X, y).set_params(store_cv_results=False)
+    assert not hasattr(model.fit(X[:9], y[:9]), "cv_results_")
+
+
 def test_leave_one_out_with_an_extreme_row():
     X, y, _ = correlated(50, 4)
     X[9, 1] = 1e9

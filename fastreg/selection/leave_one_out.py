@@ -111,9 +111,7 @@ class LeaveOneOut:
         shift, rank, p = model.rows.shift, len(model.values), model.rows.n_features
         vectors = over_all_features(model.spectrum.vectors, model.rows, model.features)
         coef = np.zeros((1 + rank + len(self.sizes), len(shift)))
-        directions = coef[1 : 1 + rank, 1 : 1 + p]
-        directions[:] = vectors / np.sqrt(model.values)[:, None]
-        coef[1 + rank :, 1 : 1 + p] = -np.einsum("tr,rj->tj", self.projected, directions)
+        coef[1 : 1 + rank, 1 : 1 + p] = vectors / np.sqrt(model.values)[:, None]
         np.fill_diagonal(coef[1 + rank :, 1 + p :], 1 / self.sizes)
         offsets = shift[1:] - model.origins[0] - model.origins[1]
         coef[:, 0] = np.einsum("tj,j->t", coef[:, 1:], offsets)
@@ -174,7 +172,9 @@ class LeaveOneOut:
             found = np.stack(list(self._refits(model, rows, alphas)), axis=2)
             found *= roots / np.sqrt(self.weight_share) / self.sizes[:, None, None]
         else:
-            found = self._by_formula(rows, roots, block[1 : 1 + rank].T, block[1 + rank :], alphas)
+            directions = block[1 : 1 + rank]
+            residuals = block[1 + rank :] - np.einsum("tr,rn->tn", self.projected, directions)
+            found = self._by_formula(rows, roots, directions.T, residuals, alphas)
         return _Rows(rows, roots, found)
 
     def _refits(self, model: TallRidge, rows: Integers, alphas: Floats) -> Iterator[Floats]:

@@ -3,6 +3,7 @@
 Let u be a row's coordinates along X's orthonormal directions, c the target's, e the row's residual
 without a penalty and s one less its leverage. A penalty takes away the share `lost[j]` of direction
 j, and the row's leave-one-out residual is `(e + sum(lost * c * u)) / (s + sum(lost * u²))`.
+Both e and s are found from u as it was rounded, so the noise in a slight direction leaves with it.
 """
 
 import numpy as np
@@ -31,7 +32,7 @@ def leave_out_rows(const double[:, ::1] block, double weight_share, double small
                    const double[:, ::1] projected, const double[:, ::1] mixing,
                    const double[:, ::1] basis, double[:, :, ::1] totals,
                    double[:, :, :] residuals=None):
-    """Score the rows of `block`, whose columns are `[root of the weight, u, e of each target]`.
+    """Score the rows of `block`, whose columns are `[root of the weight, u, each target]`.
 
     A row's weight times `weight_share` is the intercept's part of its leverage. `mixing` is
     `[1, lost]` for each penalty; or, with a `basis`, `[1, a]` where `lost = a @ basis`.
@@ -94,6 +95,7 @@ def leave_out_rows(const double[:, ::1] block, double weight_share, double small
                         column, factor = &block[1 + j, first], projected[t - 1, j]
                         for r in range(size):
                             to[j * ROWS + r] = column[r] * factor * kept[r]
+                            own[r] -= to[j * ROWS + r]
                 if reduced:
                     simd.combine(spare, ROWS, ROWS, rank, &basis[0, 0], rank, width - 1,
                                  own + ROWS, ROWS)
