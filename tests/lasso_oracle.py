@@ -1,6 +1,7 @@
 """Elastic-net problems, and checks of their solutions that share no code with the solver."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -117,3 +118,8 @@ def problem_for(route, monkeypatch):
         return scattered(70, 400, 0.1, n_true=5)
     X, y = correlated(*SHAPES[kind], n_true=5)
     return X + 3, y + 10
+
+
+@pytest.fixture(name="data", params=ROUTES)
+def data_by_route(request, monkeypatch):
+    return problem_for(request.param, monkeypatch)

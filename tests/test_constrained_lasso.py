@@ -1,14 +1,9 @@
 import numpy as np
 import pytest
-from lasso_oracle import ROUTES, agree, correlated, dense, problem_for, violation
+from lasso_oracle import agree, correlated, data_by_route, dense, violation  # noqa: F401
 from numpy.testing import assert_allclose
 
 import fastreg as fr
-
-
-@pytest.fixture(params=ROUTES)
-def data(request, monkeypatch):
-    return problem_for(request.param, monkeypatch)
 
 
 def test_constrained_form_spends_its_budget_optimally(data):

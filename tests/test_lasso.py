@@ -9,13 +9,12 @@ import mpmath
 import numpy as np
 import pytest
 from lasso_oracle import (
-    ROUTES,
     agree,
     correlated,
+    data_by_route,  # noqa: F401
     dense,
     duality_gaps,
     path_violation,
-    problem_for,
     scattered,
     screen_however_small,
     violation,
@@ -27,11 +26,8 @@ from sklearn import linear_model
 
 import fastreg as fr
 from fastreg.data.threads import using_threads
-
-
-@pytest.fixture(params=ROUTES)
-def data(request, monkeypatch):
-    return problem_for(request.param, monkeypatch)
+from fastreg.linear.lasso import Wide, check_penalty
+from fastreg.linear.problem import Problem
 
 
 def by_enumeration(X, y, alpha):
@@ -120,6 +116,34 @@ def test_large_sparse_support_is_solved_by_descent_on_any_threads(l1_ratio):
         assert_allclose(path.gaps, duality_gaps(X, y, path.alphas, path.coefs), atol=1e-11)
     with using_threads(1):
         assert_array_equal(fr.lasso_path(X, y, 40, l1_ratio=l1_ratio).coefs, path.coefs)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_descent_for_several_alphas_at_once_reaches_each_optimum(fit_intercept, monkeypatch):
+    screen_however_small(monkeypatch)
+    monkeypatch.setattr("fastreg.linear.lasso.working_set.MANY_STEPS", 0)
+    (X, y), random = scattered(120, 400, 0.05), np.random.default_rng(0)
+    X = sparse.hstack([abs(X), 9 + random.random((120, 1)), np.ones((120, 1))], format="csc")
+    options = {
+        "l1_ratio": 0.3,
+        "fit_intercept": fit_intercept,
+        "sample_weight": random.integers(0, 4, 120).astype(float),
+        "penalty_factor": random.choice([0.5, 1, 5], 402),
+        "bounds": (random.choice([-np.inf, 0, 0.01], 402), random.choice([np.inf, 0.05], 402)),
+    }
+    path = fr.lasso_path(X, y, 45, **options)
+    assert path_violation(X, y, path, **options) < 2e-9
+
+    # The solver would mend a wrong start, so check one without it.
+    problem = Problem(X, y, options["sample_weight"], fit_intercept, None, "error", "average")
+    given = {name: options[name] for name in ("l1_ratio", "penalty_factor", "bounds")}
+    tracer = Wide(problem.data, fit_intercept).tracer(check_penalty(problem.schema, **given))
+    tracer.start_from(np.ones(402))
+    l1, l2 = path.alphas[20:25] * [[tracer.l1_scale], [tracer.l2_scale]]
+    starts, _ = tracer.columns.descend(tracer.terms, tracer.coef, l1, l2, 1e-12, 10_000)
+    varies = tracer.columns.norms > 0
+    agree(starts[:, varies], path.coefs[20:25, tracer.pool.held[varies]])
 
 
 @pytest.mark.kernels
@@ -225,7 +249,7 @@ def test_many_tall_columns_with_weights_and_two_targets(fit_intercept):
 
 
 @pytest.mark.parametrize("kind", ["correlated", "unrelated", "sparse"])
-@pytest.mark.parametrize("n_rows", [800, 2500])
+@pytest.mark.parametrize("n_rows", [300, 800, 2500])
 @pytest.mark.parametrize("share", [0.3, 0.02, 1e-4])
 def test_one_alpha_on_a_tall_x_is_right_however_many_columns_it_needs(
     kind, n_rows, share, monkeypatch

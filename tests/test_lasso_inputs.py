@@ -8,12 +8,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from lasso_oracle import (
-    ROUTES,
     agree,
     correlated,
+    data_by_route,  # noqa: F401
     dense,
     path_violation,
-    problem_for,
     screen_however_small,
     violation,
 )
@@ -21,11 +20,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastreg as fr
-
-
-@pytest.fixture(params=ROUTES)
-def data(request, monkeypatch):
-    return problem_for(request.param, monkeypatch)
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e-60, 1e60])

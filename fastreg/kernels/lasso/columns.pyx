@@ -217,11 +217,11 @@ cdef class DenseColumns(Columns):
     cdef void cross(self, const int64_t* among, Py_ssize_t n_among, const int64_t* some,
                     Py_ssize_t n_some, double** out) noexcept nogil:
         cdef Py_ssize_t i, first = 0, count
-        cdef const double* group[12]
+        cdef const double* group[24]
         for i in range(n_among):
             self.runs[i] = self.column[among[i]]
         while first < n_some:
-            count = min(12, n_some - first)
+            count = min(24 if self.ld <= 4096 else 12, n_some - first)  # as many as stay in L2
             for i in range(count):
                 group[i] = self.column[some[first + i]]
             loops.dots(self.runs, n_among, group, count, self.ld, out + first)

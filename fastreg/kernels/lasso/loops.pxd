@@ -15,6 +15,14 @@ cdef extern from "lasso.h" nogil:
         const int32_t* rows
         const int64_t* starts
 
+    ctypedef struct fr_nets:
+        const double* terms
+        const double* norms
+        double* partial
+        double* coef
+        double overshoot
+        double[FR_SPARSE_VECTORS] l1, l2, lift, moved
+
     ctypedef struct fr_screen:
         const float* vectors
         const int64_t* rows
@@ -38,5 +46,7 @@ cdef extern from "lasso.h" nogil:
                              double*) nogil
         void screen_sparse(const fr_sparse*, Py_ssize_t, const double*, const double*, Py_ssize_t,
                            float*, Py_ssize_t) nogil
+        void sweep_nets(const fr_sparse*, const double*, double, const int64_t*, Py_ssize_t,
+                        fr_nets*) nogil
 
     const fr_lasso_loops* fr_lasso_loops_for(int lanes)

@@ -21,7 +21,7 @@ cdef const fr_lasso_loops* loops = fr_lasso_loops_for(lanes)
 
 SLACK = FR_SCREEN_SLACK
 # Where columns share cache lines and pages, each takes this many rows in turn.
-cdef Py_ssize_t ROWS_AT_ONCE = 128
+cdef Py_ssize_t ROWS_AT_ONCE = 128, COLUMNS_AT_ONCE = 64
 
 
 cdef class ColumnReader:
@@ -168,11 +168,25 @@ cdef class ColumnReader:
         cdef const double* root = &self.roots[0]
         cdef double rest = 0
         cdef double* column
+        cdef fr_matrix matrix
         cdef Py_ssize_t first = 0, most = ROWS_AT_ONCE if self.table.row_major else n
         with nogil:
             while first < n:
-                for i in range(features.shape[0]):
-                    self.read(features[i], shift[features[i]], pool.column[slots[i]], first, most)
+                i = 0
+                while i < features.shape[0]:
+                    column, at = pool.column[slots[i]], 1
+                    # Neighbours that go to neighbouring slots are transposed together.
+                    while (self.by_rows and at < min(features.shape[0] - i, COLUMNS_AT_ONCE)
+                           and features[i + at] == features[i] + at
+                           and pool.column[slots[i + at]] == column + at * pool.ld):
+                        at += 1
+                    if at > 1:
+                        matrix = self.band(features[i], features[i] + at)
+                        simd.pack(&matrix, 0, &self.rows[first], min(most, n - first),
+                                  &shift[features[i]], column + first, pool.ld)
+                    else:
+                        self.read(features[i], shift[features[i]], column, first, most)
+                    i += at
                 first += most
             for i in range(features.shape[0]):
                 column = pool.column[slots[i]]

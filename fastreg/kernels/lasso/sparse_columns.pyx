@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
@@ -9,15 +10,31 @@ from libc.string cimport memcpy, memset
 from fastreg.kernels.dispatch cimport lanes, simd
 from fastreg.kernels.lasso.columns cimport Columns
 from fastreg.kernels.lasso.loops cimport (
-    FR_SPARSE_VECTORS, fr_lasso_loops, fr_lasso_loops_for, fr_sparse)
+    FR_SPARSE_VECTORS, fr_lasso_loops, fr_lasso_loops_for, fr_nets, fr_sparse)
+from fastreg.kernels.padding cimport aligned
 
 cdef const fr_lasso_loops* loops = fr_lasso_loops_for(lanes)
 
 # A column whose squared mean is this many times its variance is nearly full, and centring it
 # implicitly would cancel.
 cdef double FAR_OUT = 16
+# The sweeps between these pass over the columns that are zero for every penalty.
+cdef Py_ssize_t SWEEPS_A_CHECK = 8
 
 VECTORS = FR_SPARSE_VECTORS
+
+
+cdef Py_ssize_t list_used(const double* coef, const int64_t[::1] among,
+                          int64_t* out) noexcept nogil:
+    """List and count the columns that have a coefficient under any penalty."""
+    cdef Py_ssize_t count = 0, i, t
+    cdef bint is_used
+    for i in range(among.shape[0]):
+        out[count], is_used = among[i], False
+        for t in range(FR_SPARSE_VECTORS):
+            is_used |= coef[among[i] * FR_SPARSE_VECTORS + t] != 0
+        count += is_used
+    return count
 
 
 cdef class SparseReader:
@@ -127,17 +144,45 @@ cdef class SparseColumns(Columns):
         self.step_work = 60 + 6.0 * self.starts[m] / max(m, 1)
         self.cross_work = 4 * self.step_work  # as dense columns share their loads, and these do not
 
-    def twin(self):
-        """The same columns with a residual of their own, for another thread."""
-        cdef SparseColumns other = SparseColumns.__new__(SparseColumns)
-        other.hold_norms(self.norms)
-        other.n_rows, other.target, other.roots = self.n_rows, self.target, self.roots
-        other.weight, other.target_squares = self.weight, self.target_squares
-        other.values, other.rows, other.starts = self.values, self.rows, self.starts
-        other.matrix, other.offsets = self.matrix, self.offsets
-        other.step_work, other.cross_work = self.step_work, self.cross_work
-        other.partial, other.scattered = np.zeros((2, self.n_rows))
-        return other
+    def descend(self, const double[:, ::1] terms, coef, const double[::1] l1, const double[::1] l2,
+                double tol, Py_ssize_t most_sweeps):
+        """Near solutions for up to `VECTORS` penalties, all from `coef`, and the sweeps taken.
+
+        A stored value costs little more for all of them than for one. Stops once a sweep moves
+        by less than `tol` of y's norm.
+        """
+        cdef Py_ssize_t m = self.count, count = l1.shape[0], n_sweeps = 0, n_active = 0, i, t
+        if not (terms.shape[0] == m and terms.shape[1] == 4
+                and 0 < count == l2.shape[0] <= FR_SPARSE_VECTORS):
+            raise ValueError("an argument does not match the columns")
+        cdef const double[::1] start = np.concatenate([coef, self.residual_of(coef)])
+        cdef double[::1] room = np.empty((start.shape[0] + 1) * FR_SPARSE_VECTORS)
+        cdef const int64_t[::1] usable = np.flatnonzero(self.norms)
+        cdef int64_t[::1] active = np.empty(m + 1, np.int64)
+        cdef bint is_full = False, is_still = False
+        cdef fr_nets nets
+        nets.terms, nets.norms, nets.coef = &terms[0, 0], self.norm, aligned(&room[0])
+        nets.partial = nets.coef + m * FR_SPARSE_VECTORS
+        for i in range(start.shape[0] * FR_SPARSE_VECTORS):
+            nets.coef[i] = start[i // FR_SPARSE_VECTORS]
+        for t in range(FR_SPARSE_VECTORS):
+            nets.l1[t], nets.l2[t], nets.lift[t] = l1[t % count], l2[t % count], 0
+        while n_sweeps < most_sweeps and not (is_full and is_still):
+            is_full = is_still or n_sweeps < 2 or n_sweeps % SWEEPS_A_CHECK == 2
+            # The slower the descent, the more it gains by going too far.
+            nets.overshoot = 1.1 + 0.6 * n_sweeps / (n_sweeps + 120)
+            with nogil:
+                loops.sweep_nets(&self.matrix, &self.offsets[0], self.weight,
+                                 &usable[0] if is_full else &active[0],
+                                 usable.shape[0] if is_full else n_active, &nets)
+                if is_full:
+                    n_active = list_used(nets.coef, usable, &active[0])
+            n_sweeps, is_still = n_sweeps + 1, True
+            for t in range(count):
+                is_still &= not nets.moved[t] > tol * tol * self.target_squares
+            PyErr_CheckSignals()
+        found = np.asarray(room)[nets.coef - &room[0]:][:m * FR_SPARSE_VECTORS]
+        return found.reshape(m, FR_SPARSE_VECTORS).T[:count].copy(), n_sweeps
 
     cdef void copy_stored(self, SparseReader reader, Py_ssize_t j, Py_ssize_t slot) noexcept nogil:
         cdef Py_ssize_t at, size = self.starts[slot]

@@ -28,7 +28,7 @@ from fastreg.linear.lasso.results import LassoFit, LassoPath, lasso_fit, path_of
 from fastreg.linear.lasso.small import small_lasso
 from fastreg.linear.lasso.tracer import Stretch, Tracer
 from fastreg.linear.lasso.wide import Wide
-from fastreg.linear.lasso.working_set import FEW_COLUMNS, PoolFullError
+from fastreg.linear.lasso.working_set import FEW_COLUMNS, NEARLY_SQUARE, PoolFullError
 from fastreg.linear.problem import FEW_FEATURES, Problem
 from fastreg.linear.ridge import check_alphas
 from fastreg.moments.coding import all_levels
@@ -42,8 +42,6 @@ LARGEST_COPIED_SHARE = 0.25
 ROWS_A_COLUMN_OF_A_GRAM = 8
 # Here X'X costs about ten passes, too few to be worth copying long columns.
 MANY_ROWS, CHEAP_GRAM_COLUMNS = 50_000, 512
-# And here it costs less than choosing a working set.
-CHEAP_GRAM_WORK = 5e7
 # Three columns in four exceed this z-score by chance.
 LOW_Z_SCORE, SAMPLED_PAIRS = 0.32, 8
 
@@ -78,11 +76,12 @@ class Tracers:
     """Reads the data by the route that suits them, and serves a tracer for each target."""
 
     def __init__(self, problem: Problem, penalty: Penalty, most_held: float | None = None) -> None:
-        """With `most_held`, take the working-set route whatever the shape of X."""
+        """`most_held` is for one alpha. Unless it is zero, any X takes the working-set route."""
         self.problem, self.penalty = problem, penalty
         self.route: Tall | Wide
         if isinstance(problem.data, Source) and (most_held or not uses_gram(problem)):
-            self.route = Wide(problem.data, problem.fit_intercept, most_held or np.inf)
+            one_alpha = most_held is not None
+            self.route = Wide(problem.data, problem.fit_intercept, most_held or np.inf, one_alpha)
         else:
             self.route = Tall(problem, penalty.standardize)
 
@@ -146,9 +145,8 @@ def _columns_worth_holding(problem: Problem, penalty: Penalty, alpha: float) -> 
         return 0
     table = problem.data.table
     n_rows = table.n_rows
-    if n_rows * p * p <= CHEAP_GRAM_WORK:
-        return 0
-    if p <= FEW_COLUMNS and not table.n_sparse and _lets_noise_in(table, penalty, alpha):
+    is_cheap = p <= min(FEW_COLUMNS, n_rows / NEARLY_SQUARE) and not table.n_sparse
+    if is_cheap and _lets_noise_in(table, penalty, alpha):
         return 0
     if n_rows <= ROWS_A_COLUMN_OF_A_GRAM * p:
         return p
@@ -229,7 +227,7 @@ def lasso(
     if n_targets == 1 and (most_held := _columns_worth_holding(problem, penalty, alphas[0])):
         with suppress(PoolFullError):
             fit = _fit(Tracers(problem, penalty, most_held), alphas, coef_init)
-    fit = fit or _fit(Tracers(problem, penalty), alphas, coef_init)
+    fit = fit or _fit(Tracers(problem, penalty, 0), alphas, coef_init)
     warn_if_short(fit.gaps, penalty)
     return fit
 

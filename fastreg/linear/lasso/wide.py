@@ -21,7 +21,7 @@ from fastreg.linear.lasso.tracer import Stretch, Tracer
 from fastreg.linear.lasso.working_set import PoolTracer, WorkingSetTracer
 
 SMALLEST_SPREAD, LARGEST_SPREAD = 1e-140, 1e145
-# Screening costs more than it saves while all of X fits in L2.
+# Screening costs more than it saves while all of X fits in L2; for one alpha, a while longer.
 CELLS_HELD_WHOLE, CELLS_A_COLUMN = 150_000, 60
 
 
@@ -50,9 +50,12 @@ class Wide:
     copy more than `most_held` columns raises `PoolFullError`.
     """
 
-    def __init__(self, source: Source, centre: bool, most_held: float = np.inf) -> None:
+    def __init__(
+        self, source: Source, centre: bool, most_held: float = np.inf, one_alpha: bool = False
+    ) -> None:
         table = source.table
         self.source, self.centre, self.most_held = source, centre, most_held
+        self.held_whole = CELLS_HELD_WHOLE * (3 if one_alpha else 1)
         self.roots, self.n_obs, self.n_dropped, _ = row_roots(table)
         self.weight = float(np.square(self.roots).sum())
         if not np.isfinite(self.weight):
@@ -92,7 +95,7 @@ class Wide:
             means, norms = np.zeros(len(means)), np.hypot(norms, np.sqrt(weight) * means)
         origin, values = self._centred(self.targets[target, pool.rows], pool.roots, pool.weight)
         pool.begin(values, means, norms)
-        if pool.cells + CELLS_A_COLUMN * pool.n_features <= CELLS_HELD_WHOLE:
+        if pool.cells + CELLS_A_COLUMN * pool.n_features <= self.held_whole:
             pool.hold(np.ones(pool.n_features, bool))
             return PoolTracer(pool, terms, origin, penalty)
         return WorkingSetTracer(pool, terms, origin, penalty, self.most_held)

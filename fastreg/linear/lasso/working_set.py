@@ -6,17 +6,14 @@ same pass predicts which columns the next batch will need.
 """
 
 import math
-from copy import copy
 from typing import Any
 
 import numpy as np
 
 from fastreg.data.source import training_source
-from fastreg.data.threads import each_on_threads
 from fastreg.kernels.arrays import Flags, Floats, Integers, Numbers
-from fastreg.kernels.lasso.elastic_net import Solver
 from fastreg.kernels.lasso.screening import first_breach, pressures
-from fastreg.kernels.lasso.sparse_columns import SparseColumns
+from fastreg.kernels.lasso.sparse_columns import VECTORS, SparseColumns
 from fastreg.linear.lasso.penalty import L1, LOWER, UPPER, Penalty
 from fastreg.linear.lasso.pools import Pool, SparsePool
 from fastreg.linear.lasso.tracer import Stretch, Tracer, joined
@@ -24,7 +21,7 @@ from fastreg.moments.accumulate import summarise
 from fastreg.moments.equations import Equations, row_norms
 
 # A batch spans at most this fall in alpha, and this many alphas.
-WIDEST_SPAN, LARGEST_BATCH, SMALLEST_BATCH = 0.45, 16, 8
+WIDEST_SPAN, LARGEST_BATCH, SMALLEST_BATCH = 0.45, 2 * VECTORS, VECTORS
 # A column is held if it is predicted to come this near to entering. But besides the support, the
 # pool holds no more than a fixed number, plus a multiple of the support. A spare sparse column
 # costs little beside solving again without it.
@@ -36,14 +33,16 @@ SMALLEST_REACH = 1e-30
 # A solve starts from a penalty at most this many times its own, or walks down to it.
 LONGEST_STEP, LONGEST_TALL_STEP = 2.0, 5.0
 DEEPEST_FALL = 2.0**-14
-# A solve that takes more steps than this was by descent.
-MANY_STEPS = 15
+# A solve that takes more steps than the first was by descent. Sweeps alone give up at the second.
+MANY_STEPS, MOST_SHARED_SWEEPS = 15, 400
 # Up to this many columns, X'X is so cheap that a sign of a dense solution is reason enough for it.
 FEW_COLUMNS = 1024
 # That sign: the share of columns that could enter first, where all may be copied and where few may.
 CROWDED_SHARES = {True: 0.75, False: 0.55}
 # From this many unrelated columns, descent on a copy of them all beats forming X'X.
 MANY_DENSE, MANY_SPARSE = 1500, 500
+# As it does for any number, below this many rows a column.
+NEARLY_SQUARE = 1.5
 
 
 def with_waypoints(start: float, alphas: Floats, longest: float) -> tuple[Floats, Flags]:
@@ -114,7 +113,7 @@ class WorkingSetTracer(PoolTracer):
         self, pool: Pool, terms: Floats, target_origin: float, penalty: Penalty, most_held: float
     ) -> None:
         self.pool, self.all_terms, self.most_held = pool, terms, most_held
-        self.is_sparse = isinstance(pool, SparsePool)
+        self.is_sparse = self.may_share = isinstance(pool, SparsePool)
         margins = SPARSE_MARGINS if self.is_sparse and most_held == math.inf else MARGINS
         self.near, self.fixed_spare, self.spare_multiple = margins
         l1, lower, upper = terms[:, L1], terms[:, LOWER], terms[:, UPPER]
@@ -196,9 +195,8 @@ class WorkingSetTracer(PoolTracer):
             is_crowded = n_pressing > p * CROWDED_SHARES[self.most_held == p]
             # Columns that share much would together correlate with y far more than this.
             unrelated = np.square(self.history[0][1]).sum() < 1 + p / len(self.pool.rows)
-            if unrelated and (
-                p >= MANY_SPARSE if self.is_sparse else self.most_held == p >= MANY_DENSE
-            ):
+            many = min(MANY_DENSE, len(self.pool.rows) / NEARLY_SQUARE)
+            if unrelated and (p >= MANY_SPARSE if self.is_sparse else self.most_held == p >= many):
                 self.most_held = p
                 if is_crowded:
                     self._hold(np.ones(p, bool))
@@ -210,17 +208,15 @@ class WorkingSetTracer(PoolTracer):
     def _walk(self, alphas: Floats, wanted: Flags) -> Stretch:
         pieces, done, size = [], 0, LARGEST_BATCH
         protected, stuck, is_shared = self.coef != 0, False, False
-        may_share = self.is_sparse and self.pool.most_threads is None
         while done < len(alphas):
             ahead = alphas[done : done + size]
             batch = ahead[: np.argmin(np.append(ahead >= WIDEST_SPAN * ahead[0], False))]
-            if self.history and not stuck:
+            if self.history and not stuck and not self._holds_all:
                 self._admit(self._predict(batch[-1]), self.near * self._limit(batch[-1]), protected)
             residuals = np.empty((len(batch), self.columns.n_rows))
-            coefs, gaps, n_iter = (self._run_halves if is_shared else self._run)(batch, residuals)
-            residuals /= self.length
-            slopes = self.pool.products(residuals)
-            n_good, scores = self._count_optimal(batch, residuals, slopes, wanted[done:])
+            run = self._run_together if is_shared and len(batch) > 2 else self._run
+            coefs, gaps, n_iter = run(batch, residuals)
+            n_good, scores = self._screen(batch, residuals / self.length, wanted[done:])
             protected, stuck = self.coef != 0, not n_good
             if n_good < len(batch):
                 self.coef[:] = coefs[n_good]
@@ -232,39 +228,45 @@ class WorkingSetTracer(PoolTracer):
                 continue
             good = np.flatnonzero(wanted[done : done + n_good])
             pieces.append(self._piece(batch[good], coefs[good], gaps[good], n_iter[good]))
-            last = min(n_good, len(batch) - 1)
-            self.history = [*self.history[-1:], (batch[last], slopes[last])]
             done += n_good
             # Where solving costs more than checking, a failed check should waste little.
             is_costly = n_iter[-1] * np.count_nonzero(protected) > self.pool.n_features
-            is_shared = may_share and n_iter[-1] > MANY_STEPS
-            size = SMALLEST_BATCH if is_costly and not is_shared else LARGEST_BATCH
+            is_shared = self.may_share and n_iter[-1] > MANY_STEPS
+            size = SMALLEST_BATCH if is_costly or is_shared else LARGEST_BATCH
         return joined(pieces)
 
-    def _run_halves(self, alphas: Floats, residuals: Floats) -> tuple[Floats, Floats, Integers]:
-        """Descent has no factor to carry along, so a second thread can start further down."""
-        if len(alphas) < 4:
-            return self._run(alphas, residuals)
+    def _run_together(self, alphas: Floats, residuals: Floats) -> tuple[Floats, Floats, Integers]:
+        """Descend for several alphas at once, and leave the solver to finish and prove each."""
         assert isinstance(self.columns, SparseColumns)
-        twin, middle = copy(self), round(0.55 * len(alphas))
-        twin.columns, twin.coef = self.columns.twin(), self.coef.copy()
-        twin.solver = Solver(self.penalty.tol, self.penalty.max_iter)
-        halves = [(twin, alphas[:middle], residuals[:middle])]
-        halves += [(self, alphas[middle:], residuals[middle:])]
-        found = each_on_threads(2, lambda half: Tracer._run(*halves[half]))
+        most_sweeps = min(MOST_SHARED_SWEEPS, self.penalty.max_iter // 2)
+        penalties = alphas * self.l1_scale, alphas * self.l2_scale
+        starts, n_sweeps = self.columns.descend(
+            self.terms, self.coef, *penalties, self.penalty.tol, most_sweeps
+        )
+        self.may_share = n_sweeps < most_sweeps
+        found = []
+        for index, start in enumerate(starts):
+            self.coef[:] = start
+            found.append(self._run(alphas[index, None], residuals[index, None]))
         coefs, gaps, n_iter = map(np.concatenate, zip(*found, strict=True))
-        return coefs, gaps, n_iter
+        return coefs, gaps, np.minimum(n_iter + n_sweeps, self.penalty.max_iter)
 
-    def _count_optimal(
-        self, alphas: Floats, residuals: Floats, slopes: Numbers, wanted: Flags
-    ) -> tuple[int, Numbers]:
+    @property
+    def _holds_all(self) -> bool:
+        return len(self.pool.held) == self.pool.n_features
+
+    def _screen(self, alphas: Floats, residuals: Floats, wanted: Flags) -> tuple[int, Numbers]:
         """How many solutions pass before one may need a column that is not held; and its scores."""
-        reach = self.reach.copy()
+        if self._holds_all:
+            return len(alphas), self.reach[0]
+        slopes, reach = self.pool.products(residuals), self.reach.copy()
         reach[:, self.pool.held] = 0
         lengths = row_norms(residuals)
         errors = (self.pool.error * lengths).astype(np.float32)
         matters = wanted[: len(alphas)] & (lengths > NEGLIGIBLE_RESIDUAL)
         limits = np.where(matters, self._limit(alphas), np.inf).astype(np.float32)
-        if (index := first_breach(slopes, reach, errors, limits)) < 0:
+        if index := first_breach(slopes, reach, errors, limits):
+            self.history = [*self.history[-1:], (alphas[index], slopes[index])]
+        if index < 0:
             return len(alphas), reach[0]
         return index, pressures(slopes[index], reach, errors[index])

@@ -24,6 +24,16 @@ typedef struct {
     const int64_t *starts;
 } fr_sparse;
 
+/* Elastic nets that differ only in their penalties, side by side: a row of `partial` or of `coef`
+ * has an entry for each. Their residuals are partial + lift * the roots of the weights. */
+typedef struct {
+    const double *terms, *norms; /* four for each column, as in penalty_terms.pxd; and one */
+    double *partial, *coef;
+    double overshoot;            /* multiplies each step; below 2 */
+    double l1[FR_SPARSE_VECTORS], l2[FR_SPARSE_VECTORS], lift[FR_SPARSE_VECTORS];
+    double moved[FR_SPARSE_VECTORS]; /* the sum of the last sweep's squared moves */
+} fr_nets;
+
 typedef struct {
     /* out[r][l] = left[l] . right[r], over n values. */
     void (*dots)(const double *const *left, ptrdiff_t n_left, const double *const *right,
@@ -63,6 +73,10 @@ typedef struct {
      * vectors has FR_SPARSE_VECTORS entries. */
     void (*screen_sparse)(const fr_sparse *matrix, ptrdiff_t count, const double *scale,
                           const double *vectors, ptrdiff_t n_vectors, float *out, ptrdiff_t ld_out);
+
+    /* One sweep of coordinate descent, over the chosen columns less their offsets. */
+    void (*sweep_nets)(const fr_sparse *matrix, const double *offsets, double weight,
+                       const int64_t *chosen, ptrdiff_t count, fr_nets *nets);
 } fr_lasso_loops;
 
 FR_DECLARE_LOOPS(fr_lasso_loops)

@@ -15,4 +15,5 @@ FR_DEFINE_LOOPS(fr_lasso_loops) = {
     .sparse_dots = sparse_dots,
     .subtract_sparse = subtract_sparse,
     .screen_sparse = screen_sparse,
+    .sweep_nets = sweep_nets,
 };
