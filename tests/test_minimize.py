@@ -171,7 +171,7 @@ def test_lbfgs_directions_are_those_of_the_two_loop_recursion():
             left = np.eye(45) - np.outer(s, y) / (s @ y)
             inverse = left @ inverse @ left.T + np.outer(s, s) / (s @ y)
         expected = -inverse @ rosen_der(path[k])
-        assert_allclose(*(d / np.linalg.norm(d) for d in (steps[k], expected)), atol=1e-9)
+        assert_allclose(*(d / np.linalg.norm(d) for d in (steps[k], expected)), atol=1e-10)
     assert 0 < n_conjugate < 28
 
 
@@ -228,6 +228,21 @@ def test_many_parameters_give_one_answer_on_any_number_of_threads():
     assert found[0].success and found[0].method == "lbfgs"
     assert_allclose(found[0].x, answer, atol=1e-6)
     assert_array_equal(found[0].x, found[1].x)
+
+
+@pytest.mark.kernels
+def test_dropping_idle_pairs_of_a_long_history_costs_few_steps():
+    curvature = np.geomspace(1, 50, 100)
+
+    def fun(x):
+        """Only the first hundred parameters matter."""
+        gap, gradient = x[:100] - 1, np.zeros(len(x))
+        gradient[:100] = curvature * np.sinh(gap)
+        return curvature @ np.cosh(gap), gradient
+
+    short, long = (fr.minimize(fun, np.zeros(n), jac=True, method="lbfgs") for n in (100, 33_001))
+    assert long.success and long.nit <= 1.1 * short.nit
+    assert_allclose(long.x[:100], 1, atol=1e-6)
 
 
 @each_method

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.data.decompositions import dense_step
 from fastreg.data.options import check_choice, check_count, check_number
-from fastreg.data.threads import each_on_threads
+from fastreg.data.threads import get_num_threads
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.directions import BFGS, ConjugateGradient, Direction, LimitedBFGS
 from fastreg.kernels.optimize.driver import SEARCHES, Descent
@@ -86,9 +86,9 @@ class Settings:
         return ConjugateGradient(size) if self.method == "cg" else Direction(size)
 
     def begin(self, objective: Objective, start: Floats) -> Descent:
-        direction, step = self.direction(len(start)), self.step or 0
+        direction, step, threads = self.direction(len(start)), self.step or 0, get_num_threads()
         run = Descent(
-            objective, start, direction, each_on_threads, self.search, self.tol, step, self.rescale
+            objective, start, direction, threads, self.search, self.tol, step, self.rescale
         )
         if run.value == math.inf:
             raise BadStartError("the function or its gradient is not finite at the starting point")

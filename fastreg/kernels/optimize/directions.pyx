@@ -3,13 +3,15 @@
 import numpy as np
 
 from libc.math cimport INFINITY, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 from fastreg.kernels.blas cimport gemm, gemv
 from fastreg.kernels.dispatch cimport simd
 
 # From this size on, L-BFGS is as fast as memory delivers its history, so it keeps that in floats.
+# It also drops old pairs whose part in a direction is below this share of the slope.
 cdef Py_ssize_t SMALLEST_SINGLE = 1 << 15
+cdef double IDLE_SHARE = 1e-4
 # Two steps are made conjugate if the curvature between them is this near to symmetric, and if that
 # leaves this share of the later one's.
 cdef double ASYMMETRY = 0.03, LEAST_LEFT = 0.01
@@ -66,7 +68,7 @@ cdef class Direction:
 
     cdef double propose(self, Line line) except? -1 nogil:
         """Fill `line.direction`, best followed for a length of 1, and return the slope along it."""
-        return line.mix(-self.reach, self.first_rows(0), NULL)
+        return line.mix(-self.reach, self.first_rows(0), NULL, NULL)
 
 
 cdef class ConjugateGradient(Direction):
@@ -88,8 +90,9 @@ cdef class ConjugateGradient(Direction):
         # The minimum along the new direction, if it curves as the last one did.
         cdef double squares = gg - 2 * beta * gs + beta * beta * self.last.ss
         cdef double length = (gg - beta * gs) / squares * (self.last.ss / self.last.sy)
+        cdef Py_ssize_t step_row = 0
         beta *= length
-        return line.mix(-length, self.first_rows(1), &beta)
+        return line.mix(-length, self.first_rows(1), &step_row, &beta)
 
 
 cdef class BFGS(Direction):
@@ -172,72 +175,80 @@ cdef class LimitedBFGS(Direction):
     Rows 2k and 2k + 1 hold the s and y of slot k. See Chen, Wang and Zhou (2014).
     """
 
-    cdef Py_ssize_t n_slots, n_used, newest
+    cdef Py_ssize_t n_used
+    cdef Py_ssize_t[::1] order  # of the rows: the pairs in use, the oldest first; then free ones
     cdef bint is_pending  # the newest pair's products are not in the tables yet
-    cdef double[:, ::1] sy, yy
-    cdef double[::1] coef
+    cdef double[:, ::1] sy, yy  # by slot
+    cdef double[::1] coef  # in that order
 
     def __init__(self, Py_ssize_t size, Py_ssize_t memory):
         Direction.__init__(self, size, 2 * memory, size >= SMALLEST_SINGLE)
-        self.n_slots, self.needs_scaling = memory, True
         self.sy, self.yy = np.zeros((2, memory, memory))
-        self.coef = np.zeros(2 * memory)
-        self.forget()
+        self.order, self.coef = np.arange(2 * memory, dtype=np.intp), np.zeros(2 * memory)
+        self.needs_scaling = True
 
     cdef void forget(self) noexcept nogil:
         Direction.forget(self)
-        self.n_used, self.newest, self.is_pending = 0, -1, False
+        self.n_used = 0
+
+    cdef inline Py_ssize_t slot(self, Py_ssize_t place) noexcept nogil:
+        return self.order[2 * place] >> 1
+
+    cdef void drop_oldest(self) noexcept nogil:
+        cdef Py_ssize_t freed = self.order[0]
+        self.n_used -= 1
+        memmove(&self.order[0], &self.order[0] + 2, 2 * self.n_used * sizeof(Py_ssize_t))
+        self.order[2 * self.n_used], self.order[2 * self.n_used + 1] = freed, freed + 1
 
     cdef int learn(self, Line line) except -1 nogil:
-        cdef Py_ssize_t slot = (self.newest + 1) % self.n_slots
+        if 2 * self.n_used == self.rows.count:
+            self.drop_oldest()
         # A pair means the same at any size. This one suits the range of floats.
         cdef double factor = 1 / sqrt(-line.slope * line.length)
-        if self.record(line, 2 * slot, 2 * max(self.newest, 0), factor):
-            self.newest, self.n_used = slot, max(self.n_used, slot + 1)
-            self.has_learned = self.is_pending = True
-        else:
-            self.sy[slot, slot] = 0  # the pair that was here is overwritten
+        self.is_pending = self.record(line, 2 * self.slot(self.n_used),
+                                      2 * self.slot(max(self.n_used - 1, 0)), factor)
+        self.n_used += self.is_pending
+        self.has_learned = self.n_used > 0
         return 0
 
     cdef double propose(self, Line line) except? -1 nogil:
         if not self.has_learned:
             return Direction.propose(self, line)
-        cdef Py_ssize_t newest = self.newest, k
+        cdef Py_ssize_t newest = self.slot(self.n_used - 1), i, k
         cdef fr_rows rows = self.first_rows(2 * self.n_used)
-        cdef const double* products = line.dots(rows, 2 * newest + 1)
+        cdef const double* products = line.dots(rows, &self.order[0], 2 * newest + 1)
         for k in range(self.n_used if self.is_pending else 0):
-            self.sy[k, newest] = products[4 * k + 1]
-            self.yy[k, newest] = self.yy[newest, k] = products[4 * k + 3]
+            i = self.slot(k)
+            self.sy[i, newest] = products[4 * k + 1]
+            self.yy[i, newest] = self.yy[newest, i] = products[4 * k + 3]
         self.is_pending = False
         self.two_loops(products)
-        return line.mix(-self.reach, rows, &self.coef[0])
-
-    cdef inline Py_ssize_t slot(self, Py_ssize_t age) noexcept nogil:
-        return self.newest - age if age <= self.newest else self.newest - age + self.n_used
+        cdef double slope = line.mix(-self.reach, rows, &self.order[0], &self.coef[0]), alpha, beta
+        for k in range(self.n_used - 2 if rows.single else 0):
+            alpha = self.coef[2 * k + 1] / self.reach
+            beta, i = alpha + self.coef[2 * k], self.slot(0)
+            if (alpha * alpha + beta * beta) * self.sy[i, i] > -IDLE_SHARE * slope:
+                break
+            self.drop_oldest()
+        return slope
 
     cdef void two_loops(self, const double* products) noexcept nogil:
         """Express the direction as `-reach * gradient` plus `coef` times the rows."""
-        cdef Py_ssize_t count = self.n_used, age, other, i, j
+        cdef Py_ssize_t count = self.n_used, place, other, i
         cdef double* coef = &self.coef[0]
         cdef double total
-        memset(coef, 0, 2 * count * sizeof(double))
-        count -= not self.sy[self.slot(count - 1), self.slot(count - 1)] > 0
-        for age in range(count):
-            i = self.slot(age)
-            total = products[4 * i]
-            for other in range(age):
-                j = self.slot(other)
-                total -= coef[2 * j + 1] * self.sy[i, j]
-            coef[2 * i + 1] = total / self.sy[i, i]
-        for age in reversed(range(count)):
-            i = self.slot(age)
-            total = -products[4 * i + 2]
-            for j in range(self.n_used):
-                total += coef[2 * j + 1] * self.yy[i, j]
+        for place in reversed(range(count)):
+            i, total = self.slot(place), products[4 * place]
+            for other in range(place + 1, count):
+                total -= coef[2 * other + 1] * self.sy[i, self.slot(other)]
+            coef[2 * place + 1] = total / self.sy[i, i]
+        for place in range(count):
+            i, total = self.slot(place), -products[4 * place + 2]
+            for other in range(count):
+                total += coef[2 * other + 1] * self.yy[i, self.slot(other)]
             total *= self.reach
-            for other in range(age + 1, count):
-                j = self.slot(other)
-                total += coef[2 * j] * self.sy[j, i]
-            coef[2 * i] = -coef[2 * i + 1] - total / self.sy[i, i]
-        for i in range(self.n_used):
-            coef[2 * i + 1] *= self.reach
+            for other in range(place):
+                total += coef[2 * other] * self.sy[self.slot(other), i]
+            coef[2 * place] = -coef[2 * place + 1] - total / self.sy[i, i]
+        for place in range(count):
+            coef[2 * place + 1] *= self.reach

@@ -1,7 +1,6 @@
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.directions import Direction
 from fastreg.kernels.optimize.objective import Objective
-from fastreg.kernels.optimize.sweeps import Spread
 
 SEARCHES: tuple[str, ...]
 
@@ -16,7 +15,7 @@ class Descent:
         objective: Objective,
         start: Floats,
         direction: Direction,
-        spread: Spread,
+        n_threads: int,
         search: str,
         tolerance: float,
         step: float = 0,

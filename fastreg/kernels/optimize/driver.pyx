@@ -51,14 +51,15 @@ cdef class Descent:
     cdef Py_ssize_t evidence, next_review, strikes
     cdef double reviewed_value, reviewed_excess
 
-    def __init__(self, Objective objective, const double[::1] start, Direction direction, spread,
-                 str search, double tolerance, double step=0, bint rescale=True):
+    def __init__(self, Objective objective, const double[::1] start, Direction direction,
+                 Py_ssize_t n_threads, str search, double tolerance, double step=0,
+                 bint rescale=True):
         """`step` is the fixed search's multiple of the gradient, or the adaptive one's length."""
         self.size = start.shape[0]
         if not 0 < self.size == objective.size == direction.size:
             raise ValueError(f"x0 must hold {objective.size:,} numbers, not {self.size:,}")
         self.objective, self.direction = objective, direction
-        self.line = Line(objective, direction.rows.count, spread)
+        self.line = Line(objective, direction.rows.count, n_threads)
         self.search, self.tolerance, self.step = SEARCHES.index(search), tolerance, step
         self.rescales = rescale and self.search < FIXED
         self.status, self.reviewed_value, self.reviewed_excess = RUNNING, INFINITY, INFINITY

@@ -1,5 +1,5 @@
 from fastreg.kernels.optimize.objective import Objective
-from fastreg.kernels.optimize.sweeps import Spread, Vectors
+from fastreg.kernels.optimize.sweeps import Vectors
 
 class Line(Vectors):
-    def __init__(self, objective: Objective, n_rows: int, spread: Spread) -> None: ...
+    def __init__(self, objective: Objective, n_rows: int, n_threads: int) -> None: ...

@@ -40,8 +40,8 @@ cdef inline double between(double share, double low, double high) noexcept nogil
 cdef class Line(Vectors):
     """A full step has length 1. Each search leaves the point that it accepts in `trial`."""
 
-    def __init__(self, Objective objective, Py_ssize_t n_rows, spread):
-        Vectors.__init__(self, objective.size, n_rows, spread)
+    def __init__(self, Objective objective, Py_ssize_t n_rows, Py_ssize_t n_threads):
+        Vectors.__init__(self, objective.size, n_rows, n_threads)
         self.objective = objective
 
     cdef double noise(self) noexcept nogil:

@@ -1,3 +1,6 @@
+from fastreg.kernels.optimize.crew cimport Crew
+
+
 # optimize.h documents these.
 cdef extern from "optimize.h" nogil:
     ctypedef struct fr_rows:
@@ -16,6 +19,7 @@ cdef extern from "optimize.h" nogil:
         double* next_gradient
         double* direction
         fr_rows rows
+        const Py_ssize_t* order
         Py_ssize_t row, earlier
         double factor
 
@@ -52,12 +56,13 @@ cdef class Vectors:
     cdef Py_ssize_t size
     cdef Point here, trial
     cdef double* scales
-    cdef bint has_one_scale, runs_backward
+    cdef bint has_one_scale, runs_outward
     cdef double* direction
     cdef fr_operands operands
     cdef fr_sweep sweep
     cdef double[:, ::1] totals
-    cdef object memory, spread
+    cdef object memory
+    cdef Crew crew
 
     cdef const double* run(self, fr_sweep sweep, Py_ssize_t n_totals) except NULL nogil
     cdef bint move(self, double length, double* copy) except -1 nogil
@@ -65,5 +70,7 @@ cdef class Vectors:
     cdef int store_step(self, fr_rows rows, Py_ssize_t row, Py_ssize_t earlier, double factor,
                         Step* step) except -1 nogil
     cdef double conjugate(self, const double* shares) except? -1 nogil
-    cdef const double* dots(self, fr_rows rows, Py_ssize_t row) except NULL nogil
-    cdef double mix(self, double factor, fr_rows rows, const double* coef) except? -1 nogil
+    cdef const double* dots(self, fr_rows rows, const Py_ssize_t* order,
+                            Py_ssize_t row) except NULL nogil
+    cdef double mix(self, double factor, fr_rows rows, const Py_ssize_t* order,
+                    const double* coef) except? -1 nogil

@@ -11,11 +11,23 @@ cdef const fr_optimize_loops* loops = fr_optimize_loops_for(lanes)
 cdef Py_ssize_t CHUNK = 1 << 16, BLOCK = 1 << 13
 
 
-cdef class Vectors:
-    """`spread(count, task)` calls `task(i)` for each i below count, on any threads."""
+cdef void run_chunk(void* job, Py_ssize_t chunk, Py_ssize_t lane) noexcept nogil:
+    cdef Py_ssize_t size = (<Vectors>job).size, n_chunks = (<Vectors>job).totals.shape[0]
+    cdef Py_ssize_t length = size // n_chunks + 32 & ~31
+    if (<Vectors>job).runs_outward:
+        chunk = (n_chunks + n_chunks // 2 - 1 - chunk) % n_chunks
+    cdef Py_ssize_t start = chunk * length, stop = min(start + length, size)
+    cdef fr_operands operands = (<Vectors>job).operands
+    while start < stop:
+        operands.scales = (<Vectors>job).scales + (0 if (<Vectors>job).has_one_scale else start)
+        (<Vectors>job).sweep(&operands, start, min(start + BLOCK, stop),
+                             &(<Vectors>job).totals[chunk, 0])
+        start += BLOCK
 
-    def __init__(self, Py_ssize_t size, Py_ssize_t n_rows, spread):
-        self.size, self.spread = size, spread
+
+cdef class Vectors:
+    def __init__(self, Py_ssize_t size, Py_ssize_t n_rows, Py_ssize_t n_threads):
+        self.size, self.crew = size, Crew(n_threads)
         self.totals = np.empty((max(size // CHUNK, 1), 2 * n_rows + 6))
         self.memory = np.zeros((6, size))
         cdef double[:, ::1] rows = self.memory
@@ -36,25 +48,13 @@ cdef class Vectors:
             sweep(&self.operands, 0, self.size, &self.totals[0, 0])
         else:
             # Each pass begins with the chunks that the last one left in the cache.
-            self.runs_backward = not self.runs_backward
-            with gil:
-                self.spread(n_chunks, self._run_chunk)
+            self.runs_outward = not self.runs_outward
+            with gil, nogil:  # the caller may hold the GIL, which a helper needs to start
+                self.crew.run(run_chunk, <void*>self, n_chunks)
         for chunk in range(1, n_chunks):
             for k in range(n_totals):
                 self.totals[0, k] += self.totals[chunk, k]
         return &self.totals[0, 0]
-
-    def _run_chunk(self, Py_ssize_t chunk):
-        cdef Py_ssize_t n_chunks = self.totals.shape[0], length = self.size // n_chunks + 32 & ~31
-        if self.runs_backward:
-            chunk = n_chunks - 1 - chunk
-        cdef Py_ssize_t start = chunk * length, stop = min(start + length, self.size)
-        cdef fr_operands operands = self.operands
-        with nogil:
-            while start < stop:
-                operands.scales = self.scales + (0 if self.has_one_scale else start)
-                self.sweep(&operands, start, min(start + BLOCK, stop), &self.totals[chunk, 0])
-                start += BLOCK
 
     cdef bint move(self, double length, double* copy) except -1 nogil:
         """Place the trial along the direction; tell whether it differs from `here`."""
@@ -81,12 +81,15 @@ cdef class Vectors:
         self.operands.coef = shares
         return self.run(loops.conjugate, 1)[0]
 
-    cdef const double* dots(self, fr_rows rows, Py_ssize_t row) except NULL nogil:
+    cdef const double* dots(self, fr_rows rows, const Py_ssize_t* order,
+                            Py_ssize_t row) except NULL nogil:
         """Each row's products with the gradient and with `row`; valid until the next pass."""
-        self.operands.rows, self.operands.row = rows, row
+        self.operands.rows, self.operands.order, self.operands.row = rows, order, row
         return self.run(loops.dots, 2 * rows.count)
 
-    cdef double mix(self, double factor, fr_rows rows, const double* coef) except? -1 nogil:
+    cdef double mix(self, double factor, fr_rows rows, const Py_ssize_t* order,
+                    const double* coef) except? -1 nogil:
         """Set the direction to `factor * gradient + coef . rows`, and return the slope along it."""
         self.operands.rows, self.operands.coef, self.operands.factor = rows, coef, factor
+        self.operands.order = order
         return self.run(loops.mix, 1)[0]

@@ -86,15 +86,16 @@ INLINE void conjugate_as(const fr_operands o, ptrdiff_t start, ptrdiff_t stop, d
 INLINE void dots_tile(const fr_operands o, ptrdiff_t first, int count, ptrdiff_t start,
                       ptrdiff_t stop, double *totals, int single)
 {
-    const char *rows = o.rows.data + first * o.rows.stride;
-    const char *other = o.rows.data + o.row * o.rows.stride;
+    const char *rows[4], *other = o.rows.data + o.row * o.rows.stride;
+    UNROLLED for (int k = 0; k < count; k++)
+        rows[k] = o.rows.data + o.order[first + k] * o.rows.stride;
     vec with_gradient[4] = {{0}}, with_other[4] = {{0}};
     ptrdiff_t i = start;
     for (; i + FR_LANES <= stop; i += FR_LANES) {
         vec a = load(o.gradient + i), b = cells(other, i, single);
         UNROLLED for (int k = 0; k < count; k++) {
-            if (single) __builtin_prefetch(rows + k * o.rows.stride + 4 * i + 2 * AHEAD);
-            vec value = cells(rows + k * o.rows.stride, i, single);
+            if (single) __builtin_prefetch(rows[k] + 4 * i + 2 * AHEAD);
+            vec value = cells(rows[k], i, single);
             with_gradient[k] = multiply_add(value, a, with_gradient[k]);
             with_other[k] = multiply_add(value, b, with_other[k]);
         }
@@ -102,8 +103,7 @@ INLINE void dots_tile(const fr_operands o, ptrdiff_t first, int count, ptrdiff_t
     UNROLLED for (int k = 0; k < count; k++) {
         pair total = lane_sums(with_gradient[k], with_other[k]);
         for (ptrdiff_t j = i; j < stop; j++)
-            total += cell(rows + k * o.rows.stride, j, single)
-                     * (pair){o.gradient[j], cell(other, j, single)};
+            total += cell(rows[k], j, single) * (pair){o.gradient[j], cell(other, j, single)};
         totals[2 * (first + k)] += total[0], totals[2 * (first + k) + 1] += total[1];
     }
 }
@@ -125,7 +125,7 @@ INLINE double mix_tile(const fr_operands o, const double *base, ptrdiff_t start,
         vec sum[4];
         UNROLLED for (int v = 0; v < 4; v++) sum[v] = o.factor * load(base + i + v * FR_LANES);
         for (ptrdiff_t k = 0; k < o.rows.count; k++) {
-            const char *row = o.rows.data + k * o.rows.stride;
+            const char *row = o.rows.data + o.order[k] * o.rows.stride;
             UNROLLED for (int v = 0; v < 4; v++) {
                 ptrdiff_t at = i + v * FR_LANES;
                 if (single && v * FR_LANES % 16 == 0) __builtin_prefetch(row + 4 * at + 2 * AHEAD);
@@ -141,7 +141,7 @@ INLINE double mix_tile(const fr_operands o, const double *base, ptrdiff_t start,
     for (; i < stop; i++) {
         double sum = o.factor * base[i];
         for (ptrdiff_t k = 0; k < o.rows.count; k++)
-            sum += o.coef[k] * cell(o.rows.data + k * o.rows.stride, i, single);
+            sum += o.coef[k] * cell(o.rows.data + o.order[k] * o.rows.stride, i, single);
         o.direction[i] = sum;
         slope += sum * o.gradient[i];
     }
@@ -155,7 +155,7 @@ INLINE void mix_as(fr_operands o, ptrdiff_t start, ptrdiff_t stop, double *total
     ptrdiff_t left = o.rows.count;
     for (o.rows.count = 4; single && left > 4; left -= 4) {
         mix_tile(o, base, start, stop, single);
-        base = o.direction, o.factor = 1, o.coef += 4, o.rows.data += 4 * o.rows.stride;
+        base = o.direction, o.factor = 1, o.coef += 4, o.order += 4;
     }
     o.rows.count = left;
     totals[0] += mix_tile(o, base, start, stop, single);

@@ -18,6 +18,7 @@ typedef struct {
     const double *x, *gradient, *unscaled, *coef;
     double *next_x, *copy, *next_gradient, *direction;
     fr_rows rows;
+    const ptrdiff_t *order; /* the rows that `dots` and `mix` read */
     ptrdiff_t row, earlier;
     double factor;
 } fr_operands;
