@@ -16,7 +16,7 @@ cdef double IDLE_SHARE = 1e-4
 # leaves this share of the later one's.
 cdef double ASYMMETRY = 0.03, LEAST_LEFT = 0.01
 # The shares of y'Hy at which BFGS's first guess may grow or shrink, and is spent.
-cdef double SHARE_TO_GROW = 0.01, SHARE_TO_SHRINK = 0.8, SPENT_SHARE = 1e-12
+cdef double SHARE_TO_GROW = 1e-4, SHARE_TO_SHRINK = 0.8, SPENT_SHARE = 1e-12
 
 
 cdef class Direction:
