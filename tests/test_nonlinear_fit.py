@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from scipy.optimize import curve_fit
 
 import fastreg as fr
@@ -49,6 +50,23 @@ def test_a_linear_model_gets_the_inference_of_ols(weight_type):
     for interval in ("confidence", "prediction"):
         both = (f.predict(2 * X, interval, level=0.9) for f in (fit, ols))
         assert_allclose(*both, rtol=1e-6, atol=2e-8)
+
+
+@pytest.mark.parametrize(
+    ("centre", "width", "base"), [(0, 1, 0), (1.7e9, 10, 0), (2459000.5, 0.02, 0), (0, 1, 1e7)]
+)
+def test_bands_hold_for_parameters_far_from_zero(centre, width, base):
+    def peak(t, height, centre, width, base):
+        return base + height * np.exp(-(((t - centre) / width) ** 2) / 2)
+
+    t = centre + width * np.linspace(-3, 3, 200)
+    y = peak(t, 5, centre, width, base) + 0.1 * np.random.default_rng(0).standard_normal(200)
+    fit = fr.nonlinear_fit(peak, t, y, [4, centre + width / 10, 1.1 * width, base])
+    z = (t - fit.params[1]) / fit.params[2]
+    span = np.linalg.qr(np.c_[np.vander(z, 3) * np.exp(-z * z / 2)[:, None], np.ones(200)])[0]
+    expected = stats.t.ppf(0.975, 196) * fit.sigma * np.linalg.norm(span, axis=1)
+    mean, _, upper = fit.predict(t, "confidence")
+    assert_allclose(upper - mean, expected, rtol=1e-3)
 
 
 def test_weights_are_repeats_and_zero_drops_a_row():

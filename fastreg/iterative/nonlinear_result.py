@@ -244,7 +244,9 @@ class NonlinearFit(Saveable):
         root, null = self._decomposition
 
         size = float(np.linalg.norm(self.triangle * self.params)) or 1.0
-        step = 1e-8 * (size + math.sqrt(self.rss))
+        size, variation = size + math.sqrt(self.rss), math.sqrt(self.total_squares + self.rss)
+        # Rounding grows with the parameters' size, but the model bends within its own variation.
+        step = 1e-8 * size * math.sqrt(min(max(variation / size, 1e-12), 1))
 
         def squared_change(direction: Floats) -> Floats:
             """Over a step along the direction, whose unit changes the weighted fit by about 1."""
