@@ -143,6 +143,23 @@ def test_auto_iterates_only_where_it_can_prove_the_answer_quickly(case, monkeypa
         assert_array_equal(coef, direct)
 
 
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("share", [0, 1e-6, 1])
+def test_a_wide_x_is_solved_in_its_rows(form, share):
+    random = np.random.default_rng(2)
+    X = random.random((40, 600)) * (random.random((40, 600)) < 0.1)
+    X, weights = np.r_[X, X], np.tile(random.integers(0, 3, 40), 2)
+    # Repeated rows disagree, so most of y is beyond any fit.
+    y = share * random.standard_normal(80) + np.repeat([1.0, -1.0], 40)
+    penalties, roots = random.uniform(1, 3, 600), np.sqrt(weights)
+    design = Design(training_source(form(X), y, weights, None, "error"), True)
+    found = iterative.solve_if_easy(design, penalties, 300, True)
+    A = roots[:, None] * (X - np.average(X, 0, weights))
+    expected = np.linalg.solve(A.T @ A + np.diag(penalties), A.T @ (roots * y))
+    if found is not None or share == 1:
+        assert np.linalg.norm(found[0] - expected) <= 2e-9 * np.linalg.norm(expected) + 1e-14
+
+
 @pytest.mark.parametrize(("correlation", "is_slower"), [(0, False), (0.9, True)])
 def test_a_sample_shows_which_columns_would_be_slow(correlation, is_slower):
     X = signal.lfilter(

@@ -17,7 +17,7 @@ from fastreg.kernels.optimize.normal_product import dot, layout_of
 from fastreg.kernels.optimize.objective import Callables
 from fastreg.kernels.packer import read_block
 from fastreg.kernels.table import Table
-from fastreg.linear.krylov import Scaled, conjugate_gradients, lsmr
+from fastreg.linear.krylov import Scaled, conjugate_gradients, dual_gradients, lsmr
 from fastreg.linear.primal import part_along
 from fastreg.moments.equations import row_norms
 from fastreg.optimize.local import Settings, descend
@@ -36,6 +36,7 @@ FUSED_WORK, TWO_PASS_WORK = (10, 30), (70, 150)
 SCREENED_PASSES, SAMPLED_ROWS, PASSES_A_SPREAD = 200, 64, 20
 # Columns whose lengths are within this factor need no scaling.
 EVEN_LENGTHS = 1.5
+HEAVIEST_COLUMN = 30  # its squares, over those of an average row
 MOST_ALIASES = 30
 # Of a standard normal vector: a length that its part in a null space exceeds but for one time in a
 # million, and the size of an entry of that part that is only rounding.
@@ -99,48 +100,83 @@ def _looks_slower(table: Table, passes: float) -> bool:
         return bool(values.var() / values.mean() ** 2 * p / SAMPLED_ROWS > most_spread)
 
 
-def _on_penalised_scale(problem: Scaled, penalties: Floats) -> Scaled:
-    """The iterates stay in the span of the rows, which suits an X with few of them."""
-    roots, varies = np.sqrt(penalties), problem.scales > 0
-    shared = (problem.scales * roots).min(where=varies, initial=1)
-    return Scaled(problem.design, penalties, varies * shared / roots)
-
-
 def solve_if_easy(
     design: Design, penalties: Floats, most_passes: float, is_wide: bool = False
 ) -> Floats | None:
-    """Conjugate gradients, if they prove their answer within so many passes; otherwise None.
-
-    The Hessian is at least `diag(penalties)`, so the error in w is at most `|gradient| / penalty`.
-    """
-    problem = _on_unit_columns(design, penalties)
-    if is_wide and penalties.all():
-        problem = _on_penalised_scale(problem, penalties)
-    damping = np.where(problem.scales > 0, problem.damping, 1)
-    if damping.min() * PROVEN_ERROR < 1e-15:  # rounding in the gradient would hide it
+    """Conjugate gradients, if they prove their answer within so many passes; otherwise None."""
+    problem, solve = _on_unit_columns(design, penalties), _proven_in_columns
+    varies = problem.scales > 0
+    if penalties.all() and (is_wide or _has_even_rows(design, penalties)):
+        roots, solve = np.sqrt(penalties), _proven_in_rows
+        shared = (problem.scales * roots).min(where=varies, initial=1)
+        problem = Scaled(design, penalties, varies * shared / roots)
+    damping = problem.damping.min(where=varies, initial=1)
+    if damping * PROVEN_ERROR < 1e-15:  # rounding in the gradient would hide it
         return None
-
-    def excess(coef: Floats, gradient: Floats) -> float:
-        size = max(dot(coef * damping, coef), 1e-300)
-        return math.sqrt(dot(gradient / damping, gradient) / size) / PROVEN_ERROR
-
     coefs = np.empty((len(design.targets), design.n_features))
     for row, target in zip(coefs, design.targets, strict=True):
-        least = [math.inf]
-        for done, (coef, gradient) in enumerate(conjugate_gradients(problem, target)):
-            least.append(min(excess(coef, gradient), least[-1]))
-            if least[-1] <= 1:
-                break
-            if done >= max(6, most_passes / 8):
-                rate = math.log(least[1 + done // 2] / least[-1]) / (done - done // 2)
-                if math.log(least[-1]) > rate * (most_passes - done):
-                    return None
-        # The updated gradient drifts from the true one, by rounding.
-        may_have_drifted = damping.min() * PROVEN_ERROR < 1e-14 * done or least[-1] > 1
-        if may_have_drifted and excess(coef, problem.gradient(coef, target)[1]) > 2:
+        if (coef := solve(problem, damping, target, most_passes)) is None:
             return None
         row[:] = coef * problem.scales
     return coefs
+
+
+def _has_even_rows(design: Design, penalties: Floats) -> bool:
+    """Whether X is wide, and no column stands so far out of XX' that scaling it would pay."""
+    squares = design.norms[: design.n_features] ** 2 / penalties
+    is_wide = design.n_obs < np.count_nonzero(squares)
+    return bool(is_wide and squares.max() * design.n_obs < HEAVIEST_COLUMN * squares.sum())
+
+
+def _is_too_slow(errors: list[float], most_passes: float) -> bool:
+    """Whether the least of these bounds falls at a rate that will not reach `PROVEN_ERROR`."""
+    done = len(errors) - 1
+    errors[-1] = min(errors[-2:])
+    if done < max(6, most_passes / 8):
+        return False
+    rate = math.log(errors[done // 2] / errors[-1]) / (done - done // 2)
+    return math.log(errors[-1] / PROVEN_ERROR) > rate * (most_passes - done)
+
+
+def _proven_in_columns(
+    problem: Scaled, least: float, target: Floats, most_passes: float
+) -> Floats | None:
+    """The Hessian is at least `diag(damping)`, so the error is at most `|gradient| / damping`."""
+    damping, errors = np.where(problem.scales > 0, problem.damping, 1), []
+
+    def error(coef: Floats, gradient: Floats) -> float:
+        return math.sqrt(dot(gradient / damping, gradient) / max(dot(coef * damping, coef), 1e-300))
+
+    for coef, gradient in conjugate_gradients(problem, target):
+        errors.append(error(coef, gradient))
+        if errors[-1] <= PROVEN_ERROR:
+            break
+        if _is_too_slow(errors, most_passes):
+            return None
+    # The updated gradient drifts from the true one, by rounding.
+    if errors[-1] <= PROVEN_ERROR and least * PROVEN_ERROR >= 1e-14 * (len(errors) - 1):
+        return coef
+    return coef if error(coef, problem.gradient(coef, target)[1]) <= 2 * PROVEN_ERROR else None
+
+
+def _proven_in_rows(
+    problem: Scaled, damping: float, target: Floats, most_passes: float
+) -> Floats | None:
+    """No singular value of `A' (AA' + damping)^-1` exceeds `1 / (2 sqrt(damping))`."""
+    errors = []
+
+    def error(squares: float, residual: Floats) -> float:
+        return math.sqrt(dot(residual, residual) / max(4 * damping * squares, 1e-300))
+
+    for dual, residual, squares in dual_gradients(problem, damping, target):  # noqa: B007
+        errors.append(error(squares, residual))
+        if errors[-1] <= PROVEN_ERROR:
+            break
+        if _is_too_slow(errors, most_passes):
+            return None
+    coef = problem.transposed_times(dual)
+    residual = target - problem.times(coef) - damping * dual
+    return coef if error(dot(coef, coef), residual) <= 2 * PROVEN_ERROR else None
 
 
 def solve_iteratively(

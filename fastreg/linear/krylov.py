@@ -38,6 +38,10 @@ class Scaled:
         product: Floats = self.design.times((coef * self.scales)[None])[0]
         return product
 
+    def transposed_times(self, vector: Floats) -> Floats:
+        product: Floats = self.design.transposed_times(vector[None])[0] * self.scales
+        return product
+
     def products(
         self, coef: Floats, target: Floats, factor: float, replace: bool = False
     ) -> tuple[float, Floats]:
@@ -47,8 +51,7 @@ class Scaled:
         residuals = self.times(coef) - factor * target
         if replace:
             target[:] = residuals
-        product = self.design.transposed_times(residuals[None])[0]
-        return dot(residuals, residuals), product * self.scales
+        return dot(residuals, residuals), self.transposed_times(residuals)
 
     def gradient(self, coef: Floats, target: Floats, factor: float = 1) -> tuple[float, Floats]:
         """Half the objective for `factor * target`, and its gradient."""
@@ -72,6 +75,32 @@ def conjugate_gradients(problem: Scaled, target: Floats) -> Iterator[tuple[Float
         gradient += length * change
         before, squares = squares, dot(gradient, gradient)
         direction = squares / before * direction - gradient
+
+
+def dual_gradients(
+    problem: Scaled, damping: float, target: Floats
+) -> Iterator[tuple[Floats, Floats, float]]:
+    """The same for `(AA' + damping) a = target`: each a, its residual, and about `|A'a|²`.
+
+    The solution is A'a. This suits a wide X, since only one of its vectors is as long as a row.
+    """
+    dual, residual, direction = np.zeros(len(target)), target, target
+    image, squares, size = problem.transposed_times(target), dot(target, target), 0.0
+    while True:
+        yield dual, residual, size
+        curvature = dot(image, image) + damping * dot(direction, direction)
+        if not (curvature > 0 and squares > 0):
+            return
+        length = squares / curvature
+        dual += length * direction
+        residual = residual / length - damping * direction
+        product = problem.products(image, residual, 1, replace=True)[1]
+        residual *= -length
+        before, squares = squares, dot(residual, residual)
+        direction = squares / before * direction + residual
+        image *= squares / before
+        image -= np.multiply(product, length, out=product)
+        size = dot(dual, target - residual - damping * dual)
 
 
 class Progress(NamedTuple):
