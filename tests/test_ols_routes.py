@@ -1,5 +1,6 @@
 """Sparse, wide, very large and constrained problems."""
 
+import pickle
 from itertools import pairwise, product
 
 import numpy as np
@@ -17,6 +18,7 @@ from oracles import (
 )
 from scipy import sparse
 from scipy.optimize import nnls
+from sklearn.base import clone
 
 import fastreg as fr
 from fastreg.kernels.table import is_canonical
@@ -227,3 +229,26 @@ def test_nearly_as_many_columns_as_rows(shape):
     fit, expected = fr.ols(X, y), by_svd(X, y)
     assert_solution(fit, expected, 1e-9)
     assert_allclose(fit.stderr, expected.stderr, rtol=1e-7)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("shape", [(7, 19), (45, 23)], ids=str)
+@pytest.mark.parametrize("model", [fr.LinearRegression(), fr.Ridge(2.0)], ids=str)
+def test_a_fit_of_few_rows_goes_on_and_is_stored_without_them(shape, model, tmp_path):
+    X, y, weights = problem(2 * shape[0], shape[1])
+    first, rest = slice(shape[0]), slice(shape[0], None)
+    model = clone(model).fit(X[first], y[first], weights[first])
+    model.save(tmp_path / "model")
+    expected = least_norm(X, y, weights, alpha=getattr(model, "alpha", 0))[0]
+    pickled = pickle.dumps(model)
+    assert b"FewRows" not in pickled
+    for each in (pickle.loads(pickled), fr.load(tmp_path / "model"), model):
+        assert_close(each.partial_fit(X[rest], y[rest], weights[rest]).coef_, expected)
+
+
+def test_an_interpolation_has_inference_under_frequency_weights():
+    X, y, _ = problem(6, 9)
+    fit = fr.ols(X, y, np.full(6, 3), weight_type="frequency")
+    assert (fit.rank, fit.df_resid) == (5, 12)
+    assert_close(fit.predict(X, "confidence").upper, y)
+    assert np.isnan(fit.stderr).all()

@@ -10,7 +10,7 @@ from fastreg.data.scan import Scan
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.turns import takes_turns
-from fastreg.linear.fit import Reader
+from fastreg.linear.fit import Reader, frozen, with_fields
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.iterative import ITERATIVE_SOLVERS, solve_iteratively
 from fastreg.linear.ols_result import OLSResult
@@ -23,9 +23,9 @@ from fastreg.linear.primal import (
 )
 from fastreg.linear.problem import LARGEST_EASY_FACTOR, Problem, Route
 from fastreg.linear.sandwich import COV_TYPES, CovType, read_groups, sandwich
-from fastreg.linear.small import AT_A_BOUND, plain_ols
+from fastreg.linear.small import AT_A_BOUND, DeferredGeometry, plain_ols, rows_solution
 from fastreg.moments.coding import References, against_references
-from fastreg.moments.running import Training
+from fastreg.moments.running import FewRows, Training
 from fastreg.moments.sums import Sums
 
 Solver: TypeAlias = Literal[
@@ -34,6 +34,7 @@ Solver: TypeAlias = Literal[
 WeightType: TypeAlias = Literal["precision", "frequency"]
 
 SOLVERS = ("auto", "cholesky", "qr", "svd", "newton", *ITERATIVE_SOLVERS)
+CHOLESKY_SOLVERS = ("auto", "cholesky", "newton")
 
 
 @takes_turns(most_values=20_000)
@@ -111,7 +112,11 @@ def ols(
     positive = positive is not False and check_flag("positive", positive)
     route = choose_route(problem, solver, "positive=True" if positive else robust)
     job = problem, solver, positive, weight_type, reference
-    fit = None if route == "primal" else _fit_without_cross_products(*job, route == "dual")
+    fit = None
+    if solver in CHOLESKY_SOLVERS and not positive:
+        fit = _interpolate(problem, weight_type, reference, route == "primal")
+    if fit is None and route != "primal":
+        fit = _fit_without_cross_products(*job, route == "dual")
     fit = fit or _fit_cross_products(*job)
     if robust is None or fit.geometry is None:
         return fit
@@ -139,7 +144,7 @@ def choose_route(problem: Problem, solver: Solver, needs_factor: str | None) -> 
 
 
 def _fields(
-    problem: Problem, rows: Sums | Design, weight_type: WeightType, reference: References
+    problem: Problem, rows: Sums | Design | FewRows, weight_type: WeightType, reference: References
 ) -> dict[str, Any]:
     """Those of the result that do not depend on the solution."""
     schema, counted = problem.schema, weight_type == "frequency"
@@ -198,6 +203,29 @@ def _fit_cross_products(
 NOT_FACTORED = 'X has too many columns to factor by default; solver="cholesky" does so'
 ITERATED = 'an iterative solver does not factor X; solver="cholesky" does so'
 TOO_WIDE = "X has more columns than rows, and too many to factor"
+
+
+def _interpolate(
+    problem: Problem, weight_type: WeightType, reference: References, is_kept: bool
+) -> OLSResult | None:
+    """None unless the rows are clearly independent, and fewer than the parameters."""
+    centre = problem.fit_intercept
+    rows = problem.few_rows(problem.schema.starts[-1] + centre - 1)
+    if rows is None or not 0 < (weight := rows.weight) < np.inf:
+        return None
+    fields = _fields(problem, rows, weight_type, reference)
+    coding, fields["rank"] = fields["reader"].coding, rows.n_obs - centre
+    is_wide = fields["rank"] < coding.n_coefs
+    if not is_wide or (values := rows_solution(rows, centre, coding.features, 0)) is None:
+        return None
+    fields["coefs"], fields["intercepts"] = frozen(coding.select(values[:, 1:-1])), values[:, 0]
+    fields["residual_squares"], fields["total_squares"] = np.zeros(len(values)), values[:, -1]
+    if is_kept:
+        known = {"_rows": rows, "_features": coding.features, "weight": weight}
+        fields["geometry"] = with_fields(DeferredGeometry, known | {"has_intercept": centre})
+    else:
+        fields.update(geometry=None, no_inference=TOO_WIDE, training=None)
+    return with_fields(OLSResult, fields)
 
 
 def _fit_without_cross_products(

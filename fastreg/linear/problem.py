@@ -20,7 +20,7 @@ from fastreg.moments.accumulate import (
 from fastreg.moments.coding import Coding, all_levels
 from fastreg.moments.equations import Equations
 from fastreg.moments.moments import Moments, read_scan
-from fastreg.moments.running import MOST_KEPT_FEATURES
+from fastreg.moments.running import MOST_KEPT_FEATURES, FewRows
 from fastreg.moments.sums import Sums
 
 Route: TypeAlias = Literal["primal", "dual", "iterative"]
@@ -28,6 +28,8 @@ Route: TypeAlias = Literal["primal", "dual", "iterative"]
 # A p x p factorisation is cheap whatever n is; and is affordable.
 FEW_FEATURES = 256
 LARGEST_EASY_FACTOR = 4096
+# Of an X that is copied whole, if it is dense and if it is not.
+FEW_CELLS, FEW_SPARSE_CELLS = 1 << 18, 1 << 16
 
 
 class Problem:
@@ -103,6 +105,16 @@ class Problem:
             return "iterative"
         return "dual" if n < p else "primal"
 
+    def few_rows(self, most_rows: float) -> FewRows | None:
+        """A copy of the rows, if they are so few that it costs less than their sums."""
+        if not isinstance(self.data, Source):
+            return None
+        table = self.data.table
+        most_cells = FEW_SPARSE_CELLS if table.n_sparse else FEW_CELLS
+        if 0 < table.n_rows <= min(most_rows, most_cells / (table.n_features + table.n_targets)):
+            return FewRows(self.data)
+        return None
+
     def rough_summary(self) -> tuple[Summary, bool]:
         """For a penalised system that the caller will judge; also whether it is `summary()`."""
         source = self.data
@@ -125,7 +137,7 @@ class Problem:
         """The coding that suits a penalty."""
         return self.reader(rows).coding
 
-    def reader(self, rows: Sums | Design) -> Reader:
+    def reader(self, rows: Sums | Design | FewRows) -> Reader:
         """With the coding of `all_levels`."""
         if not self.schema.categories:
             return numeric_reader(self.schema, self.drops_missing, self.unknown)

@@ -1,6 +1,6 @@
 """Ridge regression: `|y - intercept - X @ coef|² + alpha |coef|²`, rows weighted."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from fastreg.data.options import check_choice, check_flag
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.turns import takes_turns
-from fastreg.linear.fit import LinearFit, frozen, with_fields
+from fastreg.linear.fit import LinearFit, Reader, frozen, with_fields
 from fastreg.linear.grams import feature_gram
 from fastreg.linear.iterative import MOST_PASSES, passes_to_try, solve_if_easy, solve_iteratively
-from fastreg.linear.ols import SOLVERS, Solver, choose_route
+from fastreg.linear.ols import CHOLESKY_SOLVERS, SOLVERS, Solver, choose_route
 from fastreg.linear.primal import (
     positive_supports,
     solve,
@@ -24,14 +24,20 @@ from fastreg.linear.primal import (
 )
 from fastreg.linear.problem import Problem, Route
 from fastreg.linear.scaling import design_deviations, deviations
-from fastreg.linear.small import plain_solution
+from fastreg.linear.small import plain_solution, rows_solution
 from fastreg.linear.spectrum import Spectrum
 from fastreg.moments.accumulate import Summary
 from fastreg.moments.equations import Equations
-from fastreg.moments.running import MOST_KEPT_FEATURES, Training
+from fastreg.moments.running import MOST_KEPT_FEATURES, FewRows, Training
+from fastreg.moments.sums import Sums
 
 # From here on, the inverse that refines a solution costs more than the Python that it saves.
 FEWEST_FEATURES_WITHOUT_INVERSE = 80
+# Within these bounds, a copy of the rows costs less than sums that are fit to keep.
+FEWEST_FEATURES_COPIED, MOST_ROWS_A_FEATURE = 20, 8
+
+# The rows, their reader, the coefficients and the intercepts.
+_Solved: TypeAlias = tuple[Sums | Design | FewRows, Reader, Floats, Floats]
 
 
 def check_alphas(argument: str, values: Any) -> Floats:
@@ -80,6 +86,43 @@ def ridge(
         raise ValueError(f"alpha has {len(alphas)} values, but y has {n_targets} column(s)")
     route = choose_route(problem, solver, "positive=True" if positive else None)
 
+    is_plain = solver in CHOLESKY_SOLVERS and not positive and len(alphas) == 1
+    found = _from_few_rows(problem, alphas[0], standardize) if is_plain else None
+    rows, reader, coefs, intercepts = found or _by_route(
+        problem, route, alphas, standardize, solver, positive
+    )
+    is_kept = route == "primal" or not found
+    fields = {
+        "coefs": frozen(coefs),
+        "intercepts": frozen(intercepts),
+        "reader": reader,
+        "n_obs": rows.n_obs,
+        "n_dropped": rows.n_dropped,
+        "training": Training.kept(problem.schema, rows, problem.weighted) if is_kept else None,
+    }
+    return with_fields(LinearFit, fields)
+
+
+def _from_few_rows(problem: Problem, alpha: float, standardize: bool) -> _Solved | None:
+    p = problem.schema.starts[-1]
+    rows = problem.few_rows(p if p < FEWEST_FEATURES_COPIED else MOST_ROWS_A_FEATURE * p)
+    if (
+        rows is None
+        or (values := rows_solution(rows, problem.fit_intercept, None, alpha, standardize)) is None
+    ):
+        return None
+    reader = problem.reader(rows)
+    return rows, reader, reader.coding.select(values[:, 1:-1]), values[:, 0]
+
+
+def _by_route(
+    problem: Problem,
+    route: Route,
+    alphas: list[float],
+    standardize: bool,
+    solver: Solver,
+    positive: bool,
+) -> _Solved:
     method: _Primal | _FromRows
     if solver == "auto" and not positive and (passes := _passes_to_try(problem, route)):
         method = _FromRows(problem, standardize, solver, route, passes)
@@ -93,16 +136,7 @@ def ridge(
         for other in set(alphas) - {alphas[0]}:
             chosen = np.equal(alphas, other)
             coefs[chosen], intercepts[chosen] = (values[chosen] for values in method.fit(other))
-    rows = method.rows
-    fields = {
-        "coefs": frozen(coefs),
-        "intercepts": frozen(intercepts),
-        "reader": method.reader,
-        "n_obs": rows.n_obs,
-        "n_dropped": rows.n_dropped,
-        "training": Training.kept(problem.schema, rows, problem.weighted),
-    }
-    return with_fields(LinearFit, fields)
+    return method.rows, method.reader, coefs, intercepts
 
 
 def _passes_to_try(problem: Problem, route: Route) -> float:

@@ -1,4 +1,4 @@
-"""Fits of full rank from well-conditioned sums, in one call of a kernel.
+"""Fits of full rank from well-conditioned sums or a few rows, in one call of a kernel.
 
 They decline whatever is unusual, so that `primal` handles it.
 """
@@ -8,12 +8,15 @@ from typing import Any
 from fastreg.data.lazy import cached_property
 from fastreg.data.source import plain_schema, plain_source
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.linear.few_rows import solve_rows
 from fastreg.kernels.linear.plain_fit import fit_plainly
 from fastreg.linear.fit import Frozen, Reader, numeric_reader, with_fields
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.ols_result import OLSResult
+from fastreg.linear.primal import LARGEST_CONDITION
 from fastreg.moments.accumulate import few_sums
 from fastreg.moments.equations import Equations, Factor, largest_inflation
+from fastreg.moments.running import FewRows
 from fastreg.moments.sums import Sums
 
 # Beyond this, one call could keep Ctrl-C waiting.
@@ -28,10 +31,14 @@ AT_A_BOUND = (
 
 
 class DeferredGeometry(Geometry):
-    """Has the whitener, and rebuilds the equations from the sums if inference needs more."""
+    """Has the whitener or the rows, and builds the equations if inference needs more."""
 
-    _sums: Sums
+    _rows: FewRows
     _features: Integers | None
+
+    @cached_property
+    def _sums(self) -> Sums:
+        return self._rows.sums
 
     @cached_property
     def equations(self) -> Equations:
@@ -40,10 +47,6 @@ class DeferredGeometry(Geometry):
     @cached_property
     def factor(self) -> Factor:
         return self.equations.factor
-
-    @cached_property
-    def noise(self) -> Floats:
-        return self.centres[3]
 
 
 def plain_reader(n_columns: int, n_targets: int | None = None) -> Reader:
@@ -67,6 +70,14 @@ def plain_solution(
     return fit_plainly(products, sums.shift, centre, features, alpha, df, limit, positive)
 
 
+def rows_solution(
+    rows: FewRows, centre: bool, features: Integers | None, alpha: float, standardize: bool = False
+) -> Floats | None:
+    """What `solve_rows` returns."""
+    job = centre, features, alpha, standardize, LARGEST_CONDITION
+    return solve_rows(rows.block, rows.shift, rows.n_features, *job)
+
+
 def plain_ols(sums: Sums, positive: bool, fields: dict[str, Any]) -> OLSResult | None:
     """`fields` are those of the result that do not depend on the solution; it keeps them."""
     features, centre = fields["reader"].coding.features, fields["has_intercept"]
@@ -83,6 +94,7 @@ def plain_ols(sums: Sums, positive: bool, fields: dict[str, Any]) -> OLSResult |
         "_sums": sums,
         "_features": features,
         "centres": vectors,
+        "noise": vectors[3],
         "whitener": whitener,
         "aliases": whitener[:0],
         "weight": sums.products.item(0),

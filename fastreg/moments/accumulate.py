@@ -283,10 +283,13 @@ def summarise_by_qr(source: Source) -> Summary:
     check_width(table.n_features)
     shift = sample_shift(table, False)
     factor, n_obs, n_dropped, log_weights = triangular_factor(table, shift)
-    lead = 1 + table.n_features
-    compressed = Table(len(factor), [factor[:, :lead]], [factor[:, lead:]])
-    accumulator = Accumulator(compressed, np.zeros(len(shift) + 1), True)
-    accumulator.add(0, len(factor))
-    # The factor brings its own constant column.
-    products = np.ascontiguousarray(accumulator.finish()[0][:, 1:, 1:])
+    products = weighted_products(factor, table.n_features)
     return Summary(_checked(source, Sums(shift, products, n_obs, n_dropped, log_weights)))
+
+
+def weighted_products(rows: Floats, n_features: int) -> Floats:
+    """In double-double, of rows that bring their own constant column."""
+    table = Table(len(rows), [rows[:, : 1 + n_features]], [rows[:, 1 + n_features :]])
+    accumulator = Accumulator(table, np.zeros(rows.shape[1] + 1), True)
+    accumulator.add(0, len(rows))
+    return np.ascontiguousarray(accumulator.finish()[0][:, 1:, 1:])

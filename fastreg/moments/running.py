@@ -1,20 +1,25 @@
 """Sums that grow batch by batch, for `partial_fit`."""
 
+from collections.abc import Iterator
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastreg.data.faults import check_weights
 from fastreg.data.inputs import ColumnCountError, whole
+from fastreg.data.lazy import cached_property
 from fastreg.data.passes import multiply
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Source, plain_source, training_source
+from fastreg.kernels.arrays import Floats
 from fastreg.kernels.linear.batches import Waiting
+from fastreg.kernels.packer import read_block, sample_shift
+from fastreg.kernels.products import row_roots
 from fastreg.kernels.sums import discount
 from fastreg.kernels.table import Table
-from fastreg.moments.accumulate import summarise
+from fastreg.moments.accumulate import summarise, weighted_products
 from fastreg.moments.moments import Moments
 from fastreg.moments.sums import Sums, merge_sums
 
@@ -25,22 +30,56 @@ FORGOTTEN = 1e-40
 WIDEST_FADE = 1e-10
 
 
-class Training(NamedTuple):
+class Training:
     """What a fit keeps of its rows, so that more can be added."""
 
-    schema: Schema
-    sums: Sums
-    weighted: bool
+    def __init__(self, schema: Schema, sums: Sums, weighted: bool) -> None:
+        self.schema, self.sums, self.weighted = schema, sums, weighted
 
-    @classmethod
-    def kept(cls, schema: Schema, sums: object, weighted: bool) -> "Training | None":
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.schema, self.sums, self.weighted))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Training, (*self,)
+
+    @staticmethod
+    def kept(schema: Schema, sums: object, weighted: bool) -> "Training | None":
         """None unless the fit's route formed sums, and they are small."""
         if isinstance(sums, Sums) and sums.products.shape[2] - 2 <= MOST_KEPT_FEATURES:
-            return cls(schema, sums, weighted)
-        return None
+            return Training(schema, sums, weighted)
+        return sums if isinstance(sums, FewRows) else None
 
     def moments(self, drops_missing: bool = False) -> Moments:
         return Moments.of_sums(self.schema, [self.sums], self.weighted, drops_missing)
+
+
+class FewRows(Training):
+    """A weighted copy of the rows, not yet checked. Pickles and files hold its sums instead."""
+
+    def __init__(self, source: Source) -> None:
+        table = source.table
+        self.schema, self.weighted, self.n_features = (
+            source.schema,
+            table.weighted,
+            table.n_features,
+        )
+        self.shift = sample_shift(table, True)
+        self.block = read_block(table, 0, table.n_rows, self.shift, None, True)
+        _, self.n_obs, self.n_dropped, self.log_weights = row_roots(table)
+
+    @property
+    def weight(self) -> float:
+        return float(np.einsum("n,n", self.block[:, 0], self.block[:, 0]))
+
+    @property
+    def means(self) -> Floats:
+        totals: Floats = np.einsum("n,nj->j", self.block[:, 0], self.block[:, 1:])
+        return self.shift[1:] + totals / self.weight
+
+    @cached_property
+    def sums(self) -> Sums:  # type: ignore[override]
+        products = weighted_products(self.block, self.n_features)
+        return Sums(self.shift, products, self.n_obs, self.n_dropped, self.log_weights)
 
 
 class Running:
@@ -121,7 +160,10 @@ class Running:
             sums = summarise(source).sums
         else:
             sums, share = _fading_sums(source, forgetting)
-            earlier = earlier and earlier._replace(sums=_discounted(earlier.sums, share))
+            if earlier:
+                earlier = Training(
+                    earlier.schema, _discounted(earlier.sums, share), earlier.weighted
+                )
         self._merge(earlier, Training(source.schema, sums, source.table.weighted))
 
     def _merge(self, earlier: Training | None, batch: Training) -> None:

@@ -60,7 +60,7 @@ _CLASSES = {
 }
 MODULES = {name: f"fastreg.{path}" for path, names in _CLASSES.items() for name in names.split()}
 # These differ from the class that they are saved as only in when they compute.
-STAND_INS = {"DeferredGeometry": "Geometry", "OrdinaryGeometry": "Geometry"}
+STAND_INS = {"DeferredGeometry": "Geometry", "OrdinaryGeometry": "Geometry", "FewRows": "Training"}
 
 
 def name_of(kind: type) -> str | None:

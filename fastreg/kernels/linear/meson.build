@@ -1,1 +1,4 @@
-modules = ['plain_fit', 'second_pass', 'in_place', 'row_gram', 'definite', 'tridiagonal', 'batches']
+modules = [
+  'plain_fit', 'few_rows', 'second_pass', 'in_place', 'row_gram', 'definite', 'tridiagonal',
+  'batches',
+]
