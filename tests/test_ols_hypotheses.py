@@ -108,3 +108,17 @@ def test_bad_hypotheses():
             call()
     with pytest.raises(TypeError, match="other must be"):
         fit.compare(fr.ridge(X, y))
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_groups", [2, 15])
+def test_effects_of_the_clusters_themselves_have_no_clustered_variance(n_groups, fit_intercept):
+    # Each cluster's residuals sum to zero, so its score is only rounding.
+    X, y, _ = problem(120, 1)
+    groups = np.arange(120) % n_groups
+    dummies = np.eye(n_groups)[groups, int(fit_intercept) :]
+    options = {"fit_intercept": fit_intercept, "cov_type": "cluster", "groups": groups}
+    fit = fr.ols(dummies, y, **options)
+    assert np.isnan(np.r_[fit.stderr, fit.pvalues, fit.cov().ravel(), fit.fvalue]).all()
+    assert np.isnan(fit.f_test([0]).pvalue)
+    assert np.isfinite(fr.ols(np.c_[X, dummies], y, **options).stderr[0])

@@ -7,7 +7,7 @@ import numpy as np
 from fastreg.data.decompositions import singular_values
 from fastreg.data.lazy import cached_property
 from fastreg.kernels.arrays import Flags, Floats
-from fastreg.kernels.linear.second_pass import orthonormal_basis
+from fastreg.kernels.linear.positions import orthonormal_basis
 from fastreg.moments.equations import Equations, Factor, row_norms
 
 # A combination is identified if it is orthogonal to each alias to this share of the terms summed.

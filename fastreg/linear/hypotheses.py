@@ -123,11 +123,11 @@ def wald(fit: "OLSResult", contrasts: Floats, values: Floats, identified: bool =
         gains = row_norms(departures) ** 2
         if fit.robust is None:
             return f_test(fit, gains, len(sizes))
-        if fit.df_resid > 0 and not fit.robust.depends_on_undefined(directions).any():
-            for target, meat in enumerate(fit.robust.meat):
-                variances, axes = eigh(directions @ meat @ directions.T)
-                if variances[0] > 1e-13 * variances[-1]:
-                    statistics[target] = np.mean((departures[target] @ axes) ** 2 / variances)
+        for target, meat in enumerate(fit.robust.meat if fit.df_resid > 0 else ()):
+            variances, axes = eigh(directions @ meat @ directions.T)
+            errors = fit.robust.errors(axes.T @ directions, fit, slice(target, target + 1))
+            if variances[0] > 1e-13 * variances[-1]:
+                statistics[target] = np.mean((departures[target] @ axes / errors[0]) ** 2)
     return f_test(fit, gains, len(sizes), np.where(fit.total_squares > 0, statistics, np.nan))
 
 

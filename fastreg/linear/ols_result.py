@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 
 from fastreg.data.arrays import as_numbers
-from fastreg.data.decompositions import dense_step, product
+from fastreg.data.decompositions import product
 from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice
 from fastreg.data.scan import as_scan, is_streamed
@@ -177,18 +177,10 @@ class OLSResult(LinearFit):
         if self.robust is None:
             return frozen(self.sigmas[:, None] * self.geometry.unit_errors)
         basis = self.geometry.basis
-        variances = np.vecdot(dense_step(len(basis), np.matmul, basis, self.robust.meat), basis)
-        errors = np.sqrt(np.abs(variances))
-        if len(self.robust.undefined) or basis.shape[1] < len(basis):  # some have no variance
-            errors[:, self._lacks_variance] = np.nan
+        errors = self.robust.errors(basis, self)
+        if basis.shape[1] < len(basis):
+            errors[:, self.geometry.unidentified] = np.nan
         return frozen(errors)
-
-    @property
-    def _lacks_variance(self) -> Flags:
-        geometry, robust = self.required_geometry(), self.robust
-        if robust is None or not len(robust.undefined):
-            return geometry.unidentified
-        return geometry.unidentified | robust.depends_on_undefined(geometry.basis)
 
     @cached_property
     def parameter_tvalues(self) -> Floats:
@@ -214,12 +206,12 @@ class OLSResult(LinearFit):
 
     @cached_property
     def _covariances(self) -> Floats:
-        basis, unknown = self.required_geometry().basis, self._lacks_variance | (self.df_resid <= 0)
+        basis, unknown = self.required_geometry().basis, np.isnan(self.parameter_errors)
         if self.robust is None:
             covariances = self.sigmas[:, None, None] ** 2 * product(basis, basis.T)
         else:
             covariances = np.array([product(product(basis, m), basis.T) for m in self.robust.meat])
-        covariances[:, unknown] = covariances[:, :, unknown] = np.nan
+        covariances[unknown[:, None] | unknown[:, :, None]] = np.nan
         return frozen(covariances)
 
     # The same, as users ask for it.

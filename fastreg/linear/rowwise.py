@@ -9,7 +9,8 @@ from fastreg.data.faults import check_values
 from fastreg.data.passes import map_rows, reading_work
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.linear.second_pass import RowPass, lay_out
+from fastreg.kernels.linear.positions import lay_out
+from fastreg.kernels.linear.second_pass import RowPass
 
 if TYPE_CHECKING:
     from fastreg.linear.ols_result import OLSResult

@@ -14,7 +14,8 @@ from fastreg.data.inputs import find_column
 from fastreg.data.scan import Scan
 from fastreg.data.schema import Level
 from fastreg.data.source import Source
-from fastreg.kernels.arrays import Flags, Floats, Integers
+from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.linear.positions import robust_errors
 from fastreg.kernels.linear.second_pass import DEPENDENT_SHARE, ClusterTotals, Meat
 from fastreg.linear.rowwise import RowMap
 from fastreg.moments.equations import row_norms
@@ -38,11 +39,15 @@ class Sandwich:
     undefined: Floats
     n_clusters: int | None = None
 
-    def depends_on_undefined(self, loadings: Floats) -> Flags:
-        if not len(self.undefined):
-            return np.zeros(len(loadings), bool)
-        along = row_norms(product(loadings, self.undefined.T))
-        return along > DEPENDENT_SHARE * row_norms(loadings)
+    def errors(self, loadings: Floats, fit: "OLSResult", targets: slice = slice(None)) -> Floats:
+        """Of each target's combinations; NaN for one whose variance the rows cannot tell."""
+        meat, squares = self.meat[targets], fit.residual_squares[targets]
+        products = dense_step(len(loadings), np.matmul, loadings, meat)
+        errors = robust_errors(loadings, meat, products, squares, fit.df_resid)
+        if len(self.undefined):
+            along = row_norms(product(loadings, self.undefined.T))
+            errors[:, along > DEPENDENT_SHARE * row_norms(loadings)] = np.nan
+        return errors
 
 
 def _are_dense_codes(labels: Integers) -> bool:

@@ -1,4 +1,4 @@
 modules = [
-  'plain_fit', 'few_rows', 'second_pass', 'in_place', 'row_gram', 'definite', 'tridiagonal',
-  'batches',
+  'plain_fit', 'few_rows', 'positions', 'second_pass', 'in_place', 'row_gram', 'definite',
+  'tridiagonal', 'batches',
 ]

@@ -3,19 +3,6 @@ from fastreg.kernels.table import Table
 
 DEPENDENT_SHARE: float
 
-def orthonormal_basis(
-    whitener: Floats, origins: Floats, weight: float, has_intercept: bool
-) -> Floats: ...
-def lay_out(
-    whitener: Floats,
-    origins: Floats,
-    weight: float,
-    has_intercept: bool,
-    coefs: Floats,
-    null: Floats | None,
-    unshifted: Floats | None,
-) -> tuple[Floats, Floats]: ...
-
 class RowPass:
     finite: bool
     n_used: int
