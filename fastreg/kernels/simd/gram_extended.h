@@ -32,15 +32,15 @@ INLINE void add_pairs(pair *high, pair *low, pair value, pair error)
 
 INLINE void extended_tile(const double *left, const double *right, ptrdiff_t ld, ptrdiff_t n_rows,
                           const double *left_bounds, const double *right_bounds,
-                          double *high, double *low, ptrdiff_t ld_out)
+                          double *high, double *low, ptrdiff_t ld_out, int height, int breadth)
 {
     vec sum[EXTENDED_J][EXTENDED_I], error[EXTENDED_J][EXTENDED_I] = {{{0}}};
-    UNROLLED for (int j = 0; j < EXTENDED_J; j++)
-        UNROLLED for (int i = 0; i < EXTENDED_I; i++) sum[j][i] = splat(left_bounds[j] * right_bounds[i]);
+    UNROLLED for (int j = 0; j < height; j++)
+        UNROLLED for (int i = 0; i < breadth; i++) sum[j][i] = splat(left_bounds[j] * right_bounds[i]);
     _Pragma("GCC unroll 2") for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES)
-        UNROLLED for (int j = 0; j < EXTENDED_J; j++) {
+        UNROLLED for (int j = 0; j < height; j++) {
             vec a = load(left + j * ld + r);
-            UNROLLED for (int i = 0; i < EXTENDED_I; i++) {
+            UNROLLED for (int i = 0; i < breadth; i++) {
                 vec b = load(right + i * ld + r);
                 IN_REGISTER(b);
                 vec next = multiply_add(a, b, sum[j][i]);
@@ -48,9 +48,9 @@ INLINE void extended_tile(const double *left, const double *right, ptrdiff_t ld,
                 sum[j][i] = next;
             }
         }
-    UNROLLED for (int j = 0; j < EXTENDED_J; j++) {
-        UNROLLED for (int i = 0; i < EXTENDED_I; i++) sum[j][i] -= left_bounds[j] * right_bounds[i];
-        UNROLLED for (int i = 0; i < EXTENDED_I; i += 2) {
+    UNROLLED for (int j = 0; j < height; j++) {
+        UNROLLED for (int i = 0; i < breadth; i++) sum[j][i] -= left_bounds[j] * right_bounds[i];
+        UNROLLED for (int i = 0; i < breadth; i += 2) {
             /* Exact: the lanes are small multiples of one unit in the anchor's last place. */
             pair sums = lane_sums(sum[j][i], sum[j][i + 1]);
             add_pairs((pair *)(high + j * ld_out + i), (pair *)(low + j * ld_out + i), sums,
@@ -75,14 +75,18 @@ static void gram_extended(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, p
         for (ptrdiff_t i = 0; i < smaller(last, lead); i += EXTENDED_I)
             for (ptrdiff_t j = i > first ? i : first; j < last; j += EXTENDED_J) {
                 fetch(upcoming, share);
-                extended_tile(block + j * ld, block + i * ld, ld, n_rows, bounds + j, bounds + i,
-                              high + j * ld_sums + i, low + j * ld_sums + i, ld_sums);
+#define TILE(breadth) \
+    extended_tile(block + j * ld, block + i * ld, ld, n_rows, bounds + j, bounds + i, \
+                  high + j * ld_sums + i, low + j * ld_sums + i, ld_sums, EXTENDED_J, breadth)
+                if (smaller(lead, j + EXTENDED_J) - i > 2) TILE(EXTENDED_I);
+                else TILE(2);
+#undef TILE
             }
     }
     for (ptrdiff_t j = lead; j < width; j++) {
-        double tile_high[EXTENDED_J * EXTENDED_I] = {0}, tile_low[EXTENDED_J * EXTENDED_I] = {0};
+        double tile_high[2] = {0}, tile_low[2] = {0};
         extended_tile(block + j * ld, block + j * ld, ld, n_rows, bounds + j, bounds + j,
-                      tile_high, tile_low, EXTENDED_I);
+                      tile_high, tile_low, 0, 1, 2);
         dd_accumulate(squares_high + j, squares_low + j, dd_of(tile_high[0], tile_low[0]));
     }
 }
