@@ -88,7 +88,7 @@ class Running:
     def __init__(self, training: Training | None = None) -> None:
         self._training = training
         self._waiting: Waiting | None = None
-        self._waiting_options = (False, 1.0)  # weighted, forgetting
+        self._waiting_forgetting = 1.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Keeps waiting rows out of pickles.
@@ -98,11 +98,11 @@ class Running:
     def training(self) -> Training | None:
         """Of every row so far; None if there has been none."""
         if self._waiting and self._waiting.n_rows and self._training:
-            schema, rows = self._training.schema, self._waiting.rows
-            weighted, forgetting = self._waiting_options
-            X, y = rows[:, 1 : 1 + schema.n_inputs], rows[:, 1 + schema.n_inputs :]
-            weights = rows[:, 0] if weighted else None
-            self._add_source(Source(schema, len(rows), [X], [y], weights), forgetting)
+            X, y, weights = self._waiting.rows
+            rows = Source(
+                self._training.schema, len(X), [X], [y], weights[:, 0] if weights.size else None
+            )
+            self._add_source(rows, self._waiting_forgetting)
             self._waiting = None
         return self._training
 
@@ -146,12 +146,10 @@ class Running:
 
     def _hold(self, table: Table, forgetting: float) -> bool:
         """Buffer the rows, unless they are many or need the checks of a pass."""
-        waiting, options = self._waiting, (table.weighted, forgetting)
-        if waiting and options == self._waiting_options and waiting.add(table):
+        if self._waiting and forgetting == self._waiting_forgetting and self._waiting.add(table):
             return True
         self._training = self.training
-        self._waiting = Waiting(1 + table.n_features + table.n_targets)
-        self._waiting_options = options
+        self._waiting, self._waiting_forgetting = Waiting(table), forgetting
         return self._waiting.add(table)
 
     def _add_source(self, source: Source, forgetting: float) -> None:

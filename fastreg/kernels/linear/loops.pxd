@@ -17,6 +17,6 @@ cdef extern from "linear.h" nogil:
                           double*) nogil
         void scale_rows(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double*,
                         const double*, double*) nogil
-        bint is_moderate(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t) nogil
+        bint is_moderate(const double*, Py_ssize_t) nogil
 
     const fr_linear_loops* fr_linear_loops_for(int lanes)

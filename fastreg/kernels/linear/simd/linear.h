@@ -32,7 +32,7 @@ typedef struct {
                        const double *offsets, const double *factors, double *to);
 
     /* Whether each value is zero or of a size that no pass would refuse. Reads whole vectors. */
-    int (*is_moderate)(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width);
+    int (*is_moderate)(const double *values, ptrdiff_t n);
 } fr_linear_loops;
 
 FR_DECLARE_LOOPS(fr_linear_loops)

@@ -28,14 +28,13 @@ static void scale_rows(const double *from, ptrdiff_t ld, ptrdiff_t n_rows, ptrdi
         }
 }
 
-static int is_moderate(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width)
+static int is_moderate(const double *values, ptrdiff_t n)
 {
     ivec all = ~(ivec){0};
-    for (ptrdiff_t j = 0; j < width; j++)
-        for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) {
-            vec size = (vec)((ivec)load(block + j * ld + r) & INT64_MAX);
-            all &= (size < 1e50) & ((size > 1e-50) | (size == 0));
-        }
+    for (ptrdiff_t i = 0; i < n; i += FR_LANES) {
+        vec size = (vec)((ivec)load(values + i) & INT64_MAX);
+        all &= (size < 1e50) & ((size > 1e-50) | (size == 0));
+    }
     UNROLLED for (int lane = 1; lane < FR_LANES; lane++) all[0] &= all[lane];
     return all[0] != 0;
 }
