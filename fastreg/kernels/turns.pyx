@@ -33,10 +33,10 @@ cdef PyThread_type_lock pillow = PyThread_allocate_lock()
 PyThread_acquire_lock(pillow, 0)
 
 
-def takes_turns(double most_values):
+def takes_turns(double most_values, double most_rows=1e300):
     """Decorates a function whose first argument is X.
 
-    Beyond `most_values` in X, it must do enough work without the GIL for threads to gain.
+    Beyond `most_values` or `most_rows` in X, it works enough without the GIL for threads to gain.
     """
 
     def decorate(fit):
@@ -44,7 +44,7 @@ def takes_turns(double most_values):
         def in_turn(*arguments, **options):
             global holder, n_turns
             cdef size_t me = <size_t>PyThread_get_thread_ident()
-            if holder == me or not arguments or not is_small(arguments[0], most_values):
+            if holder == me or not (arguments and is_small(arguments[0], most_values, most_rows)):
                 return fit(*arguments, **options)
             wait()
             holder, n_turns = me, n_turns + 1
@@ -59,7 +59,7 @@ def takes_turns(double most_values):
     return decorate
 
 
-cdef bint is_small(X, double most_values) except -1:
+cdef bint is_small(X, double most_values, double most_rows) except -1:
     shape = getattr(X, "shape", None)
     if type(shape) is not tuple:
         return False
@@ -68,7 +68,7 @@ cdef bint is_small(X, double most_values) except -1:
         if type(length) is not int:
             return False
         count *= <double>length
-    return count <= most_values
+    return count <= most_values and not (shape and shape[0] > most_rows)
 
 
 cdef void wait() noexcept:
