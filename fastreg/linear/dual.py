@@ -103,6 +103,7 @@ class Dual:
         """The same from a QR of X', without the eigenvalues that are rounding error."""
         is_light = ~self._is_heavy
         triangle = self._triangle(len(self.used), lambda own, band: band * is_light[own])
+        triangle -= np.outer(np.einsum("ij,j->i", triangle, self.constant), self.constant)
         if is_light.all():
             _, values, rows = svd(triangle)
             vectors, top = rows.T, values[0]
