@@ -29,7 +29,7 @@ cdef enum:
 
 cdef Py_ssize_t block_rows(Py_ssize_t width, bint extended) noexcept:
     # Narrow tables are bound by memory and want L1; wide ones spread each tile's fixed cost.
-    if width > 200 or extended:
+    if width > 800 or extended:
         return 512 if extended else 384
     return 256 if width > 64 or width <= 4 else 128 if width > 16 or width <= 8 else 64
 
