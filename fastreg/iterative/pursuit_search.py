@@ -13,6 +13,7 @@ from fastreg.moments.equations import row_norms
 CANDIDATES, MOST_ROUNDS = 64, 8
 # The gain in twice the log-likelihood that is not worth another round.
 SMALL_ROUND = 0.5
+TRIAL_SLACK = 25  # for starts, which are only to be ranked
 # For each weight of a direction: rows, and rows times the ratio of explained to residual squares.
 FEW_ROWS, FAINT_SIGNAL = 30, 50
 
@@ -45,11 +46,10 @@ class Rows:
         return sum_rows(self.n_obs, size * (size / 2 + 20), term, fewest_rows=1024)
 
 
-def refine(
-    rows: Rows, directions: Floats, n_knots: int, rounds: int = MOST_ROUNDS
-) -> RidgeFunctions:
+def refine(rows: Rows, directions: Floats, n_knots: int, roughly: bool = False) -> RidgeFunctions:
     """Choose the smoothness and turn the directions, by turns."""
-    terms = RidgeFunctions(rows, directions, n_knots)
+    rounds, slack = (1, TRIAL_SLACK) if roughly else (MOST_ROUNDS, 1)
+    terms = RidgeFunctions(rows, directions, n_knots, slack)
     terms.smooth()
     for _ in range(rounds if directions.shape[1] > 1 and rows.squares else 0):
         if gain := terms.turn():
@@ -74,7 +74,7 @@ def search(
     for count in range(1, 1 + n_terms):
         left = Rows.held(residual, sample.roots)
         starts = _starts(residual, sample.roots**2, n_starts if rank > 1 else 1, random)
-        tried = [refine(left, start[None], n_knots, 1) for start in starts]
+        tried = [refine(left, start[None], n_knots, roughly=True) for start in starts]
         new = min(tried, key=lambda each: each.rss / max(n - each.edf, 1e-3) ** 2).directions
         terms = refine(sample, new if best is None else np.vstack([best.directions, new]), n_knots)
         unexplained = terms.rss / sample.squares if sample.squares else 0

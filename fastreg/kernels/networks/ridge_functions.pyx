@@ -60,12 +60,13 @@ def stepwise_gains(const double[:, ::1] projections, const double[::1] y,
 cdef class RidgeFunctions:
     """`rows` has `projections(directions)`, `total(kernel, size)` and the counts of its rows.
 
-    `state` holds each term's spline coefficients, and then each term's direction.
+    `state` holds each term's spline coefficients, and then each term's direction. `slack`
+    multiplies the changes that are too small to go on for.
     """
 
     cdef object rows, sums
     cdef Py_ssize_t n_terms, rank, n_knots, width, n_curve, size
-    cdef double n_obs, weight, squares
+    cdef double n_obs, weight, squares, slack
     cdef double[::1] state, before, step, penalties
     cdef double[:, ::1] knots
     # For each term and piece: an origin, a scale, and the coefficients [power][function].
@@ -74,11 +75,11 @@ cdef class RidgeFunctions:
     cdef double[::1] system
     cdef readonly double rss, edf
 
-    def __init__(self, rows, const double[:, ::1] directions, Py_ssize_t n_knots):
+    def __init__(self, rows, const double[:, ::1] directions, Py_ssize_t n_knots, double slack):
         self.n_terms, self.rank = directions.shape[0], directions.shape[1]
         if n_knots < 2 or not self.n_terms * self.rank:
             raise ValueError("there must be knots and directions")
-        self.rows, self.n_knots, self.width = rows, n_knots, n_knots + 2
+        self.rows, self.n_knots, self.width, self.slack = rows, n_knots, n_knots + 2, slack
         self.n_obs, self.weight, self.squares = rows.n_obs, rows.weight, rows.squares
         self.n_curve = self.n_terms * self.width
         self.size = self.n_curve + self.n_terms * self.rank
@@ -304,7 +305,7 @@ cdef class RidgeFunctions:
                 change, freedoms[term] = max(change, fabs(trace - freedoms[term])), trace
                 self.edf += trace
                 self.rss = max(self.rss - self.penalties[term] * self.bending(term), 0)
-            if change < SMALL_FREEDOM or update == MOST_UPDATES:
+            if change < self.slack * SMALL_FREEDOM or update == MOST_UPDATES:
                 break
             wanted = (self.rss + FLOOR * self.squares) / max(self.n_obs - self.edf, 0.5)
             for term in range(self.n_terms):
@@ -326,13 +327,13 @@ cdef class RidgeFunctions:
         """
         cdef Py_ssize_t size = self.size, term, a
         cdef double first = self.penalised_squares(self.linearise(size)), value = first
-        cdef double damping = 1e-3, lower, length
+        cdef double damping = 1e-3, small = self.slack * SMALL_GAIN / self.n_obs, lower, length
         cdef double* direction
         sums = self.sums
         for _ in range(MOST_STEPS):
             lower = INFINITY
             if self.solve(first_cell(sums), size, damping):
-                if self.n_obs * simd.dot(&self.step[0], &self.before[0], size) < SMALL_GAIN * value:
+                if simd.dot(&self.step[0], &self.before[0], size) < small * value:
                     break
                 for a in range(size):
                     self.before[a] = self.state[a]
@@ -347,7 +348,7 @@ cdef class RidgeFunctions:
                     memcpy(&self.state[0], &self.before[0], size * sizeof(double))
             if lower < value:
                 length, value, sums, damping = log(value / lower), lower, self.sums, damping / 5
-                if self.n_obs * length < SMALL_GAIN:
+                if length < small:
                     break
             else:
                 damping = 10 * max(damping, 1e-4)
