@@ -130,6 +130,23 @@ def test_columns_by_name_in_any_frame(wrap):
         assert_allclose(found.fold_errors, expected.fold_errors)
 
 
+@pytest.mark.parametrize("names", [["u"], ("v", "u")], ids=str)
+@pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline], ids=["alone", "pipeline"])
+def test_a_list_of_targets_leaves_the_features(wrap, names):
+    frame, y, _ = frame_with_rare_levels()
+    X, Y = frame.drop(columns=["kind", *names]).assign(x=y), frame[list(names)]
+    found = fr.cross_validate(wrap(fr.Ridge()), X.join(Y), names, cv=KFold(3))
+    assert_matches(found, by_refits(fr.Ridge(), X, Y.to_numpy().squeeze(), KFold(3).split(X)))
+
+
+def test_a_target_that_is_still_a_column_is_noticed_as_in_a_fit():
+    X = frame_with_rare_levels()[0]
+    with pytest.warns(UserWarning, match="given its answer") as caught:
+        fr.cross_validate(fr.Ridge(), X, np.exp(X.u))
+    assert [each.filename for each in caught] == [__file__]
+    fr.cross_validate(fr.SubsetRegression(exclude=["u"]), X, X.u, cv=2)
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"monotonic_cst": {"u": -1}}, {"categorical_features": ["k"]}], ids=str
 )

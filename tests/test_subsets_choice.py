@@ -201,3 +201,11 @@ def test_choices_that_the_search_cannot_make_are_refused(records):
         fr.best_subset(X, y, rule="1se")
     with pytest.raises(ValueError, match="kept only the best by bic"):
         fr.best_subset(X, y, criterion="bic").model("aic")
+
+
+def test_a_list_of_one_name_is_the_same_target_as_the_name():
+    frame = pd.DataFrame(np.random.default_rng(0).random((40, 4)), columns=list("yabc"))
+    options = {"exclude": [1], "validation": frame[30:]}
+    found, expected = (fr.best_subset(frame[:30], y, **options) for y in (["y"], "y"))
+    assert found.names[2] == ("a", "c") and found.rss == expected.rss
+    assert_allclose(found.held_out.mean, expected.held_out.mean)

@@ -156,6 +156,8 @@ class Candidates:
             name.split("__")[-1] == "missing" and isinstance(value, str) and value == "drop"
             for name, value in settings.items()
         )
+        # An estimator with steps may leave columns out.
+        self.reads_all = settings.get("exclude") is None and "__" not in " ".join(settings)
         if parameter is not None and parameter not in settings:
             unknown = describe_unknown(parameter, list(settings))
             raise ValueError(f"parameter: {self.name} has no parameter {unknown}")
@@ -171,7 +173,7 @@ class Candidates:
             self.fits_sums = settings.get("scoring") in (None, "neg_mean_squared_error")
         self.selects &= self.fits_sums
         # Rows that every candidate reads in full can be read once. Excluded columns are not read.
-        self.is_linear = self.fits_sums and settings.get("exclude") is None
+        self.is_linear = self.fits_sums and self.reads_all
         if self.fits_sums:
             vars(self.estimator).update({k: v for k, v in LENIENT.items() if k in settings})
             if settings.get("solver") in ITERATIVE_SOLVERS:  # which approach what "auto" computes

@@ -14,6 +14,9 @@ from fastreg.assess.rows import Rows, holds_only_sums
 from fastreg.assess.splits import read_cv
 from fastreg.assess.sums import StoredFolds
 from fastreg.assess.trials import Trials
+from fastreg.data.frames import as_frame
+from fastreg.data.inputs import Targets, read_columns
+from fastreg.data.leaks import warn_if_leaked
 from fastreg.data.source import training_source
 from fastreg.data.splits import Folds
 from fastreg.estimators.base import two_dimensional
@@ -28,6 +31,11 @@ MOST_SEARCHED_ON_SUMS = 1000
 
 
 def trials_for(candidates: Candidates, data: Rows, loss: Loss, n_jobs: int | None) -> Trials:
+    if candidates.reads_all and (names := data.target_names) and (frame := as_frame(data.X)):
+        # The fits get y without its name, and so cannot notice this.
+        alike = read_columns(frame, [at for at, name in enumerate(frame.names) if name in names])
+        targets = Targets([*data.targets.T], len(names), False, names)
+        warn_if_leaked(alike._replace(n_columns=len(frame.names)), targets)
     if not candidates.is_linear:
         return Refits(candidates, data, loss, n_jobs)
     reading = candidates.estimator.categorical, candidates.estimator.missing

@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 from fastreg.data.arrays import is_sparse
 from fastreg.data.faults import check_weights
 from fastreg.data.frames import as_frame
-from fastreg.data.inputs import read_targets, read_weights, whole
+from fastreg.data.inputs import named_targets, read_targets, read_weights, whole
 from fastreg.data.scan import is_streamed
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.linear.sandwich import read_groups
@@ -73,6 +73,7 @@ class Rows:
     y: Floats
     weights: Floats | None = None
     groups: Integers | None = None
+    target_names: tuple[str, ...] | None = None
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Rows":
@@ -90,11 +91,12 @@ class Rows:
             weights = np.asarray(whole(read_weights(sample_weight, frame, n_rows)), np.float64)
             check_weights(weights, allow_nan=True)
         codes = group_codes(groups, X, n_rows)
-        if named := {name for name in (y, sample_weight, groups) if isinstance(name, str)}:
+        named = {name for name in (sample_weight, groups) if isinstance(name, str)}
+        if named := named.union(named_targets(y, frame)):
             X = nw.from_native(X).drop(named).to_native()
         elif is_sparse(X):
             X = X.tocsr()
-        return cls(X, np.asarray(values, np.float64), weights, codes)
+        return cls(X, np.asarray(values, np.float64), weights, codes, targets.names)
 
     @property
     def n_rows(self) -> int:

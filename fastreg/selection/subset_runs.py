@@ -10,6 +10,7 @@ import numpy as np
 
 from fastreg.data.faults import refuse_no_rows, refuse_values
 from fastreg.data.frames import as_frame
+from fastreg.data.inputs import named_targets
 from fastreg.data.lazy import cached_property
 from fastreg.data.passes import READ_WORK, reading_work
 from fastreg.data.scan import Scan, is_streamed
@@ -113,7 +114,8 @@ class Holdout(NamedTuple):
         if not 1 <= len(given) <= 3:
             raise ValueError("validation must be (X, y) or (X, y, sample_weight)")
         X, y, weights = (*given, None, None)[:3]
-        if y is None and isinstance(self.y, str) and not isinstance(X, Scan | Moments):
+        frame = None if is_streamed(X) else as_frame(X)
+        if y is None and not isinstance(X, Scan | Moments) and named_targets(self.y, frame):
             y, weights = self.y, self.sample_weight if isinstance(self.sample_weight, str) else None
         return X, y, weights
 
@@ -127,7 +129,7 @@ class Holdout(NamedTuple):
         if whole.names and (is_streamed(X) or (frame is not None and frame.is_named)):
             coded = [whole.names[j] for j in coded]
             if frame is not None:
-                roles = [name for name in (y, weights) if isinstance(name, str)]
+                roles = [*named_targets(y, frame), *[weights] * isinstance(weights, str)]
                 read = [*roles, *(whole.names[j] for j in wanted)]
                 X = frame.blanked(set(frame.names).difference(read))
         try:

@@ -10,6 +10,7 @@ import numpy as np
 from fastreg.data.categories import as_level
 from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.frames import as_frame
+from fastreg.data.inputs import named_targets
 from fastreg.data.options import check_choice, check_count, check_flag, check_number
 from fastreg.data.scan import is_streamed
 from fastreg.data.schema import Schema
@@ -120,7 +121,7 @@ def best_subset(
 
     folds = (DEFAULT_FOLDS if cv is None else cv) if name == "cv" else None
     exclude = _listed(exclude)
-    read = _without_excluded(X, exclude, (y, sample_weight, groups))
+    read = _without_excluded(X, exclude, y, (sample_weight, groups))
     problem = Problem(
         read, y, sample_weight, fit_intercept, categorical, missing, unknown, groups, folds=folds
     )
@@ -207,11 +208,11 @@ def _read_columns(schema: Schema, force: list[Any], exclude: list[Any]) -> tuple
     return tuple(np.searchsorted(columns, sorted(forced)).tolist()), columns
 
 
-def _without_excluded(X: Any, exclude: list[Any], other_roles: tuple[Any, ...]) -> Any:
-    """The columns that `other_roles` name are no inputs, so positions do not count them."""
+def _without_excluded(X: Any, exclude: list[Any], y: Any, other_roles: tuple[Any, ...]) -> Any:
+    """The columns that y and `other_roles` name are no inputs, so positions do not count them."""
     if not exclude or is_streamed(X) or (frame := as_frame(X)) is None:
         return X
-    taken = [name for name in other_roles if isinstance(name, str)]
+    taken = [*named_targets(y, frame), *(name for name in other_roles if isinstance(name, str))]
     names = tuple(name for name in frame.names if name not in taken)
     inputs = Schema(len(names), names if frame.is_named else None)
     return frame.blanked({names[inputs.find(column, "exclude")] for column in exclude})
