@@ -235,14 +235,19 @@ cdef class Neighbourhood(Window):
         for q in range(start, stop):
             spread = max(spread, self.distance(q, self.centre))
             radius = max(radius, self.radii[q] if self.has_radii else 1)
-        if self.mass > 0 or not self.shape.inner:
+        # The distance that holds the mass changes by no more than the query moves.
+        cdef double step = self.distance(start, self.query) + self.distance(start, self.centre)
+        if self.mass > 0 and self.shape.inner and 4 * step < self.held < INFINITY:
+            self.bound = self.held + step
+        elif self.mass > 0 or not self.shape.inner:
             reach = max(self.bound, spread, 1e-150)
             while (self.gather(reach) < self.mass or self.boxes.count < 2) and (
                     self.boxes.count < self.tree.n_boxes):
                 reach *= 2 if self.boxes.count else 8
+            if self.mass > 0:
+                self.bound = self.radius_holding(self.boxes.far, self.boxes.masses,
+                                                 self.boxes.count, 0, self.bound)
         if self.mass > 0:
-            self.bound = self.radius_holding(self.boxes.far, self.boxes.masses, self.boxes.count, 0,
-                                             self.bound)
             radius = self.bound + spread
         reach = radius * self.width
         if not self.shape.inner:

@@ -18,7 +18,7 @@ INLINE vec square_root(vec x)
 #endif
 }
 
-/* The slow part of a kernel: |u|^inner, or the Gaussian itself. */
+/* The slow part of a kernel: 1 - |u|^inner, or the Gaussian itself. */
 INLINE vec kernel_core(vec square, fr_shape shape, double scale, double nearest)
 {
     if (!shape.inner) {
@@ -27,19 +27,19 @@ INLINE vec kernel_core(vec square, fr_shape shape, double scale, double nearest)
     }
     vec u2 = square * scale;
     if (nearest > 0) u2 = choose(square >= nearest, u2, splat(2));
-    if (shape.inner == 2) return u2;
-    if (shape.inner == 1) return square_root(u2);
-    return square_root(u2) * u2;
+    if (shape.inner == 2) return 1 - u2;
+    if (shape.inner == 1) return 1 - square_root(u2);
+    return multiply_add(-square_root(u2), u2, splat(1));
 }
 
 INLINE vec kernel_from(vec core, fr_shape shape)
 {
     if (!shape.inner) return core;
-    if (!shape.outer) return keep_where(core <= 1 + 2 * FR_EDGE, splat(1));
-    vec factor = 1 - core, kernel = factor;
-    if (shape.outer > 1) kernel *= factor;
-    if (shape.outer > 2) kernel *= factor;
-    return keep_where(core <= 1 - shape.inner * FR_EDGE, kernel);
+    if (!shape.outer) return keep_where(core >= -2 * FR_EDGE, splat(1));
+    vec kernel = core;
+    if (shape.outer > 1) kernel *= core;
+    if (shape.outer > 2) kernel *= core;
+    return keep_where(core >= shape.inner * FR_EDGE, kernel);
 }
 
 INLINE double scale_of(fr_kernel kernel)
