@@ -15,7 +15,7 @@ cdef const fr_basis_loops* loops = fr_basis_loops_for(lanes)
 LEFT_STEP = FR_LEFT_STEP
 
 cdef enum:
-    BLOCK_ROWS = 192
+    BLOCK_ROWS = 256
 
 
 cdef class ChosenProducts:

@@ -40,31 +40,39 @@ class Groups(NamedTuple):
     places: Integers
 
 
+def _n_products(group: tuple[Integers, Integers]) -> int:
+    return (len(group[0]) + -len(group[0]) % LEFT_STEP) * len(group[1])
+
+
 @lru_cache(maxsize=4)
 def _groups(n_inputs: int, degree: int, n_targets: int) -> Groups:
     """Each monomial is made once: as its lower factors times its higher ones. Factor 0 is one."""
     terms = np.array(list(combinations_with_replacement(range(n_inputs + 1), degree)))
     lead, digits = len(terms), (n_inputs + 1) ** np.arange(degree)[::-1]
     targets = np.arange(lead, lead + n_targets)
-    # The last few terms go together: a narrow group would only wait for memory.
-    lowest = np.where(terms[:, 0] > terms[-1 - TILE_WIDTH, 0], n_inputs, terms[:, 0])
+    # The last few terms go together, up to the last stretch: a narrow group would wait for memory.
+    joint = terms[-1 - TILE_WIDTH, 0] + 1
+    lowest, highest = np.minimum(terms[:, 0], joint), terms[:, -1]
     groups = [
-        (np.r_[np.flatnonzero(terms[:, -1] <= k), targets], np.flatnonzero(lowest == k))
-        for k in np.unique(lowest)
+        (np.r_[np.flatnonzero(highest <= k), targets], np.flatnonzero(lowest == k))
+        for k in range(joint + 1)
     ]
+    groups += [(np.flatnonzero(highest > joint), np.flatnonzero(terms[:, 0] > joint))]
     groups += [(target, target) for target in targets[:, None]]
+    groups = [min(group, group[::-1], key=_n_products) for group in groups if len(group[1])]
     groups = [(np.pad(left, (0, -len(left) % LEFT_STEP), "edge"), right) for left, right in groups]
     where, done = np.zeros((lead + n_targets,) * 2, np.int64), 0
     for left, right in groups:
         count = len(left) * len(right)
         where[np.ix_(left, right)] = np.arange(done, done + count).reshape(len(right), -1).T
+        where[np.ix_(right, left)] = where[np.ix_(left, right)].T
         done += count
     factors = np.sort(np.concatenate(np.broadcast_arrays(terms[:, None], terms), axis=2))
     lower, higher = (
         np.searchsorted(terms @ digits, half @ digits) for half in np.split(factors, 2, 2)
     )
     places = where.copy()
-    places[:lead, :lead], places[:lead, lead:] = where[lower, higher], where[lead:, :lead].T
+    places[:lead, :lead] = where[lower, higher]
     columns = np.concatenate([part for group in groups for part in group])
     return Groups(columns, np.array([list(map(len, group)) for group in groups]), places)
 
