@@ -210,6 +210,7 @@ def test_a_huge_expansion_is_refused_with_its_size():
         ({"estimator": DecisionTreeRegressor()}, "must be linear"),
         ({"estimator": fr.SplineRegression()}, "must be linear"),
         ({"estimator": linear_model.PoissonRegressor()}, "must be linear"),
+        ({"estimator": fr.SubsetRegression(estimator=fr.Ridge())}, "estimator of its own"),
         ({"estimator": linear_model.Ridge(), "degree": "cv"}, "GridSearchCV"),
     ],
 )

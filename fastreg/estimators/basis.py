@@ -45,9 +45,10 @@ class _OwnEstimator(Solver):
         module = type(estimator).__module__.rpartition(".")[2]
         self.takes_sums = module in SQUARED_LOSS_MODULES and not self.has_splitter
         if module == "subsets":  # which uses folds only if told to, and refits on rows
-            refits = estimator.estimator is not None or estimator.scoring is not None
+            if estimator.estimator is not None:
+                raise TypeError("a SubsetRegression of terms cannot have an estimator of its own")
             self.cross_validates = self.cv is not None or estimator.criterion == "cv"
-            self.takes_sums &= not refits
+            self.takes_sums &= estimator.scoring is None
         if not (hasattr(estimator, "cv") or getattr(estimator, "cov_type", None) == "cluster"):
             self.groups = None
         self.needs_rows = not self.takes_sums or self.groups is not None

@@ -89,10 +89,10 @@ def _without_repeats(
     if len(fewer.names) in (0, len(powers.names)) or not (fit.training or rows.rereadable):
         return powers, fit
     if fit.training:
-        schema, sums, weighted = fit.training
-        kept = set(fewer.terms)
+        summary, kept = fit.training, set(fewer.terms)
         terms = [at for at, term in enumerate(powers.terms) if term in kept]
-        refit = ols(Nested(schema, weighted, rows.drops_missing).moments([sums], terms))
+        nested = Nested(summary.schema, summary.weighted, rows.drops_missing)
+        refit = ols(nested.moments([summary.sums], terms))
     else:
         refit = ols(ExpandedRows(rows, fewer))
     lost = [
