@@ -348,3 +348,28 @@ def test_a_frame_over_one_matrix_equals_one_of_separate_columns(labels):
     if labels:
         assert_close(fit.predict(whole[labels[::-1]].copy()), expected.predict(X))
     assert_close(fit.influence(whole, y).leverage, expected.influence(apart, y).leverage)
+
+
+@pytest.mark.parametrize("kind", [int, Decimal])
+def test_long_identifiers_beside_a_null_stay_apart(make, kind):
+    ids = [kind(2**60), kind(2**60 + 1), None, kind(2**60 + 2)] * 15
+    if make is pd.DataFrame or make is MAKERS["pandas nullable"]:  # they would round the list
+        ids = pd.array(ids, "Int64" if kind is int else object)
+    frame = make({"id": ids, "y": [1.0, 3.0, 9.0, 7.0] * 15})
+    fit = fr.ols(frame, "y", categorical="id")
+    assert fit.names == (f"id[{2**60 + 1}]", f"id[{2**60 + 2}]", "id[<missing>]")
+    assert_close(fit.predict(frame)[:4], [1, 3, 9, 7])
+
+
+def test_objects_of_one_type_are_refused_by_its_name_or_taken_as_levels(make):
+    with pytest.raises(TypeError, match="'at' of X has type tuple"):
+        fr.ols(pd.DataFrame({"at": [(1, 2), None, (3, 4)]}), [1, 2, 3])
+    frame = make({"at": [time(1), time(2), None] * 20, "y": [1.0, 3.0, 9.0] * 20})
+    assert_close(fr.ols(frame, "y", categorical="at").coef, [2, 8])
+
+
+@pytest.mark.parametrize("convert", [pa.table, lambda frame: pl.from_arrow(pa.table(frame))])
+def test_the_row_labels_of_pandas_are_no_feature(convert, data):
+    frame = convert(pd.DataFrame(data, index=np.arange(60) ** 2))
+    for rows in (frame, fr.scan(frame)):
+        assert_close(fr.ols(rows, "price").coef, by_svd(encoded(data), data["price"]).coef)

@@ -1,8 +1,10 @@
 """Categorical columns as integer codes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -31,9 +33,9 @@ def as_level(value: Any) -> Level:
     if isinstance(value, datetime):
         utc = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
         return str(utc).removesuffix(" 00:00:00")
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value if isinstance(value, str | int | float) else str(value)
+    if isinstance(value, float | Decimal):
+        return int(value) if math.isfinite(value) and value == int(value) else float(value)
+    return value if isinstance(value, str | int) else str(value)
 
 
 def distinct(labels: Numbers) -> tuple[Numbers, Integers]:

@@ -55,7 +55,9 @@ def _pandas_column(array: Any) -> Column:
         return pd.to_timedelta(array).to_numpy()
     if kind.startswith("mixed"):
         examples = {type(value): value for value in pd.Series(array).dropna()}
-        raise TypeError(f"mixes types of value, such as {list(examples.values())}")
+        if len(examples) > 1:
+            raise TypeError(f"mixes types of value, such as {list(examples.values())}")
+        kind = next(iter(examples)).__name__
     raise _unreadable(dtype if dtype != np.dtype(object) else kind)
 
 
@@ -137,6 +139,8 @@ def _view(array: Any, null: Any) -> Numbers:
 def arrow_codes(column: Any) -> tuple[Numbers, Any]:
     """Of a dictionary array: its codes, with -1 for null, and its values."""
     if hasattr(column, "chunks"):
+        if column.num_chunks > 1:  # together, the chunks may have too many values for their codes
+            column = column.cast(sys.modules["pyarrow"].dictionary("int32", column.type.value_type))
         column = column.unify_dictionaries().combine_chunks()
     codes = column.indices
     if codes.null_count and str(codes.type).startswith("u"):

@@ -46,19 +46,23 @@ def _date() -> re.Pattern[str]:
     return re.compile(rf"{weekday}(?:(?:{'|'.join(SPELLINGS)})(?:[T ,].*)?|{_TIME})", re.I)
 
 
+def is_date(text: str) -> bool:
+    return not text.isalpha() and _date().fullmatch(text.strip()[:80]) is not None
+
+
 def _are_codes(values: Sequence[object]) -> bool:
     """Grades of fertiliser, such as 10-10-10, show by the many that no calendar holds."""
     triples = [found for value in values if (found := TRIPLE.fullmatch(str(value).strip()))]
     # Equal parts make a date of any number up to 12.
     telling = [found[0] for found in triples if len(set(found.groups())) > 1 or int(found[1]) > 12]
-    n_dates = sum(_date().fullmatch(value) is not None for value in telling)
+    n_dates = sum(map(is_date, telling))
     return 2 * len(triples) > len(values) and n_dates <= 0.8 * len(telling)
 
 
 def check_not_dates(name: str, values: Sequence[object]) -> None:
     """As levels, dates would fit any trend and predict no later day."""
     judged = [v for v in values[:VALUES_JUDGED] if isinstance(v, str) and v]
-    dates = [v for v in judged if not v.isalpha() and _date().fullmatch(v.strip()[:80])]
+    dates = list(filter(is_date, judged))
     if 2 * len(dates) > len(judged) and not _are_codes(values[:TRIPLES_JUDGED]):
         raise ValueError(
             f"column {name!r} holds dates or times as text, such as {dates[0]!r}; convert them to "

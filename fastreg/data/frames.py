@@ -16,6 +16,9 @@ from fastreg.kernels.arrays import Numbers
 
 Getter: TypeAlias = Callable[[int], Any]
 
+# An index without a name becomes such a column when pandas converts a frame to Arrow or Parquet.
+ROW_LABELS = "__index_level_"
+
 
 def _names(labels: list[Any]) -> tuple[tuple[str, ...], bool]:
     """Also whether they count as names: pandas numbers unnamed columns, which match by position."""
@@ -98,10 +101,19 @@ class Frame:
             if type(values) is not np.ndarray or values.dtype not in READABLE:
                 column = self._stored(values, index, "X")
         except TypeError:
-            return Coded.from_objects(values.to_pylist() if self._library == "pyarrow" else values)
+            return self._exact_labels(values)
         if isinstance(column, Coded):
             return column
-        return Coded.from_numbers(np.concatenate(column) if isinstance(column, list) else column)
+        numbers = np.concatenate(column) if isinstance(column, list) else column
+        # Decimals, and integers beside a null, come as floats, in which long identifiers merge.
+        if numbers.dtype.kind == "f" and column is not values and (abs(numbers) >= 2**53).any():
+            return self._exact_labels(values)
+        return Coded.from_numbers(numbers)
+
+    def _exact_labels(self, values: Any) -> Coded:
+        if self._library == "pandas":
+            values = sys.modules["pandas"].Series(values).to_numpy(object, na_value=None)
+        return Coded.from_objects(values.to_pylist() if self._library == "pyarrow" else values)
 
     def group_codes(self, index: int) -> Numbers:
         """A code from zero up for each distinct value, of any type; -1 for a missing one."""

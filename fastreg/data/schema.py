@@ -18,8 +18,10 @@ def as_number(level: Level) -> float | None:
     """The number that a level is, or spells."""
     if not isinstance(level, str):
         return level
+    if not level[-1:].isdigit():
+        return {"true": 1, "false": 0}.get(level.lower())
     try:
-        return int(level) if level.isdecimal() else float(level) if level[-1:].isdigit() else None
+        return int(level) if level.isdecimal() else float(level)
     except ValueError:
         return None
 
@@ -154,7 +156,7 @@ class Schema:
             if (index in self.categories) != (position in other.categories):
                 raise ValueError(
                     f"column {self.input_names[index]!r} is categorical in one part of the data "
-                    "and numeric in another; name it in categorical= for every part"
+                    "and numeric or empty in another; give it one type, or name it in categorical="
                 )
             if index in self.categories:
                 categories[index] = self.categories[index].union(other.categories[position])

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.data.arrays import READABLE, is_plain
 from fastreg.data.categories import Coded
-from fastreg.data.frames import as_frame, as_one_array
+from fastreg.data.frames import ROW_LABELS, as_frame, as_one_array
 from fastreg.data.inputs import (
     Inputs,
     Numeric,
@@ -225,6 +225,7 @@ def training_source(
     else:
         taken = [name for name in (sample_weight, exclude) if isinstance(name, str)]
         taken += named_targets(y, frame)
+        taken += [name for name in frame.names if ROW_LABELS in name]
         positions = [at for at, name in enumerate(frame.names) if name not in taken]
         if categorical is not None:
             names = tuple(frame.names[at] for at in positions) if frame.is_named else None

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from unicodedata import normalize
 
 from fastreg.data.categories import FEW_LEVELS
-from fastreg.data.dates import check_not_dates
+from fastreg.data.dates import check_not_dates, is_date
 from fastreg.data.schema import Category, Level, as_number
 
 # "codes" is text such as EU and US, among which NA is one more; "numbered" has numbers for levels.
@@ -159,6 +159,8 @@ def describe_stray(name: str, value: str, may_be_category: bool, is_all_text: bo
         advice = 'pass decimal="," if the file has decimal commas throughout'
     elif TOTAL.fullmatch(value) or value.startswith("# "):
         advice = "if it is below the table, leave the last N lines out with skip_footer=N"
+    elif is_date(value):
+        advice = "dates in CSV are not converted; save the table as Parquet, with real dates"
     elif NUMBER.fullmatch(value):
         advice = "the other numbers have decimal commas"
     elif DRESSED_NUMBER.fullmatch(value) or WITH_UNIT.fullmatch(value):

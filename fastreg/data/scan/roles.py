@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from fastreg.data.arrays import as_numbers, is_sparse
 from fastreg.data.categories import Coded
-from fastreg.data.frames import Frame, as_frame
+from fastreg.data.frames import ROW_LABELS, Frame, as_frame
+from fastreg.data.lazy import cached_property
 from fastreg.data.schema import Schema, describe_unknown
 
 Name: TypeAlias = str | int
@@ -92,7 +93,7 @@ class Roles:
             features = dict(enumerate(names))
         else:
             features = finder.all("columns", self.columns)
-        features = {at: name for at, name in features.items() if at not in left_out}
+        features = {at: n for at, n in features.items() if not (at in left_out or ROW_LABELS in n)}
         if not 0 < len(features) <= MOST_COLUMNS:
             raise ValueError(
                 f"{len(features):,} columns are left to fit on, and a scan takes from 1 to "
@@ -147,10 +148,15 @@ class _Finder:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
         self.exact: dict[str, list[int]] = {}
-        self.loose: dict[str, list[int]] = {}
         for at, name in enumerate(names):
             self.exact.setdefault(name, []).append(at)
-            self.loose.setdefault(loosely(name), []).append(at)
+
+    @cached_property
+    def loose(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for at, name in enumerate(self.names):
+            found.setdefault(loosely(name), []).append(at)
+        return found
 
     def one(self, argument: str, name: Name) -> int:
         if not isinstance(name, str):
