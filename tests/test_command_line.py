@@ -152,6 +152,25 @@ def test_each_curve_reports_saves_draws_and_predicts(fastreg, model):
         assert 0.9 < ((limits.lower < curve.y) & (curve.y < limits.upper)).mean() < 0.99
 
 
+def test_files_may_order_their_columns_differently_for_a_model_in_memory(fastreg):
+    TABLE[:200].to_csv("1.csv", index=False)
+    TABLE[200:].iloc[:, ::-1].to_csv("2.csv", index=False)
+    fastreg("fit 1.csv 2.csv --target price --exclude region rooms --model local --save model")
+    expected = fr.local_regression(TABLE[["size", "age"]], TABLE.price).predict(TABLE)
+    assert_close(read(fastreg("predict model sales.csv")).prediction, expected)
+
+
+def test_standard_input_is_not_overwritten():
+    script = f"""
+        import os, sys
+        from fastreg.cli.main import main
+        os.dup2(os.open({str(Path("sales.csv").resolve())!r}, os.O_RDONLY), 0)
+        sys.stderr = sys.stdout
+        main(["fit", "-", "--target", "price", "--save", {str(Path("sales.csv").resolve())!r}])
+    """
+    assert "would overwrite" in run(script)
+
+
 def test_intervals_to_a_file(fastreg):
     fastreg(f"{FIT} --save model")
     assert fastreg("predict model sales.csv --interval confidence --level 0.9 --output out") == ""
@@ -242,6 +261,7 @@ def test_plots(fastreg, monkeypatch, model, cells):
         (f"{FIT} --save sales.csv", "would overwrite"),
         ("fit sales.c* --target price --save sales.csv", "would overwrite"),
         ("predict ridge . --output sales.csv", "would overwrite"),
+        (f"{FIT} --save a.png --plot ./a.png", "would overwrite"),
         (f"{FIT} --plot a.doc", "must end in .png"),
         ("predict sales.csv ridge", "the model comes first"),
         ("predict sums sales.csv", "holds a Moments"),

@@ -2,6 +2,7 @@
 
 import json
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from os.path import realpath
 
 from fastreg.cli.models import MODELS, OPTIONS
 from fastreg.cli.reading import COLUMN_LIST, add_files, check_output, open_scan
@@ -46,6 +47,8 @@ def run(options: Namespace) -> None:
             raise ValueError(f"{OPTIONS[keyword][0]} does not go with {other}")
     if options.plot and "offset" in given:
         raise ValueError("--plot does not go with --offset")
+    if options.plot and options.save and realpath(options.plot) == realpath(options.save):
+        raise ValueError("--plot would overwrite the model of --save")
     check_output("--save", options.save, options.files)
     check_output("--plot", options.plot, options.files)
     rows = open_scan(

@@ -55,7 +55,9 @@ def check_output(flag: str, given: str | None, inputs: list[str]) -> None:
     path = Path(given).expanduser().resolve()
     if path.is_dir() or not path.parent.is_dir():
         raise ValueError(f"{flag}: {given!r} is not a file name in an existing folder")
-    if any(path == file.resolve() for name in inputs if name != "-" for file in expand(name)):
+    files = [Path("/dev/stdin")] if "-" in inputs else []
+    files += (file for name in inputs if name != "-" for file in expand(name))
+    if path.exists() and any(file.exists() and path.samefile(file) for file in files):
         raise ValueError(f"{flag} would overwrite the input {given!r}")
 
 

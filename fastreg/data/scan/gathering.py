@@ -10,8 +10,10 @@ import numpy as np
 from fastreg.data.arrays import as_compressed_rows, as_scipy
 from fastreg.data.categories import Coded
 from fastreg.data.columns import as_pieces
+from fastreg.data.frames import Frame
 from fastreg.data.inputs import whole
-from fastreg.data.schema import Category, sort_levels
+from fastreg.data.scan.roles import Batch
+from fastreg.data.schema import Category, Schema, sort_levels
 from fastreg.data.source import Source
 from fastreg.kernels.arrays import Flags, Numbers
 from fastreg.kernels.table import CompressedRows
@@ -82,6 +84,19 @@ def stack(batches: Iterable[Sequence[Any]]) -> Iterator[tuple[Sequence[Any], boo
             n_rows = 0
     if n_rows:
         yield [buffer[:n_rows] for buffer in buffers], True
+
+
+def in_one_order(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Each with its columns in the order of the first, if it has the same ones."""
+    names: tuple[str, ...] = ()
+    for batch in batches:
+        if isinstance(X := batch.X, Frame) and X.is_named:
+            names = names or X.names
+            if names != X.names and set(names) == set(X.names):
+                order = Schema(len(names), names).positions_in(Schema(len(names), X.names))
+                chosen = tuple(X.names[int(at)] for at in batch.categorical)
+                batch = batch._replace(X=X.select(order, list(names)), categorical=chosen)
+        yield batch
 
 
 def gather(sources: Iterable[Source], wanted: Callable[[Source], float]) -> Iterator[Source]:

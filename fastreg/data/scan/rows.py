@@ -17,6 +17,7 @@ from fastreg.data.scan.feeds import Feed
 from fastreg.data.scan.gathering import (
     ROWS_TO_JUDGE_TEXT,
     gather,
+    in_one_order,
     join,
     rows_worth_a_matrix,
     rows_worth_a_pass,
@@ -171,7 +172,7 @@ class Scan:
 
         def read(progress: Progress) -> Iterator[Source]:
             nonlocal categorical
-            for batch in self.feed.read(reading.roles):
+            for batch in in_one_order(self.feed.read(reading.roles)):
                 source, categorical = reading.source(batch), batch.categorical
                 progress.advance(source.table.n_rows, batch.done)
                 if source.table.n_rows:
