@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from oracles import assert_same_fit, by_svd
 
-from fastreg.data.scan import blocks, feeds, files, gathering, text
+from fastreg.data.scan import blocks, columnar, feeds, files, gathering, text
 
 
 def sales(n=400, seed=0):
@@ -52,6 +52,7 @@ def small_batches(monkeypatch):
         (gathering, "FEWEST_ROWS_A_PIECE", 5),
         (gathering, "ROWS_TO_JUDGE_TEXT", 30),
         (blocks, "BLOCK_BYTES", 2000),
+        (columnar, "LARGEST_LOADED_BYTES", 5000),
         (files, "LARGEST_LOADED_BYTES", 5000),
         (text, "BYTES_A_COLUMN", 1),
     ]:

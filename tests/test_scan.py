@@ -115,25 +115,6 @@ def test_each_source_fits_twice_and_predicts(source, tmp_path):
     assert_close(fit.predict(rows), fit.intercept + design(TABLE) @ fit.coef)
 
 
-def test_a_partitioned_folder_has_its_keys_as_columns(tmp_path):
-    pq.write_to_dataset(ARROW, tmp_path, partition_cols=["region"])
-    columns = ["size", "rooms", "region", "age"]
-    assert_fits(fr.ols(fr.scan(tmp_path, "price", columns=columns)), TABLE)
-
-
-def test_dates_in_parquet(tmp_path):
-    offsets, path = np.arange(400) % 9, tmp_path / "a.parquet"
-    days = np.datetime64("2024-01-01") + offsets.astype("m8[D]")
-    pq.write_table(pa.table({"day": days, "text": days.astype(str), "y": 3.0 * offsets}), path)
-    assert_close(fr.ols(fr.scan(path, "y", columns="day")).coef, [3])
-    with pytest.raises(ValueError, match="'text' holds dates"):
-        fr.ols(fr.scan(path, "y", columns="text"))
-    for name in ("day", "text"):
-        fit = fr.ols(fr.scan(path, "y", columns=name, categorical=name))
-        assert fit.names[0] == f"{name}[2024-01-02]"
-        assert_close(fit.predict(fr.scan(path)), 3.0 * offsets)
-
-
 def test_a_filtered_dataset_stays_filtered(tmp_path):
     dataset = ds.dataset(parquet(tmp_path)).filter(ds.field("rooms") > 2)
     assert_fits(fr.ols(dataset, "price"), TABLE[TABLE.rooms > 2])

@@ -1,23 +1,76 @@
-"""Reads Parquet and Arrow files, as steps that each give a batch and may run side by side."""
+"""Reads Parquet and Arrow files, in parts that may be read side by side."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from fastreg.data.frames import known_frame
 from fastreg.data.scan.feeds import place_in_arrow
 from fastreg.data.scan.gathering import rows_at_once
 from fastreg.data.scan.pipeline import read_ahead
-from fastreg.data.scan.roles import Batch, Roles
+from fastreg.data.scan.roles import Batch, Layout, Roles
 
-Step: TypeAlias = Callable[[], Batch]
+BUFFER_BYTES, LARGEST_LOADED_BYTES = 1 << 14, 1 << 20
+# Small parts are joined up to this share of a batch, counting so many rows more for each.
+JOINED_SHARE, ROWS_A_PART = 1 / 4, 2000
+# Spark's timestamps would be read as nanoseconds, which wrap around after the year 2262.
+TIMES = {"coerce_int96_timestamp_unit": "us"}
 
-BUFFER_BYTES = 1 << 14
+
+@contextmanager
+def named(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError, EOFError) as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
-def ready(batch: Batch) -> Step:
-    return lambda: batch
+class Form(NamedTuple):
+    """What files with one schema share."""
+
+    layout: Layout
+    names: list[str]
+    text: list[str]
+    is_joined: bool  # dictionaries of the file's own may have too narrow codes to be joined
+
+
+class Part(NamedTuple):
+    path: Path
+    form: Form
+    n_rows: int
+    read: Callable[[], Any]
+    done: float | None
+
+
+def runs_of_parts(parts: Iterable[Part]) -> Iterator[list[Part]]:
+    run: list[Part] = []
+    n_rows = 0
+    for part in parts:
+        enough = JOINED_SHARE * rows_at_once(len(part.form.names)) * part.form.is_joined
+        if run and (part.form is not run[0].form or part.n_rows > enough):
+            yield run
+            run, n_rows = [], 0
+        run.append(part)
+        if (n_rows := n_rows + part.n_rows + ROWS_A_PART) >= enough:
+            yield run
+            run, n_rows = [], 0
+    if run:
+        yield run
+
+
+def read_run(run: list[Part]) -> Batch:
+    import pyarrow as pa
+
+    tables = []
+    for part in run:
+        with named(part.path):
+            tables.append(part.read())
+    with named(part.path):
+        rows = pa.concat_tables(tables).combine_chunks() if run[1:] else tables[0]
+        rows = rows if rows.schema.names == part.form.names else rows.select(part.form.names)
+        return part.form.layout.split(known_frame(rows), part.done)
 
 
 def _runs(sizes: list[int], wanted: int) -> Iterator[tuple[list[int], int]]:
@@ -34,64 +87,87 @@ def _runs(sizes: list[int], wanted: int) -> Iterator[tuple[list[int], int]]:
         yield groups, n_rows
 
 
-def _parquet(path: Path, roles: Roles) -> Iterator[Step]:
-    """A thread takes a run of small row groups. A large one is shared out by columns."""
-    import pyarrow as pa
-    from pyarrow import parquet
+class ColumnarReader:
+    """Reads the files of one pass."""
 
-    with parquet.ParquetFile(path) as file:
-        metadata, schema = file.metadata, file.schema_arrow
-    layout = place_in_arrow(roles, schema)
-    all_names, dtypes = schema.names, schema.types
-    names = [all_names[at] for at in layout.needed]
-    text = {pa.string().id, pa.large_string().id, pa.string_view().id}
-    opened = partial(
-        parquet.ParquetFile,
-        path,
-        metadata=metadata,
-        read_dictionary=[all_names[at] for at in layout.needed if dtypes[at].id in text],
+    def __init__(self, roles: Roles, is_lone: bool) -> None:
+        self.roles, self.is_lone = roles, is_lone
+        self._last: tuple[Any, Form] | None = None
+
+    def _form(self, schema: Any) -> Form:
+        import pyarrow as pa
+
+        if self._last is None or self._last[0] != schema:
+            layout, names, dtypes = place_in_arrow(self.roles, schema), schema.names, schema.types
+            kinds = {names[at]: dtypes[at].id for at in layout.needed}
+            words = {pa.string().id, pa.large_string().id, pa.string_view().id}
+            text = [name for name, kind in kinds.items() if kind in words]
+            is_joined = pa.dictionary("int8", "string").id not in kinds.values()
+            self._last = schema, Form(layout, [names[at] for at in layout.needed], text, is_joined)
+        return self._last[1]
+
+    def parquet(self, path: Path, size: int) -> Iterator[Part]:
+        """A thread takes a run of small row groups. A large one is shared out by columns."""
+        import pyarrow as pa
+        from pyarrow.parquet import ParquetFile
+
+        is_small = size <= LARGEST_LOADED_BYTES
+        source = pa.BufferReader(path.read_bytes()) if is_small else pa.OSFile(str(path))
         # Otherwise whole row groups, or the whole file, are held at once.
-        pre_buffer=False,
-        buffer_size=BUFFER_BYTES,
-    )
+        opened = partial(ParquetFile, source, pre_buffer=False, buffer_size=BUFFER_BYTES, **TIMES)
+        file = opened()
+        metadata, form = file.metadata, self._form(file.schema_arrow)
+        columns = form.names if len(form.names) < metadata.num_columns else None
+        opened = partial(opened, metadata=metadata, read_dictionary=form.text)
 
-    def as_batch(rows: Any, n_read: int) -> Batch:
-        rows = rows if rows.schema.names == names else rows.select(names)
-        return layout.split(known_frame(rows), n_read / metadata.num_rows)
+        def read(groups: list[int], is_all: bool) -> Any:
+            own = file if is_all and not form.text else opened()  # threads cannot share one
+            is_shared = is_all and self.is_lone and total > wanted / 16
+            return own.read_row_groups(groups, columns, use_threads=is_shared)
 
-    def read(groups: list[int], n_read: int, is_alone: bool) -> Batch:
-        with opened() as file:
-            return as_batch(file.read_row_groups(groups, names, use_threads=is_alone), n_read)
+        sizes = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
+        wanted, n_read, total = rows_at_once(len(form.names)), 0, metadata.num_rows
+        for groups, n_rows in _runs(sizes, wanted):
+            if (n_batches := round(n_rows / wanted)) < 2:
+                n_read += n_rows
+                step = partial(read, groups, n_rows == total)
+                yield Part(path, form, n_rows, step, n_read / total)
+                continue
+            for rows in read_ahead(opened().iter_batches(-(-n_rows // n_batches), groups, columns)):
+                n_read += len(rows)
+                yield _ready(path, form, rows, n_read / total)
 
-    def in_batches(groups: list[int], size: int) -> Iterator[Any]:
-        with opened() as file:
-            yield from file.iter_batches(size, groups, names)
+    def arrow(self, path: Path, size: int) -> Iterator[Part]:
+        import pyarrow as pa
 
-    sizes = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
-    wanted, n_read = rows_at_once(len(names)), 0
-    for groups, n_rows in _runs(sizes, wanted):
-        if (n_batches := round(n_rows / wanted)) < 2:
-            n_read += n_rows
-            yield partial(read, groups, n_read, n_rows == metadata.num_rows > wanted / 16)
-            continue
-        for rows in read_ahead(in_batches(groups, -(-n_rows // n_batches))):
-            n_read += len(rows)
-            yield ready(as_batch(rows, n_read))
+        with pa.OSFile(str(path)) as file:
+            is_stream = file.read_at(6, 0) != b"ARROW1"
+            file.seek(0)
+            reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
+            form, count = self._form(reader.schema), 0 if is_stream else reader.num_record_batches
+            needed = form.layout.needed
+            for at, rows in enumerate(reader if is_stream else map(reader.get_batch, range(count))):
+                done = file.tell() / size if is_stream else (at + 1) / count
+                yield _ready(path, form, rows.select(needed), done)
 
 
-def _arrow(path: Path, roles: Roles) -> Iterator[Step]:
+def _ready(path: Path, form: Form, batch: Any, done: float) -> Part:
     import pyarrow as pa
 
-    with pa.OSFile(str(path)) as file:
-        is_stream = file.read_at(6, 0) != b"ARROW1"
-        file.seek(0)
-        reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
-        layout = place_in_arrow(roles, reader.schema)
-        needed = layout.needed
-        batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
-        for index, batch in enumerate(batches, 1):
-            done = file.tell() / file.size() if is_stream else index / reader.num_record_batches
-            yield ready(layout.split(known_frame(batch.select(needed)), done))
+    return Part(path, form, len(batch), partial(pa.Table.from_batches, [batch]), done)
 
 
-READERS = {"Parquet": _parquet, "Arrow": _arrow}
+def partitioned(folder: Path, paths: list[Path]) -> Any:
+    """A data set with keys such as `year=2024`. Left alone, pyarrow casts all to the first file."""
+    import pyarrow as pa
+    from pyarrow import dataset as ds
+
+    form = ds.ParquetFileFormat(**TIMES)
+    opened = partial(ds.dataset, list(map(str, paths)), format=form, partition_base_dir=str(folder))
+    schemas = [fragment.physical_schema for fragment in opened().get_fragments()]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    keys = {part.partition("=")[0] for part in paths[0].parent.relative_to(folder).parts}
+    if keys.isdisjoint(schema.names):  # polars writes them in the files too
+        found = opened(partitioning="hive").partitioning
+        return opened(schema=pa.unify_schemas([schema, found.schema]), partitioning=found)
+    return opened(schema=schema)

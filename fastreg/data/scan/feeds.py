@@ -96,9 +96,13 @@ class Batches(Feed):
 
 
 def place_in_arrow(roles: Roles, schema: Any) -> Layout:
-    """pandas stores its index beside the columns, where it is no feature."""
-    index = (schema.pandas_metadata or {}).get("index_columns", ())
-    return roles.place(schema.names, [at for at, name in enumerate(schema.names) if name in index])
+    """pandas notes which columns are its index, and which numbers are levels of a category."""
+    notes, names = schema.pandas_metadata or {}, schema.names
+    index = notes.get("index_columns", ())
+    layout = roles.place(names, [at for at, name in enumerate(names) if name in index])
+    levelled = {c["name"] for c in notes.get("columns", ()) if c["pandas_type"] == "categorical"}
+    found = {at: name for at, name in layout.features.items() if name in levelled}
+    return layout if roles.fitted else layout._replace(categorical=layout.categorical | found)
 
 
 class ArrowStream(Feed):

@@ -3,11 +3,10 @@
 import glob
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from functools import partial
-from itertools import chain, groupby, starmap
-from operator import call
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 
 from fastreg.data.frames import Frame
 from fastreg.data.scan import columnar
+from fastreg.data.scan.columnar import LARGEST_LOADED_BYTES, named
 from fastreg.data.scan.feeds import ArrowDataset, Feed, check_lengths, cut, row_ranges
 from fastreg.data.scan.pipeline import in_order
 from fastreg.data.scan.roles import Batch, Roles
@@ -29,8 +29,7 @@ SIGNATURES = {
     b"\x93NUMPY": "NumPy",
 }
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-LARGEST_LOADED_BYTES, MOST_FILES_LOADED = 1 << 20, 16
-STEPS_AT_ONCE = 4
+MOST_FILES_LOADED, RUNS_AT_ONCE = 16, 4
 
 
 class Listed(NamedTuple):
@@ -54,26 +53,36 @@ def open_files(source: Any, y: Any, weights: Any, text: TextOptions) -> Feed:
     if is_open:
         return OpenFile(source, text)
     folder = Path(given[0]).expanduser() if formats == {"Parquet"} and len(given) == 1 else None
-    if folder and folder.is_dir() and any("=" in "".join(_below(folder, p)[:-1]) for p in paths):
-        from pyarrow.dataset import dataset
-
-        return ArrowDataset(dataset(folder, partitioning="hive"), repr(str(folder)))
+    if (
+        folder
+        and folder.is_dir()
+        and any("=" in "".join(p.parts[len(folder.parts) : -1]) for p in paths)
+    ):
+        with named(folder):
+            return ArrowDataset(columnar.partitioned(folder, paths), repr(str(folder)))
     return Files(listed, text)
 
 
-def _below(folder: Path, path: Path) -> tuple[str, ...]:
-    return path.parts[len(folder.parts) :]
+def _walk(folder: Path) -> Iterator[Path]:
+    """Its files by name, less those that are hidden or, like Spark's `_SUCCESS`, no data."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name[0] in "._":
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(folder / entry.name)
+        elif entry.is_file():
+            yield folder / entry.name
 
 
 def expand(given: Any) -> list[Path]:
     path = Path(given).expanduser()
     if path.is_dir():
-        found = [p for p in path.rglob("*") if all(part[0] not in "._" for part in _below(path, p))]
+        files = list(_walk(path))
     elif path.exists():
         return [path]
     else:
-        found = list(map(Path, glob.glob(str(path), recursive=True)))
-    if not (files := sorted(each for each in found if each.is_file())):
+        files = sorted(filter(Path.is_file, map(Path, glob.glob(str(path), recursive=True))))
+    if not files:
         raise FileNotFoundError(f"found no file at {os.fspath(given)!r}")
     return files
 
@@ -103,38 +112,26 @@ class Files(Feed):
 
     def read(self, roles: Roles) -> Iterator[Batch]:
         total, before = sum(each.size or 0 for each in self.listed), 0
-        reader, is_large = TextReader(roles, self.text), total > LARGEST_LOADED_BYTES
+        text = TextReader(roles, self.text)
 
-        def steps(path: Path, kind: str, known_size: int | None) -> Iterator[columnar.Step]:
+        def read_each(run: Iterable[Listed], read: Callable[..., Iterator[Any]]) -> Iterator[Any]:
+            """Batches or parts, with their progress through all the files."""
             nonlocal before
-            start, size = before, known_size or 0
-            before += size
+            for path, _, size in run:
+                with named(path):
+                    for each in read(path, size or 0):
+                        done = (before + each.done * size) / total if size else None
+                        yield each._replace(done=done)
+                before += size or 0
 
-            def finish(step: columnar.Step) -> Batch:
-                with _named(path):
-                    batch = step()
-                done = None if batch.done is None else (start + batch.done * size) / total
-                return batch._replace(done=done)
-
-            with _named(path):
-                found: Iterator[columnar.Step]
-                if kind == "CSV":
-                    found = map(columnar.ready, reader.read(path.open("rb"), size))
-                else:
-                    found = columnar.READERS[kind](path, roles)
-                yield from (partial(finish, step) for step in found)
-
-        for is_text, run in groupby(self.listed, lambda each: each.format == "CSV"):
-            threads = min(get_num_threads(), STEPS_AT_ONCE) if is_large and not is_text else 0
-            yield from in_order(call, chain.from_iterable(starmap(steps, run)), threads)
-
-
-@contextmanager
-def _named(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, OSError, EOFError) as error:
-        raise ValueError(f"{path}: {error}") from None
+        for kind, run in groupby(self.listed, lambda each: each.format):
+            if kind == "CSV":
+                yield from read_each(run, lambda path, size: text.read(path.open("rb"), size))
+                continue
+            reader = columnar.ColumnarReader(roles, len(self.listed) == 1)
+            parts = read_each(run, reader.parquet if kind == "Parquet" else reader.arrow)
+            threads = min(get_num_threads(), RUNS_AT_ONCE) if total > LARGEST_LOADED_BYTES else 0
+            yield from in_order(columnar.read_run, columnar.runs_of_parts(parts), threads)
 
 
 class OpenFile(Feed):
@@ -160,7 +157,7 @@ def _mapped(values: Any, loaded: dict[Path, Any]) -> Any:
     if (path := Path(values).expanduser()) in loaded:
         return loaded[path]
     is_small = len(loaded) < MOST_FILES_LOADED and path.stat().st_size <= LARGEST_LOADED_BYTES
-    with _named(path):
+    with named(path):
         array = np.asarray(np.load(path, mmap_mode=None if is_small else "r"))
     return loaded.setdefault(path, array) if is_small else array
 
