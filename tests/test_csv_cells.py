@@ -182,3 +182,24 @@ def test_hitters():
     rows = fr.scan(path_of("real/hitters.csv"), "Salary")
     assert fr.ols(rows).r2 == pytest.approx(0.5461159, abs=1e-7)
     assert rows.missing_counts() == {"Salary": 59}
+
+
+def test_flags_as_levels_match_between_a_frame_and_a_file():
+    frame = pd.DataFrame({"new": [False, True] * 5, "y": [1, 4] * 5})
+    text = saved(frame)
+    for fitted, new in [(frame, rows_of(text, None)), (rows_of(text, None), frame)]:
+        assert_close(fr.ols(fitted, "y", categorical="new").predict(new), [1, 4] * 5)
+
+
+def test_dates_for_a_model_that_was_fitted_on_real_ones():
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=5), "y": range(5)})
+    with pytest.raises(ValueError, match="'2024-01-01'; dates in CSV are not converted"):
+        fr.ols(frame, "y").predict(rows_of(saved(frame), None))
+
+
+def test_quotes_that_first_show_deep_in_a_file_of_numbers():
+    def row(i):
+        return f'"{i}","{2 * i}"' if i % 900 > 890 else f"{i},{2 * i}"
+
+    fit = fr.ols(rows_of(lines_of("x,y", row, 2000), "y"))
+    assert (fit.n_obs, fit.coef[0]) == (2000, pytest.approx(2))

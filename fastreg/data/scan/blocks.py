@@ -99,10 +99,10 @@ def count(data: bytes, character: str, end: int = -1) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord(character)))
 
 
-def _last_line_end(data: bytes, separator: bytes, ends_a_line: bool) -> int:
+def _last_line_end(data: bytes, is_quoted: bool, ends_a_line: bool) -> int:
     """The last line break outside quotes, in data that starts with one."""
     end = len(data) if ends_a_line else data.rfind(b"\n")
-    n_quotes = count(data, '"', end) if has_quoted_fields(data, separator) else 0
+    n_quotes = count(data, '"', end) if is_quoted else 0
     while n_quotes % 2:
         earlier = data.rfind(b"\n", 0, data.rfind(b'"', 0, end))
         n_quotes -= data.count(b'"', earlier, end)
@@ -111,15 +111,15 @@ def _last_line_end(data: bytes, separator: bytes, ends_a_line: bool) -> int:
 
 
 def whole_lines(
-    data: bytes, chunks: Iterator[bytes], separator: bytes, fewest_bytes: int
+    data: bytes, chunks: Iterator[bytes], is_quoted: Callable[[bytes], bool], fewest_bytes: int
 ) -> Iterator[bytes]:
     """Blocks of `data`, then the chunks. Like `data`, each starts with a line break.
 
     That keeps polars from taking a row for the signature of a compressed file.
     """
     for chunk in chunks:
-        ends_a_line = chunk.startswith(b"\n")
-        end = _last_line_end(data, separator, ends_a_line) if len(data) >= fewest_bytes else 0
+        ends_a_line, is_long = chunk.startswith(b"\n"), len(data) >= fewest_bytes
+        end = _last_line_end(data, is_quoted(data), ends_a_line) if is_long else 0
         if end:
             yield data[:end]
         elif len(data) > fewest_bytes + LONGEST_ROW_BYTES:

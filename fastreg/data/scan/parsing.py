@@ -55,6 +55,7 @@ class Parser:
         self.doubts_points = self.separator == b";" and not is_shown
         self.keys = {kind: [str(at) for at in kinds if kinds[at] == kind] for kind in TYPES}
         self.types = {key: dtype for kind, dtype in TYPES.items() for key in self.keys[kind]}
+        self.is_bare = False  # numbers alone so far, whose parsing would fail at a quotation mark
         self.mark = r"\s" if options.thousands == " " else re.escape(options.thousands or "")
         self.grouped = [
             key
@@ -65,9 +66,11 @@ class Parser:
     def parse(self, block: bytes) -> tuple[int, int, dict[int, Any]]:
         """The numbers of lines and of rows that are not blank, and the needed columns."""
         block = self.dialect.unpad(block)
-        is_quoted = blocks.has_quoted_fields(block, self.separator)
+        is_quoted = not self.is_bare and blocks.has_quoted_fields(block, self.separator)
         if (table := self._if_clean(block, is_quoted)) is None:
+            is_quoted = blocks.has_quoted_fields(block, self.separator)
             table = self._tidied(self._as_text(block, is_quoted))
+        self.is_bare = not is_quoted and len(self.types) == len(self.dialect.names)
         n_lines = blocks.count(block, "\n") if is_quoted else table.height
         if n_lines != table.height:
             self._check_quotes(block)

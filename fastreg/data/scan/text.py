@@ -81,7 +81,8 @@ class TextReader:
                     yield layout.split(Frame("numpy", names, n_rows, found.__getitem__), done)
             except LineError as error:
                 raise ValueError(f"line {line + error.args[0]:,}: {error.args[1]}") from None
-            watch.check()
+            if is_watched:
+                watch.check()
 
     def _open(self, file: Any) -> tuple[Dialect, Layout, Iterator[bytes]]:
         chunks = blocks.read_chunks(file, self.options.encoding)
@@ -97,7 +98,13 @@ class TextReader:
             raise ValueError(f"several columns are named {repeated!r}")
         fewest_bytes = min(BYTES_A_COLUMN * len(dialect.names), LARGEST_BLOCK_BYTES)
         start = b"".join((b"\n", memoryview(start)[dialect.n_bytes :]))
-        lines = blocks.whole_lines(start, chunks, dialect.separator.encode(), fewest_bytes)
+
+        def is_quoted(data: bytes) -> bool:
+            """Only text holds line breaks, so a file of numbers is spared the search."""
+            has_text = any(self.kinds.get(name) != "number" for name in dialect.names)
+            return has_text and blocks.has_quoted_fields(data, dialect.separator.encode())
+
+        lines = blocks.whole_lines(start, chunks, is_quoted, fewest_bytes)
         if self.options.skip_footer:
             lines = footers.without_last_lines(lines, self.options.skip_footer)
         return dialect, layout, lines
