@@ -13,8 +13,8 @@ from fastreg.data.scan.pipeline import read_ahead
 from fastreg.data.scan.roles import Batch, Layout, Roles
 
 BUFFER_BYTES, LARGEST_LOADED_BYTES = 1 << 14, 1 << 20
-# Small parts are joined up to this share of a batch, counting so many rows more for each.
-JOINED_SHARE, ROWS_A_PART = 1 / 4, 2000
+# Small parts are joined up to this share of a batch, but each may hold a file open.
+JOINED_SHARE, MOST_PARTS = 1 / 4, 24
 # Spark's timestamps would be read as nanoseconds, which wrap around after the year 2262.
 TIMES = {"coerce_int96_timestamp_unit": "us"}
 
@@ -53,7 +53,7 @@ def runs_of_parts(parts: Iterable[Part]) -> Iterator[list[Part]]:
             yield run
             run, n_rows = [], 0
         run.append(part)
-        if (n_rows := n_rows + part.n_rows + ROWS_A_PART) >= enough:
+        if (n_rows := n_rows + part.n_rows) >= enough or len(run) == MOST_PARTS:
             yield run
             run, n_rows = [], 0
     if run:
@@ -157,7 +157,7 @@ def _ready(path: Path, form: Form, batch: Any, done: float) -> Part:
     return Part(path, form, len(batch), partial(pa.Table.from_batches, [batch]), done)
 
 
-def partitioned(folder: Path, paths: list[Path]) -> Any:
+def partitioned(folder: Path, paths: list[Path], keys: set[str]) -> Any:
     """A data set with keys such as `year=2024`. Left alone, pyarrow casts all to the first file."""
     import pyarrow as pa
     from pyarrow import dataset as ds
@@ -166,8 +166,7 @@ def partitioned(folder: Path, paths: list[Path]) -> Any:
     opened = partial(ds.dataset, list(map(str, paths)), format=form, partition_base_dir=str(folder))
     schemas = [fragment.physical_schema for fragment in opened().get_fragments()]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
-    keys = {part.partition("=")[0] for part in paths[0].parent.relative_to(folder).parts}
-    if keys.isdisjoint(schema.names):  # polars writes them in the files too
+    if not keys.issubset(schema.names):  # polars writes them in the files too
         found = opened(partitioning="hive").partitioning
         return opened(schema=pa.unify_schemas([schema, found.schema]), partitioning=found)
     return opened(schema=schema)

@@ -52,14 +52,11 @@ def open_files(source: Any, y: Any, weights: Any, text: TextOptions) -> Feed:
         raise TypeError("target and weights must name columns, unless all the files are .npy")
     if is_open:
         return OpenFile(source, text)
-    folder = Path(given[0]).expanduser() if formats == {"Parquet"} and len(given) == 1 else None
-    if (
-        folder
-        and folder.is_dir()
-        and any("=" in "".join(p.parts[len(folder.parts) : -1]) for p in paths)
-    ):
-        with named(folder):
-            return ArrowDataset(columnar.partitioned(folder, paths), repr(str(folder)))
+    if formats == {"Parquet"} and len(given) == 1 and (top := Path(given[0]).expanduser()).is_dir():
+        below = {part for path in paths for part in path.parts[len(top.parts) : -1]}
+        if keys := {part.partition("=")[0] for part in below if "=" in part}:
+            with named(top):
+                return ArrowDataset(columnar.partitioned(top, paths, keys), repr(str(top)))
     return Files(listed, text)
 
 
