@@ -120,3 +120,16 @@ def test_many_rows_and_a_scan_are_predicted_from_the_chosen_columns(size, has_ca
         assert_allclose(predicted, expected, atol=1e-10)
     rows = fr.scan([(X[:99], y[:99]), (X[99:], y[99:])], categorical=categorical)
     assert model.score(rows) == pytest.approx(1 - np.var(y - expected) / np.var(y), abs=1e-10)
+
+
+@pytest.mark.parametrize("missing", ["error", "drop"])
+def test_numbered_columns_are_matched_as_by_other_models(missing):
+    frame = pd.DataFrame(np.random.default_rng(0).random((30, 3)))
+    moved, y = frame[[2, 0, 1]], 2 * frame[0].to_numpy()
+    model = fr.SubsetRegression(size=1, missing=missing).fit(moved, y)
+    assert_allclose(model.predict(frame), y)
+    assert_allclose(model.result_.predict(frame), y)
+    assert list(model.transform(frame)) == [0]
+    for use in model.fit(frame, y).predict, model.transform, model.result_.predict:
+        with pytest.raises(ValueError, match="numbered out of order"):
+            use(moved)

@@ -15,6 +15,7 @@ from fastreg.kernels.arrays import Floats, Numbers
 from fastreg.kernels.products import row_roots
 from fastreg.linear.fit import Reader
 from fastreg.linear.ols import WeightType
+from fastreg.linear.subsets.columns import is_matched_by_name
 from fastreg.linear.subsets.result import SubsetResult
 from fastreg.linear.subsets.search import Method
 from fastreg.linear.summary import Summary
@@ -125,7 +126,7 @@ class SubsetRegression(TransformerMixin, Estimator):
         Unless names say which is which, X must have all the columns that `fit` saw.
         """
         schema, X = self._fitted().shortlist.whole, two_dimensional(X)
-        if is_streamed(X) or (schema.names and (frame := as_frame(X)) and frame.is_named):
+        if is_streamed(X) or is_matched_by_name(schema, as_frame(X)):
             return X, None
         if X.shape[1] != schema.n_inputs:
             raise ColumnCountError(X.shape[1], schema.n_inputs, type(self).__name__)

@@ -20,6 +20,7 @@ from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.subsets.walk import Measure, Walk
 from fastreg.linear.ols import ols
 from fastreg.linear.subsets.clock import Clock
+from fastreg.linear.subsets.columns import is_matched_by_name
 from fastreg.linear.subsets.exact import Terms
 from fastreg.linear.subsets.search import Findings, Plan
 from fastreg.selection.fit import check_training, splits_of
@@ -64,7 +65,7 @@ def _labels(column: Coded) -> Any:
 def take_columns(X: Any, schema: Schema, columns: Integers) -> Any:
     """In X's own kind of container; by name if both have names."""
     frame = as_frame(X)
-    if schema.names and frame is not None and frame.is_named:
+    if schema.names and frame is not None and is_matched_by_name(schema, frame):
         if absent := [schema.names[j] for j in columns if schema.names[j] not in frame.names]:
             raise ValueError(f"X lacks columns that the model was fitted on: {absent}")
         columns = np.array([frame.names.index(schema.names[j]) for j in columns], np.int64)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.arrays import as_compressed_rows, as_scipy, is_sparse
-from fastreg.data.frames import as_frame
-from fastreg.data.inputs import ColumnCountError, Panel, read_matrix
+from fastreg.data.frames import Frame, as_frame
+from fastreg.data.inputs import ColumnCountError, Panel, read_matching, read_matrix
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source, Unknown
 from fastreg.kernels.arrays import Integers
@@ -84,6 +84,18 @@ def take_source(source: Source, columns: Integers) -> Source:
     return Source(schema, table.n_rows, panels, source.targets, source.weights, table.drop_missing)
 
 
+def is_matched_by_name(whole: Schema, frame: Frame | None) -> bool:
+    """As it would be by a model of all the columns, though it need not have them all."""
+    if frame is None:
+        return False
+    if whole.names:
+        return frame.is_named or (frame.names[:1] == ("0",) and {*whole.names} <= {*frame.names})
+    if frame.is_named and not frame.is_series:
+        # This refuses columns that are numbered out of order.
+        read_matching(frame.blanked(frame.names), Schema(len(frame.names)))
+    return False
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SubsetReader(Reader):
     """Reads rows with the `whole` schema of the search, or with only the model's `columns`."""
@@ -107,7 +119,7 @@ class SubsetReader(Reader):
                         for given in (y, sample_weight)
                     ),
                 )
-            elif not (self.whole.names and frame is not None and frame.is_named):
+            elif not is_matched_by_name(self.whole, frame):
                 X = self._by_position(X)
         return super().source(X, y, sample_weight, unknown)
 
