@@ -20,6 +20,8 @@ cdef double LEAST_DAMPING = 1e-28
 # Jacobian has this share of its length outside the span of those before it.
 cdef double ROUGH_TOLERANCE = 1e-5, WELL_APART = 0.1, SLOW_RATE = 0.3
 cdef double ATTAINABLE = 1e-6
+# Convergence is linear below this offset, once the rate keeps this share of the one before.
+cdef double NEAR_END = 1e-2, STEADY = 0.5
 cdef int CAUTIOUS_CUTS = 2
 # Of the variances of all parameters, each as a multiple of what it would be with the others known.
 cdef double LARGEST_INFLATION = 1e12
@@ -70,22 +72,25 @@ cdef class Marquardt:
     cdef double* work
     cdef double* fixed  # the step of each parameter that a bound has decided; NaN for the others
     cdef double* n_cuts  # how many steps in a row a bound has shortened
+    cdef double* full_step  # the last one, before it was extrapolated
+    cdef double* moved
     cdef double* damped  # (p + 1, p + 1), by columns
     cdef double* extra  # (p, p + 1)
     cdef double radius, last_offset
     cdef double rate  # at which the offset last fell, while it was clear of noise
-    cdef bint is_easy, is_cut
+    cdef bint is_easy, is_cut, was_full, was_extrapolated
 
     def __init__(self, Residuals residuals, const double[::1] start):
         cdef Py_ssize_t p = residuals.size
         if start.shape[0] != p:
             raise ValueError("start does not match the residuals")
         self.residuals, self.size = residuals, p
-        self.memory = np.zeros((p + 1) * (2 * p + 10))
+        self.memory = np.zeros((p + 1) * (2 * p + 12))
         self.here = <double*>memcpy(first_cell(self.memory), &start[0], p * sizeof(double))
         self.trial, self.gradient, self.scales = self.here + p, self.here + 2 * p, self.here + 3 * p
         self.step, self.fixed, self.n_cuts = self.here + 4 * p, self.here + 5 * p, self.here + 6 * p
-        self.work = self.here + 7 * p
+        self.full_step, self.moved = self.here + 7 * p, self.here + 8 * p
+        self.work = self.here + 9 * p
         self.damped = self.work + 2 * (p + 1)
         self.extra = self.damped + (p + 1) * (p + 1)
         self.value = residuals.both_at(self.here, self.gradient)
@@ -141,7 +146,7 @@ cdef class Marquardt:
             if status == CONVERGED and self.is_easy:
                 return status
             self.residuals.both_at(self.here, self.gradient)
-            self.radius, self.last_offset = 0, INFINITY
+            self.radius, self.last_offset, self.was_full = 0, INFINITY, False
 
     cdef int iterate(self, double tolerance, bint may_step) except -1:
         cdef Residuals residuals = self.residuals
@@ -156,7 +161,9 @@ cdef class Marquardt:
         if self.hold():
             self.step_within(INFINITY)
             offset = sqrt(max(2 * self.promise(), 0))
-        if offset > ATTAINABLE * length:
+        cdef bint is_linear = self.was_full and offset < NEAR_END * length and (
+            self.was_extrapolated or offset > STEADY * self.rate * self.last_offset)
+        if offset > ATTAINABLE * length and not self.was_extrapolated:
             self.rate = offset / self.last_offset
         # A slow rate means that curvature matters, and so does the bias of forward differences.
         self.is_easy &= residuals.central or self.rate < SLOW_RATE
@@ -174,6 +181,7 @@ cdef class Marquardt:
         # At the rate so far the next step converges, and it is too short to change the Jacobian.
         cdef bint is_last = self.is_easy and offset <= ATTAINABLE * length and (
             offset * offset <= tolerance * length * self.last_offset < INFINITY)
+        is_last &= not self.was_extrapolated or offset * self.rate <= tolerance * length
 
         cdef double noise = 8 * (blur + ROUNDING * length) * length, promised, value, distance
         while True:
@@ -187,7 +195,9 @@ cdef class Marquardt:
             # Within noise, go on only while the offset falls.
             if promised <= noise and not self.is_cut and offset > 0.95 * self.last_offset:
                 return self.verdict(length)
-            value = residuals.value_at(self.trial, NULL)
+            self.was_full = distance < 0.9 * self.radius and not residuals.low
+            self.was_extrapolated = is_linear and self.was_full and self.extrapolate()
+            value, is_linear = residuals.value_at(self.trial, NULL), False
             is_last &= distance < 0.9 * self.radius and not self.is_cut
             if self.value - value >= (1e-4 * promised if promised > noise else -noise):
                 if is_last:
@@ -206,9 +216,24 @@ cdef class Marquardt:
             self.radius = max(self.radius, 2 * distance)
         for j in range(p):
             self.n_cuts[j] = 0 if isnan(self.fixed[j]) else self.n_cuts[j] + 1
+            self.full_step[j], self.moved[j] = self.step[j], self.trial[j] - self.here[j]
         self.here, self.trial, self.value = self.trial, self.here, value
         self.n_steps, self.last_offset = self.n_steps + 1, offset
         return CONVERGED if is_last else RUNNING
+
+    cdef bint extrapolate(self) noexcept:
+        """Move the trial to where the last two steps say that steps vanish (Anderson, 1965)."""
+        cdef Py_ssize_t j
+        cdef double along = 0, squares = 0, step, change
+        for j in range(self.size):
+            step = self.image(self.step, j)
+            change = step - self.image(self.full_step, j)
+            along, squares = along + step * change, squares + change * change
+        if not fabs(along) < 10 * squares:
+            return False
+        for j in range(self.size):
+            self.trial[j] -= along / squares * (self.moved[j] + self.step[j] - self.full_step[j])
+        return True
 
     cdef int verdict(self, double length) noexcept:
         """No step helps: are the residuals orthogonal to each column, as far as one can tell?"""
@@ -287,13 +312,19 @@ cdef class Marquardt:
         trsv(b"U", b"N", p, self.damped, p + 1, self.step)
         return norm(self.step, p)
 
+    cdef double image(self, const double* step, Py_ssize_t i) noexcept:
+        """Entry i of `R step`."""
+        cdef Py_ssize_t j
+        cdef double total = 0
+        for j in range(i, self.size):
+            total += self.column(j)[i] * step[j]
+        return total
+
     cdef double promise(self) noexcept:
         """How far the value would fall if the model were linear."""
-        cdef Py_ssize_t p = self.size, i, j
+        cdef Py_ssize_t p = self.size, i
         cdef double total = 0, change
         for i in range(p):
-            change = 0
-            for j in range(i, p):
-                change += self.column(j)[i] * self.step[j]
+            change = self.image(self.step, i)
             total -= change * (self.column(p)[i] + change / 2)
         return total
