@@ -35,7 +35,8 @@ cdef class Residuals(Objective):
     cdef double squares(self, Column column) noexcept
     cdef int linearise(self, const double* x) except -1
     cdef Py_ssize_t read_block(self, Py_ssize_t first) except -1
-    cdef bint factor_products(self) except -1
-    cdef int differentiate(self, Py_ssize_t j) except -1
-    cdef double difference(self, Py_ssize_t j, double step) except? -1
+    cdef int sum_products(self) except -1
+    cdef bint factor_products(self) noexcept
+    cdef bint adjust(self, Py_ssize_t j, double norm) except -1
+    cdef int difference(self, Py_ssize_t j, double step) except -1
     cdef double ideal_step(self, Py_ssize_t j) noexcept

@@ -142,9 +142,16 @@ cdef class Residuals(Objective):
             self.arrays[0] = self.jacobian(copied(x, p))
         for j in range(p):
             if self.jacobian is None:
-                self.differentiate(j)
+                self.largest[j] = max(self.largest[j], fabs(x[j]))
+                self.difference(j, self.ideal_step(j))
             else:
                 self.columns[j] = Column(first_cell(self.arrays[0]) + j * self.n_rows, NULL, 1)
+        self.sum_products()
+        cdef bint is_stale = False
+        for j in range(p if self.jacobian is None else 0):
+            is_stale |= self.adjust(j, sqrt(self.triangle_column(j)[j]))
+        if is_stale:
+            self.sum_products()
         if self.factor_products():
             return 0
         memset(self.factor, 0, (p + 1) * (p + 1) * sizeof(double))
@@ -162,10 +169,9 @@ cdef class Residuals(Objective):
             self.read(self.columns[j], first, self.block + j * self.block_rows)
         return min(BLOCK_ROWS, self.n_rows - first)
 
-    cdef bint factor_products(self) except -1:
-        """The same triangle from the cross-products, which is faster; False if it loses digits."""
+    cdef int sum_products(self) except -1:
+        """Fill the triangle with the columns' cross-products."""
         cdef Py_ssize_t p = self.size, ld = self.block_rows, first = 0, count, i, j
-        cdef double rest
         cdef double* column
         memset(self.factor, 0, (p + 1) * (p + 1) * sizeof(double))
         while first < self.n_rows:
@@ -175,6 +181,13 @@ cdef class Residuals(Objective):
                 for i in range(j + 1):
                     column[i] += simd.dot(self.block + i * ld, self.block + j * ld, count)
             first += BLOCK_ROWS
+        return 0
+
+    cdef bint factor_products(self) noexcept:
+        """Cholesky's way to the factor, which is faster than QR; False if it loses digits."""
+        cdef Py_ssize_t p = self.size, i, j
+        cdef double rest
+        cdef double* column
         for j in range(p + 1):
             column = self.triangle_column(j)
             for i in range(j):
@@ -186,13 +199,15 @@ cdef class Residuals(Objective):
             column[j] = sqrt(max(rest, 0))
         return True
 
-    cdef int differentiate(self, Py_ssize_t j) except -1:
-        """Fill a column of the Jacobian, adjusting the step until it suits what it measures."""
-        self.largest[j] = max(self.largest[j], fabs(self.point[j]))
-        cdef double step, norm, size, wanted = self.ideal_step(j)
+    cdef bint adjust(self, Py_ssize_t j, double norm) except -1:
+        """Refill a column of this norm until its step suits what it measures; tell if it was."""
+        cdef double step, size, wanted = self.ideal_step(j)
         cdef bint is_flat = False
-        for _ in range(4 if self.largest[j] else 16):
-            step, norm = wanted, self.difference(j, wanted)
+        for attempt in range(4 if self.largest[j] else 16):
+            step = wanted
+            if attempt:
+                self.difference(j, step)
+                norm = sqrt(self.squares(self.columns[j]))
             if is_flat and not isfinite(norm):
                 self.columns[j] = Column(&self.targets[0], NULL, 0)
                 break
@@ -213,7 +228,7 @@ cdef class Residuals(Objective):
                 break
         if norm > 0:
             self.roughness = max(self.roughness, 1e-16 * self.fitted_norm / fabs(step * norm))
-        return 0
+        return attempt > 0
 
     cdef double ideal_step(self, Py_ssize_t j) noexcept:
         """Relative to the parameter, unless that would change the model too little or too much.
@@ -232,8 +247,8 @@ cdef class Residuals(Objective):
                        * max(self.variation / self.fitted_norm, LEAST_VARIATION))
         return max(min(step, 0.01 * largest), 1e-14 * size)
 
-    cdef double difference(self, Py_ssize_t j, double step) except? -1:
-        """Fill a column of the Jacobian and return its norm. A negative step is one-sided."""
+    cdef int difference(self, Py_ssize_t j, double step) except -1:
+        """Fill a column of the Jacobian. A negative step is one-sided."""
         cdef Py_ssize_t r
         cdef double centre = self.point[j], low = centre, high = self.beside(j, centre, step)
         cdef const double* below = self.columns[self.size].above
@@ -248,7 +263,7 @@ cdef class Residuals(Objective):
         self.point[j] = centre
         self.n_values += 1 + (low != centre)
         self.columns[j] = Column(above, below, 1 / (high - low) if high != low else NAN)
-        return sqrt(self.squares(self.columns[j]))
+        return 0
 
     def half_squares(self, const double[::1] x):
         if x.shape[0] != self.size:
