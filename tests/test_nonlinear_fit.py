@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from scipy.optimize import curve_fit
+from scipy.optimize import brentq, curve_fit
 
 import fastreg as fr
 
@@ -67,6 +67,15 @@ def test_bands_hold_for_parameters_far_from_zero(centre, width, base):
     expected = stats.t.ppf(0.975, 196) * fit.sigma * np.linalg.norm(span, axis=1)
     mean, _, upper = fit.predict(t, "confidence")
     assert_allclose(upper - mean, expected, rtol=1e-3)
+
+
+def test_large_residuals_do_not_slow_the_end():
+    """Plain Gauss-Newton has the rate 0.47 here; a bracketing search finds the answer."""
+    x, y = np.array([1.0, 2, 3]), np.array([2, 4, -1])
+    fit = fr.nonlinear_fit(lambda x, a: np.exp(a * x), x, y, 1)
+    answer = brentq(lambda a: (np.exp(a * x) - y) @ (x * np.exp(a * x)), -1, 1, xtol=1e-14)
+    assert fit.nit < 15
+    assert_allclose(fit.params, answer, atol=2e-8)
 
 
 def test_weights_are_repeats_and_zero_drops_a_row():

@@ -200,7 +200,7 @@ def _falls_in_stairs(
 
 
 class _Problem:
-    """Runs from any start, in the free variables of the box if there is one, and keeps count."""
+    """Runs from any start, within the box if there is one, and keeps count."""
 
     def __init__(
         self,

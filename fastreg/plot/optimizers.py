@@ -88,19 +88,9 @@ def optimizer_path(
         ax.plot(*trace.x.T, **_style(index, trace))
     _name_lines(ax, traces)
     for index, (_, trace) in enumerate(traces):
-        ax.scatter(
-            trace.x[0, 0], trace.x[0, 1], s=45, facecolors="white", edgecolors=GREY, zorder=3
-        )
-        colour = _style(index, trace)["color"]
-        ax.scatter(
-            trace.x[-1, 0],
-            trace.x[-1, 1],
-            s=130,
-            marker="*",
-            color=colour,
-            edgecolors="white",
-            zorder=4,
-        )
+        first, last, colour = trace.x[:1].T, trace.x[-1:].T, _style(index, trace)["color"]
+        ax.scatter(first[0], first[1], s=45, facecolors="white", edgecolors=GREY, zorder=3)
+        ax.scatter(last[0], last[1], s=130, marker="*", color=colour, edgecolors="white", zorder=4)
     ax.set_xlabel("x[0]")
     ax.set_ylabel("x[1]")
     return ax
