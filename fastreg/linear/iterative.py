@@ -135,7 +135,7 @@ def _is_too_slow(errors: list[float], most_passes: float) -> bool:
     if done < max(6, most_passes / 8):
         return False
     rate = math.log(errors[done // 2] / errors[-1]) / (done - done // 2)
-    return math.log(errors[-1] / PROVEN_ERROR) > rate * (most_passes - done)
+    return not math.log(errors[-1] / PROVEN_ERROR) <= rate * (most_passes - done)
 
 
 def _proven_in_columns(
@@ -160,22 +160,22 @@ def _proven_in_columns(
 
 
 def _proven_in_rows(
-    problem: Scaled, damping: float, target: Floats, most_passes: float
+    problem: Scaled, least: float, target: Floats, most_passes: float
 ) -> Floats | None:
-    """No singular value of `A' (AA' + damping)^-1` exceeds `1 / (2 sqrt(damping))`."""
+    """No singular value of `A' (AA' + least)^-1` exceeds `1 / (2 sqrt(least))`."""
     errors = []
 
     def error(squares: float, residual: Floats) -> float:
-        return math.sqrt(dot(residual, residual) / max(4 * damping * squares, 1e-300))
+        return math.sqrt(dot(residual, residual) / max(4 * least * squares, 1e-300))
 
-    for dual, residual, squares in dual_gradients(problem, damping, target):  # noqa: B007
+    for dual, residual, squares in dual_gradients(problem, least, target):  # noqa: B007
         errors.append(error(squares, residual))
         if errors[-1] <= PROVEN_ERROR:
             break
         if _is_too_slow(errors, most_passes):
             return None
     coef = problem.transposed_times(dual)
-    residual = target - problem.times(coef) - damping * dual
+    residual = target - problem.times(coef) - least * dual
     return coef if error(dot(coef, coef), residual) <= 2 * PROVEN_ERROR else None
 
 
