@@ -78,11 +78,12 @@ class Design:
         else:
             heaviest = self.roots.argmax()
             shift = np.concatenate([[0], self.matrix[heaviest], self._raw_targets[heaviest]])
-            totals = self._column_sums(self.matrix, shift, False)
+            totals, self._shifted_squares = self._column_sums(self.matrix, shift)
         is_finite = np.isfinite(totals)
         if not is_finite[first := is_finite.argmin()]:
             refuse_values(source, int(first))
-        means = shift + totals / self.weight
+        self._offsets = totals / self.weight
+        means = shift + self._offsets
         means[0] = 0
         self.means = means[1:]  # of the features, then the targets
         self.origins = means if centre else np.zeros(len(means))  # as the kernels' shift
@@ -106,18 +107,21 @@ class Design:
         is_whole = self.n_obs == self.n_rows
         return np.zeros(self.n_rows) if is_whole else np.where(self.roots > 0, 0.0, np.nan)
 
-    def _column_sums(self, matrix: Numbers, shift: Floats, squared: bool) -> Floats:
-        """Weighted, of `[1, features, targets] - shift` or of its squares."""
-        weights, p = np.square(self.roots)[None], self.n_features
+    def _column_sums(self, matrix: Numbers, shift: Floats) -> Floats:
+        """Weighted, of `[1, features, targets] - shift`, and then of its squares."""
+        weights, p = np.square([self.roots, self.roots]), self.n_features
         parts = (matrix, shift[1 : 1 + p]), (self._raw_targets, shift[1 + p :])
-        sums = [_products(part, self._row_offsets, own, weights, squared)[0] for part, own in parts]
-        return np.concatenate([[self.weight], *sums])
+        sums = [_products(part, self._row_offsets, own, weights, True) for part, own in parts]
+        return np.concatenate([[[self.weight]] * 2, *sums], axis=1)
 
     def _squares(self) -> Floats:
         """Of `[1, features, targets]` about the origins."""
         table, origins = self.table, self.origins
         if self.matrix is not None:
-            return self._column_sums(self.matrix, origins, True)
+            # About the heaviest row, they are at most n times what is left.
+            with np.errstate(over="ignore", invalid="ignore"):
+                squares = np.maximum(self._shifted_squares - self.weight * self._offsets**2, 0)
+                return squares if self.centre else squares + self.weight * np.r_[1, self.means] ** 2
         squares, stored = sum_rows(
             table.n_rows,
             reading_work(table),

@@ -2,7 +2,7 @@
 
 from libc.string cimport memset
 
-from fastreg.kernels.dispatch cimport FR_FLOAT32, FR_FLOAT64, fr_matrix, lanes, simd
+from fastreg.kernels.dispatch cimport FR_FLOAT32, FR_FLOAT64, FR_ROW_STEP, fr_matrix, lanes, simd
 from fastreg.kernels.linear.loops cimport fr_linear_loops, fr_linear_loops_for, fr_runs
 from fastreg.kernels.padding cimport aligned
 from fastreg.kernels.scratch cimport release, zeroed
@@ -16,7 +16,6 @@ cdef enum:
     STRETCH_VALUES = 1 << 15
     # More vectors are worth a copy of each band of columns, from which a product is stored once.
     FEW_VECTORS = 24
-    BAND = 48
 
 
 def strides_in_place(Table table not None):
@@ -35,23 +34,25 @@ def strides_in_place(Table table not None):
 cdef Py_ssize_t set_bands(fr_matrix cells, fr_runs job, Py_ssize_t start) except -1:
     """Do the whole bands of a job whose runs are rows, and return the number of columns done."""
     cdef Py_ssize_t n = job.n_runs, done = 0, r
+    cdef Py_ssize_t band = 48 * max(1, min(STRETCH_VALUES // (48 * n), 8)), ld = band + 8
     cdef fr_matrix columns = fr_matrix(cells.data, cells.column_stride, cells.row_stride, n,
                                        cells.dtype, 0)
-    cdef void* memory = zeroed((n + 1) * BAND + 8, sizeof(double))
+    cdef void* memory = zeroed((n + 1) * ld + 8, sizeof(double))
     cdef double* block = aligned(memory)
-    cdef double* ones = block + n * BAND
+    cdef double* ones = block + n * ld
     with nogil:
-        for r in range(BAND):
+        for r in range(band):
             ones[r] = 1
-        while done + BAND <= job.length:
-            simd.pack(&columns, start + done, NULL, BAND, job.across, block, BAND)
-            loops.scale_rows(block, BAND, BAND, n, job.along + done, ones, block)
+        while done + FR_ROW_STEP <= job.length:
+            band = min(band, (job.length - done) // FR_ROW_STEP * FR_ROW_STEP)
+            simd.pack(&columns, start + done, NULL, band, job.across, block, ld)
+            loops.scale_rows(block, ld, band, n, job.along + done, ones, block)
             for r in range(n):
                 if job.across[r] != job.across[r]:
-                    memset(block + r * BAND, 0, BAND * sizeof(double))
-            simd.combine(block, BAND, BAND, n, job.vectors, n, job.n_vectors, job.out + done,
+                    memset(block + r * ld, 0, band * sizeof(double))
+            simd.combine(block, ld, band, n, job.vectors, n, job.n_vectors, job.out + done,
                          job.ld_out)
-            done += BAND
+            done += band
     release(memory)
     return done
 
@@ -61,8 +62,8 @@ def set_products(matrix, const double[::1] row_offsets, const double[::1] column
                  Py_ssize_t start, Py_ssize_t stop):
     """Set those columns of `out` to `vectors @ cells[:, start:stop]`.
 
-    The cells are the matrix less both offsets, or the squares of that. A row whose offset is NaN
-    is left out, whatever it holds.
+    The cells are the matrix less both offsets; with `squared`, the second of two vectors takes
+    their squares. A row whose offset is NaN is left out, whatever it holds.
     """
     cdef Table table = Table(row_offsets.shape[0], (matrix,))
     cdef fr_matrix cells = table.panels.matrix
@@ -70,7 +71,8 @@ def set_products(matrix, const double[::1] row_offsets, const double[::1] column
     cdef Py_ssize_t size = 8 if cells.dtype == FR_FLOAT64 else 4
     if (cells.dtype not in (FR_FLOAT64, FR_FLOAT32) or n < SHORTEST_RUN
             or size not in (cells.row_stride, cells.column_stride) or vectors.shape[1] != n
-            or out.shape[0] != k or not 0 <= start <= stop <= cells.width
+            or out.shape[0] != k or (squared and k != 2)
+            or not 0 <= start <= stop <= cells.width
             or not cells.width == column_offsets.shape[0] == out.shape[1]):
         raise ValueError("the arrays do not match the matrix")
     if start == stop or not k:
@@ -78,7 +80,7 @@ def set_products(matrix, const double[::1] row_offsets, const double[::1] column
     cdef fr_runs runs = fr_runs(
         NULL, cells.row_stride, size, n, stop - start, &row_offsets[0], &column_offsets[start],
         squared, &vectors[0, 0], &out[0, start], k, n, cells.width)
-    cdef Py_ssize_t banded = set_bands(cells, runs, start) if k > FEW_VECTORS and not squared else 0
+    cdef Py_ssize_t banded = set_bands(cells, runs, start) if k > FEW_VECTORS else 0
     start, runs.length = start + banded, runs.length - banded
     cdef const char* data = cells.data + start * cells.column_stride
     runs.data, runs.along, runs.out = data, runs.along + banded, runs.out + banded

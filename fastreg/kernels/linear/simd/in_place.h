@@ -10,13 +10,10 @@ enum {
     AHEAD_BYTES = 768,
 };
 
-INLINE vec read_cells(const char *run, ptrdiff_t j, double across, vec along, ptrdiff_t size,
-                      int squared)
+INLINE vec read_cells(const char *run, ptrdiff_t j, double across, vec along, ptrdiff_t size)
 {
     __builtin_prefetch(run + j * size + AHEAD_BYTES);
-    vec cells = read_vector(run + j * size, size) - (along + across);
-    if (squared) cells *= cells;
-    return cells;
+    return read_vector(run + j * size, size) - (along + across);
 }
 
 /* Holds `height` runs of `width` vectors from value j on, while every output takes its share. */
@@ -27,8 +24,7 @@ INLINE void combine_tile(fr_runs job, const ptrdiff_t *runs, ptrdiff_t j, ptrdif
     UNROLLED for (int r = 0; r < height; r++)
         UNROLLED for (int v = 0; v < width; v++)
             cells[r][v] = read_cells(job.data + runs[r] * job.stride, j + v * FR_LANES,
-                                     job.across[runs[r]], load(job.along + j + v * FR_LANES), size,
-                                     job.squared);
+                                     job.across[runs[r]], load(job.along + j + v * FR_LANES), size);
     for (ptrdiff_t t = 0; t < job.n_vectors; t++) {
         double *out = job.out + t * job.ld_out + j;
         vec sum[STRIP_VECTORS];
@@ -38,6 +34,9 @@ INLINE void combine_tile(fr_runs job, const ptrdiff_t *runs, ptrdiff_t j, ptrdif
             UNROLLED for (int v = 0; v < width; v++) sum[v] = add_product(sum[v], cells[r][v], factor);
         }
         UNROLLED for (int v = 0; v < width; v++) store(out + v * FR_LANES, sum[v]);
+        if (job.squared && t == 0)
+            UNROLLED for (int r = 0; r < height; r++)
+                UNROLLED for (int v = 0; v < width; v++) cells[r][v] *= cells[r][v];
     }
 }
 
@@ -53,12 +52,11 @@ INLINE void combine_strip(fr_runs job, const ptrdiff_t *runs, ptrdiff_t size, in
             union { float single; double twice; } value;
             memcpy(&value, job.data + runs[r] * job.stride + j * size, size);
             cells[r] = (size == 8 ? value.twice : value.single) - (job.along[j] + job.across[runs[r]]);
-            if (job.squared) cells[r] *= cells[r];
         }
         for (ptrdiff_t t = 0; t < job.n_vectors; t++) {
             double sum = 0;
             UNROLLED for (int r = 0; r < height; r++)
-                sum += cells[r] * job.vectors[t * job.ld_vectors + runs[r]];
+                sum += cells[r] * (job.squared && t ? cells[r] : 1) * job.vectors[t * job.ld_vectors + runs[r]];
             job.out[t * job.ld_out + j] += sum;
         }
     }
@@ -97,7 +95,8 @@ INLINE void dot_tile(fr_runs job, ptrdiff_t first, ptrdiff_t t, ptrdiff_t size, 
         if (j < next) kept &= lanes >= next - j;
         UNROLLED for (int r = 0; r < DOT_RUNS; r++) {
             vec cells = keep_where(kept, read_cells(job.data + runs[r] * job.stride, j,
-                                                    job.across[runs[r]], along, size, job.squared));
+                                                    job.across[runs[r]], along, size));
+            if (job.squared && t) cells *= cells;
             UNROLLED for (int v = 0; v < count; v++)
                 sum[v][r] = multiply_add(cells, load(job.vectors + (t + v) * job.ld_vectors + j),
                                          sum[v][r]);
@@ -116,7 +115,7 @@ INLINE void dot_as(fr_runs job, ptrdiff_t size)
 {
     for (ptrdiff_t first = 0; first < job.n_runs; first += DOT_RUNS) {
         ptrdiff_t t = 0;
-        for (; t + DOT_VECTORS <= job.n_vectors; t += DOT_VECTORS)
+        for (; t + DOT_VECTORS <= job.n_vectors && !job.squared; t += DOT_VECTORS)
             dot_tile(job, first, t, size, DOT_VECTORS);
         for (; t < job.n_vectors; t++) dot_tile(job, first, t, size, 1);
     }

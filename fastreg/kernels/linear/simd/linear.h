@@ -10,7 +10,7 @@ typedef struct {
     const char *data;
     ptrdiff_t stride, item_size, n_runs, length;
     const double *across, *along;
-    int squared; /* whether each cell is then squared */
+    int squared; /* whether the second of two vectors takes the squares of the cells */
     const double *vectors;
     double *out;
     ptrdiff_t n_vectors, ld_vectors, ld_out;
