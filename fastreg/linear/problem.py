@@ -28,8 +28,8 @@ Route: TypeAlias = Literal["primal", "dual", "iterative"]
 # A p x p factorisation is cheap whatever n is; and is affordable.
 FEW_FEATURES = 256
 LARGEST_EASY_FACTOR = 4096
-# Of an X that is copied whole, if it is dense and if it is not.
-FEW_CELLS, FEW_SPARSE_CELLS = 1 << 18, 1 << 16
+# An X is worth a copy with so few cells, dense or not; or if dense, with no longer side than this.
+FEW_CELLS, FEW_SPARSE_CELLS, SHORT_SIDE = 150_000, 1 << 16, 640
 
 
 class Problem:
@@ -107,13 +107,13 @@ class Problem:
 
     def few_rows(self, most_rows: float) -> FewRows | None:
         """A copy of the rows, if they are so few that it costs less than their sums."""
-        if not isinstance(self.data, Source):
+        if not (isinstance(self.data, Source) and 0 < self.data.table.n_rows <= most_rows):
             return None
         table = self.data.table
-        most_cells = FEW_SPARSE_CELLS if table.n_sparse else FEW_CELLS
-        if 0 < table.n_rows <= min(most_rows, most_cells / (table.n_features + table.n_targets)):
-            return FewRows(self.data)
-        return None
+        n, width = table.n_rows, table.n_features + table.n_targets
+        if table.n_sparse:
+            return FewRows(self.data) if n * width <= FEW_SPARSE_CELLS else None
+        return FewRows(self.data) if n * width <= FEW_CELLS or max(n, width) <= SHORT_SIDE else None
 
     def rough_summary(self) -> tuple[Summary, bool]:
         """For a penalised system that the caller will judge; also whether it is `summary()`."""

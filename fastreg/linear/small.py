@@ -5,9 +5,11 @@ They decline whatever is unusual, so that `primal` handles it.
 
 from typing import Any
 
+from fastreg.data.decompositions import cholesky_step
 from fastreg.data.lazy import cached_property
 from fastreg.data.source import plain_schema, plain_source
 from fastreg.kernels.arrays import Floats, Integers
+from fastreg.kernels.linear.definite import FEW_RIGHTS
 from fastreg.kernels.linear.few_rows import solve_rows
 from fastreg.kernels.linear.plain_fit import fit_plainly
 from fastreg.linear.fit import Frozen, Reader, numeric_reader, with_fields
@@ -74,8 +76,10 @@ def rows_solution(
     rows: FewRows, centre: bool, features: Integers | None, alpha: float, standardize: bool = False
 ) -> Floats | None:
     """What `solve_rows` returns."""
-    job = centre, features, alpha, standardize, LARGEST_CONDITION
-    return solve_rows(rows.block, rows.shift, rows.n_features, *job)
+    job = rows.block, rows.shift, rows.n_features, centre, features, alpha, standardize
+    if rows.schema.n_targets <= FEW_RIGHTS:
+        return solve_rows(*job, LARGEST_CONDITION)
+    return cholesky_step(min(rows.block.shape), solve_rows, *job, LARGEST_CONDITION)
 
 
 def plain_ols(sums: Sums, positive: bool, fields: dict[str, Any]) -> OLSResult | None:
