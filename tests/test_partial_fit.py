@@ -48,6 +48,33 @@ def test_any_batches_give_the_model_of_fit(model, sizes, weighted):
     assert_close(parameters(feed(model, sizes, *data)), parameters(clone(model).fit(*data)), 1e-8)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("p", [1, 11])
+@pytest.mark.parametrize("size", [1, 19])
+def test_waiting_batches_of_every_layout(p, size):
+    X, y, _ = problem(380, p)
+    X, Y = X.round(), np.c_[y, y**2]
+    stores = [
+        np.copy,
+        np.asfortranarray,
+        lambda X: X.astype(np.int16),
+        lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+        lambda X: pd.DataFrame(X).astype({0: np.float32}),
+    ]
+    model = fr.LinearRegression()
+    for index, start in enumerate(range(0, 380, size)):
+        rows = slice(start, start + size)
+        model.partial_fit(
+            stores[index // 2 % 5](X[rows]), np.asarray(Y[rows], order="CF"[index % 2])
+        )
+    assert_close(model.coef_, [least_norm(X, target)[0] for target in Y.T])
+
+
+def test_robust_errors_are_refused_at_the_first_batch():
+    with pytest.raises(ValueError, match="cov_type='HC3' needs the rows"):
+        fr.LinearRegression(cov_type="HC3").partial_fit(*problem()[:2])
+
+
 @pytest.mark.parametrize("sizes", [[32], [5000, 20, 900]])
 def test_long_streams_with_several_targets(sizes):
     X, y, _ = problem(12_000, 30)

@@ -47,6 +47,10 @@ class IncrementalEstimator(FlatEstimator):
         return self
 
     def _resume(self) -> Running:
+        if (cov_type := getattr(self, "cov_type", "classical")) != "classical":
+            raise ValueError(
+                f"cov_type={cov_type!r} needs the rows, and partial_fit keeps only sums"
+            )
         if "result_" not in vars(self):
             return Running()
         if self.result_.training is None:

@@ -25,6 +25,8 @@ from fastreg.moments.sums import Sums, merge_sums
 
 # Sums of more features than this would dwarf the model that kept them.
 MOST_KEPT_FEATURES = 512
+# Few enough to stay in L2 while they wait.
+BUFFER_VALUES = 3 << 15
 FORGOTTEN = 1e-40
 # Rows whose shares differ by more than this are summed apart.
 WIDEST_FADE = 1e-10
@@ -89,6 +91,7 @@ class Running:
         self._training = training
         self._waiting: Waiting | None = None
         self._waiting_forgetting = 1.0
+        self._held_form: object = None  # of the last batch, if it was two arrays and now waits
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Keeps waiting rows out of pickles.
@@ -120,6 +123,12 @@ class Running:
             raise TypeError(f"forgetting must be a number, not {forgetting!r}")
         if not 0 < forgetting <= 1:
             raise ValueError(f"forgetting must be above 0 and at most 1, not {forgetting!r}")
+        are_arrays = type(X) is type(y) is np.ndarray and weights is categorical is None
+        form = (X.shape, X.dtype, y.shape, y.dtype, forgetting, missing) if are_arrays else None
+        waiting = self._waiting if form and form == self._held_form else None
+        if waiting and waiting.add(Table(len(X), (X,), (y,))):
+            return
+        self._held_form = None
         plain = plain_source(X, y, weights, categorical, missing)
         if not plain and isinstance(X, Moments):
             if forgetting < 1:
@@ -140,7 +149,9 @@ class Running:
         is_alike = earlier is schema or earlier == schema
         if earlier and not (is_alike or schema.names) and schema.n_inputs != earlier.n_inputs:
             raise ColumnCountError(schema.n_inputs, earlier.n_inputs, "the model")
-        if source.table.n_rows and not (is_alike and self._hold(source.table, forgetting)):
+        if source.table.n_rows and is_alike and self._hold(source.table, forgetting):
+            self._held_form = plain and form
+        elif source.table.n_rows:
             self._training = self.training
             self._add_source(source, forgetting)
 
@@ -149,7 +160,7 @@ class Running:
         if self._waiting and forgetting == self._waiting_forgetting and self._waiting.add(table):
             return True
         self._training = self.training
-        self._waiting, self._waiting_forgetting = Waiting(table), forgetting
+        self._waiting, self._waiting_forgetting = Waiting(table, BUFFER_VALUES), forgetting
         return self._waiting.add(table)
 
     def _add_source(self, source: Source, forgetting: float) -> None:

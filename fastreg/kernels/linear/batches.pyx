@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from fastreg.kernels.dispatch cimport fr_matrix, lanes, simd
+from fastreg.kernels.dispatch cimport FR_FLOAT64, fr_matrix, lanes, simd
 from fastreg.kernels.fresh cimport values_of
 from fastreg.kernels.linear.loops cimport fr_linear_loops, fr_linear_loops_for
 from fastreg.kernels.table cimport NUMBERS, Panel, Table
@@ -12,7 +12,6 @@ from fastreg.kernels.table cimport NUMBERS, Panel, Table
 cdef const fr_linear_loops* loops = fr_linear_loops_for(lanes)
 
 cdef enum:
-    BUFFER_VALUES = 1 << 17
     # The most values that a vector holds.
     OVERHANG = 8
 
@@ -27,9 +26,9 @@ cdef class Waiting:
     cdef Py_ssize_t capacity
     cdef readonly Py_ssize_t n_rows
 
-    def __init__(self, Table table not None):
+    def __init__(self, Table table not None, Py_ssize_t n_values):
         self.widths = [table.n_features, table.n_targets, table.weighted]
-        self.capacity = max(BUFFER_VALUES // (1 + table.n_features + table.n_targets), 512)
+        self.capacity = max(n_values // (1 + table.n_features + table.n_targets), 512)
 
     @property
     def rows(self):
@@ -41,10 +40,10 @@ cdef class Waiting:
         cdef const Panel* panel
         if (table.n_features != self.widths[0] or table.n_targets != self.widths[1]
                 or table.weighted != self.widths[2] or table.n_sparse
-                or not 0 < 8 * n <= self.capacity or start + n > self.capacity):
+                or not 0 < 3 * n <= self.capacity or start + n > self.capacity):
             return False
         if self.arrays is None:
-            self.no_shift = np.zeros(self.capacity // 8)
+            self.no_shift = np.zeros(self.capacity // 3)
             self.arrays = [np.empty((self.capacity + OVERHANG, width)) for width in self.widths]
             for part in range(3):
                 self.parts[part] = values_of(self.arrays[part])
@@ -73,6 +72,9 @@ cdef class Waiting:
         cdef Py_ssize_t step = matrix.column_stride if length > 1 else matrix.row_stride
         if length == width and matrix.row_stride == width * step:
             n, length = 1, n * width
+        cdef double* out = self.parts[part] + self.n_rows * width + column
         matrix = fr_matrix(matrix.data, step, matrix.row_stride, n, matrix.dtype, 0)
-        simd.pack(&matrix, 0, NULL, length, &self.no_shift[0],
-                  self.parts[part] + self.n_rows * width + column, width)
+        if n == 1 and step == 8 and matrix.dtype == FR_FLOAT64:
+            memcpy(out, matrix.data, length * sizeof(double))
+        else:
+            simd.pack(&matrix, 0, NULL, length, &self.no_shift[0], out, width)
