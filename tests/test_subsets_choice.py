@@ -203,9 +203,11 @@ def test_choices_that_the_search_cannot_make_are_refused(records):
         fr.best_subset(X, y, criterion="bic").model("aic")
 
 
-def test_a_list_of_one_name_is_the_same_target_as_the_name():
-    frame = pd.DataFrame(np.random.default_rng(0).random((40, 4)), columns=list("yabc"))
+def test_a_listed_target_and_row_labels_have_no_position():
+    columns = ["y", "__index_level_0__", "a", "b", "c"]
+    frame = pd.DataFrame(np.random.default_rng(0).random((40, 5)), columns=columns)
     options = {"exclude": [1], "validation": frame[30:]}
     found, expected = (fr.best_subset(frame[:30], y, **options) for y in (["y"], "y"))
     assert found.names[2] == ("a", "c") and found.rss == expected.rss
+    assert_allclose(found.rss[2], fr.ols(frame[["a", "c"]][:30], frame.y[:30]).rss)
     assert_allclose(found.held_out.mean, expected.held_out.mean)

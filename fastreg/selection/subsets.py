@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.data.categories import as_level
 from fastreg.data.convergence import ConvergenceWarning
-from fastreg.data.frames import as_frame
+from fastreg.data.frames import ROW_LABELS, as_frame
 from fastreg.data.inputs import named_targets
 from fastreg.data.options import check_choice, check_count, check_flag, check_number
 from fastreg.data.scan import is_streamed
@@ -213,7 +213,7 @@ def _without_excluded(X: Any, exclude: list[Any], y: Any, other_roles: tuple[Any
     if not exclude or is_streamed(X) or (frame := as_frame(X)) is None:
         return X
     taken = [*named_targets(y, frame), *(name for name in other_roles if isinstance(name, str))]
-    names = tuple(name for name in frame.names if name not in taken)
+    names = tuple(name for name in frame.names if name not in taken and ROW_LABELS not in name)
     inputs = Schema(len(names), names if frame.is_named else None)
     return frame.blanked({names[inputs.find(column, "exclude")] for column in exclude})
 
