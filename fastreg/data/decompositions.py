@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastreg.data.interrupts import interruptibly
-from fastreg.data.threads import blas_for
+from fastreg.data.threads import SMALLEST_THREADED_FACTOR, blas_for
 from fastreg.kernels.arrays import Floats
 
 Result = TypeVar("Result")
@@ -17,6 +17,8 @@ Result = TypeVar("Result")
 
 def dense_step(size: int, call: Callable[..., Result], *arguments: Any) -> Result:
     """`call(*arguments)`, which does BLAS work on square matrices of this size, without the GIL."""
+    if size < SMALLEST_THREADED_FACTOR:
+        return call(*arguments)
     with blas_for(size):
         return interruptibly(size, call, *arguments)
 

@@ -6,6 +6,9 @@ from numbers import Integral, Real
 
 import numpy as np
 
+# The usual types come first, since the test for an abstract one is slow.
+WHOLE, REAL = (int, Integral), (float, int, Real)
+
 
 def check_choice(argument: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
@@ -22,7 +25,7 @@ def check_flag(argument: str, value: object) -> bool:
 
 def check_number(argument: str, value: object, low: float = 0, high: float = math.inf) -> float:
     """A finite number from `low` to `high`, both included."""
-    if not isinstance(value, Real) or not (low <= float(value) <= high and math.isfinite(value)):
+    if not isinstance(value, REAL) or not (low <= float(value) <= high and math.isfinite(value)):
         bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
         raise ValueError(f"{argument} must be a finite number, {bounds}, not {value!r}")
     return float(value)
@@ -35,13 +38,13 @@ def check_positive(argument: str, value: object) -> float:
 
 
 def check_count(argument: str, value: object, low: int, high: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, WHOLE) or not low <= int(value) <= high:
         bounds = f"at least {low}" if high == math.inf else f"from {low} to {high:,}"
         raise ValueError(f"{argument} must be a whole number, {bounds}, not {value!r}")
     return int(value)
 
 
 def check_level(level: object) -> float:
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
+    if not isinstance(level, REAL) or not 0 < float(level) < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     return float(level)

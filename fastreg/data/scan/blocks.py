@@ -117,15 +117,19 @@ def whole_lines(
 
     That keeps polars from taking a row for the signature of a compressed file.
     """
+    held = [data]
     for chunk in chunks:
-        ends_a_line, is_long = chunk.startswith(b"\n"), len(data) >= fewest_bytes
-        end = _last_line_end(data, is_quoted(data), ends_a_line) if is_long else 0
-        if end:
-            yield data[:end]
-        elif len(data) > fewest_bytes + LONGEST_ROW_BYTES:
-            raise ValueError(
-                f"a row is longer than {LONGEST_ROW_BYTES >> 20} MB; is a quotation mark unclosed?"
-            )
-        data = data[end:] + chunk
-    if last := data.rstrip(b"\r\n"):
+        if sum(map(len, held)) >= fewest_bytes:
+            data = b"".join(held)
+            if end := _last_line_end(data, is_quoted(data), chunk.startswith(b"\n")):
+                yield data[:end]
+            elif len(data) > fewest_bytes + LONGEST_ROW_BYTES:
+                raise ValueError(
+                    f"a row is longer than {LONGEST_ROW_BYTES >> 20} MB; "
+                    "is a quotation mark unclosed?"
+                )
+            held = [data[end:]] if end < len(data) else []
+        held.append(chunk)
+    held[-1] = held[-1].rstrip(b"\r\n")  # spares a copy of them all
+    if last := b"".join(held).rstrip(b"\r\n"):
         yield last

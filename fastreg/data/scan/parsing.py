@@ -21,6 +21,7 @@ OVERFLOW = "overflow"
 BAD_QUOTE = 'a quotation mark is unclosed, or is inside a field and not written ""'
 THREE_DECIMALS = re.compile(rb"\.\d{3}\b")
 POINTED_VALUES_JUDGED = 1000
+CHEAP_COPY_BYTES = 1 << 15
 
 
 class LineError(ValueError):
@@ -90,8 +91,9 @@ class Parser:
         self, block: bytes, is_quoted: bool, types: dict[str, Any], **options: Any
     ) -> pl.DataFrame:
         keys = [*map(str, range(len(self.dialect.names))), OVERFLOW]
+        # Without an ending, an empty last line is lost, and any other becomes a chunk of its own.
         return pl.read_csv(
-            block + b"\n" if block.endswith(b"\n") else block,  # or an empty last line is lost
+            block + b"\n" if len(block) < CHEAP_COPY_BYTES or block.endswith(b"\n") else block,
             has_header=False,
             skip_lines=1,
             schema=dict.fromkeys(keys, pl.String()) | types,
