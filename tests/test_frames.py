@@ -276,6 +276,16 @@ def test_numbered_columns_are_not_matched_out_of_order():
     assert kept.tolist() == [True, False, False]
 
 
+def test_numbered_columns_of_batches_are_not_mixed_up():
+    X, y, _ = problem(p=3)
+    frames = [pd.DataFrame(X), pd.DataFrame(X)[[2, 0, 1]]]
+    for first, second in (frames, frames[::-1]):
+        with pytest.raises(ValueError, match="out of order"):
+            fr.Moments().update(first, y).update(second, y)
+        fit = fr.ols(fr.scan([(first, y), (second, y)]), cov_type="HC0")
+        assert_close(fit.coef, by_svd(first.to_numpy(), y).coef)
+
+
 def test_a_list_of_names_is_several_targets():
     x = np.arange(9.0)
     frame = pd.DataFrame({"up": 2 * x, "x": x, "down": -x})

@@ -9,7 +9,7 @@ import numpy as np
 from fastreg.data.arrays import as_compressed_rows, as_numbers, is_sparse
 from fastreg.data.categories import Coded
 from fastreg.data.frames import Frame, as_frame
-from fastreg.data.schema import Schema, describe_unknown
+from fastreg.data.schema import Schema, describe_unknown, is_shuffled
 from fastreg.kernels.arrays import Numbers
 from fastreg.kernels.table import CompressedRows
 
@@ -99,11 +99,6 @@ def _numbers_all(frame: Frame, names: Sequence[str]) -> bool:
     return frame.names[:1] == ("0",) and set(names) <= set(frame.names)
 
 
-def _is_shuffled(names: tuple[str, ...]) -> bool:
-    in_order = tuple(map(str, range(len(names))))
-    return names != in_order and set(names) == set(in_order)
-
-
 def _positions_for(schema: Schema, frame: Frame) -> Sequence[int]:
     if schema.names and schema.names != frame.names:
         if frame.is_named or _numbers_all(frame, schema.names):
@@ -111,7 +106,7 @@ def _positions_for(schema: Schema, frame: Frame) -> Sequence[int]:
             if absent := [name for name in schema.names if name not in position]:
                 raise ValueError(f"X lacks columns that the model was fitted on: {absent}")
             return [position[name] for name in schema.names]
-    elif not schema.names and frame.is_named and _is_shuffled(frame.names):
+    elif not schema.names and frame.is_named and is_shuffled(frame.names):
         raise ValueError(
             "the columns of X are numbered out of order, and the model was fitted without names; "
             "sort them, or pass an array to match them by position"

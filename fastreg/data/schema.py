@@ -42,6 +42,12 @@ def sort_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
         return (*sorted(distinct, key=_mixed_order), *missing)
 
 
+def is_shuffled(names: tuple[str, ...]) -> bool:
+    """Whether these are the numbers that pandas gives to columns, out of order."""
+    in_order = tuple(map(str, range(len(names))))
+    return names != in_order and set(names) == set(in_order)
+
+
 def describe_unknown(name: object, known: Sequence[str]) -> str:
     """`'name'`, with the nearest known name if one is near."""
     nearest = get_close_matches(str(name), known, n=1)
@@ -181,6 +187,8 @@ class Schema:
         if self.names and other.names:
             position = {name: index for index, name in enumerate(other.names)}
             return [position[name] for name in self.names]
+        if (names := self.names or other.names) and is_shuffled(names):
+            raise ValueError("one part of the data has numbered columns out of order; sort them")
         return range(self.n_inputs)
 
     def features_in(self, wider: "Schema") -> list[int]:
