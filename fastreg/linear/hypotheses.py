@@ -45,7 +45,7 @@ def f_test(fit: "OLSResult", gains: Floats, df_num: float, robust: Floats | None
             statistics.append(robust.item(target))
         else:
             statistics.append(max(gain, 0) * (share / rss if rss else share * math.inf))
-    df, fdtrc = fit.df_inference, special().fdtrc
+    df, fdtrc = df if fit.robust is None else fit.df_inference, special().fdtrc
     if fit.reader.coding.schema.single_target:
         return FTest(
             statistics[0], float(fdtrc(float(df_num), float(df), statistics[0])), df_num, df
@@ -55,7 +55,7 @@ def f_test(fit: "OLSResult", gains: Floats, df_num: float, robust: Floats | None
 
 def find_coefficients(coding: Coding, columns: Any) -> Integers:
     """A column of X stands for all its coefficients; a level's name stands for its own."""
-    columns = [columns] if isinstance(columns, str | int | np.integer) else list(columns)
+    columns = [columns] if isinstance(columns, (str, int, np.integer)) else list(columns)
     if not columns:
         raise ValueError("columns is empty; name at least one to test")
     found: list[int] = []
@@ -67,7 +67,7 @@ def find_coefficients(coding: Coding, columns: Any) -> Integers:
             found.append(coding.names.index(column))
         else:
             found += coding.terms[coding.schema.find(column, "columns")]
-    return np.array(sorted(set(found)), dtype=np.int64)
+    return np.array(sorted(set(found)), np.int64)
 
 
 def _plain_gains(fit: "OLSResult", chosen: Integers) -> Floats | None:

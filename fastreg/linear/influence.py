@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -33,7 +33,9 @@ class Influence:
     loo_residuals: Floats  # from the fit that leaves the row out
 
 
-_FIELDS = tuple(field.name for field in fields(Influence))
+_FIELDS = tuple(enumerate(field.name for field in fields(Influence)))
+# The values; and each thread's rows used, total leverage and residual sums.
+_Measured: TypeAlias = tuple[list[Floats], list[list[float]]]
 
 
 def influence(fit: "OLSResult", rows: Source | Scan) -> Influence:
@@ -41,8 +43,7 @@ def influence(fit: "OLSResult", rows: Source | Scan) -> Influence:
     geometry, df = fit.required_geometry(), fit.df_resid
     scales = fit.residual_squares.tolist(), geometry.noise.tolist()[-k:]
 
-    def measure(source: Source, _: int) -> tuple[list[Floats], list[list[float]]]:
-        """The values; and each thread's rows used, total leverage and residual sums."""
+    def measure(source: Source, _: int) -> _Measured:
         out = np.empty((1 + 5 * k, source.table.n_rows))
         mapped = RowMap.of(fit, source.table.n_sparse > 0)
         passes = mapped.run(Influences, source, *scales, df, counted, out)
@@ -61,7 +62,7 @@ def influence(fit: "OLSResult", rows: Source | Scan) -> Influence:
         raise ValueError("influence needs the X, y and sample_weight that the model was fitted on")
     values = np.hstack(parts) if len(parts) > 1 else parts[0]
     columns = values if schema.single_target else [values[0], *values[1:].reshape(5, k, -1).mT]
-    return with_fields(Influence, dict(zip(_FIELDS, columns, strict=False)))
+    return with_fields(Influence, {name: columns[at] for at, name in _FIELDS})
 
 
 def _differ(fit: "OLSResult", found: list[float], expected: list[float]) -> bool:
