@@ -186,7 +186,7 @@ def test_leave_one_out_with_an_extreme_row_among_nearly_dependent_ones(seed):
     X[9, 1] = 9999999
     with pytest.warns(fr.UnequalScalesWarning):
         found = fr.ridge_cv(X, y, ALPHAS[:3], store_residuals=True)
-    assert_allclose(found.residuals, loo_by_refits(X, y, np.ones(17), ALPHAS[:3]), rtol=1e-4)
+    assert_allclose(found.residuals, loo_by_refits(X, y, np.ones(17), ALPHAS[:3]), rtol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -197,6 +197,27 @@ def test_leave_one_out_is_not_moved_by_directions_near_rounding(seed):
     y, weights = X[:, 0] + random.standard_normal(40), np.exp(3 * random.standard_normal(40))
     found = fr.ridge_cv(X, y, ALPHAS[:3], sample_weight=weights, store_residuals=True)
     assert_allclose(found.residuals, loo_by_refits(X, y, weights, ALPHAS[:3]), atol=1e-8)
+
+
+def test_leave_one_out_on_wide_rows_far_out_with_a_direction_near_rounding():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((15, 3)) @ random.standard_normal((3, 70))
+    X, y = X + 1e-10 * random.standard_normal(X.shape) + 1e5, random.standard_normal(15)
+    alphas = np.array([1, 1e-5])
+    found = fr.ridge_cv(X, y, alphas, store_residuals=True)
+    assert_allclose(found.residuals, loo_by_refits(X - 1e5, y, np.ones(15), alphas), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_leave_one_out_finds_the_lone_rows_of_sparse_columns_far_out(seed):
+    random = np.random.default_rng(seed)
+    X = np.c_[1e-6 * np.eye(40, 6), random.standard_normal((40, 2))] + 1e5
+    y, alphas = random.standard_normal(40), np.array([1, 1e-3])
+    found = fr.ridge_cv(
+        sparse.csr_array(X), y, alphas, cv="loo", standardize=True, store_residuals=True
+    )
+    expected = loo_by_refits(X - 1e5, y, np.ones(40), alphas, units=(X - 1e5).std(axis=0))
+    assert_allclose(found.residuals[:6], expected[:6], rtol=1e-4)
 
 
 def test_stored_results_do_not_outlive_their_fit():

@@ -14,11 +14,13 @@ from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.packer import read_block
 from fastreg.kernels.selection.leave_one_out import leave_out_rows
 from fastreg.linear.fit import frozen
-from fastreg.moments.accumulate import summarise
+from fastreg.moments.accumulate import own_squares, summarise
 from fastreg.moments.coding import Coding
 from fastreg.moments.folds import fill_unseen
 from fastreg.moments.sums import Sums, merge_sums
 from fastreg.selection.curve import CVCurve
+from fastreg.selection.fit import weighted_for_training
+from fastreg.selection.ridge_folds import residuals_of
 from fastreg.selection.ridge_models import SpectralRidge, TallRidge, WideRidge, over_all_features
 from fastreg.selection.ridge_shortcuts import TallForOne
 
@@ -26,6 +28,7 @@ BLOCK_CELLS = 40_000
 # One less a row's leverage: where its subtraction has lost too many digits, and all of them.
 SMALLEST_SLACK = 1e-6
 NO_SLACK = 1e-11
+SLACK_A_NOISE, LARGEST_DOUBTFUL_SLACK = 1e-13, 0.01
 MOST_REFIT_WORK = 1e9
 # The shares that penalties take are smooth in both arguments, so their matrix has low rank.
 SMALLEST_COMPONENT = 1e-14
@@ -130,7 +133,10 @@ class LeaveOneOut:
         mixing[:, 1:] = lost
         # Each block copies `coef`, so a large one needs as many rows.
         size = min(table.n_rows, max(BLOCK_CELLS // len(coef), min(len(coef), 448), 64) // 64 * 64)
-        fixed = model.centre, SMALLEST_SLACK, self.projected, mixing, basis
+        # Slight directions magnify rounding, above all of sparse columns, which are not shifted.
+        noise = np.einsum("rj,j->r", np.abs(coef), np.sqrt(own_squares(model.rows))).max()
+        smallest_slack = min(max(SMALLEST_SLACK, SLACK_A_NOISE * noise), LARGEST_DOUBTFUL_SLACK)
+        fixed = model.centre, smallest_slack, self.projected, mixing, basis
         skipped: list[Integers] = []
         weight_squares: list[float] = []
 
@@ -195,9 +201,19 @@ class LeaveOneOut:
         rows = model.dual.used
         roots = model.rows.roots[rows] * np.sqrt(self.weight_share)
         residuals = model.residuals / self.sizes[:, None]
-        return _Rows(
-            rows, roots, self._by_formula(rows, roots, model.directions, residuals, alphas)
+        found = self._by_formula(rows, roots, model.directions, residuals, alphas)
+        # The penalty all but spares a far row's fit, so rounding in the directions would show.
+        eased = np.einsum("nr,nr,r->n", model.directions, model.directions, model.lost(alphas)[-1])
+        far = np.flatnonzero(
+            (eased > 0) & (eased < SMALLEST_SLACK * np.sort(eased)[len(rows) // 2])
         )
+        if len(far) * len(rows) ** 2 * (model.rows.n_features + 50 * len(rows)) <= MOST_REFIT_WORK:
+            for at in far:
+                rest = weighted_for_training(self.source, model.rows.roots, np.delete(rows, at), at)
+                refit = WideRidge(rest, model.centre, model.units)
+                own = residuals_of(refit, self.source, alphas, rows[at, None])[:, :, 0].T
+                found[:, :, at] = own * model.rows.roots[rows[at]] / self.sizes[:, None]
+        return _Rows(rows, roots, found)
 
     def _by_formula(
         self, rows: Integers, roots: Floats, directions: Floats, residuals: Floats, alphas: Floats

@@ -140,7 +140,7 @@ def wide_folds(
         test = used_rows(design.roots, splits[index].test)
         found = shared(index).residuals(alphas, test) if shared else None
         if found is None:
-            found = _residuals(refitted(index), source, alphas, test)
+            found = residuals_of(refitted(index), source, alphas, test)
         return weighted_mean_squares(found, design.roots[test]).T
 
     return _for_all_folds(score, len(splits), design.n_rows)
@@ -161,7 +161,7 @@ def held_out_residuals(
                 training, centre, standardize
             )
         rows = used_rows(roots, test)
-        yield rows, _residuals(model, source, alphas, rows)
+        yield rows, residuals_of(model, source, alphas, rows)
 
 
 def _for_all_folds(score: Callable[[Floats, int], Floats], count: int, size: int) -> FoldErrors:
@@ -206,7 +206,7 @@ class _KernelFold:
         return residuals
 
 
-def _residuals(model: RidgeModel, source: Source, alphas: Floats, rows: Integers) -> Floats:
+def residuals_of(model: RidgeModel, source: Source, alphas: Floats, rows: Integers) -> Floats:
     coefs = fill_unseen(model.coefs(alphas), source.schema, model.rows.means)
     table, (n_alphas, k, p) = source.table, coefs.shape
     if not len(rows):

@@ -81,10 +81,14 @@ class SpectralRidge(RidgeModel):
 class RowRidge(RidgeModel):
     rows: Design
 
-    def __init__(self, source: Source, centre: bool, standardize: bool) -> None:
+    def __init__(self, source: Source, centre: bool, standardize: bool | Floats) -> None:
+        """`standardize` may be the units themselves."""
         design = self.rows = Design(source, centre)
         self.centre = centre
-        self.units = design_deviations(design) if standardize else np.ones(design.n_features)
+        if isinstance(standardize, np.ndarray):
+            self.units = standardize
+        else:
+            self.units = design_deviations(design) if standardize else np.ones(design.n_features)
         self.norms = all_levels(source.schema, design.means).select(design.norms[: len(self.units)])
         self.origins = np.stack([design.origins[1:], np.zeros_like(design.means)])
 
@@ -139,7 +143,7 @@ class WideRidge(RowRidge, SpectralRidge):
     """
 
     def __init__(
-        self, source: Source, centre: bool, standardize: bool, smallest_alpha: float = 0
+        self, source: Source, centre: bool, standardize: bool | Floats, smallest_alpha: float = 0
     ) -> None:
         super().__init__(source, centre, standardize)
         smallest_alpha = 0 if source.schema.categories else smallest_alpha
