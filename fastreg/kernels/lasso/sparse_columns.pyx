@@ -3,7 +3,7 @@
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport sqrt
+from libc.math cimport isnan, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
@@ -38,11 +38,12 @@ cdef Py_ssize_t list_used(const double* coef, const int64_t[::1] among,
 
 
 cdef class SparseReader:
-    """Reads the rows that have a positive root. Threads may share it."""
+    """Reads the rows that have a positive root. Threads may share out its columns."""
 
     cdef const double[::1] values, roots
     cdef const int32_t[::1] rows
     cdef const int64_t[::1] starts
+    cdef double[:, ::1] known  # each column's `moments`, or NaN
     cdef double weight
     cdef Py_ssize_t n_used
 
@@ -50,10 +51,15 @@ cdef class SparseReader:
                  const int64_t[::1] starts, const double[::1] roots):
         self.values, self.rows, self.starts, self.roots = values, rows, starts, roots
         self.weight = simd.dot(&roots[0], &roots[0], roots.shape[0])
-        self.n_used = np.count_nonzero(roots)
+        self.n_used, self.known = np.count_nonzero(roots), np.full((starts.shape[0], 2), np.nan)
 
     cdef (double, double) moments(self, Py_ssize_t j) noexcept nogil:
         """The mean, and the squared norm about it."""
+        if isnan(self.known[j, 0]):
+            self.known[j, 0], self.known[j, 1] = self.find_moments(j)
+        return self.known[j, 0], self.known[j, 1]
+
+    cdef (double, double) find_moments(self, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t at, n_stored = 0
         cdef double total = 0, stored = 0, squares = 0, rest = 0, mean, weight
         for at in range(self.starts[j], self.starts[j + 1]):

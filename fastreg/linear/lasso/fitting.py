@@ -28,7 +28,7 @@ from fastreg.linear.lasso.results import LassoFit, LassoPath, lasso_fit, path_of
 from fastreg.linear.lasso.small import small_lasso
 from fastreg.linear.lasso.tracer import Stretch, Tracer
 from fastreg.linear.lasso.wide import Wide
-from fastreg.linear.lasso.working_set import FEW_COLUMNS, NEARLY_SQUARE, PoolFullError
+from fastreg.linear.lasso.working_set import MANY_DENSE, PoolFullError
 from fastreg.linear.problem import FEW_FEATURES, Problem
 from fastreg.linear.ridge import check_alphas
 from fastreg.moments.coding import all_levels
@@ -42,8 +42,10 @@ LARGEST_COPIED_SHARE = 0.25
 ROWS_A_COLUMN_OF_A_GRAM = 8
 # Here X'X costs about ten passes, too few to be worth copying long columns.
 MANY_ROWS, CHEAP_GRAM_COLUMNS = 50_000, 512
-# Three columns in four exceed this z-score by chance.
-LOW_Z_SCORE, SAMPLED_PAIRS = 0.32, 8
+# Below this many rows a column, a copy of X is cheaper than X'X, whatever the solution.
+NEARLY_SQUARE = 1.5
+# Four columns in five exceed this z-score by chance.
+LOW_Z_SCORE, SAMPLED_PAIRS = 0.25, 8
 
 
 def uses_gram(problem: Problem) -> bool:
@@ -145,7 +147,7 @@ def _columns_worth_holding(problem: Problem, penalty: Penalty, alpha: float) -> 
         return 0
     table = problem.data.table
     n_rows = table.n_rows
-    is_cheap = p <= min(FEW_COLUMNS, n_rows / NEARLY_SQUARE) and not table.n_sparse
+    is_cheap = p < min(MANY_DENSE, n_rows / NEARLY_SQUARE) and not table.n_sparse
     if is_cheap and _lets_noise_in(table, penalty, alpha):
         return 0
     if n_rows <= ROWS_A_COLUMN_OF_A_GRAM * p:
@@ -165,7 +167,7 @@ def _fit(tracers: Tracers, alphas: Floats, coef_init: Any) -> LassoFit:
     return lasso_fit(tracers.problem, tracers.rows, stretches, alphas)
 
 
-@takes_turns(most_values=300_000)
+@takes_turns(most_values=300_000, most_rows=4000)
 def lasso(
     X: Any,
     y: Any = None,

@@ -166,8 +166,7 @@ class SparsePool(Pool):
         return self.matrix[:, self.held]
 
     def hold(self, wanted: Flags) -> None:
-        # Past half of them, the rest cost less than choosing and copying again.
-        features = np.flatnonzero(wanted | (2 * np.count_nonzero(wanted) > len(wanted)))
+        features = np.flatnonzero(wanted)
         # In order of length, the ends of the loops over columns are predictable.
         self.held = features[np.argsort(self.lengths[features], kind="stable")]
         self.columns = SparseColumns(self.reader, self.held, self.centre, self.target)

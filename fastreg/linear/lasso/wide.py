@@ -55,7 +55,7 @@ class Wide:
     ) -> None:
         table = source.table
         self.source, self.centre, self.most_held = source, centre, most_held
-        self.held_whole = CELLS_HELD_WHOLE * (3 if one_alpha else 1)
+        self.held_whole = CELLS_HELD_WHOLE * (4 if one_alpha else 1)
         self.roots, self.n_obs, self.n_dropped, _ = row_roots(table)
         self.weight = float(np.square(self.roots).sum())
         if not np.isfinite(self.weight):

@@ -41,8 +41,8 @@ FEW_COLUMNS = 1024
 CROWDED_SHARES = {True: 0.75, False: 0.55}
 # From this many unrelated columns, descent on a copy of them all beats forming X'X.
 MANY_DENSE, MANY_SPARSE = 1500, 500
-# As it does for any number, below this many rows a column.
-NEARLY_SQUARE = 1.5
+# With fewer dense ones, the copy beats choosing among them once this share could enter first.
+WORTH_A_COPY = 0.4
 
 
 def with_waypoints(start: float, alphas: Floats, longest: float) -> tuple[Floats, Flags]:
@@ -195,10 +195,10 @@ class WorkingSetTracer(PoolTracer):
             is_crowded = n_pressing > p * CROWDED_SHARES[self.most_held == p]
             # Columns that share much would together correlate with y far more than this.
             unrelated = np.square(self.history[0][1]).sum() < 1 + p / len(self.pool.rows)
-            many = min(MANY_DENSE, len(self.pool.rows) / NEARLY_SQUARE)
-            if unrelated and (p >= MANY_SPARSE if self.is_sparse else self.most_held == p >= many):
+            if unrelated and (p >= MANY_SPARSE if self.is_sparse else self.most_held == p):
                 self.most_held = p
-                if is_crowded:
+                is_small = p < MANY_DENSE and not self.is_sparse
+                if is_crowded or (is_small and n_pressing > p * WORTH_A_COPY):
                     self._hold(np.ones(p, bool))
                     return self._piece(alphas, *self._run(alphas))
             elif is_crowded and (unrelated or p <= FEW_COLUMNS):
@@ -211,7 +211,7 @@ class WorkingSetTracer(PoolTracer):
         while done < len(alphas):
             ahead = alphas[done : done + size]
             batch = ahead[: np.argmin(np.append(ahead >= WIDEST_SPAN * ahead[0], False))]
-            if self.history and not stuck and not self._holds_all:
+            if self.history and not stuck:
                 self._admit(self._predict(batch[-1]), self.near * self._limit(batch[-1]), protected)
             residuals = np.empty((len(batch), self.columns.n_rows))
             run = self._run_together if is_shared and len(batch) > 2 else self._run
@@ -238,12 +238,12 @@ class WorkingSetTracer(PoolTracer):
     def _run_together(self, alphas: Floats, residuals: Floats) -> tuple[Floats, Floats, Integers]:
         """Descend for several alphas at once, and leave the solver to finish and prove each."""
         assert isinstance(self.columns, SparseColumns)
-        most_sweeps = min(MOST_SHARED_SWEEPS, self.penalty.max_iter // 2)
-        penalties = alphas * self.l1_scale, alphas * self.l2_scale
-        starts, n_sweeps = self.columns.descend(
-            self.terms, self.coef, *penalties, self.penalty.tol, most_sweeps
-        )
-        self.may_share = n_sweeps < most_sweeps
+        most = min(MOST_SHARED_SWEEPS, self.penalty.max_iter // 2)
+        penalties = np.outer([self.l1_scale, self.l2_scale], np.minimum(alphas, 1e200))
+        # Under a ridge penalty the worst column decides, which moves far less than a whole sweep.
+        stride = self.penalty.tol * (4 if self.l2_scale else 1)
+        starts, n_sweeps = self.columns.descend(self.terms, self.coef, *penalties, stride, most)
+        self.may_share = n_sweeps < most
         found = []
         for index, start in enumerate(starts):
             self.coef[:] = start
@@ -251,14 +251,8 @@ class WorkingSetTracer(PoolTracer):
         coefs, gaps, n_iter = map(np.concatenate, zip(*found, strict=True))
         return coefs, gaps, np.minimum(n_iter + n_sweeps, self.penalty.max_iter)
 
-    @property
-    def _holds_all(self) -> bool:
-        return len(self.pool.held) == self.pool.n_features
-
     def _screen(self, alphas: Floats, residuals: Floats, wanted: Flags) -> tuple[int, Numbers]:
         """How many solutions pass before one may need a column that is not held; and its scores."""
-        if self._holds_all:
-            return len(alphas), self.reach[0]
         slopes, reach = self.pool.products(residuals), self.reach.copy()
         reach[:, self.pool.held] = 0
         lengths = row_norms(residuals)

@@ -56,11 +56,7 @@ static void screen_sparse(const fr_sparse *matrix, ptrdiff_t count, const double
     }
 }
 
-INLINE vec clamp(vec value, vec low, vec high)
-{
-    ivec below = (ivec)(value < low), above = (ivec)(value > high);
-    return (vec)((below & (ivec)low) | (above & (ivec)high) | (~(below | above) & (ivec)value));
-}
+INLINE vec clamp(vec value, vec low, vec high) { return lesser(greater(value, low), high); }
 
 static void sweep_nets(const fr_sparse *matrix, const double *offsets, double weight,
                        const int64_t *chosen, ptrdiff_t count, fr_nets *nets)
