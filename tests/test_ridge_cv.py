@@ -2,6 +2,7 @@ import warnings
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from oracles import assert_close
@@ -427,3 +428,17 @@ def test_identical_wide_rows_give_the_mean(n):
     for path in (fr.ridge_cv(X, y).path, fr.ridge_path(X, y)):
         assert not path.coefs.any()
         assert_allclose(path.intercepts, y.mean())
+
+
+@pytest.mark.parametrize("alphas", [[1.0], [10.0, 1.0]])
+def test_identical_wide_rows_are_each_scored_by_the_mean_of_the_others(alphas):
+    y = np.array([1.0, 2, 4, 9])
+    found = fr.ridge_cv(np.zeros((4, 11)), y, alphas, store_residuals=True)
+    assert_allclose(found.residuals[:, -1], y - (y.sum() - y) / 3, atol=1e-12)
+
+
+def test_a_splitter_takes_several_targets_by_name():
+    X, y, _ = correlated(30, 3)
+    frame, cv = pd.DataFrame(X, columns=list("abc")).assign(u=y, v=-y), model_selection.KFold(3)
+    expected = fr.ridge_cv(X, np.c_[y, -y], cv=cv).curve.mean
+    assert_allclose(fr.ridge_cv(frame, ["u", "v"], cv=cv).curve.mean, expected)

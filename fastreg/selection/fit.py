@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastreg.data.faults import refuse_no_rows
+from fastreg.data.frames import as_frame
+from fastreg.data.inputs import named_targets
 from fastreg.data.interrupts import interruptibly
 from fastreg.data.source import Source
 from fastreg.data.splits import Folds, Splits, read_splits
@@ -53,8 +55,10 @@ def splits_of(problem: Problem, cv: Any, X: Any, y: Any, groups: Any) -> Splits:
     if cv is None:
         n_units = n_rows if groups is None else int(np.count_nonzero(np.bincount(groups)))
         cv = max(2, min(DEFAULT_FOLDS, n_units))
-    named = isinstance(y, str) and problem.scan is None
-    return read_splits(cv, n_rows, X, X[y] if named else y, groups)
+    may_name = isinstance(y, str | list | tuple) and problem.scan is None
+    if may_name and (names := named_targets(y, as_frame(X))):
+        y = X[y] if isinstance(y, str) else np.column_stack([X[name] for name in names])
+    return read_splits(cv, n_rows, X, y, groups)
 
 
 def fold_sums(problem: Problem, cv: Any, X: Any, y: Any, groups: Any) -> FoldSums:

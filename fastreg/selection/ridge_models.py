@@ -139,15 +139,17 @@ class TallRidge(SummedRidge, SpectralRidge):
 class WideRidge(RowRidge, SpectralRidge):
     """Knowing the `smallest_alpha` spares a nearly singular XX' the slower decomposition.
 
-    Some `values` may then be zero, which the formula for a level's only row cannot take.
+    Some `values` may then be zero, which the formula for a level's only row cannot take;
+    and if all are, nothing keeps the constant apart.
     """
 
     def __init__(
         self, source: Source, centre: bool, standardize: bool | Floats, smallest_alpha: float = 0
     ) -> None:
         super().__init__(source, centre, standardize)
-        smallest_alpha = 0 if source.schema.categories else smallest_alpha
         self.dual = Dual(self.rows, 1 / self.units)
+        if source.schema.categories or not self.dual.mean_eigenvalue:
+            smallest_alpha = 0
         self.values, self.directions = self._decompose(smallest_alpha)
         self.projected = np.einsum("tn,nr->tr", self.dual.targets, self.directions)
         fitted = np.einsum("tr,nr->tn", self.projected, self.directions)
