@@ -286,3 +286,9 @@ def test_groups_reach_only_an_estimator_that_can_use_them():
         model = fr.PolynomialRegression(2, linear_model.LassoCV(cv=cv, tol=0.01))
         for train, test in model.fit(X, y, groups=groups).estimator_.cv:
             assert set(groups[train]).isdisjoint(groups[test])
+
+
+def test_a_splitter_with_several_named_targets():
+    frame, model = mixed_frame(), fr.PolynomialRegression(2, fr.RidgeCV(cv=KFold(3)))
+    expected = clone(model).fit(frame[["a", "g"]], frame[["b", "y"]])
+    assert_allclose(model.fit(frame, ["b", "y"]).coef_, expected.coef_)

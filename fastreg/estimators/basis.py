@@ -8,6 +8,8 @@ from sklearn.base import MultiOutputMixin, clone
 from fastreg.basis import NaturalSpline
 from fastreg.basis.rows import Rows
 from fastreg.data.faults import refuse_no_rows
+from fastreg.data.frames import as_frame
+from fastreg.data.inputs import named_targets
 from fastreg.data.scan import training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.splits import Folds, listed, read_splits
@@ -65,7 +67,9 @@ class _OwnEstimator(Solver):
         elif isinstance(rows, Source):
             groups = None if self.groups is None else read_groups(self.groups, X, rows.shape[0])
             if self.has_splitter:
-                fitted.cv = list(self.cv.split(X, X[y] if isinstance(y, str) else y, groups))
+                if names := named_targets(y, as_frame(X)):
+                    y = X[y] if isinstance(y, str) else np.column_stack([X[n] for n in names])
+                fitted.cv = list(self.cv.split(X, y, groups))
             elif groups is not None:
                 extra["groups"] = groups
         elif self.groups is not None and not isinstance(rows, Moments):
