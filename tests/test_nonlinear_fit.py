@@ -78,6 +78,16 @@ def test_large_residuals_do_not_slow_the_end():
     assert_allclose(fit.params, answer, atol=2e-8)
 
 
+@pytest.mark.parametrize(
+    "layout", [np.array, np.asfortranarray, lambda J: J[::-1].copy()[::-1], np.float32, np.int8]
+)
+def test_jac_may_have_any_layout(layout):
+    random = np.random.default_rng(0)
+    X, y = random.integers(-9, 9, (1100, 3)).astype(float), random.standard_normal(1100)
+    fit = fr.nonlinear_fit(lambda X, b: X @ b, X, y, START, jac=lambda X, _: layout(X))
+    assert_allclose(fit.params, np.linalg.lstsq(X, y)[0], rtol=1e-9)
+
+
 def test_weights_are_repeats_and_zero_drops_a_row():
     x, y, weights = data()
     repeated = fr.nonlinear_fit(decay, x.repeat(weights), y.repeat(weights), START)

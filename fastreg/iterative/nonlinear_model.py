@@ -104,13 +104,13 @@ class Model:
         return vector
 
     def jacobian(self, theta: Floats) -> Floats:
-        """With a row for each parameter."""
         assert self.jac is not None and self.shape is not None
         matrix = self.jac(self.X, *theta) if self.unpacks else self.jac(self.X, theta)
         matrix, shape = as_numbers(matrix, "the result of jac"), (*self.shape, len(theta))
         if matrix.shape != shape and not (matrix.shape == self.shape and len(theta) == 1):
             raise ValueError(f"jac must return shape {shape}, not {matrix.shape}")
-        return np.ascontiguousarray(matrix.T, np.float64)
+        is_plain = matrix.dtype == np.float64 and matrix.flags.aligned
+        return (matrix if is_plain else matrix.astype(np.float64)).reshape(shape)
 
 
 class Observations:

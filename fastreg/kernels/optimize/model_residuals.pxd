@@ -6,6 +6,7 @@ cdef struct Column:
     const double* above
     const double* below
     double factor
+    Py_ssize_t stride  # of `above`
 
 
 cdef class Residuals(Objective):

@@ -60,7 +60,7 @@ cdef class Residuals(Objective):
         self.targets, self.roots, self.central = targets, roots, model.jac is not None
         self.needs_gil = self.defers_gradient = True
         self.block_rows, self.arrays = min(BLOCK_ROWS, self.n_rows), [None] * (p + 2)
-        self.memory = np.zeros((p + 1) * (self.block_rows + p + 1 + 2 * PANEL + 4 + 3))
+        self.memory = np.zeros((p + 1) * (self.block_rows + p + 1 + 2 * PANEL + 4 + 4))
         self.block = first_cell(self.memory)
         self.factor = self.block + (p + 1) * self.block_rows
         self.work = self.factor + (p + 1) * (p + 1)
@@ -89,9 +89,13 @@ cdef class Residuals(Objective):
 
     cdef double read(self, Column column, Py_ssize_t first, double* out) noexcept:
         """Write a block of the column, and return the sum of its squares."""
-        return loops.gaps(column.above + first, column.below + first if column.below else NULL,
-                          NULL if self.roots is None else &self.roots[first], column.factor,
-                          min(BLOCK_ROWS, self.n_rows - first), out)
+        cdef Py_ssize_t count = min(BLOCK_ROWS, self.n_rows - first), r
+        for r in range(0 if column.stride == 1 else count):
+            out[r] = column.above[(first + r) * column.stride]
+        return loops.gaps(column.above + first if column.stride == 1 else out,
+                          column.below + first if column.below else NULL,
+                          NULL if self.roots is None else &self.roots[first], column.factor, count,
+                          out)
 
     cdef double squares(self, Column column) noexcept:
         cdef Py_ssize_t first = 0
@@ -103,7 +107,7 @@ cdef class Residuals(Objective):
 
     cdef double evaluate(self, const double* x, double* gradient) except? -1 nogil:
         with gil:
-            self.columns[self.size] = Column(self.predict(x, self.size), &self.targets[0], 1)
+            self.columns[self.size] = Column(self.predict(x, self.size), &self.targets[0], 1, 1)
             return self.squares(self.columns[self.size]) / 2
 
     cdef bint sharpen(self) noexcept nogil:
@@ -137,15 +141,16 @@ cdef class Residuals(Objective):
         cdef Py_ssize_t p = self.size, j, first = 0
         memcpy(self.point, x, p * sizeof(double))
         self.roughness = 0
-        self.fitted_norm = sqrt(self.squares(Column(self.columns[p].above, NULL, 1)))
+        self.fitted_norm = sqrt(self.squares(Column(self.columns[p].above, NULL, 1, 1)))
+        cdef const double[:, :] slopes = None
         if self.jacobian is not None:
-            self.arrays[0] = self.jacobian(copied(x, p))
+            slopes = self.arrays[0] = self.jacobian(copied(x, p))
         for j in range(p):
             if self.jacobian is None:
                 self.largest[j] = max(self.largest[j], fabs(x[j]))
                 self.difference(j, self.ideal_step(j))
             else:
-                self.columns[j] = Column(first_cell(self.arrays[0]) + j * self.n_rows, NULL, 1)
+                self.columns[j] = Column(&slopes[0, j], NULL, 1, slopes.strides[0] // 8)
         self.sum_products()
         cdef bint is_stale = False
         for j in range(p if self.jacobian is None else 0):
@@ -209,7 +214,7 @@ cdef class Residuals(Objective):
                 self.difference(j, step)
                 norm = sqrt(self.squares(self.columns[j]))
             if is_flat and not isfinite(norm):
-                self.columns[j] = Column(&self.targets[0], NULL, 0)
+                self.columns[j] = Column(&self.targets[0], NULL, 0, 1)
                 break
             if not isfinite(norm):  # try the other side
                 wanted = -step if step > 0 else -0.01 * step
@@ -219,7 +224,7 @@ cdef class Residuals(Objective):
                 # A parameter that has only been zero may have any scale.
                 wanted = 0.01 * self.largest[j] or 1e8 * fabs(step)
             else:
-                size = self.fitted_norm or sqrt(self.squares(Column(&self.targets[0], NULL, 1)))
+                size = self.fitted_norm or sqrt(self.squares(Column(&self.targets[0], NULL, 1, 1)))
                 self.units[j] = size / norm
                 wanted = self.ideal_step(j)
             wanted = copysign(wanted, step)
@@ -262,7 +267,7 @@ cdef class Residuals(Objective):
             below = NULL
         self.point[j] = centre
         self.n_values += 1 + (low != centre)
-        self.columns[j] = Column(above, below, 1 / (high - low) if high != low else NAN)
+        self.columns[j] = Column(above, below, 1 / (high - low) if high != low else NAN, 1)
         return 0
 
     def half_squares(self, const double[::1] x):
