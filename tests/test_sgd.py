@@ -17,6 +17,7 @@ from sgd_problems import (
     scattered,
     squared_excess,
 )
+from sklearn.linear_model import QuantileRegressor
 
 import fastreg as fr
 
@@ -253,3 +254,27 @@ def test_frames_with_categories_and_gaps(n_levels):
     unseen = pd.DataFrame({"shop": [-1], "x": [1e4]})
     with pytest.warns(fr.UnseenLevelWarning):
         assert_allclose(fit.predict(unseen), exact.predict(unseen), atol=0.1, rtol=0)
+
+
+@pytest.mark.parametrize("alpha", [1e-3, 1e30])
+@pytest.mark.parametrize("shape", [(40, 50), (50, 200)])
+def test_a_wide_median_with_an_l1_penalty_and_uneven_weights(shape, alpha):
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_normal(shape), np.exp(5 * rng.standard_normal(shape[0]))
+    y = X[:, 0] + rng.standard_normal(len(X))
+    fit = fr.sgd(X, y, weights, loss="absolute", alpha=alpha, l1_ratio=1)
+    rival = QuantileRegressor(alpha=min(alpha, 1e3) / 2).fit(X, y, weights)
+    ours, least = (
+        np.average(abs(model.predict(X) - y), weights=weights) + alpha * abs(coef).sum()
+        for model, coef in ((fit, fit.coef), (rival, rival.coef_))
+    )
+    assert fit.converged
+    assert ours < 1.001 * least
+
+
+def test_a_lasso_on_offset_columns_without_an_intercept():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((500, 10))
+    X, y = X + 1e5, X[:, 0] - X[:, 1] + 0.1 * rng.standard_normal(500)
+    fit = fr.sgd(X, y, alpha=0.01, l1_ratio=1, fit_intercept=False)
+    assert_allclose(fit.coef, np.r_[1, -1, np.zeros(8)], atol=0.03)

@@ -28,6 +28,11 @@ def _keep_small_batches_apart(monkeypatch):
     monkeypatch.setattr(gathering, "ROWS_TO_JUDGE_TEXT", 1)
 
 
+@pytest.fixture(autouse=True)
+def _leave_out_the_exact_solvers(monkeypatch):
+    monkeypatch.setattr("fastreg.iterative.sgd.finishing.MOST_EXACT_WORK", 0)
+
+
 def flat(kind, n=1500, gap=0.05):
     """200 sparse columns: pairs that differ by the share `gap`, or heavy-tailed ones."""
     rng = np.random.default_rng(2)

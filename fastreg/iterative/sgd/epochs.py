@@ -10,7 +10,7 @@ from fastreg.data.faults import check_values
 from fastreg.data.options import check_count, check_number
 from fastreg.data.source import Source
 from fastreg.iterative.sgd.curvature import Curvature
-from fastreg.iterative.sgd.finishing import Finish, finish
+from fastreg.iterative.sgd.finishing import Finish, finish, solve_exactly
 from fastreg.iterative.sgd.learner import Learner, typical_size
 from fastreg.iterative.sgd.plan import (
     CHECKED_L1_WORK,
@@ -24,7 +24,8 @@ from fastreg.iterative.sgd.plan import (
 from fastreg.iterative.sgd.settings import Settings
 from fastreg.iterative.sgd.totals import Batches, Totals
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.sgd.minibatch import ERROR_CLIP, MEDIAN, REACH, Descent, loss_of_size
+from fastreg.kernels.losses.pointwise import loss_of_size
+from fastreg.kernels.sgd.minibatch import ERROR_CLIP, MEDIAN, REACH, Descent
 from fastreg.kernels.sgd.passes import Passes
 
 MOST_EPOCHS = 1000
@@ -116,8 +117,17 @@ class Epochs:
         return is_partial and self.stopping.tol is not None and self.validation is None
 
     def finish(self, model: tuple[Floats, float]) -> tuple[Floats, float]:
-        """Go on from the result of `run` by L-BFGS, where the steps alone cannot tell the end."""
+        """Go on from the result of `run`, where the steps alone cannot tell the end."""
         self.converged &= not self._may_finish
+        is_free = self.stopping.max_iter is None and self.stopping.tol and not self.validation
+        if self.is_in_memory and is_free and not self.converged:
+            (source,) = self.training()
+            if (exact := solve_exactly(source, self.settings)) is not None:
+                self.converged = True
+                self.learner.settle(self.learner.answer(self.settings))
+                self.learner.place(*exact[:2], self.settings)
+                self.losses.append(exact.value)
+                return exact[:2]
         if not self._may_finish or self.count >= self.stopping.most_epochs:
             return model
         if self.settings.average:
@@ -188,6 +198,8 @@ class Epochs:
                 descent, previous = None, math.inf
             elif self.stopping.tol is not None:
                 self.converged = change <= slack
+        if settings.l1 and descent is not None:
+            self.l1_lags = not descent.answer(learner.state.copy(), CHECKED_L1_WORK)
 
     def _model(self, descent: Descent) -> tuple[Floats, float]:
         return descent.model(self.learner.layout.dense, self.learner.layout.origins)

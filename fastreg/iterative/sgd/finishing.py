@@ -2,7 +2,8 @@
 
 Each sparse column has its own step, which knows nothing of its correlations and is kept short by
 its largest value; and a sketch of many dense columns misses their smallest variances. L-BFGS (Liu
-and Nocedal, 1989) learns these, at one read of X a pass.
+and Nocedal, 1989) learns these, at one read of X a pass. It is slow where the objective has
+many kinks, so a small problem of that kind goes to its exact solver.
 """
 
 import math
@@ -12,14 +13,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.data.source import Source
 from fastreg.data.threads import using_threads
+from fastreg.iterative.convex.rows import read_batch
 from fastreg.iterative.losses import Loss
+from fastreg.iterative.quantile.fitting import quantile
 from fastreg.iterative.sgd.orthants import descend_in_orthants
 from fastreg.iterative.sgd.settings import Settings
 from fastreg.iterative.sgd.totals import Totals
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.optimize.objective import Callables
 from fastreg.kernels.sgd.minibatch import gain_for
+from fastreg.linear.fit import LinearFit
+from fastreg.linear.lasso.fitting import lasso
 from fastreg.optimize import local
 
 # Progress is judged over this many passes.
@@ -28,6 +34,8 @@ WINDOW = 12
 ROUNDINGS = (1, 0.1, 0.01)
 # The gain that the slopes promise, which overstates the real one, may be this many times the slack.
 PROMISED_SLACKS = 100
+# A problem is small if the products of its columns, or of its rows, take so many multiplications.
+MOST_EXACT_WORK = 2e9
 
 
 class Finish(NamedTuple):
@@ -53,6 +61,26 @@ def _promise(coef: Floats, gradient: Floats, settings: Settings) -> float:
     if settings.l2:
         gains = np.minimum(gains, slopes**2 / (2 * settings.l2))
     return float(gains.sum())
+
+
+def solve_exactly(source: Source, settings: Settings) -> Finish | None:
+    """None unless the problem is small, and is a lasso or a quantile regression."""
+    n, p, has_intercept = source.table.n_rows, source.table.n_features, settings.fit_intercept
+    if n * p * min(n, p) > MOST_EXACT_WORK:
+        return None
+    alpha, loss = settings.alpha, settings.given_loss
+    fit: LinearFit
+    if loss.name == "squared" and settings.l1:
+        fit = lasso(source, None, alpha, l1_ratio=settings.l1_ratio, fit_intercept=has_intercept)
+    elif loss.name in ("absolute", "quantile") and not settings.l2:
+        level, alpha = (0.5, alpha / 2) if loss.name == "absolute" else (loss.parameter, alpha)
+        fit = quantile(source, None, level, alpha=alpha, fit_intercept=has_intercept)
+    else:
+        return None
+    coef, intercept, batch = np.zeros(p), float(fit.intercept), read_batch(source)
+    coef[fit.reader.coding.select(np.arange(p))] = fit.coef
+    mean_loss = batch.sweep(loss, np.zeros(1 + p), np.r_[intercept, coef]).value / batch.total()
+    return Finish(coef, intercept, 0, mean_loss + settings.penalty(coef))
 
 
 def finish(

@@ -10,7 +10,7 @@ from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_choice, check_count, check_flag, check_number, check_positive
 from fastreg.iterative.losses import Loss
 from fastreg.kernels.arrays import Floats
-from fastreg.kernels.sgd.minibatch import penalty
+from fastreg.kernels.losses.pointwise import penalty
 
 LossName: TypeAlias = Literal["squared", "absolute", "huber", "quantile"]
 Schedule: TypeAlias = Literal["adaptive", "constant", "invscaling"]

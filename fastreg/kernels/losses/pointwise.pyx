@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from fastreg.kernels.dispatch cimport lanes
+from libc.math cimport fabs
+
+from fastreg.kernels.dispatch cimport lanes, simd
 
 
 cdef extern from "../losses/simd/losses.h" nogil:
@@ -61,6 +63,21 @@ def total_loss(loss, const double[::1] predictions not None, const double[::1] t
     with nogil:
         total = evaluate(chosen, n, &predictions[0], &targets[0], weighted, out[0], out[1], out[2])
     return total
+
+
+def loss_of_size(loss, double size):
+    """The mean loss of an error of this size, in either direction."""
+    cdef double[4] values = [size, -size, 0, 0]
+    return evaluate(compiled(loss), 2, values, values + 2, NULL, NULL, NULL, NULL) / 2
+
+
+def penalty(const double[::1] coef not None, double l1, double l2):
+    """`l1 |coef|₁ + l2 |coef|² / 2`"""
+    cdef Py_ssize_t j, size = coef.shape[0]
+    cdef double total = 0
+    for j in range(size if l1 else 0):
+        total += fabs(coef[j])
+    return l1 * total + (l2 * simd.dot(&coef[0], &coef[0], size) / 2 if size else 0)
 
 
 def elementary(str function, const double[::1] values not None):

@@ -11,14 +11,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastreg.kernels.dispatch cimport fr_upcoming, lanes, simd
-from fastreg.kernels.losses.pointwise cimport (
-    FR_ABSOLUTE,
-    FR_HUBER,
-    FR_SQUARED,
-    compiled,
-    evaluate,
-    fr_loss,
-)
+from fastreg.kernels.losses.pointwise cimport FR_ABSOLUTE, FR_HUBER, FR_SQUARED, compiled, fr_loss
 from fastreg.kernels.packer cimport Rows
 from fastreg.kernels.scratch cimport release, zeroed
 from fastreg.kernels.sgd.blocks cimport Blocks, Order, take_rows
@@ -72,20 +65,6 @@ cdef inline double gain_of(fr_loss loss, double reach) noexcept nogil:
 
 def gain_for(loss, double reach):
     return gain_of(compiled(loss), reach)
-
-
-def loss_of_size(loss, double size):
-    """The mean loss of an error of this size, in either direction."""
-    cdef double[4] values = [size, -size, 0, 0]
-    return evaluate(compiled(loss), 2, values, values + 2, NULL, NULL, NULL, NULL) / 2
-
-
-def penalty(const double[::1] coef not None, double l1, double l2):
-    cdef Py_ssize_t j, size = coef.shape[0]
-    cdef double total = 0
-    for j in range(size if l1 else 0):
-        total += fabs(coef[j])
-    return l1 * total + (l2 * simd.dot(&coef[0], &coef[0], size) / 2 if size else 0)
 
 
 cdef class Descent:

@@ -1,6 +1,7 @@
 /* Compiled once per instruction set. */
 #include <math.h>
 
+#include "../losses/simd/predict.h"
 #include "glm.h"
 #include "in_place.h"
 #include "vector.h"
@@ -10,23 +11,7 @@ enum { COLUMNS_AT_ONCE = 4 };
 static void predict(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width,
                     const double *coef, double *out, fr_upcoming *upcoming, ptrdiff_t bytes)
 {
-    ptrdiff_t share = bytes / (width / COLUMNS_AT_ONCE + 1), j = 0;
-    for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) store(out + r, splat(0));
-    for (; j + COLUMNS_AT_ONCE <= width; j += COLUMNS_AT_ONCE) {
-        vec factor[COLUMNS_AT_ONCE];
-        UNROLLED for (int k = 0; k < COLUMNS_AT_ONCE; k++) factor[k] = splat(coef[j + k]);
-        fetch(upcoming, share);
-        for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES) {
-            vec sum = load(out + r);
-            UNROLLED for (int k = 0; k < COLUMNS_AT_ONCE; k++)
-                sum = multiply_add(load(block + (j + k) * ld + r), factor[k], sum);
-            store(out + r, sum);
-        }
-    }
-    fetch(upcoming, share);
-    for (; j < width; j++)
-        for (ptrdiff_t r = 0; r < n_rows; r += FR_LANES)
-            store(out + r, multiply_add(load(block + j * ld + r), splat(coef[j]), load(out + r)));
+    predict_block(block, ld, n_rows, width, coef, NULL, out, upcoming, bytes);
 }
 
 INLINE void project_columns(double *columns, ptrdiff_t ld, ptrdiff_t n_rows, const double *vector,

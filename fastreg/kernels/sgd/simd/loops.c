@@ -1,49 +1,21 @@
 /* Compiled once per instruction set. */
 #include "../losses/simd/formulas.h"
+#include "../losses/simd/predict.h"
 #include "sgd.h"
 #include "walk.h"
 
-enum { STRIP = FR_ROW_STEP / FR_LANES, COLUMNS_PER_FETCH = 4 };
-
-/* Each of the two passes over a block requests half of the next. */
-INLINE ptrdiff_t bytes_per_fetch(const fr_upcoming *upcoming, ptrdiff_t n_fetches)
-{
-    return upcoming->bytes / (2 * n_fetches) + 1;
-}
-
+/* This and `spread` each request half of the next block. */
 static void predict(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width,
                     const double *coef, double *errors, fr_upcoming *upcoming)
 {
-    ptrdiff_t n_fetches = n_rows / FR_ROW_STEP * (width / COLUMNS_PER_FETCH + 1);
-    ptrdiff_t share = bytes_per_fetch(upcoming, n_fetches);
-    for (ptrdiff_t r = 0; r < n_rows; r += FR_ROW_STEP) {
-        const double *rows = block + r;
-        vec sum[2][STRIP] = {{{0}}};
-        ptrdiff_t j = 0;
-        for (; j + COLUMNS_PER_FETCH <= width; j += COLUMNS_PER_FETCH) {
-            fetch(upcoming, share);
-            UNROLLED for (int k = 0; k < COLUMNS_PER_FETCH; k++)
-                UNROLLED for (int v = 0; v < STRIP; v++) {
-                    vec *to = &sum[FR_LANES > 2 && k % 2][v];
-                    *to = multiply_add(load(rows + (j + k) * ld + v * FR_LANES), splat(coef[j + k]),
-                                       *to);
-                }
-        }
-        fetch(upcoming, share);
-        for (; j < width; j++)
-            UNROLLED for (int v = 0; v < STRIP; v++)
-                sum[0][v] = multiply_add(load(rows + j * ld + v * FR_LANES), splat(coef[j]),
-                                         sum[0][v]);
-        UNROLLED for (int v = 0; v < STRIP; v++)
-            store(errors + r + v * FR_LANES,
-                  sum[0][v] + sum[1][v] - load(rows + width * ld + v * FR_LANES));
-    }
+    predict_block(block, ld, n_rows, width, coef, block + width * ld, errors, upcoming,
+                  upcoming->bytes / 2 + 1);
 }
 
 static void spread(const double *block, ptrdiff_t ld, ptrdiff_t n_rows, ptrdiff_t width,
                    const double *slopes, double *gradient, fr_upcoming *upcoming)
 {
-    ptrdiff_t share = bytes_per_fetch(upcoming, (width + 1) / 2);
+    ptrdiff_t share = upcoming->bytes / (2 * ((width + 1) / 2)) + 1;
     for (ptrdiff_t j = 0; j < width; j += 2) {
         vec sum[2][2] = {{{0}}};
         fetch(upcoming, share);
