@@ -1,7 +1,8 @@
 """GLMs, Huber and quantile regression.
 
 A GLM's rivals give no standard errors, and get the loosest tolerance, from their default down, that
-brings their objective within 1e-6 of ours. The other rivals run at their defaults.
+brings their objective within 1e-6 of ours (1e-5 for Newton's method). The other rivals run at their
+defaults.
 """
 
 import numpy as np
@@ -96,14 +97,12 @@ def race_glm(survey, family, interface, case, alpha=0):
     def by(solver, tol):
         return lambda: sklearn_glm(family, alpha, case.shape.n, solver, tol).fit(*theirs())
 
-    excess, rivals = excess_of(objective, *theirs()), {}
-    if case.shape.p < 1000:
-        rivals["scikit-learn `newton-cholesky`"] = by("newton-cholesky", 1e-4)
+    excess, model, rivals = excess_of(objective, *theirs()), fit(), {}
     # On the longest, L-BFGS is slower than Newton's method even at its default tolerance.
-    if case.shape.n < 30_000:
-        model = fit()
-        tol = next(tol for tol in TOLERANCES if excess(model, by("lbfgs", tol)()) < 1e-6)
-        rivals[f"scikit-learn `lbfgs`, `tol={tol:.0e}`"] = by("lbfgs", tol)
+    for solver in ["newton-cholesky"] * (case.shape.p < 1000) + ["lbfgs"] * (case.shape.n < 30_000):
+        slack = 1e-6 if solver == "lbfgs" else 1e-5
+        tol = next(tol for tol in TOLERANCES if excess(model, by(solver, tol)()) < slack)
+        rivals[f"scikit-learn `{solver}`, `tol={tol:.0e}`"] = by(solver, tol)
     feature = "penalised " * bool(alpha) + f"{family} GLM"
     survey(feature, interface, case, fit, rivals, no_worse(excess, 1e-5))
 
