@@ -243,3 +243,34 @@ def test_summaries_state_the_fit():
     fit = fr.huber(X, y)
     assert re.search(rf"Downweighted rows\W+{fit.outliers.sum()}\b", str(fit.summary()))
     assert re.search(r"Quantile\W+0\.25", str(fr.quantile(X, y, 0.25).summary()))
+
+
+def uneven(kind, n, p, seed):
+    """Rows of very different weight or size."""
+    X, y = problem(n=n, p=p, seed=seed)
+    if kind == "sentinel":
+        X[seed] = 99999
+    return X, y, np.exp(5 * (kind == "weights") * np.random.default_rng(seed).standard_normal(n))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["weights", "sentinel"])
+@pytest.mark.parametrize(("n", "p", "alpha"), [(400, 70, 0), (40, 50, 1e-3), (50, 150, 1e-3)])
+def test_quantiles_of_uneven_rows_equal_the_simplex_method(kind, n, p, alpha, seed):
+    X, y, weights = uneven(kind, n, p, seed)
+    fit = fr.quantile(X, y, 0.9, alpha=alpha, sample_weight=weights)
+    rival = linear_model.QuantileRegressor(quantile=0.9, alpha=alpha).fit(X, y, weights)
+    data = X, y, weights, 0.9, alpha
+    least = pinball(*data, rival.intercept_, rival.coef_)
+    assert pinball(*data, fit.intercept, fit.coef) <= least * (1 + 1e-7)
+    assert fit.gap == 0
+    assert fit.n_iter < 100
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_huber_is_least_absolute_deviations_when_a_few_rows_hold_the_weight(seed):
+    X, y, weights = uneven("weights", 300, 30, seed)
+    fit = fr.huber(X, y, alpha=0, sample_weight=weights)
+    rival = linear_model.QuantileRegressor(alpha=0).fit(X, y, weights)
+    assert_allclose(parameters(fit), np.r_[rival.intercept_, rival.coef_], atol=1e-6)
+    assert fit.n_iter < 10

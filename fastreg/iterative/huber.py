@@ -233,22 +233,33 @@ def _least_deviations(objective: Concomitant, batch: Batch, z: Floats) -> Soluti
             return found
     program = Program(batch, space, 0.5, np.zeros(space.size))
     program.ridge = ridge
+    found = _solve_deviations(program, z)
+    if found.gap <= SETTLED_GAP or program.always_reflects or not program.may_copy:
+        return found
+    program.always_reflects = True
     return _solve_deviations(program, z)
 
 
-def _at_scale_zero(objective: Concomitant, batch: Batch, z: Floats) -> Outcome | None:
-    """The fit of least absolute deviations, if it seems to be the minimum.
-
-    With few more rows than columns it usually is, and Newton's method would reach it row by row.
-    It is the minimum if the mean square of the rows' slopes there is below one.
-    """
-    space, epsilon, n_obs = objective.space, objective.epsilon, batch.n_obs
-    # The rows that are fitted exactly have slopes that spread evenly up to epsilon.
-    if not FEW_COORDINATES < space.size < n_obs or epsilon**2 * (n_obs - 0.75 * space.size) > n_obs:
-        return None
+def _tends_to_scale_zero(objective: Concomitant, batch: Batch, z: Floats) -> bool:
+    """It usually does if the heaviest rows, one for each column, hold most of the weight."""
+    space, weight = objective.space, objective.weight
     # If least squares already fits every row, the path would start in rounding error.
-    if space.spread <= NEARLY_EXACT * math.sqrt(z @ z):
-        return None
+    is_exact = space.spread <= NEARLY_EXACT * math.sqrt(z @ z)
+    if is_exact or not FEW_COORDINATES < space.size < batch.n_obs:
+        return False
+    heaviest = space.size
+    if batch.weights is not None:
+        heaviest = np.partition(batch.weights, -space.size)[-space.size :].sum()
+    # The rows that are fitted exactly have slopes that spread evenly up to epsilon.
+    return objective.epsilon**2 * (weight - 0.75 * heaviest) <= weight
+
+
+def _at_scale_zero(objective: Concomitant, batch: Batch, z: Floats) -> Outcome | None:
+    """The fit of least absolute deviations, which Newton's method would reach row by row.
+
+    None unless it is the minimum, that is, unless the mean square of its rows' slopes is below one.
+    """
+    epsilon = objective.epsilon
     if batch.weights is not None:
         batch = batch.take(np.flatnonzero(batch.weights))
     z, _, gap, duals = _least_deviations(objective, batch, z)
@@ -261,8 +272,8 @@ def _at_scale_zero(objective: Concomitant, batch: Batch, z: Floats) -> Outcome |
 
 
 def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int | None) -> Outcome:
-    space, rows = objective.space, objective.rows
-    fit = space.start_about(rows.centre)
+    space, batch = objective.space, objective.rows.batch
+    fit = space.start_about(objective.rows.centre)
     scale = max(space.spread, 1e-3 * math.sqrt(fit @ fit))
     if not scale:
         z = np.append(fit * 0, 0)
@@ -271,14 +282,15 @@ def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int |
     objective.least_size = 1e-10 * min(scale, found.deviation or scale)
     z, hessian, most = np.append(fit, scale), None, max_iter or 2000
     if space.first_fit is None:
-        assert rows.batch is not None
+        assert batch is not None
         objective.tol = 1  # a scale lost in rounding is then no excuse for a gradient
-        z[-1] = np.median(np.abs(rows.batch.targets)) or scale
+        z[-1] = np.median(np.abs(batch.targets)) or scale
         return quasi_newton(objective, objective.first(z, False), tol, max_iter or 20_000)
-    if rows.batch is not None and (lowest := _at_scale_zero(objective, rows.batch, fit)):
+    tries_zero = batch is not None and _tends_to_scale_zero(objective, batch, fit)
+    if batch is not None and tries_zero and (lowest := _at_scale_zero(objective, batch, fit)):
         return lowest if lowest.converged else newton(objective, lowest.point, tol, most)
-    if rows.batch is not None and (numbers := sample_of(rows.batch)) is not None:
-        sample = rows.batch.take(numbers)
+    if batch is not None and (numbers := sample_of(batch)) is not None:
+        sample = batch.take(numbers)
         if share := sample.total() / found.weight:
             weight, penalties = share * found.weight, share * objective.penalties
             part = Concomitant(Rows(sample), space, objective.epsilon, weight, penalties, tol)
@@ -287,4 +299,8 @@ def _minimise(objective: Concomitant, found: Survey, tol: float, max_iter: int |
             start = newton(part, part.first(z, True), SAMPLE_TOLERANCE, SAMPLE_ITERATIONS)
             if start.converged and start.point.hessian is not None:
                 z, hessian = start.z, start.point.hessian / share
-    return newton(objective, objective.first(z, hessian is None), tol, most, hessian)
+    outcome = newton(objective, objective.first(z, hessian is None), tol, most, hessian)
+    if outcome.converged or tries_zero or max_iter or batch is None:
+        return outcome
+    lowest = _at_scale_zero(objective, batch, 0 * fit)
+    return lowest if lowest and lowest.converged else outcome

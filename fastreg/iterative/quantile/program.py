@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dtrtrs
 
+from fastreg.data.decompositions import dense_step
 from fastreg.iterative.convex.batch import Batch
 from fastreg.iterative.convex.newton import factorise
 from fastreg.iterative.convex.space import Space
@@ -14,11 +16,17 @@ from fastreg.iterative.quantile.vertex import find_vertex, proof, rounding
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.glm.interior_point import CentralPath
 from fastreg.kernels.packer import read_block
+from fastreg.moments.equations import row_norms
 
 SQUARED = Loss("squared")
 # A vertex is sought once the gap has shrunk to this share, and again at each further such fall.
 FIRST_TRY, NEXT_TRY = 1e-6, 0.03
 MOST_APPROACH_STEPS = 50
+# Rows below this share of the largest weight do not set the path.
+NEGLIGIBLE_WEIGHT = 1e-12
+# Normal equations have lost their digits at a pivot of this share of its diagonal entry. A step is
+# then taken by QR, on a copy of the rows if that needs no more than so many cells.
+LOST_PIVOT, MOST_COPIED_CELLS = 1e-11, 1 << 23
 
 Fitter = Callable[[Floats], Floats]
 
@@ -50,6 +58,8 @@ class Program:
         self.targets = np.concatenate([batch.targets, extra])
         self.start = np.concatenate([np.full(len(batch), 1 - quantile), extra + 0.5])
         self.origin = np.zeros(space.size)
+        self.may_copy = len(self.weights) * space.size < MOST_COPIED_CELLS
+        self.always_reflects = self.may_copy and space.is_delicate
 
     def times(self, z: Floats) -> Floats:
         values = self.batch.predict(self.space.shift, self.space.expand(z))
@@ -57,6 +67,11 @@ class Program:
 
     def residuals(self, z: Floats) -> Floats:
         return self.targets - self.times(z)
+
+    def path(self, residuals: Floats) -> CentralPath:
+        weights = self.weights[: self.n_data]
+        usual = max(weights.min(), NEGLIGIBLE_WEIGHT * weights.max())
+        return CentralPath(self.weights, self.start, residuals, usual)
 
     def normal_equations(
         self, weights: Floats, targets: Floats, curved: bool = False
@@ -79,15 +94,37 @@ class Program:
     def fit(self, path: CentralPath, z: Floats) -> tuple[Floats, Fitter]:
         """The step from z that fits the path's targets by least squares; and a fitter of others."""
         weights, ridge = path.precisions, self.ridge
+        if self.always_reflects:
+            return self._fit_by_reflections(path, z)
         side, matrix = self.normal_equations(weights, path.targets, True)
         assert matrix is not None
         factor = factorise(matrix if ridge is None else np.add(matrix, ridge, out=matrix))
+        floors = LOST_PIVOT * matrix.diagonal()
+        is_doubtful = self.may_copy and factor.least_pivot < floors.max()
+        if is_doubtful and (factor.root.diagonal() ** 2 < floors).any():
+            return self._fit_by_reflections(path, z)
         pull = 0.0 if ridge is None else ridge @ z
 
         def fitter(others: Floats) -> Floats:
             return factor.solve(self.normal_equations(weights, others)[0] - pull)
 
         return factor.solve(side - pull), fitter
+
+    def _fit_by_reflections(self, path: CentralPath, z: Floats) -> tuple[Floats, Fitter]:
+        """Householder's method, which keeps the digits of light rows if the heavy come first."""
+        roots = np.sqrt(path.precisions)
+        springs = np.empty((0, len(z)))
+        if self.ridge is not None:
+            springs = factorise(self.ridge).root if len(self.space.pins) else np.sqrt(self.ridge)
+        rows = np.vstack([self.rows(np.arange(len(roots))) * roots[:, None], springs])
+        order = np.argsort(-row_norms(rows))
+        axes, triangle = dense_step(len(z), np.linalg.qr, rows[order])
+
+        def fitter(targets: Floats) -> Floats:
+            step: Floats = dtrtrs(triangle, np.r_[roots * targets, -springs @ z][order] @ axes)[0]
+            return step
+
+        return fitter(path.targets), fitter
 
     def rows(self, positions: Integers) -> Floats:
         batch, is_data = self.batch, positions < self.n_data
@@ -110,16 +147,12 @@ def _advance(program: Program, path: CentralPath, z: Floats, residuals: Floats) 
     return z + path.advance(residuals, program.times(step)) * step
 
 
-def solve_program(program: Program, z: Floats, max_iter: int, n_means: int = 0) -> Solution:
-    """Follow the central path (Portnoy and Koenker, 1997) until it points to an optimal vertex.
-
-    The last `n_means` rows of data each stand for many.
-    """
+def solve_program(program: Program, z: Floats, max_iter: int) -> Solution:
+    """Follow the central path (Portnoy and Koenker, 1997) until it points to an optimal vertex."""
     residuals = program.residuals(z)
     if not len(z) or (np.abs(residuals) <= rounding(program, z)).all():
         return Solution(z, 0, 0.0, program.start)
-    heaviest = program.weights[: program.n_data - n_means].max()
-    path = CentralPath(program.weights, program.start, residuals, heaviest)
+    path = program.path(residuals)
     first_mu, next_try, earlier = path.mu, FIRST_TRY * path.mu, np.zeros(len(residuals))
     n_iter = 0
     while n_iter < max_iter and path.mu > max(1e-18 * np.abs(z).max(), 1e-40 * first_mu):
@@ -149,13 +182,14 @@ def approach(program: Program, z: Floats, share: float) -> Solution:
     residuals = program.residuals(z)
     if not residuals.any():
         return Solution(z, 0, 0.0, program.start)
-    path = CentralPath(
-        program.weights, program.start, residuals, program.weights[: program.n_data].max()
-    )
+    path = program.path(residuals)
     last_mu, n_iter = share * path.mu, 0
     while n_iter < MOST_APPROACH_STEPS and path.mu > last_mu:
         path.aim(residuals)
         if (following := _advance(program, path, z, residuals)) is None:
             break
         z, residuals, n_iter = following, program.residuals(following), n_iter + 1
-    return Solution(z, n_iter, _gap(program, path, z, residuals), path.duals)
+    # Reflections unbalance the duals only by rounding in the heaviest rows, which those can absorb.
+    is_balanced = program.always_reflects and path.mu <= last_mu
+    gap = 2 * path.mu * path.weight if is_balanced else _gap(program, path, z, residuals)
+    return Solution(z, n_iter, gap, path.duals)

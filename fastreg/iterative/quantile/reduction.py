@@ -166,7 +166,7 @@ def solve(
             reduced, sides = _reduce(batch, space, z, residuals, near)
             program, crossed = Program(reduced, unshifted, quantile, penalties), None
             if _spans_all(program, count):
-                found = solve_program(program, z, max_iter, len(sides))
+                found = solve_program(program, z, max_iter)
                 n_iter += found.n_iter
                 margins = program.residuals(found.z)[count : program.n_data] * sides
                 if not found.gap and (margins > rounding(program, z)[count : program.n_data]).all():

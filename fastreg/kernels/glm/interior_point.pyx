@@ -3,17 +3,18 @@
 Row i has a residual `above - below`, and a dual `low` in (0, 1) with `high = 1 - low`. The central
 path has `above * high = below * low = mu`, and on it the weighted `low - start` is orthogonal to
 every column. Each direction is a weighted least-squares fit of `targets`, which the caller makes.
-A row heavier than `heaviest` gets a smaller share of mu, since a few would otherwise bend the path.
+A row heavier than `usual` gets a smaller share of mu, as if it had been multiplied by its weight:
+the steps then stay long however uneven the weights are.
 """
 
 import numpy as np
 
-from libc.math cimport fabs, hypot
+from libc.math cimport fabs
 
 # The share of the way to the boundary that a step may go.
 cdef double STEP_SHARE = 0.9995
-# As a share of the mean absolute residual.
-cdef double FIRST_MU = 0.5
+# Added to both parts of each first residual, as a share of the mean absolute residual.
+cdef double FIRST_SLACK = 0.25
 
 
 cdef class CentralPath:
@@ -22,14 +23,14 @@ cdef class CentralPath:
     cdef const double[::1] weights, start
     cdef double[::1] low, high, above, below, row_precisions, row_targets
     cdef double[::1] change, above_goal, below_goal
-    cdef double heaviest
+    cdef double usual
     cdef Py_ssize_t n
 
     def __init__(self, const double[::1] weights not None, const double[::1] start not None,
-                 const double[::1] residuals not None, double heaviest):
-        """`start` is one less each row's quantile. The first point is centred, but not balanced."""
+                 const double[::1] residuals not None, double usual):
+        """`start` is one less each row's quantile. The first point is balanced, but not centred."""
         cdef Py_ssize_t i
-        cdef double goal, size, lesser
+        cdef double total = 0, slack
         self.n, self.weights, self.start = weights.shape[0], weights, start
         self.check(start)
         self.check(residuals)
@@ -37,20 +38,20 @@ cdef class CentralPath:
         self.low, self.row_precisions, self.row_targets = self.duals, self.precisions, self.targets
         self.high, self.above, self.below = np.empty((3, self.n))
         self.change, self.above_goal, self.below_goal = np.empty((3, self.n))
-        self.heaviest = heaviest
+        self.usual = usual
         for i in range(self.n):
-            self.weight += min(weights[i], heaviest)
-            self.mu += min(weights[i], heaviest) * fabs(residuals[i])
-        self.mu *= FIRST_MU / self.weight
+            self.weight += min(weights[i], usual)
+            total += weights[i] * fabs(residuals[i])
         for i in range(self.n):
-            goal, size = self.mu * self.share(i), fabs(residuals[i])
-            lesser = goal * (1 + 2 * goal / (size + hypot(size, 2 * goal)))
-            self.above[i] = lesser + max(residuals[i], 0)
-            self.below[i] = lesser + max(-residuals[i], 0)
-            self.high[i], self.low[i] = goal / self.above[i], goal / self.below[i]
+            slack = FIRST_SLACK * total / self.weight * self.share(i)
+            self.above[i] = slack + max(residuals[i], 0)
+            self.below[i] = slack + max(-residuals[i], 0)
+            self.low[i], self.high[i] = start[i], 1 - start[i]
+            self.mu += weights[i] * (self.above[i] * self.high[i] + self.below[i] * self.low[i])
+        self.mu /= 2 * self.weight
 
     cdef inline double share(self, Py_ssize_t i) noexcept nogil:
-        return 1 if self.weights[i] <= self.heaviest else self.heaviest / self.weights[i]
+        return 1 if self.weights[i] <= self.usual else self.usual / self.weights[i]
 
     cdef check(self, const double[::1] vector):
         if vector.shape[0] != self.n:
