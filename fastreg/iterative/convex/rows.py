@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -74,25 +74,6 @@ def read_batch(source: Source, offsets: Floats | None = None, offset_in_y: bool 
     return Batch(source, features, targets, offsets, weights, None, n_dropped)
 
 
-def _alike(sources: list[Source]) -> list[Source]:
-    """Batches of frames may each hold their columns in another order, or as one matrix."""
-    forms = {(source.schema.names, len(source.features)) for source in sources}
-    if len(forms) < 2 or not all(names for names, _ in forms):
-        return sources
-    schema = reduce(Schema.union, [source.schema for source in sources])
-    return [
-        Source(
-            schema,
-            source.table.n_rows,
-            source.columns_in_order(schema),
-            source.targets,
-            source.weights,
-            source.drops_missing,
-        )
-        for source in sources
-    ]
-
-
 def _on_source(
     work: Callable[[Batch], T], offset_in_y: bool, centre: float, source: Source, first_row: int
 ) -> T:
@@ -154,7 +135,7 @@ class Rows:
     def in_memory(self) -> "Rows":
         if isinstance(self.data, Batch):
             return self
-        return Rows(read_batch(join(_alike(list(self.data.batches())))))
+        return Rows(read_batch(join(list(self.data.batches()))))
 
     def know_levels(self, schema: Schema) -> None:
         """From now on, lay a scan's batches out alike."""
