@@ -156,8 +156,8 @@ def test_a_very_long_cell(monkeypatch, word):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 20)
     notes = [word * 50_000 * (row == 0) for row in range(400)]
     assert_fits(fr.ols(rows_of(saved(TABLE.assign(note=notes)), exclude="note")), TABLE)
-    fit = fr.ols(rows_of(saved(TABLE[:30].assign(note=notes[0])), columns=["size", "age"]))
-    assert_close(fit.coef, fr.ols(TABLE[["size", "age"]][:30], TABLE.price[:30]).coef)
+    fit = fr.ols(rows_of(saved(TABLE[:30].assign(note=notes[0])), exclude="note"))
+    assert_close(fit.coef, fr.ols(TABLE[:30], "price").coef)
 
 
 SUMS = TABLE.sum(numeric_only=True).round(1)
@@ -289,6 +289,7 @@ def test_refusals(text, message):
         ("x,y,p,q", lambda i: f"{i},{2 * i},{'yn'[i % 2]},{'yn'[i % 3 > 0]}", {"target": "y"}),
         ("1,2,3", lambda i: f"{i % 5},{i % 4},{2 * (i % 5)}", {"target": "3"}),
         ("Sales,Sales,Sales\ng,2019,2020", lambda i: f"a,{i},{2 * i}", {"target": "2020"}),
+        ("rate,9,Hz\ngain,2,dB\ng,x,y", lambda i: f"a,{i},{2 * i}", {"target": "y"}),
         (",,,x,y", lambda i: f"{i + 7},a,b,{i},{2 * i}", {"target": -1}),
         (
             "Sales",
@@ -304,11 +305,7 @@ def test_no_row_of_values_is_taken_for_a_header_or_title(header, row, options):
 
 @pytest.mark.parametrize(
     ("header", "target", "message"),
-    [
-        ("a,b,c", "10", "no column '10' among 'a'"),
-        ("b,c", -1, "more fields than the 2"),
-        ("a,9,Hz\n1,2,3\ng,x,y", "y", "no column 'y' among"),
-    ],
+    [("a,b,c", "10", "no column '10' among 'a'"), ("b,c", -1, "more fields than the 2")],
 )
 def test_a_header_that_does_not_fit_is_not_replaced_by_values(header, target, message):
     with pytest.raises(ValueError, match=message):

@@ -40,8 +40,15 @@ class Dialect(NamedTuple):
         return block.replace(f'{self.separator} "'.encode(), f'{self.separator}"'.encode())
 
     def rows(self, block: bytes) -> Iterator[list[str]]:
-        """For a look at a few cells."""
-        return (row.cells for row in _rows(_lines(block, None), self.separator, self.is_padded))
+        """For a look at a few cells. Those too long for the csv module are replaced."""
+        lines = map(self._shortened, _lines(block, None))
+        return (row.cells for row in _rows(lines, self.separator, self.is_padded))
+
+    def _shortened(self, line: str) -> str:
+        if len(line) < (limit := csv.field_size_limit()):
+            return line
+        cell = rf'"(?:[^"]|"")*+"|[^"\n{re.escape(self.separator)}]+'
+        return re.sub(cell, lambda found: found[0] if len(found[0]) < limit else "long", line)
 
 
 class Row(NamedTuple):
@@ -78,7 +85,7 @@ def _lines(block: bytes, newline: str | None = "\n") -> io.TextIOWrapper:
 def _rows(lines: Iterable[str], separator: str, is_padded: bool) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded)
     while True:
-        with suppress(csv.Error):  # passes over a row with a cell too long for the module
+        with suppress(csv.Error):  # passes over a cell that is too long for the module
             yield from (Row(cells, reader.line_num) for cells in reader if "".join(cells).strip())
             return
 
@@ -114,6 +121,9 @@ def _guess(
     # The first row of numbers may be a header of years. A later one is data, whatever it holds.
     n_above = next((at for at, row in enumerate(rows, 1) if is_data(row)), len(rows))
     best, header = max(((rank(row), row) for row in rows[:n_above]), key=itemgetter(0))
+    if expected and best[0] < 2:
+        below = [row for row in rows[n_above:] if count_named(row) and not is_data(row)]
+        best = rank(header := max([header, *below], key=rank))
     naming, names = best[0], header.cells
     if expected is not None:
         below = [row for row in rows if row.n_lines > header.n_lines]
