@@ -1,6 +1,5 @@
 """Sums that grow batch by batch, for `partial_fit`."""
 
-from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
@@ -38,11 +37,8 @@ class Training:
     def __init__(self, schema: Schema, sums: Sums, weighted: bool) -> None:
         self.schema, self.sums, self.weighted = schema, sums, weighted
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.schema, self.sums, self.weighted))
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return Training, (*self,)
+        return Training, (self.schema, self.sums, self.weighted)
 
     @staticmethod
     def kept(schema: Schema, sums: object, weighted: bool) -> "Training | None":
