@@ -101,7 +101,7 @@ class RidgeCV(FlatEstimator):
             result, scores = rescore(result, self.scoring, X, y, sample_weight, cv, groups, shared)
         self.alpha_, self.alphas_ = result.alpha, result.curve.alphas
         self.best_score_ = np.array(scores) if len(scores) > 1 else float(scores[0])
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         if self.store_cv_results:
             self.cv_results_ = self._squared_errors(result, X, sample_weight)
         return self._keep(result)

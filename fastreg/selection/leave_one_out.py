@@ -208,7 +208,7 @@ class LeaveOneOut:
             (eased > 0) & (eased < SMALLEST_SLACK * np.sort(eased)[len(rows) // 2])
         )
         if len(far) * len(rows) ** 2 * (model.rows.n_features + 50 * len(rows)) <= MOST_REFIT_WORK:
-            for at in far:
+            for at in far.tolist():
                 rest = weighted_for_training(self.source, model.rows.roots, np.delete(rows, at), at)
                 refit = WideRidge(rest, model.centre, model.units)
                 own = residuals_of(refit, self.source, alphas, rows[at, None])[:, :, 0].T

@@ -239,10 +239,10 @@ class WorkingSetTracer(PoolTracer):
         """Descend for several alphas at once, and leave the solver to finish and prove each."""
         assert isinstance(self.columns, SparseColumns)
         most = min(MOST_SHARED_SWEEPS, self.penalty.max_iter // 2)
-        penalties = np.outer([self.l1_scale, self.l2_scale], np.minimum(alphas, 1e200))
+        l1, l2 = np.outer([self.l1_scale, self.l2_scale], np.minimum(alphas, 1e200))
         # Under a ridge penalty the worst column decides, which moves far less than a whole sweep.
         stride = self.penalty.tol * (4 if self.l2_scale else 1)
-        starts, n_sweeps = self.columns.descend(self.terms, self.coef, *penalties, stride, most)
+        starts, n_sweeps = self.columns.descend(self.terms, self.coef, l1, l2, stride, most)
         self.may_share = n_sweeps < most
         found = []
         for index, start in enumerate(starts):
