@@ -234,3 +234,16 @@ def test_an_assigned_attribute_survives_the_delayed_solve():
     model = fr.Ridge().partial_fit(X, y)
     model.intercept_ = 0.0
     assert_close(model.predict(X), X @ fr.ridge(X, y).coef)
+
+
+def test_new_parameters_wait_for_the_next_batch():
+    X, y, _ = problem()
+    model = fr.Ridge(1.0).partial_fit(X[:200], y[:200]).set_params(alpha=1e4)
+    assert_close(model.coef_, fr.ridge(X[:200], y[:200], 1.0).coef)
+    assert_close(model.partial_fit(X[200:], y[200:]).coef_, fr.ridge(X, y, 1e4).coef)
+
+
+def test_a_bad_parameter_can_be_mended_without_losing_rows():
+    X, y, _ = problem()
+    model = fr.Ridge(-1.0).partial_fit(X, y).set_params(alpha=2.0)
+    assert_close(model.coef_, fr.ridge(X, y, 2.0).coef)

@@ -1,5 +1,6 @@
 """Exact `partial_fit`, for every estimator that can be fitted from a `Moments`."""
 
+from contextlib import suppress
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
@@ -44,6 +45,14 @@ class IncrementalEstimator(FlatEstimator):
         for name in list(filter(_is_solved_attribute, vars(self))):
             delattr(self, name)
         self._is_stale = True
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """As ever, they take effect at the next `fit` or `partial_fit`."""
+        if self._is_stale:
+            with suppress(ValueError):  # the new ones may be what mends it
+                self._solve()
+        super().set_params(**params)
         return self
 
     def _resume(self) -> Running:
