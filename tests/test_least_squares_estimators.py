@@ -126,3 +126,17 @@ def test_any_linear_model_has_a_summary():
     assert summary.to_frame()["coef"].to_dict() == pytest.approx({"(intercept)": 3.5, "x0": 1})
     assert "3.5000" in str(summary)
     assert "3.5000" in summary._repr_html_()
+
+
+@pytest.mark.parametrize("form", ["frames", "names", "scan"])
+def test_score_refuses_targets_in_another_order(form):
+    X, y, _ = problem()
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(u=y, v=-y)
+    model = fr.Ridge().fit(frame, ["u", "v"])
+    swapped = {
+        "frames": (frame, frame[["v", "u"]]),
+        "names": (frame, ["v", "u"]),
+        "scan": (fr.scan(frame, ["v", "u"]),),
+    }
+    with pytest.raises(ValueError, match=r"y has the columns \['v', 'u'\]"):
+        model.score(*swapped[form])

@@ -173,6 +173,11 @@ class Schema:
             categories=categories,
         )
 
+    def check_target_order(self, names: tuple[str, ...]) -> None:
+        ours = self.target_names or ()
+        if names != ours and set(names) == set(ours):
+            raise ValueError(f"y has the columns {list(names)}, but the model's are {list(ours)}")
+
     def positions_in(self, other: "Schema") -> Sequence[int]:
         if self.n_targets != other.n_targets:
             raise ValueError(f"y has {other.n_targets} columns, but {self.n_targets} came before")

@@ -286,6 +286,8 @@ def matching_source(
         found = read_targets(y, as_frame(X), inputs.n_rows)
         if found.width != schema.n_targets:
             raise ValueError(f"y has {found.width} columns, but the model has {schema.n_targets}")
+        if found.names:
+            schema.check_target_order(found.names)
         targets = found.panels
     drop_missing = drop_missing or (is_batch and X.drops_missing)
     source = Source(schema, inputs.n_rows, inputs.panels, targets, weights, drop_missing, spare)

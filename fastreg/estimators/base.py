@@ -97,10 +97,12 @@ class Estimator(Saveable, RegressorMixin, BaseEstimator):
                 ]
             )
         predictions, frame = self.predict(X), as_frame(X)
-        targets = read_targets(y, frame, len(predictions)).panels
+        targets = read_targets(y, frame, len(predictions))
+        if targets.names and predictions.ndim == 2:
+            self._reader().coding.schema.check_target_order(targets.names)
         if sample_weight is not None:
             sample_weight = read_weights(sample_weight, frame, len(predictions))
-        return r2([errors_of(predictions, targets, sample_weight, drops)])
+        return r2([errors_of(predictions, targets.panels, sample_weight, drops)])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
