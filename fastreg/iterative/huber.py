@@ -234,9 +234,9 @@ def _least_deviations(objective: Concomitant, batch: Batch, z: Floats) -> Soluti
     program = Program(batch, space, 0.5, np.zeros(space.size))
     program.ridge = ridge
     found = _solve_deviations(program, z)
-    if found.gap <= SETTLED_GAP or program.always_reflects or not program.may_copy:
+    if found.gap <= SETTLED_GAP or program.reflects or not program.may_copy:
         return found
-    program.always_reflects = True
+    program.reflects = True
     return _solve_deviations(program, z)
 
 

@@ -23,7 +23,7 @@ class Complement(Program):
         super().__init__(batch, space, 0.5, np.zeros(space.size))
         n, self.ridge, self.pulls = len(batch), ridge, ridge.diagonal().copy()
         self.matrix, self.shares = self.rows(np.arange(n)), self.weights / self.weights.sum()
-        self.factor, self.always_reflects = factorise(space.gram), False
+        self.factor, self.reflects = factorise(space.gram), False
         inverse = cholesky_step(space.size, self.factor.inverse_root)
         trials = np.random.default_rng(0).uniform(-1, 1, (n, n - space.size))
         fitted = product(inverse, product(inverse.T, product(self.matrix.T, trials)))

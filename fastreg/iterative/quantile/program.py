@@ -24,9 +24,9 @@ FIRST_TRY, NEXT_TRY = 1e-6, 0.03
 MOST_APPROACH_STEPS = 50
 # Rows below this share of the largest weight do not set the path.
 NEGLIGIBLE_WEIGHT = 1e-12
-# Normal equations have lost their digits at a pivot of this share of its diagonal entry. A step is
-# then taken by QR, on a copy of the rows if that needs no more than so many cells.
-LOST_PIVOT, MOST_COPIED_CELLS = 1e-11, 1 << 23
+# Where normal equations may lose their digits, steps are taken by reflections, on a copy of the
+# rows that has at most so many cells. They also take over from a path that is this long.
+MOST_COPIED_CELLS, LONGEST_SOUND_PATH = 1 << 23, 60
 
 Fitter = Callable[[Floats], Floats]
 
@@ -59,7 +59,7 @@ class Program:
         self.start = np.concatenate([np.full(len(batch), 1 - quantile), extra + 0.5])
         self.origin = np.zeros(space.size)
         self.may_copy = len(self.weights) * space.size < MOST_COPIED_CELLS
-        self.always_reflects = self.may_copy and space.is_delicate
+        self.reflects = self.may_copy and space.is_delicate
 
     def times(self, z: Floats) -> Floats:
         values = self.batch.predict(self.space.shift, self.space.expand(z))
@@ -69,8 +69,10 @@ class Program:
         return self.targets - self.times(z)
 
     def path(self, residuals: Floats) -> CentralPath:
+        """A weak penalty sets it only for reflections, since normal equations would fail."""
         weights = self.weights[: self.n_data]
-        usual = max(weights.min(), NEGLIGIBLE_WEIGHT * weights.max())
+        lightest = (self.weights if self.reflects else weights).min()
+        usual = max(lightest, NEGLIGIBLE_WEIGHT * weights.max())
         return CentralPath(self.weights, self.start, residuals, usual)
 
     def normal_equations(
@@ -94,15 +96,11 @@ class Program:
     def fit(self, path: CentralPath, z: Floats) -> tuple[Floats, Fitter]:
         """The step from z that fits the path's targets by least squares; and a fitter of others."""
         weights, ridge = path.precisions, self.ridge
-        if self.always_reflects:
+        if self.reflects:
             return self._fit_by_reflections(path, z)
         side, matrix = self.normal_equations(weights, path.targets, True)
         assert matrix is not None
         factor = factorise(matrix if ridge is None else np.add(matrix, ridge, out=matrix))
-        floors = LOST_PIVOT * matrix.diagonal()
-        is_doubtful = self.may_copy and factor.least_pivot < floors.max()
-        if is_doubtful and (factor.root.diagonal() ** 2 < floors).any():
-            return self._fit_by_reflections(path, z)
         pull = 0.0 if ridge is None else ridge @ z
 
         def fitter(others: Floats) -> Floats:
@@ -148,6 +146,17 @@ def _advance(program: Program, path: CentralPath, z: Floats, residuals: Floats) 
 
 
 def solve_program(program: Program, z: Floats, max_iter: int) -> Solution:
+    """By normal equations; and if they prove nothing, again by reflections."""
+    may_retry = program.may_copy and not program.reflects
+    found = _follow_path(program, z, min(max_iter, LONGEST_SOUND_PATH) if may_retry else max_iter)
+    if not (may_retry and found.gap and found.n_iter < max_iter):
+        return found
+    program.reflects = True
+    again = _follow_path(program, z, max_iter - found.n_iter)
+    return (found if found.gap < again.gap else again)._replace(n_iter=found.n_iter + again.n_iter)
+
+
+def _follow_path(program: Program, z: Floats, max_iter: int) -> Solution:
     """Follow the central path (Portnoy and Koenker, 1997) until it points to an optimal vertex."""
     residuals = program.residuals(z)
     if not len(z) or (np.abs(residuals) <= rounding(program, z)).all():
@@ -190,6 +199,6 @@ def approach(program: Program, z: Floats, share: float) -> Solution:
             break
         z, residuals, n_iter = following, program.residuals(following), n_iter + 1
     # Reflections unbalance the duals only by rounding in the heaviest rows, which those can absorb.
-    is_balanced = program.always_reflects and path.mu <= last_mu
+    is_balanced = program.reflects and path.mu <= last_mu
     gap = 2 * path.mu * path.weight if is_balanced else _gap(program, path, z, residuals)
     return Solution(z, n_iter, gap, path.duals)
