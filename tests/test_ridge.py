@@ -1,5 +1,7 @@
 """Ridge, for one penalty and along a path."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -214,3 +216,21 @@ def test_long_wide_path_with_a_dropped_row(order, kind):
     for index in (0, 33, 69):
         expected = least_norm(X.astype(float), y, weights, alpha=path.alphas[index])
         assert_solution(path[index], expected)
+
+
+@pytest.mark.parametrize("n", [5, 40])
+def test_standardized_ties_without_a_penalty_agree_on_every_route(n):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(n, 8)) * np.arange(1, 9), random.normal(size=n)
+    X[:, -1] = 3 * X[:, 0]
+    units = X.std(axis=0)
+    expected = np.linalg.pinv((X - X.mean(axis=0)) / units, 1e-10) @ y / units
+    fit = fr.ridge(X, y, 0.0, standardize=True)
+    assert_allclose(fit.coef, expected, rtol=1e-9)
+    from_sums = fr.ridge(fit.training.moments(), alpha=0.0, standardize=True)
+    assert_allclose(from_sums.coef, expected, rtol=1e-9)
+
+
+def test_a_square_fit_of_many_columns_pickles_no_sums():
+    X = np.random.default_rng(0).normal(size=(530, 520))
+    assert len(pickle.dumps(fr.ridge(X, X[:, 0], 10.0))) < 100_000

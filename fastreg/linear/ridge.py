@@ -182,8 +182,7 @@ class _Primal:
     def fit(self, alpha: float) -> tuple[Floats, Floats]:
         if self.stable and not self.positive:
             # Householder's rounding sets duplicates apart, so aliases are found before penalising.
-            coefs = self.spectrum.coefs(np.array([alpha]))[0]
-            return coefs, self.equations.intercepts(coefs)
+            return self._by_spectrum(alpha)
         coding = self.reader.coding
         p, centre = coding.n_coefs, self.problem.fit_intercept
         if (p < FEWEST_FEATURES_WITHOUT_INVERSE or self.positive) and self.is_plain:
@@ -199,7 +198,14 @@ class _Primal:
         penalised = self.equations.penalised(penalties)
         if self.positive:
             return solve_on_supports(penalised, positive_supports(penalised))[:2]
+        if self.standardize and not alpha and len(penalised.factor.null):
+            # Of the solutions that tie, the one that small penalties tend to.
+            return self._by_spectrum(alpha)
         return solve(penalised, penalised.factor)[:2]
+
+    def _by_spectrum(self, alpha: float) -> tuple[Floats, Floats]:
+        coefs = self.spectrum.coefs(np.array([alpha]))[0]
+        return coefs, self.equations.intercepts(coefs)
 
 
 class _FromRows:

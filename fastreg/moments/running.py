@@ -45,7 +45,7 @@ class Training:
         """None unless the fit's route formed sums, and they are small."""
         if isinstance(sums, Sums) and sums.products.shape[2] - 2 <= MOST_KEPT_FEATURES:
             return Training(schema, sums, weighted)
-        return sums if isinstance(sums, FewRows) else None
+        return sums if isinstance(sums, FewRows) and sums.n_features <= MOST_KEPT_FEATURES else None
 
     def moments(self, drops_missing: bool = False) -> Moments:
         return Moments.of_sums(self.schema, [self.sums], self.weighted, drops_missing)
