@@ -234,3 +234,12 @@ def test_standardized_ties_without_a_penalty_agree_on_every_route(n):
 def test_a_square_fit_of_many_columns_pickles_no_sums():
     X = np.random.default_rng(0).normal(size=(530, 520))
     assert len(pickle.dumps(fr.ridge(X, X[:, 0], 10.0))) < 100_000
+
+
+def test_offset_of_y_costs_no_digits_with_a_column_of_ones():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(60, 24)), 2.0**30 + random.normal(size=60)
+    X[:, 0] = 1
+    expected = np.linalg.lstsq(X, y - 2.0**30)[0]
+    fit = fr.ridge(X, y, 0.0, fit_intercept=False)
+    assert_allclose(fit.coef[1:], expected[1:], rtol=0, atol=1e-10)

@@ -73,6 +73,9 @@ cdef bint measure(Columns columns, const double* shift, bint centre, bint standa
         columns.offsets[j] = offset if centre else -shift[j]
         columns.scales[j] = sqrt(weight / square) if standardize and square > 0 else 1
         if j > columns.p:
+            # A column of ones would take up this offset, and its rounding would swamp the rest.
+            if not centre and n > columns.p and square < 1e-4 * weight * mean * mean:
+                return False
             columns.scales[j] = 1
             totals[(j - 1 - columns.p) * (columns.p + 2)] = (
                 square if centre else square + weight * mean * mean)
