@@ -1,5 +1,7 @@
 """SGD reaches the optimum at its defaults."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -278,3 +280,35 @@ def test_a_lasso_on_offset_columns_without_an_intercept():
     X, y = X + 1e5, X[:, 0] - X[:, 1] + 0.1 * rng.standard_normal(500)
     fit = fr.sgd(X, y, alpha=0.01, l1_ratio=1, fit_intercept=False)
     assert_allclose(fit.coef, np.r_[1, -1, np.zeros(8)], atol=0.03)
+
+
+def test_a_median_whose_weight_rests_on_a_few_rows():
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_normal((600, 12)), np.exp(5 * rng.standard_normal(600))
+    y = X.sum(axis=1) + rng.standard_t(2, 600)
+    fits = fr.sgd(X, y, weights, loss="absolute"), QuantileRegressor(alpha=0).fit(X, y, weights)
+    ours, least = (weights @ abs(fit.predict(X) - y) for fit in fits)
+    assert ours < 1.0001 * least
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-12])
+def test_a_barely_penalised_median_of_very_many_columns(alpha):
+    rng = np.random.default_rng(0)
+    X, y = scattered(40, 20_000, 30)[0], rng.standard_normal(40)
+    with pytest.warns(fr.ConvergenceWarning, match="1,000 epochs") if alpha else nullcontext():
+        fit = fr.sgd(X, y, loss="absolute", alpha=alpha, l1_ratio=1)
+    assert_allclose(fit.predict(X), y, atol=1e-4)
+
+
+@pytest.mark.parametrize("max_iter", [None, 1000])
+@pytest.mark.parametrize(("loss", "l1_ratio"), [("squared", 0.3), ("squared", 1), ("quantile", 1)])
+def test_partial_fit_goes_on_from_a_finished_sparse_l1_fit(loss, l1_ratio, max_iter):
+    rng = np.random.default_rng(0)
+    X = scattered(400, 220, 6)[0]
+    y = X @ rng.standard_normal(220) + rng.standard_normal(400)
+    options = {"alpha": 0.003, "l1_ratio": l1_ratio, "max_iter": max_iter}
+    model = fr.SGDRegressor(loss=loss, penalty="elasticnet", **options).fit(X, y)
+    coef = model.coef_.copy()
+    assert coef.any()
+    model.partial_fit(X[:5], y[:5], sample_weight=np.full(5, 1e-12))
+    assert_allclose(model.coef_, coef, atol=1e-5)

@@ -25,6 +25,7 @@ from fastreg.iterative.sgd.settings import Settings
 from fastreg.iterative.sgd.totals import Batches, Totals
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.losses.pointwise import loss_of_size
+from fastreg.kernels.products import row_roots
 from fastreg.kernels.sgd.minibatch import ERROR_CLIP, MEDIAN, REACH, Descent
 from fastreg.kernels.sgd.passes import Passes
 
@@ -35,6 +36,8 @@ MOST_EPOCHS_BEFORE_FINISH, MOST_SKETCHED_EPOCHS = 50, 3
 CUT, FEW_ROWS_CUT, SMOOTH_CUT, DEEPEST_CUT = 3.0, 2.0, 4.0, 1e15
 # Few rows make several epochs between checks, since one says too little.
 ROWS_BETWEEN_CHECKS, MOST_EPOCHS_BETWEEN_CHECKS = 2048, 8
+# Weights are very uneven if the rows outnumber their effective count (Kish, 1965) so many times.
+UNEVEN_WEIGHTS = 20
 # An objective below this share of its first value is as good as zero.
 NEGLIGIBLE = 1e-12
 # The size of the errors, which scales the steps, is updated once it has risen or fallen so far.
@@ -116,13 +119,21 @@ class Epochs:
         is_partial = learner.layout.has_sparse or not learner.curvature.is_full or self.l1_lags
         return is_partial and self.stopping.tol is not None and self.validation is None
 
+    def _rests_on_few_rows(self) -> bool:
+        """Whether the kinks of a few heavy rows may have stalled the steps short of the minimum."""
+        (source,) = self.training()
+        if source.weights is None or self.settings.loss not in ("absolute", "quantile"):
+            return False
+        shares = row_roots(source.table)[0] ** 2 / self.learner.weight
+        return bool(np.square(shares).sum() * self.learner.n_obs > UNEVEN_WEIGHTS)
+
     def finish(self, model: tuple[Floats, float]) -> tuple[Floats, float]:
         """Go on from the result of `run`, where the steps alone cannot tell the end."""
         self.converged &= not self._may_finish
         is_free = self.stopping.max_iter is None and self.stopping.tol and not self.validation
-        if self.is_in_memory and is_free and not self.converged:
+        if self.is_in_memory and is_free and (not self.converged or self._rests_on_few_rows()):
             (source,) = self.training()
-            if (exact := solve_exactly(source, self.settings)) is not None:
+            if (exact := solve_exactly(source, self.learner, self.settings)) is not None:
                 self.converged = True
                 self.learner.settle(self.learner.answer(self.settings))
                 self.learner.place(*exact[:2], self.settings)

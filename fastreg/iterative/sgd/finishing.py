@@ -18,6 +18,7 @@ from fastreg.data.threads import using_threads
 from fastreg.iterative.convex.rows import read_batch
 from fastreg.iterative.losses import Loss
 from fastreg.iterative.quantile.fitting import quantile
+from fastreg.iterative.sgd.learner import Learner, typical_size
 from fastreg.iterative.sgd.orthants import descend_in_orthants
 from fastreg.iterative.sgd.settings import Settings
 from fastreg.iterative.sgd.totals import Totals
@@ -36,6 +37,8 @@ ROUNDINGS = (1, 0.1, 0.01)
 PROMISED_SLACKS = 100
 # A problem is small if the products of its columns, or of its rows, take so many multiplications.
 MOST_EXACT_WORK = 2e9
+# Under a penalty below this share of the usual column's spread, `quantile` keeps most columns.
+WEAK_PENALTY = 1e-6
 
 
 class Finish(NamedTuple):
@@ -63,7 +66,12 @@ def _promise(coef: Floats, gradient: Floats, settings: Settings) -> float:
     return float(gains.sum())
 
 
-def solve_exactly(source: Source, settings: Settings) -> Finish | None:
+def _usual_spread(source: Source, learner: Learner) -> float:
+    variances = Totals([source].copy, learner, True).variances
+    return math.sqrt(typical_size(variances, np.ones(len(variances))))
+
+
+def solve_exactly(source: Source, learner: Learner, settings: Settings) -> Finish | None:
     """None unless the problem is small, and is a lasso or a quantile regression."""
     n, p, has_intercept = source.table.n_rows, source.table.n_features, settings.fit_intercept
     if n * p * min(n, p) > MOST_EXACT_WORK:
@@ -73,6 +81,8 @@ def solve_exactly(source: Source, settings: Settings) -> Finish | None:
     if loss.name == "squared" and settings.l1:
         fit = lasso(source, None, alpha, l1_ratio=settings.l1_ratio, fit_intercept=has_intercept)
     elif loss.name in ("absolute", "quantile") and not settings.l2:
+        if p**3 > MOST_EXACT_WORK and alpha <= WEAK_PENALTY * _usual_spread(source, learner):
+            return None
         level, alpha = (0.5, alpha / 2) if loss.name == "absolute" else (loss.parameter, alpha)
         fit = quantile(source, None, level, alpha=alpha, fit_intercept=has_intercept)
     else:

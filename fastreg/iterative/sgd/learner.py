@@ -141,7 +141,11 @@ class Learner:
             vectors[Vector.COEF, 0] = intercept + layout.origins[1:] @ np.r_[dense, -1]
         vectors[Vector.MEAN_COEF : Vector.VELOCITY] = vectors[: Vector.MEAN_COEF]
         if layout.has_sparse:
-            self.records[:, POSITION] = coef
+            # A sparse coefficient is its position, less what the L1 penalty takes away.
+            weight = self.weight * kernel.gain_for(self.loss(settings), self.state.item(REACH))
+            squares = self.records[:, SQUARES]
+            stiffness = np.where(squares > 0, squares + settings.l2 * weight, np.inf)
+            self.records[:, POSITION] = coef + np.sign(coef) * settings.l1 * weight / stiffness
 
     @property
     def vectors(self) -> Floats:
