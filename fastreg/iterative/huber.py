@@ -24,8 +24,7 @@ from fastreg.iterative.convex.setting import Setting
 from fastreg.iterative.convex.space import Space
 from fastreg.iterative.convex.survey import Survey, sample_of
 from fastreg.iterative.losses import Loss
-from fastreg.iterative.quantile.complement import Complement
-from fastreg.iterative.quantile.program import Program, Solution, approach
+from fastreg.iterative.quantile.ridged import SETTLED_GAP, solve_ridged
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.glm.curvature import Cholesky, add_penalty
 from fastreg.kernels.turns import takes_turns
@@ -45,11 +44,6 @@ LARGEST_SCALE_CHANGE = 10
 FAR_FROM_PATH = 0.3
 SAMPLE_TOLERANCE, SAMPLE_ITERATIONS = 0.02, 50
 FEW_COORDINATES, NEARLY_EXACT = 8, 1e-7
-# A penalty that changes no dual by more than this hardly bends the fit.
-WEAK_PULL = 2e-3
-# Duality gaps: the share of the first to aim for; and as shares of the objective, one that is only
-# rounding, and the most that rounding leaves where the penalty alone settles some direction.
-LAST_GAP, EXACT_GAP, SETTLED_GAP = 1e-13, 1e-9, 1e-6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -213,33 +207,6 @@ def huber(
     )
 
 
-def _solve_deviations(program: Program, z: Floats) -> Solution:
-    """Its gap is a share of the objective."""
-    assert program.ridge is not None
-    found = approach(program, z, LAST_GAP)
-    losses = program.weights @ np.abs(program.residuals(found.z))
-    value = float(losses + found.z @ program.ridge @ found.z) / 2
-    return found._replace(gap=found.gap / value if value > 0 else math.inf)
-
-
-def _least_deviations(objective: Concomitant, batch: Batch, z: Floats) -> Solution:
-    space, ridge = objective.space, np.diag(objective.penalties / (2 * objective.epsilon))
-    if len(space.pins):
-        ridge += objective.weight / (space.spread or 1) * space.pins.T @ space.pins
-    elif len(batch) < 2 * space.size:
-        quick = Complement(batch, space, ridge)
-        is_weak = (np.abs(quick.shortfall(z, quick.start)) < WEAK_PULL * quick.weights).all()
-        if is_weak and (found := _solve_deviations(quick, z)).gap <= EXACT_GAP:
-            return found
-    program = Program(batch, space, 0.5, np.zeros(space.size))
-    program.ridge = ridge
-    found = _solve_deviations(program, z)
-    if found.gap <= SETTLED_GAP or program.reflects or not program.may_copy:
-        return found
-    program.reflects = True
-    return _solve_deviations(program, z)
-
-
 def _tends_to_scale_zero(objective: Concomitant, batch: Batch, z: Floats) -> bool:
     """It usually does if the heaviest rows, one for each column, hold most of the weight."""
     space, weight = objective.space, objective.weight
@@ -260,9 +227,8 @@ def _at_scale_zero(objective: Concomitant, batch: Batch, z: Floats) -> Outcome |
     None unless it is the minimum, that is, unless the mean square of its rows' slopes is below one.
     """
     epsilon = objective.epsilon
-    if batch.weights is not None:
-        batch = batch.take(np.flatnonzero(batch.weights))
-    z, _, gap, duals = _least_deviations(objective, batch, z)
+    penalties = objective.penalties / (2 * epsilon)
+    (z, _, gap, duals), batch = solve_ridged(batch, objective.space, 0.5, penalties, z)
     if not (batch.total((epsilon * (2 * duals - 1)) ** 2) < objective.weight and z.any()):
         return None
     z = np.append(z, 0)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastreg.data.faults import check_values
+from fastreg.data.lazy import cached_property
 from fastreg.data.options import check_count, check_number
 from fastreg.data.source import Source
 from fastreg.iterative.sgd.curvature import Curvature
@@ -79,6 +80,7 @@ class Epochs:
     training: Batches
     validation: Batches | None
     is_in_memory: bool
+    is_weighted: bool
     count: int = 1
     converged: bool = False
     losses: list[float] = field(default_factory=list)
@@ -117,23 +119,26 @@ class Epochs:
         """Whether L-BFGS goes on from steps that do not see every direction, and so may stall."""
         learner = self.learner
         is_partial = learner.layout.has_sparse or not learner.curvature.is_full or self.l1_lags
-        return is_partial and self.stopping.tol is not None and self.validation is None
+        is_judged = self.stopping.tol is not None and self.validation is None
+        return is_judged and (is_partial or self._rests_on_few_rows)
 
+    @cached_property
     def _rests_on_few_rows(self) -> bool:
-        """Whether the kinks of a few heavy rows may have stalled the steps short of the minimum."""
-        (source,) = self.training()
-        if source.weights is None or self.settings.loss not in ("absolute", "quantile"):
+        """Whether the kinks of a few heavy rows may stall the steps short of the minimum."""
+        if not self.is_weighted or self.settings.loss not in ("absolute", "quantile"):
             return False
-        shares = row_roots(source.table)[0] ** 2 / self.learner.weight
-        return bool(np.square(shares).sum() * self.learner.n_obs > UNEVEN_WEIGHTS)
+        shares = (row_roots(each.table)[0] ** 2 / self.learner.weight for each in self.training())
+        squares = sum(np.square(share).sum() for share in shares)
+        return bool(squares * self.learner.n_obs > UNEVEN_WEIGHTS)
 
     def finish(self, model: tuple[Floats, float]) -> tuple[Floats, float]:
         """Go on from the result of `run`, where the steps alone cannot tell the end."""
         self.converged &= not self._may_finish
         is_free = self.stopping.max_iter is None and self.stopping.tol and not self.validation
-        if self.is_in_memory and is_free and (not self.converged or self._rests_on_few_rows()):
+        if self.is_in_memory and is_free and not self.converged:
             (source,) = self.training()
-            if (exact := solve_exactly(source, self.learner, self.settings)) is not None:
+            exact = solve_exactly(source, self.learner, self.settings, self._rests_on_few_rows)
+            if exact is not None:
                 self.converged = True
                 self.learner.settle(self.learner.answer(self.settings))
                 self.learner.place(*exact[:2], self.settings)

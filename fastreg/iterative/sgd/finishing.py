@@ -18,6 +18,7 @@ from fastreg.data.threads import using_threads
 from fastreg.iterative.convex.rows import read_batch
 from fastreg.iterative.losses import Loss
 from fastreg.iterative.quantile.fitting import quantile
+from fastreg.iterative.quantile.ridged import ridged_quantile
 from fastreg.iterative.sgd.learner import Learner, typical_size
 from fastreg.iterative.sgd.orthants import descend_in_orthants
 from fastreg.iterative.sgd.settings import Settings
@@ -71,21 +72,28 @@ def _usual_spread(source: Source, learner: Learner) -> float:
     return math.sqrt(typical_size(variances, np.ones(len(variances))))
 
 
-def solve_exactly(source: Source, learner: Learner, settings: Settings) -> Finish | None:
-    """None unless the problem is small, and is a lasso or a quantile regression."""
+def solve_exactly(
+    source: Source, learner: Learner, settings: Settings, rests_on_few_rows: bool
+) -> Finish | None:
+    """None unless the problem is small, and is a lasso or a quantile regression.
+
+    Under an L2 penalty L-BFGS is quicker, and fails only if the fit `rests_on_few_rows`.
+    """
     n, p, has_intercept = source.table.n_rows, source.table.n_features, settings.fit_intercept
     if n * p * min(n, p) > MOST_EXACT_WORK:
         return None
     alpha, loss = settings.alpha, settings.given_loss
-    fit: LinearFit
+    level, share = (0.5, 0.5) if loss.name == "absolute" else (loss.parameter, 1)
+    fit: LinearFit | None = None
     if loss.name == "squared" and settings.l1:
         fit = lasso(source, None, alpha, l1_ratio=settings.l1_ratio, fit_intercept=has_intercept)
     elif loss.name in ("absolute", "quantile") and not settings.l2:
         if p**3 > MOST_EXACT_WORK and alpha <= WEAK_PENALTY * _usual_spread(source, learner):
             return None
-        level, alpha = (0.5, alpha / 2) if loss.name == "absolute" else (loss.parameter, alpha)
-        fit = quantile(source, None, level, alpha=alpha, fit_intercept=has_intercept)
-    else:
+        fit = quantile(source, None, level, alpha=share * alpha, fit_intercept=has_intercept)
+    elif rests_on_few_rows and not settings.l1:
+        fit = ridged_quantile(source, level, share * alpha, has_intercept)
+    if fit is None:
         return None
     coef, intercept, batch = np.zeros(p), float(fit.intercept), read_batch(source)
     coef[fit.reader.coding.select(np.arange(p))] = fit.coef

@@ -220,7 +220,9 @@ def descend(
         return list(parts(is_held_out)).copy
 
     validation = conformed(True) if held_out else None
-    epochs = Epochs(learner, settings, stopping, conformed(False), validation, not is_stream)
+    epochs = Epochs(
+        learner, settings, stopping, conformed(False), validation, not is_stream, rows.weighted
+    )
     model = epochs.run()
     if settings.eta0 is not None:
         state = learner.answer(settings)
