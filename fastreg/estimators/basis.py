@@ -14,6 +14,7 @@ from fastreg.data.scan import training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.splits import Folds, listed, read_splits
 from fastreg.estimators.base import Estimator, LinearEstimator, two_dimensional
+from fastreg.estimators.least_squares import LinearRegression
 from fastreg.estimators.robust import HuberRegressor, QuantileRegressor
 from fastreg.estimators.subsets import SubsetRegression
 from fastreg.kernels.packer import read_block
@@ -33,6 +34,11 @@ ROWS_CHECKED = 64
 OTHERS_FOLDS = 5  # scikit-learn's default
 
 
+def _is_plain_least_squares(estimator: Any) -> bool:
+    is_ours = type(estimator) is LinearRegression
+    return is_ours and estimator.fit_intercept and not estimator.positive
+
+
 class _OwnEstimator(Solver):
     """One of fastreg's, which reads the terms as they are computed."""
 
@@ -47,10 +53,13 @@ class _OwnEstimator(Solver):
         module = type(estimator).__module__.rpartition(".")[2]
         self.takes_sums = module in SQUARED_LOSS_MODULES and not self.has_splitter
         if module == "subsets":  # which uses folds only if told to, and refits on rows
-            if estimator.estimator is not None:
-                raise TypeError("a SubsetRegression of terms cannot have an estimator of its own")
+            if (inner := estimator.estimator) is not None and not _is_plain_least_squares(inner):
+                raise TypeError(
+                    "a SubsetRegression of terms predicts by least squares, so it cannot have "
+                    "another estimator of its own"
+                )
             self.cross_validates = self.cv is not None or estimator.criterion == "cv"
-            self.takes_sums &= estimator.scoring is None
+            self.takes_sums &= inner is estimator.scoring is None
         if not (hasattr(estimator, "cv") or getattr(estimator, "cov_type", None) == "cluster"):
             self.groups = None
         self.needs_rows = not self.takes_sums or self.groups is not None
