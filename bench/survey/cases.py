@@ -1,5 +1,6 @@
 """The survey's inputs: awkward shapes, in the form that each interface takes."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,6 +22,7 @@ class Shape:
     targets: int = 1
     levels: int = 0  # of one more column, which is a category
     density: float | None = None  # makes X sparse
+    widest: float = math.inf  # under `--reshape`
 
     def __str__(self):
         text = f"{self.n:,} x {self.p:,}"
@@ -48,10 +50,10 @@ class Shape:
         random = np.random.default_rng([seed, self.n, self.p])
         taller, wider = 3 ** random.uniform(-1, 1, 2)
         if self.n < 4 * self.p:  # wide stays wide, and nearly square stays so
-            scale = taller**0.5
+            scale = min(taller**0.5, self.widest / self.p)
             return replace(self, n=round(scale * self.n), p=round(scale * self.p))
         n = round(self.n * (taller if self.n < 100_000 else taller**0.5))
-        p = self.p if self.p <= 3 else min(round(wider * self.p), n // 4)
+        p = self.p if self.p <= 3 else min(round(min(wider * self.p, self.widest)), n // 4)
         return replace(self, n=n, p=p)
 
 

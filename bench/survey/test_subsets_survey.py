@@ -1,5 +1,6 @@
 """Subset selection."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 
@@ -16,6 +17,8 @@ from survey.cases import LARGE, MEDIUM, SMALL, Shape, over, within
 import fastreg as fr
 
 FOLDS = fr.Folds(10)
+# Its exhaustive search doubles in time with every column or two.
+WIDEST_FOR_LEAPS = 32
 needs_leaps = cache(lambda: require_r("leaps"))
 
 
@@ -72,11 +75,11 @@ def step_forward(matrix, size):
 
 @over(
     ("function", SMALL),
-    ("frame", MEDIUM),
+    ("frame", replace(MEDIUM, widest=WIDEST_FOR_LEAPS)),
     ("estimator", LARGE),
     ("scan", LARGE),
     ("function", Shape(10_007, 1)),
-    ("function", Shape(29, 23)),
+    ("function", Shape(29, 23, widest=WIDEST_FOR_LEAPS)),
     ("function", Shape(100_003, 11, density=0.1)),
 )
 def test_exhaustive(survey, interface, case):
