@@ -1,17 +1,14 @@
 """Thread counts, concurrent callers and Ctrl-C."""
 
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from fresh_process import run
 from oracles import assert_close, assert_same_fit, by_svd, problem
 from threadpoolctl import threadpool_info
 
 import fastreg as fr
-from fastreg.kernels.turns import takes_turns
 
 
 @pytest.fixture(autouse=True)
@@ -85,10 +82,3 @@ def test_ctrl_c_leaves_a_step_that_never_ends_and_the_script_with_it():
         interruptibly(5000, threading.Event().wait)
     """
     assert run(script, status=-2) == "(3, 1)"
-
-
-def test_small_fits_that_wait_for_each_other_do_not_deadlock():
-    everyone = threading.Barrier(3, timeout=60)
-    fit = takes_turns(100)(lambda X: everyone.wait())
-    with ThreadPoolExecutor(3) as pool:
-        assert sorted(pool.map(fit, np.zeros((3, 5, 2)))) == [0, 1, 2]

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
@@ -18,11 +18,20 @@ from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.estimators.scoring import errors_of, r2
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import LinearFit, Reader
 from fastreg.linear.summary import Summary
 from fastreg.moments.coding import Coding
 from fastreg.moments.moments import Moments
 from fastreg.storage import Saveable
+
+Method = TypeVar("Method", bound=Callable[..., object])
+
+
+def method_takes_turns(method: Method) -> Method:
+    """scikit-learn routes weights and groups to a Python function, but not to a compiled one."""
+    in_turn = takes_turns(method)
+    return cast(Method, wraps(method)(lambda *arguments, **options: in_turn(*arguments, **options)))
 
 
 def two_dimensional(X: Any) -> Any:

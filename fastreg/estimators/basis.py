@@ -13,7 +13,7 @@ from fastreg.data.inputs import named_targets
 from fastreg.data.scan import training_rows
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
 from fastreg.data.splits import Folds, listed, read_splits
-from fastreg.estimators.base import Estimator, LinearEstimator, two_dimensional
+from fastreg.estimators.base import Estimator, LinearEstimator, method_takes_turns, two_dimensional
 from fastreg.estimators.least_squares import LinearRegression
 from fastreg.estimators.robust import HuberRegressor, QuantileRegressor
 from fastreg.estimators.subsets import SubsetRegression
@@ -205,6 +205,7 @@ class PolynomialRegression(_BasisEstimator):
         self.missing = missing
         self.unknown = unknown
 
+    @method_takes_turns
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` labels the rows for cross-validation, or for clustered errors."""
         X, options = two_dimensional(X), self.get_params(deep=False)
@@ -240,6 +241,7 @@ class BasisRegression(_BasisEstimator):
         self.missing = missing
         self.unknown = unknown
 
+    @method_takes_turns
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` labels the rows for cross-validation, or for clustered errors."""
         X = two_dimensional(X)

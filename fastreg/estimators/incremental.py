@@ -5,7 +5,7 @@ from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 from fastreg.data.source import ColumnNames, Missing
-from fastreg.estimators.base import FlatEstimator
+from fastreg.estimators.base import FlatEstimator, method_takes_turns
 from fastreg.linear.fit import LinearFit
 from fastreg.moments.running import Running
 
@@ -24,6 +24,7 @@ class IncrementalEstimator(FlatEstimator):
     _running: Running | None = None
     _is_stale = False
 
+    @method_takes_turns
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, forgetting: float = 1.0
     ) -> Self:

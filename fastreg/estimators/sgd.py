@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 from fastreg.data.options import check_choice
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Unknown, training_source
-from fastreg.estimators.base import LinearEstimator, one_dimensional, two_dimensional
+from fastreg.estimators.base import (
+    LinearEstimator,
+    method_takes_turns,
+    one_dimensional,
+    two_dimensional,
+)
 from fastreg.iterative.sgd.epochs import Stopping
 from fastreg.iterative.sgd.fitting import (
     descend,
@@ -133,6 +138,7 @@ class SGDRegressor(LinearEstimator):
             return self._last_settings
         return Settings(*values)
 
+    @method_takes_turns
     def fit(
         self,
         X: Any,
@@ -156,6 +162,7 @@ class SGDRegressor(LinearEstimator):
         self._forget("_learner")
         return self._keep(result)
 
+    @method_takes_turns
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over these rows, going on from all earlier ones. They may be few.
 

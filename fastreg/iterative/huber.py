@@ -130,7 +130,7 @@ class Concomitant(Objective):
         return float(math.sqrt(step @ step) / unit)
 
 
-@takes_turns(most_values=60_000)
+@takes_turns
 def huber(
     X: Any,
     y: Any = None,

@@ -24,6 +24,7 @@ from fastreg.iterative.network_training import (
 )
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.networks.hidden_layer import ACTIVATIONS, Band, inner_layer
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import Reader, frozen
 from fastreg.linear.summary import Section, Summary, number
 from fastreg.optimize.local import Settings
@@ -141,6 +142,7 @@ class _End(NamedTuple):
     curve: list[float]
 
 
+@takes_turns
 def neural_fit(
     X: Any,
     y: Any = None,

@@ -13,6 +13,7 @@ from fastreg.iterative.nonlinear_model import Function, Model, Observations, par
 from fastreg.iterative.nonlinear_result import NonlinearFit
 from fastreg.iterative.nonlinear_runs import Runner
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.ols import WeightType
 from fastreg.optimize.bounds import Box
 from fastreg.optimize.local import METHODS, TOLERANCE, BadStartError, Settings
@@ -22,6 +23,7 @@ MOST_ITERATIONS = 5000
 DEFAULTS = Settings("newton", TOLERANCE, MOST_ITERATIONS)
 
 
+@takes_turns
 def nonlinear_fit(
     f: Function,
     X: Any,

@@ -15,6 +15,7 @@ from fastreg.data.threads import serial_blas
 from fastreg.iterative.pursuit_search import Rows, follows_noise, refine, search
 from fastreg.kernels import products
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import Reader, frozen
 from fastreg.linear.problem import Problem
 from fastreg.linear.summary import Section, Summary, number
@@ -101,6 +102,7 @@ class PursuitFit(Saveable):
         return f"PursuitFit({self.n_obs:,} rows, {terms}, r2={self.smoother.r2:.4g})"
 
 
+@takes_turns
 def projection_pursuit(
     X: Any,
     y: Any = None,

@@ -37,7 +37,7 @@ SOLVERS = ("auto", "cholesky", "qr", "svd", "newton", *ITERATIVE_SOLVERS)
 CHOLESKY_SOLVERS = ("auto", "cholesky", "newton")
 
 
-@takes_turns(most_values=20_000)
+@takes_turns
 def ols(
     X: Any,
     y: Any = None,

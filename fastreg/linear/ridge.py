@@ -51,7 +51,7 @@ def check_alphas(argument: str, values: Any) -> Floats:
     return alphas
 
 
-@takes_turns(most_values=20_000)
+@takes_turns
 def ridge(
     X: Any,
     y: Any = None,

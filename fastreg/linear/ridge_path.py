@@ -41,7 +41,7 @@ class RidgePath(Path):
 _Solved: TypeAlias = tuple[Sums | Design, Floats | None, Floats, Floats, Floats, Floats, Floats]
 
 
-@takes_turns(most_values=300_000)
+@takes_turns
 def ridge_path(
     X: Any,
     y: Any = None,

@@ -44,7 +44,7 @@ MOST_ROUNDS = 4
 SMALLEST_GAIN = 0.01
 
 
-@takes_turns(most_values=300_000)
+@takes_turns
 def lasso_cv(
     X: Any,
     y: Any = None,

@@ -42,7 +42,7 @@ from fastreg.selection.ridge_shortcuts import ReducedRidge, TallForOne, WideForO
 VERY_WIDE = 16
 
 
-@takes_turns(most_values=300_000, most_rows=4000)
+@takes_turns
 def ridge_cv(
     X: Any,
     y: Any = None,

@@ -39,7 +39,7 @@ MOST_BEST = 256
 LARGEST_DEFAULT_WIDE_SIZE = 1000
 
 
-@takes_turns(most_values=300_000)
+@takes_turns
 def best_subset(
     X: Any,
     y: Any = None,

@@ -47,7 +47,7 @@ class Estimate(NamedTuple):
     outcome: Outcome | None = None
 
 
-@takes_turns(most_values=60_000)
+@takes_turns
 def glm(
     X: Any,
     y: Any = None,

@@ -61,7 +61,7 @@ def _has_wild_rows(rows: Rows, space: Space) -> bool:
     return not sizes.max(where=counted, initial=0) < WILD
 
 
-@takes_turns(most_values=300_000)
+@takes_turns
 def quantile(
     X: Any,
     y: Any = None,

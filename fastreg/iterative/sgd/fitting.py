@@ -30,7 +30,7 @@ WIDEST_FULL = 1024
 WORSE_THAN_START = 2.5
 
 
-@takes_turns(most_values=60_000)
+@takes_turns
 def sgd(
     X: Any,
     y: Any = None,

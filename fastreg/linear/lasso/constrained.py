@@ -60,7 +60,7 @@ def _within(tracer: Tracer, budget: float) -> tuple[float, Stretch]:
     return low, worse._replace(coefs=coefs, intercepts=mix @ both.intercepts)
 
 
-@takes_turns(most_values=300_000)
+@takes_turns
 def constrained_lasso(
     X: Any,
     y: Any = None,

@@ -167,7 +167,7 @@ def _fit(tracers: Tracers, alphas: Floats, coef_init: Any) -> LassoFit:
     return lasso_fit(tracers.problem, tracers.rows, stretches, alphas)
 
 
-@takes_turns(most_values=300_000, most_rows=4000)
+@takes_turns
 def lasso(
     X: Any,
     y: Any = None,
@@ -234,7 +234,7 @@ def lasso(
     return fit
 
 
-@takes_turns(most_values=300_000)
+@takes_turns
 def lasso_path(
     X: Any,
     y: Any = None,

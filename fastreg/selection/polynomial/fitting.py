@@ -205,7 +205,7 @@ def fit_polynomial(
     return _result(powers.up_to(chosen), model, rows, solver, unknown, curve)
 
 
-@takes_turns(most_values=60_000)
+@takes_turns
 def polynomial(
     x: Any,
     y: Any = None,

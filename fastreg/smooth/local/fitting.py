@@ -14,6 +14,7 @@ from fastreg.kernels.arrays import Floats
 from fastreg.kernels.local.local_points import WIDEST
 from fastreg.kernels.local.local_rows import units_of
 from fastreg.kernels.local.local_window import count_terms
+from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import frozen, numeric_reader
 from fastreg.linear.small import assemble
 from fastreg.smooth.local.choice import choose_span_or_bandwidth, choose_width
@@ -27,6 +28,7 @@ MOST_TERMS = 500
 ROBUST_ITERATIONS = 3
 
 
+@takes_turns
 def local_regression(
     X: Any,
     y: Any = None,
@@ -126,6 +128,7 @@ def local_regression(
     )
 
 
+@takes_turns
 def kernel_regression(
     X: Any,
     y: Any = None,

@@ -87,7 +87,7 @@ def _natural_splines(knots: Floats) -> Pieces:
     return b_splines(knots, natural=True)
 
 
-@takes_turns(most_values=60_000)
+@takes_turns
 def spline(
     x: Any,
     y: Any = None,
