@@ -21,6 +21,7 @@ from scipy.optimize import nnls
 from sklearn.base import clone
 
 import fastreg as fr
+from fastreg.data.arrays import has_canonical_indices
 from fastreg.kernels.table import is_canonical
 
 pytestmark = pytest.mark.kernels
@@ -84,7 +85,20 @@ def test_only_valid_sorted_indices_are_read_unchecked(kind):
         starts = [0, *starts, 3]
         rows = [list(columns[a:b]) for a, b in pairwise(starts)]
         expected = starts == sorted(starts) and all(r in ([], [0], [1], [0, 1]) for r in rows)
-        assert is_canonical(np.array(columns, kind), np.array(starts, kind), 2) == expected
+        indices = np.array(columns, kind), np.array(starts, kind), 2
+        assert has_canonical_indices(*indices) == expected
+        for cut in (1, 2):
+            assert (is_canonical(*indices, 0, cut) and is_canonical(*indices, cut, 3)) == expected
+
+
+def test_one_wrong_index_is_found_wherever_threads_cut_the_rows():
+    columns, starts = np.tile(np.arange(4), 200_000), np.arange(0, 800_001, 4)
+    assert has_canonical_indices(columns, starts, 4)
+    for at in [0, 399_999, 400_000, 799_999, *np.random.default_rng(0).integers(800_000, size=20)]:
+        for wrong in (-1, 4, (columns[at] + 1) % 4):
+            damaged = columns.copy()
+            damaged[at] = wrong
+            assert not has_canonical_indices(damaged, starts, 4)
 
 
 def test_unsorted_and_repeated_sparse_entries_are_summed_in_a_copy():

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.dates import as_days
+from fastreg.data.passes import map_rows
 from fastreg.kernels.arrays import Numbers
 from fastreg.kernels.table import CompressedRows, is_canonical
 
 READABLE = frozenset(np.dtype(code) for code in "dfbhilqBHILQ?")
+# Of checking the indices of a sparse matrix.
+ROW_WORK, INDEX_WORK = 25, 3
 
 
 def is_plain(array: Any, shape: tuple[int, ...]) -> bool:
@@ -53,6 +56,18 @@ def is_sparse(values: Any) -> bool:
     return sparse is not None and bool(sparse.issparse(values))
 
 
+def has_canonical_indices(columns: Numbers, row_starts: Numbers, width: int) -> bool:
+    """Whether they are those of a valid CSR matrix with entries, sorted and without duplicates."""
+    n_rows, n_entries = len(row_starts) - 1, len(columns)
+    if not (n_entries and n_rows > 0 and row_starts[0] == 0 and row_starts[-1] == n_entries):
+        return False
+
+    def check(verdicts: list[bool], first: int, last: int) -> None:
+        verdicts.append(is_canonical(columns, row_starts, width, first, last))
+
+    return all(map(all, map_rows(n_rows, ROW_WORK + INDEX_WORK * n_entries / n_rows, list, check)))
+
+
 def _is_readable_csr(matrix: Any) -> bool:
     values, columns, row_starts = matrix.data, matrix.indices, matrix.indptr
     return (
@@ -62,7 +77,7 @@ def _is_readable_csr(matrix: Any) -> bool:
         and all(
             each.ndim == 1 and each.flags.c_contiguous for each in (values, columns, row_starts)
         )
-        and is_canonical(columns, row_starts, matrix.shape[1])
+        and has_canonical_indices(columns, row_starts, matrix.shape[1])
     )
 
 

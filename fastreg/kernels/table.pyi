@@ -18,7 +18,9 @@ class CompressedRows:
         self, values: Floats, columns: Numbers, row_starts: Numbers, width: int
     ) -> None: ...
 
-def is_canonical(columns: Numbers, row_starts: Numbers, width: int) -> bool: ...
+def is_canonical(
+    columns: Numbers, row_starts: Numbers, width: int, first: int, last: int
+) -> bool: ...
 
 class Derived:
     inputs: Table

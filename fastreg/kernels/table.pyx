@@ -36,26 +36,28 @@ cdef class CompressedRows:
         self.values, self.columns, self.row_starts, self.width = values, columns, row_starts, width
 
 
-def is_canonical(const index_t[::1] columns, const index_t[::1] row_starts, Py_ssize_t width):
-    """Whether these are the indices of a valid CSR matrix, sorted and without duplicates."""
-    cdef Py_ssize_t n = columns.shape[0], n_rows = row_starts.shape[0] - 1, at
-    cdef index_t falls = 0, outside = 0, start, last = <index_t>min(width - 1, 2**31 - 1)
-    if index_t is int64_t:
-        last = width - 1
-    if not (n and n_rows > 0 and row_starts[0] == 0 and row_starts[n_rows] == n):
+def is_canonical(const index_t[::1] columns, const index_t[::1] row_starts, Py_ssize_t width,
+                 Py_ssize_t first, Py_ssize_t last):
+    """Whether the CSR rows from `first` up to `last` are valid, sorted and without duplicates."""
+    if not 0 <= first <= last < row_starts.shape[0]:
+        raise IndexError("the rows are out of range")
+    cdef Py_ssize_t begin = row_starts[first], end = row_starts[last], at, start
+    cdef index_t falls = 0
+    cdef bint is_wrong = False
+    if not 0 <= begin <= end <= columns.shape[0]:
         return False
     with nogil:
-        for at in range(n):
-            outside |= (columns[at] < 0) | (columns[at] > last)
-        for at in range(1, n):
+        for at in range(begin + 1, end):
             falls += columns[at] <= columns[at - 1]
-        # A column may fall only at the start of a row.
-        for at in range(1, n_rows + 1):
+        # A column may fall only at the start of a row, and then the rows' ends bound all others.
+        for at in range(first + 1, last + 1):
             start = row_starts[at]
-            outside |= start < row_starts[at - 1]
-            if 0 < start < n:
+            is_wrong |= start < row_starts[at - 1]
+            if begin < start < end:
+                is_wrong |= (columns[start] < 0) | (columns[start - 1] >= width)
                 falls -= (start > row_starts[at - 1]) & (columns[start] <= columns[start - 1])
-    return not (outside or falls)
+    return not (is_wrong or falls) and (
+        begin == end or columns[begin] >= 0 and columns[end - 1] < width)
 
 
 cdef class Derived:
