@@ -4,8 +4,8 @@ import numpy as np
 
 from fastreg.assess.refits import ignoring_unseen_levels
 from fastreg.assess.rows import Rows, take
+from fastreg.data.blas_threads import serial_blas
 from fastreg.data.source import training_source
-from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.packer import read_block
 from fastreg.linear.ols import ols

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fastreg.data.blas_threads import SMALLEST_THREADED_FACTOR, blas_for
 from fastreg.data.interrupts import interruptibly
-from fastreg.data.threads import SMALLEST_THREADED_FACTOR, blas_for
 from fastreg.kernels.arrays import Floats
 
 Result = TypeVar("Result")

@@ -4,17 +4,16 @@ import atexit
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from contextvars import copy_context
 from typing import Any, TypeVar
+
+from fastreg.data.jobs import Job
 
 Result = TypeVar("Result")
 
 # Beyond this, an eigendecomposition takes a good part of a second.
 LARGEST_BRIEF_SIZE = 1000
 THREAD_NAME = "fastreg long step"
-# On Windows, a wait with no timeout is deaf to Ctrl-C.
-WAIT_SECONDS = 0.1
 
 
 def interruptibly(size: int, call: Callable[..., Result], *arguments: Any) -> Result:
@@ -25,18 +24,9 @@ def interruptibly(size: int, call: Callable[..., Result], *arguments: Any) -> Re
     """
     if size <= LARGEST_BRIEF_SIZE or threading.current_thread() is not threading.main_thread():
         return call(*arguments)
-    future: Future[Result] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(call(*arguments))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=(work,), name=THREAD_NAME, daemon=True).start()
-    while not future.done():
-        wait([future], WAIT_SECONDS)
-    return future.result()
+    job = Job(copy_context().run, call, *arguments)
+    threading.Thread(target=job.run, name=THREAD_NAME, daemon=True).start()
+    return job.result()
 
 
 @atexit.register

@@ -1,52 +1,26 @@
-"""The thread pool, and its truce with the BLAS's own threads."""
+"""How many threads to use, and the sharing of tasks among them."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import Any, NoReturn, TypeVar
+from typing import TypeVar
+
+from fastreg.data.jobs import Pool
 
 State = TypeVar("State")
 Answer = TypeVar("Answer")
 
-# Between these sizes the BLAS would wake its threads, gain little, and leave them spinning on our
-# cores for a tenth of a second.
-SMALLEST_THREADED_FACTOR = 32
-SMALLEST_FACTOR_WORTH_THREADS = 800
+MOST_HELPERS = 256
 
-
-class _Shared:
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.pool: ThreadPoolExecutor | None = None
-        self.blas_users: set[object] = set()
-        # Kept until it is restored, so that Ctrl-C at any point cannot lose it.
-        self.blas_threads: list[tuple[Any, int]] = []
-
-    def limit_blas(self) -> None:
-        if not self.blas_threads:
-            self.blas_threads = [(library, library.num_threads) for library in _blas_libraries()]
-        for library, _ in self.blas_threads:
-            library.set_num_threads(1)
-
-    def restore_blas(self) -> None:
-        for library, count in self.blas_threads:
-            library.set_num_threads(count)
-        self.blas_threads = []
-
-
-_shared = _Shared()
+_pool = Pool(MOST_HELPERS, "fastreg")
 _chosen_threads: int | None = None
 _allowance: ContextVar[int | None] = ContextVar("allowance", default=None)
 
 
 def _forget_threads() -> None:
-    global _shared
-    _shared.restore_blas()
-    _shared = _Shared()
+    global _pool
+    _pool = Pool(MOST_HELPERS, "fastreg")
 
 
 if hasattr(os, "register_at_fork"):
@@ -86,10 +60,6 @@ def using_threads(count: int) -> Iterator[None]:
         _allowance.reset(token)
 
 
-def _abandoned(*args: object) -> NoReturn:
-    raise CancelledError
-
-
 def run_tasks(
     n_tasks: int,
     begin: Callable[[], State],
@@ -122,21 +92,16 @@ def run_tasks(
 
     if n_lanes == 1:
         return [work(0)]
-    with _shared.lock:
-        if _shared.pool is None:
-            _shared.pool = ThreadPoolExecutor(256, thread_name_prefix="fastreg")
-        futures = [_shared.pool.submit(work, lane) for lane in range(1, n_lanes)]
     try:
+        jobs = [_pool.submit(work, lane) for lane in range(1, n_lanes)]
         states = [work(0)]
-        for lane, future in enumerate(futures, 1):
-            if not future.cancel():
-                states.append(future.result())
+        for lane, job in enumerate(jobs, 1):
+            if not job.cancel():
+                states.append(job.result())
             elif repeatable:
                 states.append(work(lane))
     finally:
         failed = True
-        # The pool may hold `work` a while longer, and must not keep the user's data alive.
-        begin = step = _abandoned
     return states
 
 
@@ -151,37 +116,3 @@ def each_on_threads(
 
     run_tasks(count, lambda: None, step, most_threads=most_threads)
     return [answers[index] for index in range(count)]
-
-
-@cache
-def _blas_libraries() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold the BLAS to one thread. The limit is process-wide, so the last user lifts it."""
-    shared, me = _shared, object()
-    try:
-        with shared.lock:
-            if not shared.blas_users:
-                shared.limit_blas()
-            shared.blas_users.add(me)
-        yield
-    finally:
-        with shared.lock:
-            shared.blas_users.discard(me)
-            if not shared.blas_users:
-                shared.restore_blas()
-
-
-_UNLIMITED = nullcontext()
-
-
-def blas_for(size: int) -> AbstractContextManager[None]:
-    """The BLAS threading that suits work on square matrices of this size."""
-    if SMALLEST_THREADED_FACTOR <= size < SMALLEST_FACTOR_WORTH_THREADS:
-        return serial_blas()
-    return _UNLIMITED

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastreg.data.blas_threads import blas_for
 from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.faults import check_values
 from fastreg.data.lazy import cached_property
@@ -13,7 +14,7 @@ from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.passes import map_rows, reading_work
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Unknown, training_source
-from fastreg.data.threads import blas_for, each_on_threads
+from fastreg.data.threads import each_on_threads
 from fastreg.iterative.network_training import (
     FIRST_NOISE,
     UNIT_WORK,

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastreg.basis.knots import MOST_KNOTS
+from fastreg.data.blas_threads import serial_blas
 from fastreg.data.options import check_count
 from fastreg.data.passes import multiply
 from fastreg.data.scan import is_streamed
 from fastreg.data.source import ColumnNames, Missing, Source, Unknown
-from fastreg.data.threads import serial_blas
 from fastreg.iterative.pursuit_search import Rows, follows_noise, refine, search
 from fastreg.kernels import products
 from fastreg.kernels.arrays import Floats

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastreg.data.blas_threads import blas_for
 from fastreg.data.decompositions import eigh, product, svd
 from fastreg.data.schema import describe_unknown
-from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import regress
 from fastreg.linear.intervals import special

@@ -9,9 +9,9 @@ from itertools import islice
 
 import numpy as np
 
+from fastreg.data.blas_threads import serial_blas
 from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.design import Design
-from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.kernels.optimize.normal_product import dot, layout_of
 from fastreg.kernels.optimize.objective import Callables

@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 from scipy.linalg.blas import dgemm
 
+from fastreg.data.blas_threads import serial_blas
 from fastreg.data.convergence import ConvergenceWarning
 from fastreg.data.design import Design
-from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Flags, Floats
 from fastreg.moments.equations import row_norms
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.data.blas_threads import blas_for
 from fastreg.data.decompositions import cholesky_step, svd
 from fastreg.data.interrupts import LARGEST_BRIEF_SIZE
-from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import regress
 from fastreg.kernels.linear.definite import FEW_RIGHTS, solve_definite

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastreg.data.blas_threads import blas_for
 from fastreg.data.decompositions import eigh, product, svd
-from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.moments.equations import MOST_REFITTED, Equations, row_norms
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.data.blas_threads import serial_blas
 from fastreg.data.faults import refuse_values
 from fastreg.data.interrupts import interruptibly
 from fastreg.data.passes import map_rows, reading_work
 from fastreg.data.source import Source
-from fastreg.data.threads import serial_blas
 from fastreg.kernels.accumulator import Accumulator
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.cholesky import is_independent, regress

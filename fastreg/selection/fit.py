@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fastreg.data.blas_threads import serial_blas
 from fastreg.data.faults import refuse_no_rows
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import named_targets
 from fastreg.data.interrupts import interruptibly
 from fastreg.data.source import Source
 from fastreg.data.splits import Folds, Splits, read_splits
-from fastreg.data.threads import each_on_threads, serial_blas
+from fastreg.data.threads import each_on_threads
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.selection.held_out import mean_residual_squares
 from fastreg.linear.lasso.fitting import read_grid

@@ -3,9 +3,10 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat, takewhile
 from typing import Any, Self, TypeVar
+
+from fastreg.data.jobs import Job, Pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,8 +25,8 @@ def in_order(
     if not threads:
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="fastreg-scan")
-    pending: deque[Future[Result]] = deque()
+    pool = Pool(threads, "fastreg-scan")
+    pending: deque[Job[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
@@ -35,7 +36,9 @@ def in_order(
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for job in pending:
+            job.cancel()
+        pool.close()
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.data.blas_threads import blas_for, serial_blas
 from fastreg.data.design import Design
 from fastreg.data.faults import refuse_no_rows
 from fastreg.data.options import check_choice, check_flag, check_number
 from fastreg.data.source import Unknown
-from fastreg.data.threads import blas_for, serial_blas
 from fastreg.iterative.convex.first_fit import FirstFit
 from fastreg.iterative.convex.row_space import RowSpace, row_space
 from fastreg.iterative.convex.rows import Rows

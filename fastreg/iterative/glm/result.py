@@ -8,6 +8,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from scipy.special import stdtr
 
+from fastreg.data.blas_threads import blas_for
 from fastreg.data.frames import as_frame
 from fastreg.data.inputs import read_targets, read_weights
 from fastreg.data.lazy import cached_property
@@ -15,7 +16,6 @@ from fastreg.data.options import check_choice
 from fastreg.data.scan import as_scan, is_streamed
 from fastreg.data.schema import Schema
 from fastreg.data.source import Source, Unknown
-from fastreg.data.threads import blas_for
 from fastreg.iterative.convex.batch import as_vector
 from fastreg.iterative.convex.rows import check_offsets, read_batch, read_offsets
 from fastreg.iterative.glm import hypotheses

@@ -10,10 +10,10 @@ from typing import cast
 
 import numpy as np
 
+from fastreg.data.blas_threads import serial_blas
 from fastreg.data.faults import refuse_values
 from fastreg.data.passes import READ_WORK, reading_work, sum_rows
 from fastreg.data.source import Source
-from fastreg.data.threads import serial_blas
 from fastreg.iterative.sgd.layout import Layout, spread_rows
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.sgd.metric import VARIANCE_NOISE, Metric, full_metric

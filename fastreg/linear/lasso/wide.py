@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastreg.data.arrays import as_scipy
+from fastreg.data.blas_threads import serial_blas
 from fastreg.data.categories import Coded
 from fastreg.data.faults import refuse_no_rows, refuse_values
 from fastreg.data.inputs import whole
 from fastreg.data.source import Source
-from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.lasso.screening import ColumnReader
 from fastreg.kernels.packer import read_block

@@ -13,7 +13,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from fastreg.data.threads import blas_for, run_tasks
+from fastreg.data.blas_threads import blas_for
+from fastreg.data.threads import run_tasks
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.subsets.board import Board
 from fastreg.kernels.subsets.tableau import Tableau

@@ -9,9 +9,9 @@ products for all those steps, and each is accepted if no column outside the pool
 import numpy as np
 from scipy.linalg.lapack import dgeqrf, dorgqr
 
+from fastreg.data.blas_threads import serial_blas
 from fastreg.data.design import Design
 from fastreg.data.source import Source
-from fastreg.data.threads import serial_blas
 from fastreg.kernels.arrays import Floats, Integers
 from fastreg.kernels.packer import read_block
 from fastreg.kernels.subsets.criteria import ranking

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from fastreg.basis.polynomial import Powers
+from fastreg.data.blas_threads import blas_for
 from fastreg.data.lazy import cached_property
 from fastreg.data.source import training_source
-from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats
 from fastreg.linear.geometry import Geometry
 from fastreg.linear.ols_result import OLSResult

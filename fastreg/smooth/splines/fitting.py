@@ -8,11 +8,11 @@ import numpy as np
 from fastreg.basis.knots import MOST_KNOTS, PLACEMENTS, place_knots, read_knots, survey
 from fastreg.basis.pieces import Pieces, b_splines
 from fastreg.basis.rows import Rows, as_column, numeric_inputs, peek
+from fastreg.data.blas_threads import blas_for
 from fastreg.data.options import check_choice, check_count, check_number
 from fastreg.data.scan import training_rows
 from fastreg.data.schema import Schema
 from fastreg.data.source import ColumnNames, Missing, Unknown
-from fastreg.data.threads import blas_for
 from fastreg.kernels.arrays import Floats
 from fastreg.kernels.turns import takes_turns
 from fastreg.linear.fit import Reader
