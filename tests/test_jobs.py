@@ -60,7 +60,7 @@ def test_python_waits_for_a_job_under_way_before_it_exits():
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_thousands_of_interrupts_leave_the_pool_and_the_blas_whole():
     script = """
-        import random, signal, time, scipy.linalg, fastreg as fr
+        import random, signal, threading, time, scipy.linalg, fastreg as fr
         from threadpoolctl import threadpool_info
         from fastreg.data.blas_threads import serial_blas
         from fastreg.data.threads import each_on_threads
@@ -80,6 +80,9 @@ def test_thousands_of_interrupts_leave_the_pool_and_the_blas_whole():
                 time.sleep(0.01)
             except KeyboardInterrupt:
                 pass
+        other = threading.Thread(target=fit)
+        other.start()
+        other.join()
         print(fit(), threadpool_info() == before)
     """
     assert run(script) == "[0, 1, 2] True"

@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
+from fastreg.data.jobs import Guard
+
 # Between these sizes the BLAS would wake its threads, gain little, and leave them spinning on our
 # cores for a tenth of a second.
 SMALLEST_THREADED_FACTOR = 32
@@ -43,7 +45,7 @@ def _control(library: Any) -> _Library:
 
 class _Limit:
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.guard = Guard()
         self.users: dict[object, bool] = {}  # whether each is on the main thread
         # Each is kept until it is restored, so that Ctrl-C at any point cannot lose it.
         self.counts: dict[int, int] = {}
@@ -83,15 +85,13 @@ def serial_blas() -> Iterator[None]:
     """Hold the BLAS to one thread, until the last user has left."""
     limit, me, is_main = _limit, object(), threading.current_thread() is threading.main_thread()
     try:
-        with limit.lock:
-            limit.users[me] = is_main
-            limit.apply(is_main)
+        limit.users[me] = is_main
+        limit.guard.run(limit.apply, is_main)
         yield
     finally:
         # Ctrl-C can strike at any call, so none comes before the user is struck off.
-        with limit.lock:
-            limit.users.pop(me, None)
-            limit.apply(is_main)
+        limit.users.pop(me, None)
+        limit.guard.run(limit.apply, is_main)
 
 
 _UNLIMITED = nullcontext()

@@ -19,6 +19,27 @@ Result = TypeVar("Result")
 WAIT_SECONDS = 0.1
 
 
+class Guard:
+    """Lets one thread at a time make a call.
+
+    From Python 3.14, Ctrl-C on the way into a `with` can leave its lock held. This lock knows its
+    owner, so it is safe to release whether or not it was taken.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    def run(self, call: Callable[..., Result], *arguments: Any) -> Result:
+        try:
+            self._lock.acquire()
+            return call(*arguments)
+        finally:
+            try:  # noqa: SIM105 - Ctrl-C could strike in `suppress`
+                self._lock.release()
+            except RuntimeError:
+                pass
+
+
 class Job(Generic[Result]):
     """A call that one thread runs, and whose result another collects once."""
 

@@ -3,11 +3,12 @@
 import os
 import pickle
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
+
+from fastreg.data.jobs import Guard
 
 Result = TypeVar("Result")
 
@@ -28,7 +29,7 @@ class _Interpreter:
     def __init__(self) -> None:
         from subprocess import PIPE, Popen
 
-        self.lock = threading.Lock()
+        self.guard = Guard()
         self.process: Any = Popen(
             [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve()"],
             stdin=PIPE,
@@ -38,18 +39,20 @@ class _Interpreter:
         )
 
     def call(self, function: Callable[[bytes], Result], block: bytes) -> Result:
-        with self.lock:
-            try:
-                pickle.dump((function, block), self.process.stdin, pickle.HIGHEST_PROTOCOL)
-                self.process.stdin.flush()
-                result = pickle.load(self.process.stdout)
-            except BaseException:
-                self.process.kill()  # or the next call would get this one's answer
-                _interpreter.cache_clear()
-                raise
+        result: Result = self.guard.run(self._ask, function, block)
         if isinstance(result, Exception):
             raise result
         return result
+
+    def _ask(self, function: Callable[[bytes], object], block: bytes) -> Any:
+        try:
+            pickle.dump((function, block), self.process.stdin, pickle.HIGHEST_PROTOCOL)
+            self.process.stdin.flush()
+            return pickle.load(self.process.stdout)
+        except BaseException:
+            self.process.kill()  # or the next call would get this one's answer
+            _interpreter.cache_clear()
+            raise
 
 
 @cache
