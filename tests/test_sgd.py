@@ -1,14 +1,12 @@
 """SGD reaches the optimum at its defaults."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import problem
 from scipy import sparse
-from scipy.optimize import minimize
+from scipy.optimize import linprog, minimize
 from sgd_problems import (
     awkward,
     elastic_net,
@@ -328,13 +326,29 @@ def test_a_scanned_median_whose_weight_rests_on_a_few_rows():
     assert ours < 1.001 * least
 
 
-@pytest.mark.parametrize("alpha", [0, 1e-12])
-def test_a_barely_penalised_median_of_very_many_columns(alpha):
-    rng = np.random.default_rng(0)
-    X, y = scattered(40, 20_000, 30)[0], rng.standard_normal(40)
-    with pytest.warns(fr.ConvergenceWarning, match="1,000 epochs") if alpha else nullcontext():
-        fit = fr.sgd(X, y, loss="absolute", alpha=alpha, l1_ratio=1)
-    assert_allclose(fit.predict(X), y, atol=1e-4)
+def test_an_unpenalised_median_of_very_many_columns():
+    X, y = scattered(40, 20_000, 30)[0], np.random.default_rng(0).standard_normal(40)
+    assert_allclose(fr.sgd(X, y, loss="absolute", alpha=0, l1_ratio=1).predict(X), y, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("alpha", [1e-9, 1e-12])
+def test_a_barely_penalised_median_of_very_many_columns_has_the_least_l1_norm(alpha, seed):
+    X, y = scattered(40, 20_000, 30, seed)[0], np.random.default_rng(seed).standard_normal(40)
+    fit = fr.sgd(X, y, loss="absolute", alpha=alpha, l1_ratio=1)
+    ones = np.ones((40, 1))
+    least = linprog(np.r_[np.ones(40_000), 0, 0], A_eq=sparse.hstack([X, -X, ones, -ones]), b_eq=y)
+    assert_allclose(fit.predict(X), y, atol=1e-10)
+    assert_allclose(np.abs(fit.coef).sum(), least.fun, rtol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::fastreg.ConvergenceWarning")
+def test_a_barely_penalised_median_keeps_a_tiny_column_that_it_needs():
+    X, y = scattered(40, 2000, 30)[0], np.random.default_rng(0).standard_normal(41)
+    # Only the last column tells the first row from the last.
+    X = sparse.hstack([sparse.vstack([X, X[[0]]]), 1e-8 * np.eye(41)[:, -1:]], format="csr")
+    fit = fr.sgd(X, y, loss="absolute", alpha=1e-14, l1_ratio=1)
+    assert_allclose(fit.predict(X), y, atol=1e-3)
 
 
 @pytest.mark.parametrize("max_iter", [None, 1000])

@@ -40,6 +40,8 @@ PROMISED_SLACKS = 100
 MOST_EXACT_WORK = 2e9
 # Under a penalty below this share of the usual column's spread, `quantile` keeps most columns.
 WEAK_PENALTY = 1e-6
+# A mean loss below this share of the mean size of y is only rounding.
+ROUNDED_LOSS = 1e-12
 
 
 class Finish(NamedTuple):
@@ -88,8 +90,10 @@ def solve_exactly(
     if loss.name == "squared" and settings.l1:
         fit = lasso(source, None, alpha, l1_ratio=settings.l1_ratio, fit_intercept=has_intercept)
     elif loss.name in ("absolute", "quantile") and not settings.l2:
-        if p**3 > MOST_EXACT_WORK and alpha <= WEAK_PENALTY * _usual_spread(source, learner):
-            return None
+        if p**3 > MOST_EXACT_WORK:
+            if not alpha:
+                return None
+            alpha = max(alpha, WEAK_PENALTY * _usual_spread(source, learner))
         fit = quantile(source, None, level, alpha=share * alpha, fit_intercept=has_intercept)
     elif rests_on_few_rows and not settings.l1:
         fit = ridged_quantile(source, level, share * alpha, has_intercept)
@@ -98,6 +102,9 @@ def solve_exactly(
     coef, intercept, batch = np.zeros(p), float(fit.intercept), read_batch(source)
     coef[fit.reader.coding.select(np.arange(p))] = fit.coef
     mean_loss = batch.sweep(loss, np.zeros(1 + p), np.r_[intercept, coef]).value / batch.total()
+    # Only a fit through every row is sure to be the minimum under a weaker penalty too.
+    if alpha > settings.alpha and mean_loss > ROUNDED_LOSS * np.abs(batch.targets).mean():
+        return None
     return Finish(coef, intercept, 0, mean_loss + settings.penalty(coef))
 
 
