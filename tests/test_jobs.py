@@ -57,27 +57,55 @@ def test_python_waits_for_a_job_under_way_before_it_exits():
     assert run(script) == "finished"
 
 
+def test_a_thread_that_cannot_start_is_an_error_and_spoils_nothing(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    pool = Pool(1, "one")
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        with pytest.raises(RuntimeError, match="can't start"):
+            pool.submit(divmod, 7, 2)
+    assert pool.submit(divmod, 7, 2).result() == (3, 1)
+    pool.close()
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-def test_thousands_of_interrupts_leave_the_pool_and_the_blas_whole():
-    script = """
-        import random, signal, threading, time, scipy.linalg, fastreg as fr
+@pytest.mark.parametrize(
+    "work",
+    [
+        "each_on_threads(3, lambda index: time.sleep(1e-6) or index)",
+        # These start threads at every call.
+        "list(in_order(int, range(3), 2))",
+        "interruptibly(5000, list, range(3))",
+    ],
+    ids=["shared pool", "scan", "long step"],
+)
+def test_thousands_of_interrupts_leave_the_threads_and_the_blas_whole(work):
+    script = f"""
+        import faulthandler, random, signal, threading, time, scipy.linalg, fastreg as fr
         from threadpoolctl import threadpool_info
         from fastreg.data.blas_threads import serial_blas
+        from fastreg.data.interrupts import interruptibly
+        from fastreg.data.scan.pipeline import in_order
         from fastreg.data.threads import each_on_threads
         def fit():
             with serial_blas():
-                return each_on_threads(3, lambda index: time.sleep(1e-6) or index)
+                return {work}
         fr.set_num_threads(3)
         before = threadpool_info()
         each_on_threads(40, lambda _: fit())
         signal.signal(signal.SIGALRM, signal.default_int_handler)
+        faulthandler.dump_traceback_later(200, exit=True)
         random.seed(0)
         for _ in range(3000):
             try:
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4))
                 while signal.getitimer(signal.ITIMER_REAL)[0]:
                     fit()
-                time.sleep(0.01)
+                # A signal that went to another thread can be slow to arrive.
+                for _ in range(1000):
+                    time.sleep(0.01)
             except KeyboardInterrupt:
                 pass
         other = threading.Thread(target=fit)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-from fastreg.data.jobs import Job
+from fastreg.data.jobs import Job, start_thread
 
 Result = TypeVar("Result")
 
@@ -25,8 +25,11 @@ def interruptibly(size: int, call: Callable[..., Result], *arguments: Any) -> Re
     if size <= LARGEST_BRIEF_SIZE or threading.current_thread() is not threading.main_thread():
         return call(*arguments)
     job = Job(copy_context().run, call, *arguments)
-    threading.Thread(target=job.run, name=THREAD_NAME, daemon=True).start()
-    return job.result()
+    try:
+        start_thread(job.run, THREAD_NAME)
+        return job.result()
+    finally:
+        job.cancel()  # or it might start after the wait at exit
 
 
 @atexit.register
@@ -35,5 +38,5 @@ def _await_abandoned_steps() -> None:
     if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not hasattr(sys, "ps1"):
         return
     for thread in threading.enumerate():
-        if thread.name == THREAD_NAME:
+        if thread.name == THREAD_NAME and thread.is_alive():
             thread.join()

@@ -7,7 +7,7 @@ come out as a `RuntimeError`. Here each step is one call to a lock, list or queu
 import atexit
 import os
 import threading
-from _thread import LockType
+from _thread import LockType, start_new_thread
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
@@ -81,6 +81,17 @@ class Job(Generic[Result]):
         return self._result
 
 
+def start_thread(target: Callable[[], object], name: str) -> None:
+    """Run `target` on a new daemon thread.
+
+    `Thread.start` locks in Python code too, and Ctrl-C there can block every later thread of the
+    process. So it is called from a bare thread, which signals never interrupt.
+    """
+    starting = Job(lambda: threading.Thread(target=target, name=name, daemon=True).start())
+    start_new_thread(starting.run, ())
+    starting.result()
+
+
 class Pool:
     """Starts threads as jobs need them, up to `size`, and keeps them until it is closed."""
 
@@ -88,17 +99,16 @@ class Pool:
         self._size, self._name = size, name
         self._jobs: SimpleQueue[Job[Any] | None] = SimpleQueue()
         self._idle: list[None] = []
-        self._threads: list[threading.Thread] = []
+        self._n_threads = 0
 
     def submit(self, call: Callable[..., Result], *arguments: Any) -> Job[Result]:
         job = Job(call, *arguments)
         try:
             self._idle.pop()
         except IndexError:
-            if len(self._threads) < self._size:
-                thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
-                thread.start()
-                self._threads.append(thread)
+            if self._n_threads < self._size:
+                start_thread(self._serve, self._name)
+                self._n_threads += 1
         self._jobs.put(job)
         return job
 
