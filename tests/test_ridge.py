@@ -60,6 +60,28 @@ def test_a_timestamp_among_ordinary_columns(shape, spread, copies):
         assert_close(fit.coef, coef, 1e-11)
 
 
+@pytest.mark.parametrize(("n_long", "alpha"), [(3, 1), (14, 0), (14, 1e-6), (14, 1), (None, 0)])
+@pytest.mark.parametrize("seed", range(2))
+def test_wide_data_in_very_different_units_predict_new_rows(n_long, alpha, seed):
+    rng = np.random.default_rng(seed)
+    for spread in (1e8, 1e10, 1e12, 1e16):
+        units = spread ** (rng.uniform(size=30) if n_long is None else np.arange(30) < n_long)
+        (X, new), y = rng.standard_normal((2, 9, 30)) * rng.permutation(units), rng.normal(size=9)
+        coef, intercept = exact_ridge(X, y, alpha or 1e-40)
+        sums = fr.Moments()
+        sums.update(X, y)
+        fits = [fr.ridge(X, y, alpha), fr.ridge(sums, alpha=alpha)]
+        for fit in fits + ([] if alpha else [fr.ols(X, y), fr.ols(sums)]):
+            assert_close(fit.predict(new), intercept + new @ coef, 1e-9)
+
+
+@pytest.mark.parametrize("spread", 10 ** np.arange(8, 16, 0.5))
+def test_a_long_column_and_its_double_share_an_effect_by_their_lengths(spread):
+    X, y, _ = problem(20, 4)
+    X = np.c_[X[:, 1:], spread * X[:, :1] * [1, 2]]
+    assert_allclose(fr.ridge(X, y).coef, exact_ridge(X, y, 1)[0], rtol=1e-9)
+
+
 @pytest.mark.parametrize("alpha", [1e-30, 1e-18, 1e-8, 1e40])
 def test_extreme_penalties_on_duplicate_and_constant_columns(alpha):
     X, y, _ = problem()

@@ -27,7 +27,7 @@ from fastreg.linear.scaling import design_deviations, deviations
 from fastreg.linear.small import plain_solution, rows_solution
 from fastreg.linear.spectrum import Spectrum
 from fastreg.moments.accumulate import Summary
-from fastreg.moments.equations import Equations
+from fastreg.moments.equations import Equations, row_norms
 from fastreg.moments.running import MOST_KEPT_FEATURES, FewRows, Training
 from fastreg.moments.sums import Sums
 
@@ -35,6 +35,8 @@ from fastreg.moments.sums import Sums
 FEWEST_FEATURES_WITHOUT_INVERSE = 80
 # Within these bounds, a copy of the rows costs less than sums that are fit to keep.
 FEWEST_FEATURES_COPIED, MOST_ROWS_A_FEATURE = 20, 8
+# A solution errs by about the square of this: a column's rounding, over what the others leave of it.
+LARGEST_DOUBT = 1e-7
 
 # The rows, their reader, the coefficients and the intercepts.
 _Solved: TypeAlias = tuple[Sums | Design | FewRows, Reader, Floats, Floats]
@@ -198,10 +200,17 @@ class _Primal:
         penalised = self.equations.penalised(penalties)
         if self.positive:
             return solve_on_supports(penalised, positive_supports(penalised))[:2]
-        if self.standardize and not alpha and len(penalised.factor.null):
+        if (alpha or self.standardize) and self._leaves_ties(penalised):
             # Of the solutions that tie, the one that small penalties tend to.
             return self._by_spectrum(alpha)
         return solve(penalised, penalised.factor)[:2]
+
+    def _leaves_ties(self, penalised: Equations) -> bool:
+        """Whether X has aliases, along which the penalty is nearly lost in rounding."""
+        factor = penalised.factor
+        doubts = row_norms(factor.whitener) * penalised.noise[: penalised.n_features]
+        is_lost = len(factor.null) or doubts.max(initial=0) > LARGEST_DOUBT
+        return bool(is_lost and len(self.equations.factor.null))
 
     def _by_spectrum(self, alpha: float) -> tuple[Floats, Floats]:
         coefs = self.spectrum.coefs(np.array([alpha]))[0]

@@ -17,6 +17,8 @@ LARGEST_DOUBLE_INFLATION = 1e3
 MANY_FEATURES, LARGEST_INFLATION_OF_MANY = 64, 1e5
 # An alias of more columns is left as it was found.
 MOST_REFITTED = 16
+# A left-out column that needs more of a kept one than this is far the longer of the two.
+LARGEST_ALIAS_TERM = 1e4
 
 
 def largest_inflation(n_features: int) -> float:
@@ -117,29 +119,39 @@ class Equations:
     @cached_property
     def factor(self) -> Factor:
         """From double precision where that is enough, otherwise from double-double."""
-        p = self.n_features
-        kept, root, whitener, inflation = self.rough_factor
-        if inflation <= largest_inflation(p) and not self._by_length:
-            if len(kept) == p:
-                return Factor(root, whitener, np.empty((0, p)))
-            if (null := self._aliases(kept, root, whitener, False)) is not None:
-                return Factor(root, whitener, null)
-        kept, root, whitener, _ = self._extended_factor
-        null = self._aliases(kept, root, whitener, True)
-        assert null is not None
-        return Factor(root, whitener, null)
+        return self._factored[0]
 
     @cached_property
-    def _extended_factor(self) -> tuple[Integers, Floats, Floats, Floats]:
-        return factor_extended(self.system, self.noise, self._by_length)
+    def _factored(self) -> tuple[Factor, Floats | None]:
+        """Double-double also gives the targets' coordinates along the root."""
+        p, along = self.n_features, None
+        kept, root, whitener, inflation = self.rough_factor
+        null = None
+        if inflation <= largest_inflation(p) and not self._by_length:
+            if len(kept) == p:
+                return Factor(root, whitener, np.empty((0, p))), None
+            null = self._aliases(kept, root, whitener, False)
+        if null is None:
+            kept, root, whitener, along = factor_extended(self.system, self.noise, self._by_length)
+            null = self._aliases(kept, root, whitener, True)
+            assert null is not None
+        if not self._by_length and self._are_nearly_parallel(null, kept):
+            return self.longest_first()._factored
+        return Factor(root, whitener, null), along
+
+    def _are_nearly_parallel(self, null: Floats, kept: Integers) -> bool:
+        """Whether a column dominates several aliases, so that a projection on them would cancel."""
+        is_large = np.abs(null[:, kept]) > LARGEST_ALIAS_TERM
+        return bool((is_large.any(axis=0) & (np.count_nonzero(null[:, kept], axis=0) > 1)).any())
 
     def along_root(self) -> tuple[Floats, Floats]:
         """Each target's coordinates along the rows of the factor's root, and the residual sum."""
-        coefs, rss = regress(self.system, self.factor.whitener, None, self.noise)
-        if "_extended_factor" not in vars(self):
-            return product(coefs[0], self.factor.root.T), rss
+        factor, along = self._factored
+        coefs, rss = regress(self.system, factor.whitener, None, self.noise)
+        if along is None:
+            return product(coefs[0], factor.root.T), rss
         # The coefficients may be so large that their product would cancel.
-        return self._extended_factor[3] * (self.target_squares > 0)[:, None], rss
+        return along * (self.target_squares > 0)[:, None], rss
 
     def _aliases(
         self, kept: Integers, root: Floats, whitener: Floats, is_final: bool
