@@ -99,3 +99,28 @@ def test_far_dates_as_spark_writes_them(tmp_path, folder):
     (tmp_path / folder).mkdir()
     pq.write_table(table, tmp_path / folder / "a", flavor="spark", store_schema=False)
     assert_close(fr.ols(fr.scan(tmp_path, "y", columns="day")).coef, [2])
+
+
+DAYS = pd.to_datetime(["2024-03-01", "2024-03-02", "2024-03-05"])
+
+
+def parts_with_days(folder, columns):
+    for at, column in enumerate(columns):
+        pq.write_table(pa.table({"day": column, "y": [10, 12, 18]}), folder / f"{at}.parquet")
+    return fr.scan(folder, target="y")
+
+
+@pytest.mark.parametrize("other", [[20240301, 20240302, 20240305], [None, 1.7e9, 2e9], DAYS - DAYS])
+@pytest.mark.parametrize("order", [1, -1])
+def test_dates_in_one_file_and_something_else_in_another(tmp_path, other, order):
+    rows = parts_with_days(tmp_path, [DAYS, [np.nan] * 3, other][::order])
+    with pytest.raises(ValueError, match=r"'day' holds .* in one part of the data and .* another"):
+        fr.ols(rows)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_dates_may_differ_in_unit_or_be_all_missing_in_a_file(tmp_path, order):
+    columns = [[np.nan] * 3, DAYS, DAYS.date, pa.nulls(3), DAYS.as_unit("ms").tz_localize("UTC")]
+    fit = fr.ols(parts_with_days(tmp_path, columns[::order]))
+    assert fit.n_obs == 9
+    assert fit.coef[0] == pytest.approx(2)

@@ -57,6 +57,7 @@ class Frame:
         self.n_rows, self.is_series = n_rows, is_series
         self.names, self.is_named = _names(labels)
         self._library, self._get = library, get
+        self.dated: dict[str, str] = {}  # NumPy's kind, for each column so far read as days
 
     def _stored(self, values: Any, index: int, argument: str) -> Column:
         if type(values) is Coded or type(values) is list:
@@ -72,6 +73,8 @@ class Frame:
             return values
         column = self._stored(values, index, argument)
         if isinstance(column, np.ndarray) and column.dtype not in READABLE:
+            if column.dtype.kind in "mM":
+                self.dated[self.names[index]] = column.dtype.kind
             return as_numbers(
                 column, f"column {self.names[index]!r} of {argument}", argument == "X"
             )

@@ -12,7 +12,9 @@ import numpy as np
 from fastreg.data.categories import check_repeats
 from fastreg.data.dates import check_not_dates
 from fastreg.data.faults import UNNAMED_WEIGHTS, count_missing, refuse_no_rows
+from fastreg.data.frames import Frame
 from fastreg.data.scan.cluster import Partitions
+from fastreg.data.scan.dated import DatedColumns
 from fastreg.data.scan.feeds import Feed
 from fastreg.data.scan.gathering import (
     ROWS_TO_JUDGE_TEXT,
@@ -172,10 +174,13 @@ class Scan:
 
         def read(progress: Progress) -> Iterator[Source]:
             nonlocal categorical
+            dated = DatedColumns()
             for batch in in_one_order(self.feed.read(reading.roles)):
                 source, categorical = reading.source(batch), batch.categorical
                 progress.advance(source.table.n_rows, batch.done)
                 if source.table.n_rows:
+                    if isinstance(batch.X, Frame):
+                        dated.check(batch.X, source)
                     self.weighted |= source.weighted
                     yield join([source], copy=batch.is_lent)
 
