@@ -35,7 +35,7 @@ from fastreg.moments.sums import Sums
 FEWEST_FEATURES_WITHOUT_INVERSE = 80
 # Within these bounds, a copy of the rows costs less than sums that are fit to keep.
 FEWEST_FEATURES_COPIED, MOST_ROWS_A_FEATURE = 20, 8
-# A solution errs by about the square of this: a column's rounding, over what the others leave of it.
+# A solution errs by about the square of this: a column's rounding over what the others leave of it.
 LARGEST_DOUBT = 1e-7
 
 # The rows, their reader, the coefficients and the intercepts.
