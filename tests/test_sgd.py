@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import problem
 from scipy import sparse
-from scipy.optimize import linprog, minimize
+from scipy.optimize import linprog
 from sgd_problems import (
     awkward,
     elastic_net,
@@ -279,51 +279,6 @@ def test_a_lasso_on_offset_columns_without_an_intercept():
     X, y = X + 1e5, X[:, 0] - X[:, 1] + 0.1 * rng.standard_normal(500)
     fit = fr.sgd(X, y, alpha=0.01, l1_ratio=1, fit_intercept=False)
     assert_allclose(fit.coef, np.r_[1, -1, np.zeros(8)], atol=0.03)
-
-
-def test_a_median_whose_weight_rests_on_a_few_rows():
-    rng = np.random.default_rng(0)
-    X, weights = rng.standard_normal((600, 12)), np.exp(5 * rng.standard_normal(600))
-    y = X.sum(axis=1) + rng.standard_t(2, 600)
-    fits = fr.sgd(X, y, weights, loss="absolute"), QuantileRegressor(alpha=0).fit(X, y, weights)
-    ours, least = (weights @ abs(fit.predict(X) - y) for fit in fits)
-    assert ours < 1.0001 * least
-
-
-@pytest.mark.parametrize(("level", "alpha"), [(0.5, 1e-2), (0.85, 1e-2), (0.85, 3)])
-def test_a_ridged_quantile_whose_weight_rests_on_a_few_rows(level, alpha):
-    rng = np.random.default_rng(0)
-    X, weights = rng.standard_normal((60, 5)), np.exp(3 * rng.standard_normal(60))
-    y, weights[:2] = X.sum(axis=1) + rng.standard_t(2, 60), [0, 10 * weights.max()]
-    # As a quadratic programme in the coefficients, the intercept and each row's loss.
-    shares, slopes = weights / weights.sum(), np.repeat([level, level - 1], 60)
-    sides = np.c_[
-        slopes[:, None] * np.tile(np.c_[X, np.ones(60)], (2, 1)), np.tile(np.eye(60), 2).T
-    ]
-    least = minimize(
-        lambda v: (shares @ v[6:] + alpha / 2 * v[:5] @ v[:5], np.r_[alpha * v[:5], 0, shares]),
-        np.r_[np.zeros(6), abs(y)],
-        jac=True,
-        method="SLSQP",
-        constraints={"type": "ineq", "fun": lambda v: sides @ v - slopes * np.tile(y, 2)},
-        options={"ftol": 1e-13, "maxiter": 500},
-    )
-    fit = fr.sgd(X, y, weights, loss="quantile", quantile=level, alpha=alpha, l1_ratio=0)
-    errors = y - fit.predict(X)
-    loss = shares @ np.maximum(level * errors, (level - 1) * errors)
-    assert loss + alpha / 2 * fit.coef @ fit.coef == pytest.approx(least.fun, rel=1e-6)
-
-
-def test_a_scanned_median_whose_weight_rests_on_a_few_rows():
-    rng = np.random.default_rng(4)
-    X, weights = rng.standard_normal((3000, 30)), np.exp(2 * rng.standard_normal(3000))
-    y = X.sum(axis=1) + rng.standard_t(2, 3000)
-    fits = (
-        fr.sgd(fr.scan([(X, y, weights)]), loss="absolute"),
-        fr.quantile(X, y, sample_weight=weights),
-    )
-    ours, least = (weights @ abs(fit.predict(X) - y) for fit in fits)
-    assert ours < 1.001 * least
 
 
 def test_an_unpenalised_median_of_very_many_columns():

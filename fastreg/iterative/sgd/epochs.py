@@ -37,8 +37,9 @@ MOST_EPOCHS_BEFORE_FINISH, MOST_SKETCHED_EPOCHS = 50, 3
 CUT, FEW_ROWS_CUT, SMOOTH_CUT, DEEPEST_CUT = 3.0, 2.0, 4.0, 1e15
 # Few rows make several epochs between checks, since one says too little.
 ROWS_BETWEEN_CHECKS, MOST_EPOCHS_BETWEEN_CHECKS = 2048, 8
-# Weights are very uneven if the rows outnumber their effective count (Kish, 1965) so many times.
-UNEVEN_WEIGHTS = 20
+# A fit rests on a few rows if its rows outnumber their effective count (Kish, 1965) so many times,
+# and that count is below so many for each coefficient.
+UNEVEN_WEIGHTS, AMPLE_ROWS = 3, 100
 # An objective below this share of its first value is as good as zero.
 NEGLIGIBLE = 1e-12
 # The size of the errors, which scales the steps, is updated once it has risen or fallen so far.
@@ -128,8 +129,9 @@ class Epochs:
         if not self.is_weighted or self.settings.loss not in ("absolute", "quantile"):
             return False
         shares = (row_roots(each.table)[0] ** 2 / self.learner.weight for each in self.training())
-        squares = sum(np.square(share).sum() for share in shares)
-        return bool(squares * self.learner.n_obs > UNEVEN_WEIGHTS)
+        effective = 1 / sum(np.square(share).sum() for share in shares)
+        ample = AMPLE_ROWS * (1 + self.learner.layout.n_features)
+        return bool(effective < min(self.learner.n_obs / UNEVEN_WEIGHTS, ample))
 
     def finish(self, model: tuple[Floats, float]) -> tuple[Floats, float]:
         """Go on from the result of `run`, where the steps alone cannot tell the end."""
@@ -153,7 +155,7 @@ class Epochs:
         totals = Totals(self.training, self.learner, self.is_in_memory)
         while True:
             start, loss = Finish(*model, self.count), self.learner.loss(settings)
-            end = finish(totals, settings, loss, start, self._slack, most)
+            end = finish(totals, settings, loss, start, self._slack, most, self._rests_on_few_rows)
             model, self.count, self.converged = end[:2], end.n_passes, end.n_passes < most
             self.losses.append(end.value)
             self.last_change, state[REACH] = end.last_change, max(end.error_size, least_reach)

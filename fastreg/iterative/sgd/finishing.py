@@ -34,6 +34,8 @@ from fastreg.optimize import local
 WINDOW = 12
 # A kink is rounded over each of these shares of the typical error in turn.
 ROUNDINGS = (1, 0.1, 0.01)
+# If a few rows hold the weight, the objective is a narrow valley, and progress comes in bursts.
+PATIENT_WINDOW, FINE_ROUNDINGS = 40, (2, 0.2, 0.02, 0.002)
 # The gain that the slopes promise, which overstates the real one, may be this many times the slack.
 PROMISED_SLACKS = 100
 # A problem is small if the products of its columns, or of its rows, take so many multiplications.
@@ -115,15 +117,23 @@ def finish(
     start: Finish,
     slack: Callable[[float], float],
     most_passes: int,
+    rests_on_few_rows: bool,
 ) -> Finish:
     """Go on until a window of passes gains less than `slack(value)`."""
+    roundings: tuple[float, ...] = (1,) if loss.name in ("squared", "huber") else ROUNDINGS
+    window = WINDOW
+    if rests_on_few_rows:
+        roundings, window = FINE_ROUNDINGS, PATIENT_WINDOW
     # Sums in another order would lead to other steps.
     with using_threads(1):
         best = start._replace(error_size=totals.error_size(totals.model(*start[:2])))
-        is_smooth = loss.name in ("squared", "huber")
-        for rounding in (1,) if is_smooth else ROUNDINGS:
-            if best.n_passes < most_passes:
-                best = _descend(totals, settings, loss, best, slack, most_passes, rounding)
+        for rounding in roundings:
+            if best.n_passes >= most_passes:
+                break
+            if rests_on_few_rows:
+                # The fit passes through the heavy rows, so the weighted median error is near zero.
+                best = best._replace(error_size=totals.clipped_error(totals.model(*best[:2])))
+            best = _descend(totals, settings, loss, best, slack, most_passes, rounding, window)
     return best
 
 
@@ -135,6 +145,7 @@ def _descend(
     slack: Callable[[float], float],
     most_passes: int,
     rounding: float,
+    window: int,
 ) -> Finish:
     size, variances = start.error_size or 1.0, totals.variances
     # The variables are in units that make the curvature near one.
@@ -152,8 +163,8 @@ def _descend(
 
     def objective(point: Floats) -> tuple[float, Floats]:
         nonlocal best, best_model, promise
-        has_settled = len(lowest) > WINDOW and (
-            max(lowest[-1 - WINDOW] - lowest[-1], promise / PROMISED_SLACKS) <= slack(best.value)
+        has_settled = len(lowest) > window and (
+            max(lowest[-1 - window] - lowest[-1], promise / PROMISED_SLACKS) <= slack(best.value)
         )
         if has_settled or start.n_passes + len(lowest) >= most_passes:
             raise _Stop
@@ -177,10 +188,10 @@ def _descend(
                 first,
                 local.Settings("lbfgs", tol=0, rescale=False),
             )
-    window = lowest[-1 - WINDOW :]
+    last = lowest[-1 - window :]
     return best._replace(
         intercept=start.intercept if best is start else totals.intercept(best_model),
         n_passes=start.n_passes + len(lowest),
         error_size=totals.error_size(best_model),
-        last_change=(window[0] - window[-1]) / (best.value or 1),
+        last_change=(last[0] - last[-1]) / (best.value or 1),
     )

@@ -14,6 +14,7 @@ from fastreg.iterative.sgd.layout import spread_rows
 from fastreg.iterative.sgd.learner import Learner, typical_size
 from fastreg.iterative.sgd.orthants import dot
 from fastreg.kernels.arrays import Floats
+from fastreg.kernels.sgd.minibatch import ERROR_CLIP
 from fastreg.kernels.sums import SPREAD_NOISE
 
 Batches = Callable[[], Iterable[Source]]
@@ -82,6 +83,16 @@ class Totals:
 
     def error_size(self, model: Floats) -> float:
         """The weighted median, in a sample."""
+        return typical_size(*self._sampled_errors(model))
+
+    def clipped_error(self, model: Floats) -> float:
+        """The weighted mean size in a sample, with outliers cut down to a few plain medians."""
+        errors, weights = self._sampled_errors(model)
+        largest = ERROR_CLIP * typical_size(errors, np.ones(len(errors)))
+        return float(np.average(np.minimum(abs(errors), largest), weights=weights))
+
+    def _sampled_errors(self, model: Floats) -> Floats:
+        """A row of errors, and one of their weights."""
         samples, factors = [], self._factors(model)
         for batch in self._read():
             weights = np.ones(len(batch)) if batch.weights is None else batch.weights
@@ -90,7 +101,7 @@ class Totals:
             errors = np.empty(len(rows))
             batch.take(rows).sweep(Loss("squared"), self._shift, factors, residuals=errors)
             samples.append(np.stack([errors, weights[rows]]))
-        return typical_size(*np.concatenate(samples, axis=1))
+        return np.concatenate(samples, axis=1)
 
     def mean_loss(self, model: Floats, loss: Loss, width: float) -> tuple[float, float, Floats]:
         """The mean loss; then, with any kink rounded over `width`, that and its gradient."""
