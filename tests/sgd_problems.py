@@ -39,10 +39,10 @@ def pinball(residuals, quantile):
     return np.maximum(quantile * residuals, (quantile - 1) * residuals).sum()
 
 
-def least_pinball(X, y, quantile):
+def least_pinball(X, y, quantile, weights=1):
     """By the dual linear programme."""
     basis = basis_of(X)
-    bounds = (quantile - 1, quantile)
+    bounds = np.outer(weights, [quantile - 1, quantile])
     return -linprog(-y, A_eq=basis.T, b_eq=np.zeros(basis.shape[1]), bounds=bounds).fun
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import linprog, minimize
+from scipy.optimize import minimize
+from sgd_problems import least_pinball, pinball
 
 import fastreg as fr
 
@@ -14,10 +15,8 @@ def weighted(n, p, spread, seed):
 
 
 def excess(fit, X, y, weights):
-    """Over the minimum of the dual linear programme."""
-    columns, shares = np.c_[X, np.ones(len(X))].T, weights / weights.mean()
-    dual = linprog(-y, A_eq=columns, b_eq=np.zeros(len(columns)), bounds=np.c_[-shares, shares])
-    return shares @ abs(y - fit.predict(X)) / -dual.fun - 1
+    shares = weights / weights.mean()
+    return pinball(shares * (y - fit.predict(X)), 0.5) / least_pinball(X, y, 0.5, shares) - 1
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -27,13 +26,13 @@ def test_a_small_median_is_exact(n, p, spread, seed):
     assert excess(fr.sgd(*problem, loss="absolute"), *problem) < 1e-4
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize(("n", "p", "spread"), [(600, 12, 5), (3000, 30, 2), (2000, 20, 4)])
 def test_a_scanned_median_is_near_its_minimum(n, p, spread, seed):
     problem = weighted(n, p, spread, seed)
     fit = fr.sgd(fr.scan([problem]), loss="absolute")
     assert fit.converged
-    assert excess(fit, *problem) < 1.5e-3
+    assert excess(fit, *problem) < 1e-3
 
 
 def test_ample_effective_rows_need_no_finish():
@@ -45,9 +44,8 @@ def test_ample_effective_rows_need_no_finish():
 
 @pytest.mark.parametrize(("level", "alpha"), [(0.5, 1e-2), (0.85, 1e-2), (0.85, 3)])
 def test_a_ridged_quantile_whose_weight_rests_on_a_few_rows(level, alpha):
-    rng = np.random.default_rng(0)
-    X, weights = rng.standard_normal((60, 5)), np.exp(3 * rng.standard_normal(60))
-    y, weights[:2] = X.sum(axis=1) + rng.standard_t(2, 60), [0, 10 * weights.max()]
+    X, y, weights = weighted(60, 5, 3, 0)
+    weights[:2] = 0, 10 * weights.max()
     # As a quadratic programme in the coefficients, the intercept and each row's loss.
     shares, slopes = weights / weights.sum(), np.repeat([level, level - 1], 60)
     sides = np.c_[
