@@ -121,20 +121,18 @@ def finish(
 ) -> Finish:
     """Go on until a window of passes gains less than `slack(value)`."""
     roundings: tuple[float, ...] = (1,) if loss.name in ("squared", "huber") else ROUNDINGS
-    window = WINDOW
+    window, measure = WINDOW, totals.error_size
     if rests_on_few_rows:
-        roundings, window = FINE_ROUNDINGS, PATIENT_WINDOW
+        # The fit passes through the heavy rows, so the weighted median error is near zero.
+        roundings, window, measure = FINE_ROUNDINGS, PATIENT_WINDOW, totals.clipped_error
+    best = start
     # Sums in another order would lead to other steps.
     with using_threads(1):
-        best = start._replace(error_size=totals.error_size(totals.model(*start[:2])))
         for rounding in roundings:
-            if best.n_passes >= most_passes:
-                break
-            if rests_on_few_rows:
-                # The fit passes through the heavy rows, so the weighted median error is near zero.
-                best = best._replace(error_size=totals.clipped_error(totals.model(*best[:2])))
-            best = _descend(totals, settings, loss, best, slack, most_passes, rounding, window)
-    return best
+            if best.n_passes < most_passes:
+                best = best._replace(error_size=measure(totals.model(*best[:2])))
+                best = _descend(totals, settings, loss, best, slack, most_passes, rounding, window)
+        return best._replace(error_size=totals.error_size(totals.model(*best[:2])))
 
 
 def _descend(
@@ -192,6 +190,5 @@ def _descend(
     return best._replace(
         intercept=start.intercept if best is start else totals.intercept(best_model),
         n_passes=start.n_passes + len(lowest),
-        error_size=totals.error_size(best_model),
         last_change=(last[0] - last[-1]) / (best.value or 1),
     )
